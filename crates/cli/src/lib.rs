@@ -1,0 +1,4 @@
+//! Internal to tokenroof, with no stable API: what its two binaries share.
+#![doc(hidden)]
+
+pub mod console;

@@ -1,0 +1,1 @@
+//! Vectorised, multi-threaded CPU kernels for LLM operators.

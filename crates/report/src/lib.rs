@@ -1,0 +1,5 @@
+//! Internal to tokenroof, with no stable API: text, Markdown, CSV and JSON views.
+#![doc(hidden)]
+
+pub mod table;
+pub mod text;
