@@ -1,1 +1,30 @@
 //! Reads the tensor table of a model file and says what each tensor is.
+//!
+//! Only the header is read, so the time taken does not depend on the size of the weights.
+//!
+//! ```no_run
+//! let model = tokenroof_model::Model::open("model.gguf")?;
+//! for warning in model.warnings() {
+//!     eprintln!("warning: {warning}");
+//! }
+//! for tensor in model.tensors() {
+//!     println!("{}: {} bytes at {}", tensor.name, tensor.size, tensor.offset);
+//! }
+//! # Ok::<(), tokenroof_model::Error>(())
+//! ```
+#![warn(missing_docs)]
+
+mod data_type;
+mod diagnostic;
+mod gguf;
+mod model;
+mod names;
+mod shards;
+mod source;
+mod tensor;
+
+pub use data_type::DataType;
+pub use diagnostic::{Error, ErrorKind, Warning, WarningKind};
+pub use model::{Format, Model, ModelFile, Shard};
+pub use names::Component;
+pub use tensor::{SizeSource, Tensor};

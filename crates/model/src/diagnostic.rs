@@ -1,0 +1,155 @@
+//! What can be wrong with a file: errors stop the reading, warnings do not.
+
+use std::{fmt, io};
+
+/// Why a model could not be read. Displays the file, the cause and what to do next.
+#[derive(Debug, thiserror::Error)]
+#[error("{location}: {message}")]
+pub struct Error {
+    location: String,
+    kind: ErrorKind,
+    message: String,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The file could not be opened or read.
+    Io(io::ErrorKind),
+    /// The file is something else, such as a Git LFS pointer or a web page.
+    NotAModel,
+    /// The format's version is unknown.
+    Unsupported,
+    /// The file ends inside its header.
+    Truncated,
+    /// The header makes no sense, or passes one of the reader's limits.
+    Corrupt,
+    /// A split model lacks a shard, or its shards do not belong together.
+    Shards,
+}
+
+impl Error {
+    /// The kind of failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+/// An [`Error`] that has yet to be told which file it is about.
+#[derive(Debug)]
+pub(crate) struct Fault(Box<(ErrorKind, String)>);
+
+impl Fault {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new((kind, message.into())))
+    }
+
+    #[cold]
+    pub(crate) fn corrupt(cause: impl fmt::Display) -> Self {
+        let message =
+            format!("the header is corrupt: {cause}; download or convert the model again");
+        Self::new(ErrorKind::Corrupt, message)
+    }
+
+    pub(crate) fn at(self, location: &str) -> Error {
+        let (kind, message) = *self.0;
+        Error {
+            location: location.to_owned(),
+            kind,
+            message,
+        }
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(cause: io::Error) -> Self {
+        let message = match cause.kind() {
+            io::ErrorKind::NotFound => "no such file; check the path".to_owned(),
+            _ => format!("cannot read the file: {cause}"),
+        };
+        Self::new(ErrorKind::Io(cause.kind()), message)
+    }
+}
+
+/// Something amiss in a file that could be listed all the same. Displays the file and the cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning {
+    location: String,
+    kind: WarningKind,
+    message: String,
+}
+
+/// The kinds of [`Warning`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WarningKind {
+    /// The file is GGUF version 1 or 2.
+    OldVersion,
+    /// A metadata key appears more than once.
+    RepeatedKey,
+    /// A tensor name appears more than once.
+    RepeatedTensor,
+    /// A tensor name is not UTF-8.
+    InvalidName,
+    /// Some sizes could not be calculated from the type; see [`SizeSource`](crate::SizeSource).
+    InexactSize,
+    /// Tensors overlap, or bytes other than padding belong to no tensor.
+    SizeMismatch,
+    /// The header is whole, but the file ends before its tensors do.
+    MissingData,
+}
+
+impl Warning {
+    /// The kind of problem.
+    pub fn kind(&self) -> WarningKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.location, self.message)
+    }
+}
+
+/// Collects the warnings about one file.
+pub(crate) struct Warnings<'a> {
+    location: &'a str,
+    pub(crate) list: Vec<Warning>,
+}
+
+impl<'a> Warnings<'a> {
+    pub(crate) fn about(location: &'a str) -> Self {
+        Self {
+            location,
+            list: Vec::new(),
+        }
+    }
+
+    pub(crate) fn add(&mut self, kind: WarningKind, message: String) {
+        let location = self.location.to_owned();
+        self.list.push(Warning {
+            location,
+            kind,
+            message,
+        });
+    }
+
+    /// One warning for any number of like cases, so that a bad file cannot flood the terminal.
+    pub(crate) fn add_first<T>(
+        &mut self,
+        kind: WarningKind,
+        cases: impl IntoIterator<Item = T>,
+        describe: impl FnOnce(T) -> String,
+    ) {
+        let mut cases = cases.into_iter();
+        let Some(first) = cases.next() else { return };
+        let message = match cases.count() {
+            0 => describe(first),
+            more => format!("{} (and {more} more like it)", describe(first)),
+        };
+        self.add(kind, message);
+    }
+}

@@ -1,0 +1,117 @@
+//! A model: its files and their tensors.
+
+use std::io::Read;
+use std::path::Path;
+
+use crate::{Error, Tensor, Warning, gguf, shards, source};
+
+/// The tensor table of one file, or of all the files of a split model.
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub(crate) architecture: Option<String>,
+    pub(crate) name: Option<String>,
+    pub(crate) files: Vec<ModelFile>,
+    pub(crate) tensors: Vec<Tensor>,
+    pub(crate) warnings: Vec<Warning>,
+}
+
+impl Model {
+    /// Reads the header of one file, which may be a pipe. A shard gives only its own tensors.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        let location = path.display().to_string();
+        let (file, len) = source::open(path).map_err(|fault| fault.at(&location))?;
+        Self::from_reader(&location, file, len)
+    }
+
+    /// Reads every shard of the split model that `path` is any one shard of, in order.
+    /// A model that is not split is read as by [`Model::open`].
+    ///
+    /// A missing shard, or one that does not belong, is an error.
+    pub fn open_all_shards(path: impl AsRef<Path>) -> Result<Self, Error> {
+        shards::open_all(path.as_ref())
+    }
+
+    /// Reads a header from the start of `reader`, which needs no buffer of its own.
+    ///
+    /// `location` names the source in messages. `len` is the length of the whole file, if
+    /// known; without it, missing data goes unnoticed.
+    pub fn from_reader(
+        location: &str,
+        mut reader: impl Read,
+        len: Option<u64>,
+    ) -> Result<Self, Error> {
+        gguf::read(location, &mut reader, len).map_err(|fault| fault.at(location))
+    }
+
+    /// The architecture, such as `llama`. Of a split model, only the first shard has it.
+    pub fn architecture(&self) -> Option<&str> {
+        self.architecture.as_deref()
+    }
+
+    /// The name that the model gives itself.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// The files that were read: at least one.
+    pub fn files(&self) -> &[ModelFile] {
+        &self.files
+    }
+
+    /// The tensors, file by file, in the order of each file's table.
+    pub fn tensors(&self) -> &[Tensor] {
+        &self.tensors
+    }
+
+    /// What was amiss. Show these beside any figure taken from the model.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+}
+
+/// One file of a model.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ModelFile {
+    /// Where the file was read from, as shown in messages.
+    pub location: String,
+    /// The file's format.
+    pub format: Format,
+    /// The file's length in bytes; `None` for a pipe.
+    pub len: Option<u64>,
+    /// Where the header and its padding end and the tensors' data begins.
+    pub data_offset: u64,
+    /// The file's place in a split model.
+    pub shard: Option<Shard>,
+}
+
+/// The format of a [`ModelFile`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// The format of ggml and llama.cpp.
+    #[non_exhaustive]
+    Gguf {
+        /// From 1 to 3.
+        version: u32,
+        /// Whether numbers, the weights included, have their most significant byte first.
+        big_endian: bool,
+        /// Tensors start at multiples of this many bytes.
+        alignment: u64,
+        /// The number of metadata keys.
+        key_count: u64,
+    },
+}
+
+/// A file's place in a split model, as its header states it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Shard {
+    /// Counted from 1, as in the file's name.
+    pub number: u32,
+    /// The number of shards in the set.
+    pub count: u32,
+    /// The number of tensors in the whole set.
+    pub total_tensors: Option<u64>,
+}

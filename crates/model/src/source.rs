@@ -1,0 +1,96 @@
+//! Opens a local file, and names what it is when it is not a model.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use crate::diagnostic::{ErrorKind, Fault};
+
+/// The open file, and its length unless it is a pipe or a device.
+pub(crate) fn open(path: &Path) -> Result<(File, Option<u64>), Fault> {
+    if path.is_dir() {
+        let example = first_model_in(path).map(|file| format!(", such as {file}"));
+        let example = example.unwrap_or_default();
+        return Err(Fault::new(
+            ErrorKind::Io(io::ErrorKind::IsADirectory),
+            format!("this is a directory; name a GGUF file{example}"),
+        ));
+    }
+    let file = File::open(path)?;
+    let metadata = file.metadata()?;
+    Ok((file, metadata.is_file().then_some(metadata.len())))
+}
+
+fn first_model_in(directory: &Path) -> Option<String> {
+    let paths = fs::read_dir(directory)
+        .ok()?
+        .flatten()
+        .map(|entry| entry.path());
+    let models = paths.filter(|path| {
+        path.extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("gguf"))
+    });
+    Some(models.min()?.display().to_string())
+}
+
+/// Explains a file that begins with `start` rather than with GGUF's magic.
+pub(crate) fn not_a_model(start: &[u8]) -> Fault {
+    let text = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start);
+    let text = text.trim_ascii_start().to_ascii_lowercase();
+    let old = |format: &str| {
+        format!(
+            "this is the older {format} format, not GGUF; get a GGUF build of the model, or \
+             convert a LLaMA model with llama.cpp's convert_llama_ggml_to_gguf.py"
+        )
+    };
+    let convert = |kind: &str| {
+        format!(
+            "this is {kind}, not GGUF; convert the model with llama.cpp's convert_hf_to_gguf.py"
+        )
+    };
+    let message = match start {
+        [] => "the file is empty; download it again".into(),
+        [b'l', b'm', b'g', b'g', ..] => old("GGML") + " (whisper.cpp still uses this format)",
+        [b'f', b'm', b'g', b'g', ..] => old("GGMF"),
+        [b't', b'j', b'g', b'g', ..] => old("GGJT"),
+        [b'a', b'l', b'g', b'g', ..] => "this is the older GGLA adapter format, not GGUF; convert \
+            the original with llama.cpp's convert_lora_to_gguf.py"
+            .into(),
+        [b'P', b'K', 3, 4, ..] => convert("a zip archive, perhaps a PyTorch checkpoint"),
+        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => convert("a safetensors file"),
+        [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            "this is a compressed file, not GGUF; decompress it first".into()
+        }
+        _ if text.starts_with(b"version https://git-lfs") => {
+            "this is a Git LFS pointer, not the model; run `git lfs pull` to fetch the model".into()
+        }
+        _ if text.starts_with(b"<") && is_text(start) => "this is a web page (HTML or XML), not \
+            the model; download it again from a direct link (on Hugging Face, /resolve/ in place \
+            of /blob/), signed in if the model is gated"
+            .into(),
+        _ if start.iter().all(|&byte| byte == 0) => {
+            "the file starts with zeros, as an unfinished download does; let it finish".into()
+        }
+        _ if is_text(start) => format!(
+            "this is text, not GGUF, perhaps a server's error message; it starts \"{}\"; check \
+             the path, or download the model again",
+            start[..start.len().min(60)].escape_ascii()
+        ),
+        _ => format!(
+            "this is not a GGUF file: it starts \"{}\"; if it is one piece of a file (such as \
+             .part2of2), join the pieces with `cat` first",
+            start[..start.len().min(4)].escape_ascii()
+        ),
+    };
+    Fault::new(ErrorKind::NotAModel, message)
+}
+
+fn is_text(bytes: &[u8]) -> bool {
+    let whole_or_cut_short = str::from_utf8(bytes)
+        .err()
+        .is_none_or(|error| error.error_len().is_none());
+    whole_or_cut_short
+        && bytes
+            .iter()
+            .all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+}
