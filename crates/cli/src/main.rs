@@ -1,14 +1,24 @@
 use std::process::ExitCode;
 
-use clap::Parser;
-use tokenroof::console;
+use clap::{Parser, Subcommand};
+use tokenroof::{console, dump};
 
 /// Shows where an LLM's time and bytes go: in the model file and on the hardware.
 #[derive(Parser)]
 #[command(version, arg_required_else_help = true)]
-struct Cli {}
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(after_help = dump::examples("tokenroof dump"))]
+    Dump(dump::Args),
+}
 
 fn main() -> ExitCode {
-    Cli::parse();
-    console::finish(Ok(ExitCode::SUCCESS))
+    console::finish(match Cli::parse().command {
+        Command::Dump(args) => dump::run(&args),
+    })
 }

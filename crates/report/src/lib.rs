@@ -1,5 +1,6 @@
 //! Internal to tokenroof, with no stable API: text, Markdown, CSV and JSON views.
 #![doc(hidden)]
 
+pub mod dump;
 pub mod table;
 pub mod text;

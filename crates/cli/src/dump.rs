@@ -1,0 +1,83 @@
+//! `tokenroof dump`, which is also the `llama-gguf-dump` binary.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::ValueEnum;
+use tokenroof_model::Model;
+use tokenroof_report::dump::{self, CsvStyle, Listing};
+
+use crate::console;
+
+/// Lists a GGUF model's tensors as CSV: offset, size, layer, component and shape.
+#[derive(clap::Args)]
+pub struct Args {
+    /// A GGUF file. Only its header is read
+    model: PathBuf,
+    /// Append the columns type, shard, expert and file
+    #[arg(long)]
+    wide: bool,
+    /// Give each expert of a packed tensor its own row, offset and size
+    #[arg(long)]
+    experts: bool,
+    /// List every shard of a split model, given any one of them (implies --wide)
+    #[arg(long)]
+    all_shards: bool,
+    /// How to print the rows
+    #[arg(long, value_enum, default_value_t = Format::Csv, ignore_case = true)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Csv,
+    Json,
+}
+
+/// The end of `--help`, with the command spelled as `program`.
+pub fn examples(program: &str) -> String {
+    format!(
+        "\
+Rows go to stdout, with these columns; a summary and warnings go to stderr.
+  tensor_name,file_offset,size_bytes,layer_id,component_type,n_dims,dim0,dim1,dim2,dim3
+
+Examples:
+  # Save the table
+  {program} model.gguf > structure.csv
+  # The ten largest tensors
+  {program} model.gguf | sort -t, -k3 -n -r | head
+  # Where each expert lies, in every file of a split model
+  {program} --experts --all-shards model-00001-of-00003.gguf"
+    )
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let model = if args.all_shards {
+        Model::open_all_shards(&args.model)?
+    } else {
+        Model::open(&args.model)?
+    };
+    let listing = Listing {
+        model: &model,
+        experts: args.experts,
+    };
+    let warnings = dump::warnings(listing, args.format == Format::Csv);
+    let out = io::stdout().lock();
+    let written = match args.format {
+        Format::Csv => {
+            let style = CsvStyle {
+                wide: args.wide || args.all_shards,
+                terminal: out.is_terminal(),
+            };
+            dump::write_csv(listing, style, out)
+        }
+        Format::Json => dump::write_json(listing, &warnings, out),
+    };
+    // After the rows, which would scroll them away, and even if `head` took only the first few.
+    dump::summary(&model).iter().for_each(console::note);
+    warnings.iter().for_each(console::warn);
+    written.context("cannot write the listing to stdout")?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,63 @@
+//! The views of `dump`: a model's tensor table as CSV or JSON, and what is said beside it.
+
+mod csv;
+mod json;
+mod summary;
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use tokenroof_model::{Model, ModelFile, Tensor};
+
+pub use self::csv::{CsvStyle, write_csv};
+pub use json::write_json;
+pub use summary::{summary, warnings};
+
+/// What is listed.
+#[derive(Clone, Copy)]
+pub struct Listing<'a> {
+    pub model: &'a Model,
+    /// Whether each packed expert gets a row, in place of the tensor that holds it.
+    pub experts: bool,
+}
+
+impl<'a> Listing<'a> {
+    fn rows(self) -> impl Iterator<Item = Row<'a>> {
+        self.model.tensors().iter().flat_map(move |tensor| {
+            let count = tensor.expert_count().filter(|_| self.experts);
+            let whole = count.is_none().then_some(Cow::Borrowed(tensor));
+            let slices = (0..count.unwrap_or(0)).filter_map(|index| tensor.expert(index));
+            let file = &self.model.files()[tensor.file];
+            whole
+                .into_iter()
+                .chain(slices.map(Cow::Owned))
+                .map(move |tensor| Row { tensor, file })
+        })
+    }
+}
+
+struct Row<'a> {
+    tensor: Cow<'a, Tensor>,
+    file: &'a ModelFile,
+}
+
+impl Row<'_> {
+    fn layer_id(&self) -> i64 {
+        self.tensor.layer.map_or(-1, i64::from)
+    }
+
+    fn expert(&self) -> i64 {
+        self.tensor.component.expert().map_or(-1, i64::from)
+    }
+
+    fn file_name(&self) -> &str {
+        let name = Path::new(&self.file.location).file_name();
+        name.and_then(|name| name.to_str())
+            .unwrap_or(&self.file.location)
+    }
+}
+
+/// A model that is not split is its own first shard.
+fn shard_number(file: &ModelFile) -> u32 {
+    file.shard.map_or(1, |shard| shard.number)
+}
