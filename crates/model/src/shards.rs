@@ -18,7 +18,7 @@ pub(crate) fn open_all(path: &Path) -> Result<Model, Error> {
     if let Some(first) = missing.next() {
         let (absent, count) = (1 + missing.count(), shard.count);
         let message = format!(
-            "this shard is missing ({absent} of the {count} in the set missing in all); \
+            "this shard is missing (the set lacks {absent} of its {count} files); \
              download every shard into one directory"
         );
         return Err(error(first, message));
