@@ -1,0 +1,115 @@
+//! RMS normalisation of each attention head.
+
+use std::ops::Range;
+
+use fearless_simd::{Simd, prelude::*};
+
+use crate::Cpu;
+use crate::error::{Result, product, require, require_shape, row_count};
+use crate::isa::vectorized;
+use crate::simd::memory::Store;
+use crate::simd::{BLOCK, Block, Float, each_span};
+
+/// The heads of a token, and which of them to normalise.
+#[derive(Clone, Debug)]
+pub struct Heads {
+    count: usize,
+    dim: usize,
+    chosen: Range<usize>,
+}
+
+impl Heads {
+    /// `count` heads of `dim` elements, of which those in `chosen` are normalised.
+    pub fn new(count: usize, dim: usize, chosen: Range<usize>) -> Self {
+        Self { count, dim, chosen }
+    }
+}
+
+impl Cpu {
+    /// `dst = src / sqrt(mean(src²) + epsilon) * weight`, for each chosen head of each token.
+    ///
+    /// `src` and `dst` are `[tokens, heads, dim]`, and `weight` is `[chosen heads, dim]`.
+    /// The other heads of `dst` are left as they are.
+    pub fn head_rms_norm<T: Float>(
+        &self,
+        src: &[T],
+        weight: &[T],
+        dst: &mut [T],
+        heads: &Heads,
+        epsilon: f32,
+    ) -> Result {
+        let Heads {
+            count,
+            dim,
+            ref chosen,
+        } = *heads;
+        let width = product(&[count, dim]);
+        let tokens = row_count("src", src, width)?;
+        require(
+            !chosen.is_empty() && chosen.end <= count,
+            "heads",
+            "choose heads that exist",
+        )?;
+        require_shape("weight", weight, &[chosen.len(), dim])?;
+        require_shape("dst", dst, &[src.len()])?;
+        let store = Store::for_output(dst, &[dim]);
+        let split = self.split(tokens, 2 * size_of_val(weight));
+        let tasks = src
+            .chunks(split.rows * width)
+            .zip(dst.chunks_mut(split.rows * width));
+        self.share(split.threads, tasks, |tasks| {
+            vectorized!(self, simd => normalise(simd, tasks, weight, heads, epsilon, store));
+        });
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn normalise<S: Simd, T: Float>(
+    simd: S,
+    tasks: &mut dyn Iterator<Item = (&[T], &mut [T])>,
+    weight: &[T],
+    heads: &Heads,
+    epsilon: f32,
+    store: Store,
+) {
+    let (dim, width) = (heads.dim, heads.count * heads.dim);
+    let (first, last) = (heads.chosen.start * dim, heads.chosen.end * dim);
+    let ahead = crate::simd::memory::LOOKAHEAD.div_ceil(size_of_val(weight)) * width;
+    let mut weights = Vec::with_capacity(heads.chosen.len() * dim.div_ceil(BLOCK));
+    for head in weight.chunks_exact(dim) {
+        each_span!(span in dim => { weights.push(span.load(simd, head)); });
+    }
+    for (src, dst) in tasks {
+        // Each factor is begun a head early, which hides the square root and the division.
+        let mut factor = inverse_rms(simd, &src[first..][..dim], epsilon);
+        for token in (0..src.len()).step_by(width) {
+            let mut start = token + first;
+            for weights in weights.chunks_exact(dim.div_ceil(BLOCK)) {
+                let next = if start + dim == token + last {
+                    token + width + first
+                } else {
+                    start + dim
+                };
+                let next_head = if next < src.len() { next } else { start };
+                let next_factor = inverse_rms(simd, &src[next_head..][..dim], epsilon);
+                let (head, output) = (&src[start..][..dim], &mut dst[start..][..dim]);
+                each_span!(span in dim => {
+                    span.prefetch(head.as_ptr().wrapping_add(ahead));
+                    span.write(output, T::pack(span.load(simd, head) * factor * weights[span.index]), store);
+                });
+                (start, factor) = (next, next_factor);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn inverse_rms<S: Simd, T: Float>(simd: S, head: &[T], epsilon: f32) -> f32 {
+    let mut squares = Block::splat(simd, 0.0);
+    each_span!(span in head.len() => {
+        let block = span.load(simd, head);
+        squares = block.mul_add(block, squares);
+    });
+    1.0 / (squares.fold_sum().reduce_sum() / head.len() as f32 + epsilon).sqrt()
+}

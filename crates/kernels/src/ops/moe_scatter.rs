@@ -1,0 +1,188 @@
+//! Sends tokens to their experts' rows, weighted, smoothed and quantised.
+
+use std::ops::Range;
+
+use fearless_simd::Simd;
+
+use super::quantize::{Peak, PendingRow, QuantizedRows, RowWriter, Smoothing};
+use crate::Cpu;
+use crate::error::{Result, require, require_shape, row_count};
+use crate::isa::vectorized;
+use crate::simd::{Float, each_span};
+
+/// The router's choices, and which of the experts are on this device.
+#[derive(Clone, Debug)]
+pub struct Routing<'a> {
+    selected: &'a [i32],
+    weights: &'a [f32],
+    topk: usize,
+    local: Range<i32>,
+    shared_experts: usize,
+    shared_tokens: Range<usize>,
+}
+
+impl<'a> Routing<'a> {
+    /// `selected` and `weights` are `[tokens, topk]`. Choices outside `local` are skipped.
+    pub fn new(selected: &'a [i32], weights: &'a [f32], topk: usize, local: Range<i32>) -> Self {
+        Self {
+            selected,
+            weights,
+            topk,
+            local,
+            shared_experts: 0,
+            shared_tokens: 0..0,
+        }
+    }
+
+    /// Adds `experts` shared experts before the others. Each takes all of `tokens` at weight 1.
+    #[must_use]
+    pub fn with_shared(self, experts: usize, tokens: Range<usize>) -> Self {
+        Self {
+            shared_experts: experts,
+            shared_tokens: tokens,
+            ..self
+        }
+    }
+
+    /// Every local choice in token order, with `row` counted within its expert.
+    fn assignments(&self, counts: &mut [usize]) -> Vec<Assignment> {
+        let mut assignments = Vec::new();
+        for (token, choices) in self.selected.chunks_exact(self.topk).enumerate() {
+            let mut assign = |expert: usize, weight| {
+                assignments.push(Assignment {
+                    token,
+                    expert,
+                    weight,
+                    row: counts[expert],
+                });
+                counts[expert] += 1;
+            };
+            if self.shared_tokens.contains(&token) {
+                (0..self.shared_experts).for_each(|expert| assign(expert, 1.0));
+            }
+            for (choice, expert) in choices.iter().enumerate() {
+                if self.local.contains(expert) {
+                    let expert = self.shared_experts + expert.abs_diff(self.local.start) as usize;
+                    assign(expert, self.weights[token * self.topk + choice]);
+                }
+            }
+        }
+        assignments
+    }
+}
+
+/// Where the outcome of a routing goes.
+#[derive(Debug)]
+pub struct Dispatch<'a> {
+    source_tokens: &'a mut [i32],
+    count: &'a mut [i32],
+    start: &'a mut [i32],
+}
+
+impl<'a> Dispatch<'a> {
+    /// `source_tokens` gets each row's token. `count` and `start` get each expert's rows, as
+    /// [`ExpertRows`](crate::ExpertRows) takes them.
+    pub fn new(source_tokens: &'a mut [i32], count: &'a mut [i32], start: &'a mut [i32]) -> Self {
+        Self {
+            source_tokens,
+            count,
+            start,
+        }
+    }
+}
+
+struct Assignment {
+    token: usize,
+    expert: usize,
+    row: usize,
+    weight: f32,
+}
+
+impl Cpu {
+    /// Quantises `hidden[token] * weight * smooth_scale[expert]` for each local choice, ordered by
+    /// expert and then by token, and returns the number of rows written.
+    ///
+    /// `hidden` is `[tokens, width]` and `smooth_scale` is `[experts, width]`. `dst` may have more
+    /// rows than are needed, which are left as they are.
+    pub fn moe_scatter_dynamic_quant<T: Float>(
+        &self,
+        hidden: &[T],
+        smooth_scale: &[f32],
+        routing: &Routing,
+        dst: &mut QuantizedRows,
+        dispatch: &mut Dispatch,
+        width: usize,
+    ) -> Result<usize> {
+        let tokens = row_count("hidden", hidden, width)?;
+        let experts = routing.shared_experts.saturating_add(routing.local.len());
+        let output = dst.writer(width)?;
+        require(routing.topk > 0, "topk", "be at least 1")?;
+        require(
+            routing.shared_tokens.end <= tokens,
+            "routing",
+            "share only tokens that exist",
+        )?;
+        require(
+            i32::try_from(tokens.max(output.rows)).is_ok(),
+            "dst",
+            "have fewer than 2^31 rows",
+        )?;
+        require_shape("selected", routing.selected, &[tokens, routing.topk])?;
+        require_shape("weights", routing.weights, &[tokens, routing.topk])?;
+        require_shape("smooth_scale", smooth_scale, &[experts, width])?;
+        require_shape("source_tokens", dispatch.source_tokens, &[output.rows])?;
+        require_shape("count", dispatch.count, &[experts])?;
+        require_shape("start", dispatch.start, &[experts])?;
+
+        let mut counts = vec![0; experts];
+        let mut assignments = routing.assignments(&mut counts);
+        require(
+            assignments.len() <= output.rows,
+            "dst",
+            "have a row for every local choice",
+        )?;
+        let mut rows = 0;
+        for (expert, &count) in counts.iter().enumerate() {
+            (dispatch.count[expert], dispatch.start[expert]) = (count as i32, rows as i32);
+            rows += count;
+        }
+        for assignment in &mut assignments {
+            assignment.row += dispatch.start[assignment.expert] as usize;
+            dispatch.source_tokens[assignment.row] = assignment.token as i32;
+        }
+
+        let split = self.split(rows, width.saturating_mul(2 * size_of::<T>()));
+        self.share(split.threads, assignments.chunks(split.rows), |tasks| {
+            vectorized!(self, simd => scatter_rows(simd, tasks, hidden, smooth_scale, &output));
+        });
+        Ok(rows)
+    }
+}
+
+/// Works in token order, so that a token comes from memory once for all its experts.
+#[inline(always)]
+fn scatter_rows<S: Simd, T: Float>(
+    simd: S,
+    tasks: &mut dyn Iterator<Item = &[Assignment]>,
+    hidden: &[T],
+    smooth_scale: &[f32],
+    output: &RowWriter,
+) {
+    let width = output.width;
+    let mut smoothing = Smoothing::new(simd, smooth_scale, width);
+    let mut pending = PendingRow::new(simd, width);
+    for assignments in tasks {
+        for (at, assignment) in assignments.iter().enumerate() {
+            let smooth = smoothing.of::<T>(assignment.expert);
+            let token = &hidden[assignment.token * width..][..width];
+            let upcoming = assignments.get(at + 1).unwrap_or(assignment).token;
+            let mut peak = Peak::new(simd);
+            each_span!(span in width => {
+                span.prefetch(hidden.as_ptr().wrapping_add(upcoming * width));
+                pending.set(span, span.load(simd, token) * smooth[span.index], &mut peak);
+            });
+            // SAFETY: each assignment has a row of its own.
+            unsafe { pending.write::<T>(peak, assignment.weight, output, assignment.row) };
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! softmax along rows.
+
+use fearless_simd::{Simd, prelude::*};
+
+use crate::Cpu;
+use crate::error::{Result, require_shape, row_count};
+use crate::isa::vectorized;
+use crate::simd::memory::Store;
+use crate::simd::{BLOCK, Block, Float, each_span, math};
+
+/// Sums move from `f32` lanes into an `f64` this often, so that long rows lose no accuracy.
+const BLOCKS_PER_PARTIAL_SUM: usize = 64;
+
+impl Cpu {
+    /// `dst = exp(src - max) / sum`, for each row of `width` elements.
+    ///
+    /// Minus infinity gives 0, as may any element over 87 below its row's largest. A row with NaN
+    /// or plus infinity, or with nothing but minus infinity, gives NaN.
+    pub fn softmax<T: Float>(&self, src: &[T], dst: &mut [T], width: usize) -> Result {
+        let rows = row_count("src", src, width)?;
+        require_shape("dst", dst, &[src.len()])?;
+        let store = Store::for_output(dst, &[width]);
+        let split = self.split(rows, width.saturating_mul(2 * size_of::<T>()));
+        let tasks = src
+            .chunks(split.rows * width)
+            .zip(dst.chunks_mut(split.rows * width));
+        self.share(split.threads, tasks, |tasks| {
+            vectorized!(self, simd => softmax_rows(simd, tasks, width, store));
+        });
+        Ok(())
+    }
+}
+
+/// One loop takes the exponentials of a row while it prefetches the next and writes out the one
+/// before. Done in turn, memory would idle during the arithmetic.
+#[inline(always)]
+fn softmax_rows<S: Simd, T: Float>(
+    simd: S,
+    tasks: &mut dyn Iterator<Item = (&[T], &mut [T])>,
+    width: usize,
+    store: Store,
+) {
+    let mut exponentials = Vec::new();
+    let mut unwritten: Option<(&mut [T], f32)> = None;
+    for (src, dst) in tasks {
+        exponentials.resize(width.div_ceil(BLOCK), Block::splat(simd, 0.0));
+        for (row, output) in src.chunks_exact(width).zip(dst.chunks_exact_mut(width)) {
+            let max = largest(simd, row);
+            let next_row = row.as_ptr_range().end;
+            let mut sum = 0.0;
+            let mut partial_sum = Block::splat(simd, 0.0).0;
+            each_span!(span in width => {
+                span.prefetch(next_row);
+                let slot = &mut exponentials[span.index];
+                if let Some((previous, factor)) = &mut unwritten {
+                    span.write(previous, T::pack(*slot * *factor), store);
+                }
+                let block = math::exp::<S, T>((span.load_for_max(simd, row) - max).at_least(math::EXP_ZERO));
+                *slot = block;
+                partial_sum += block.fold_sum();
+                if (span.index + 1).is_multiple_of(BLOCKS_PER_PARTIAL_SUM) {
+                    sum += f64::from(partial_sum.reduce_sum());
+                    partial_sum = block.all(0.0).0;
+                }
+            });
+            sum += f64::from(partial_sum.reduce_sum());
+            unwritten = Some((output, (1.0 / sum) as f32));
+        }
+    }
+    if let Some((last, factor)) = unwritten {
+        each_span!(span in width => {
+            span.write(last, T::pack(exponentials[span.index] * factor), store);
+        });
+    }
+}
+
+#[inline(always)]
+fn largest<S: Simd, T: Float>(simd: S, row: &[T]) -> f32 {
+    let mut max = Block::splat(simd, f32::NEG_INFINITY).0;
+    each_span!(span in row.len() => {
+        max = max.max(span.load_for_max(simd, row).fold_max());
+    });
+    max.reduce_max()
+}

@@ -1,0 +1,169 @@
+//! The element types, and how each becomes a [`Block`] and is rounded back.
+
+use bytemuck::{Pod, cast};
+use fearless_simd::{Simd, f32x16, i16x32, i32x16, prelude::*, u32x16};
+use half::{bf16, f16};
+
+use super::math::ROUNDER;
+use super::{BLOCK, Block};
+
+/// A type that kernels read and write: `f32`, [`f16`](struct@f16) or [`bf16`].
+pub trait Float: Convert {}
+
+impl Float for f32 {}
+impl Float for f16 {}
+impl Float for bf16 {}
+
+/// Seals [`Float`]: it is not exported.
+pub trait Convert: Pod + Send + Sync {
+    /// Whether a block holds the even elements and then the odd ones, not all in order.
+    /// That spares `bf16` every shuffle.
+    const INTERLEAVED: bool = false;
+    /// Whether results keep so few bits that shorter polynomials round to the same values.
+    const NARROW: bool = size_of::<Self>() == 2;
+
+    fn round_from(value: f32) -> Self;
+    fn widen(self) -> f32;
+    fn unpack<S: Simd>(simd: S, values: [Self; BLOCK]) -> Block<S>;
+    /// A NaN must come from arithmetic on `Self` values or have passed through `Self::admit`.
+    fn pack<S: Simd>(block: Block<S>) -> [Self; BLOCK];
+
+    /// Whether every magnitude is at most `limit`, which NaN is not.
+    #[inline(always)]
+    fn all_within<S: Simd>(simd: S, values: [Self; BLOCK], limit: f32) -> bool {
+        let Block(low, high) = Self::unpack(simd, values);
+        (low.abs().simd_le(limit) & high.abs().simd_le(limit)).all_true()
+    }
+
+    /// Makes a block of `f32` values fit to combine with blocks of `Self`.
+    #[inline(always)]
+    fn admit<S: Simd>(block: Block<S>) -> Block<S> {
+        if !Self::INTERLEAVED {
+            return block;
+        }
+        let (even, odd) = block.0.deinterleave(block.1);
+        // Rounding would carry a long NaN payload into the sign, and leave a zero.
+        Block(even, odd).nan_to(f32::NAN)
+    }
+
+    /// The element that a lane holds.
+    #[inline(always)]
+    fn element_of(lane: usize) -> usize {
+        if Self::INTERLEAVED {
+            lane % 16 * 2 + lane / 16
+        } else {
+            lane
+        }
+    }
+
+    /// Rounds `block * factor`, which must lie within ±127, with ties to even.
+    #[inline(always)]
+    fn pack_int8<S: Simd>(block: Block<S>, factor: f32) -> [i8; BLOCK] {
+        let (low, high) = block
+            .mul_add(block.all(factor), block.all(ROUNDER))
+            .to_bits();
+        let words: i16x32<S> = if Self::INTERLEAVED {
+            ((low & 0xffff) | (high << 16)).bitcast()
+        } else {
+            low.bitcast::<i32x16<S>>().narrow(high.bitcast())
+        };
+        let (first, second) = words.split();
+        first.saturating_narrow(second).to_array()
+    }
+}
+
+impl Convert for f32 {
+    #[inline(always)]
+    fn round_from(value: f32) -> Self {
+        value
+    }
+
+    #[inline(always)]
+    fn widen(self) -> f32 {
+        self
+    }
+
+    #[inline(always)]
+    fn unpack<S: Simd>(simd: S, values: [Self; BLOCK]) -> Block<S> {
+        let [low, high] = cast(values);
+        Block(
+            f32x16::load_array(simd, low),
+            f32x16::load_array(simd, high),
+        )
+    }
+
+    #[inline(always)]
+    fn pack<S: Simd>(block: Block<S>) -> [Self; BLOCK] {
+        cast([block.0.to_array(), block.1.to_array()])
+    }
+}
+
+impl Convert for bf16 {
+    const INTERLEAVED: bool = true;
+
+    #[inline(always)]
+    fn round_from(value: f32) -> Self {
+        bf16::from_f32_const(value)
+    }
+
+    #[inline(always)]
+    fn widen(self) -> f32 {
+        self.to_f32_const()
+    }
+
+    #[inline(always)]
+    fn unpack<S: Simd>(simd: S, values: [Self; BLOCK]) -> Block<S> {
+        let pairs = u32x16::load_array(simd, cast(values));
+        Block((pairs << 16).bitcast(), (pairs & 0xffff_0000).bitcast())
+    }
+
+    #[inline(always)]
+    fn pack<S: Simd>(block: Block<S>) -> [Self; BLOCK] {
+        let (even, odd) = block.to_bits();
+        let kept: i16x32<S> = ((even >> 16) | (odd & 0xffff_0000)).bitcast();
+        let dropped: i16x32<S> = ((even & 0xffff) | (odd << 16)).bitcast();
+        // Up when the dropped half is over 0x8000, or is just that and the kept half is odd.
+        let round_up = ((dropped ^ i16::MIN) | (kept & 1)).simd_gt(0);
+        cast((kept - round_up.to_vector()).to_array())
+    }
+
+    #[inline(always)]
+    fn all_within<S: Simd>(simd: S, values: [Self; BLOCK], limit: f32) -> bool {
+        all_bits_within(simd, cast(values), bf16::from_f32_const(limit).to_bits())
+    }
+}
+
+impl Convert for f16 {
+    #[inline(always)]
+    fn round_from(value: f32) -> Self {
+        f16::from_f32_const(value)
+    }
+
+    #[inline(always)]
+    fn widen(self) -> f32 {
+        self.to_f32_const()
+    }
+
+    #[inline(always)]
+    fn unpack<S: Simd>(simd: S, values: [Self; BLOCK]) -> Block<S> {
+        f32::unpack(simd, super::half_precision::widen(simd, values))
+    }
+
+    #[inline(always)]
+    fn pack<S: Simd>(block: Block<S>) -> [Self; BLOCK] {
+        super::half_precision::narrow(block.0.simd, f32::pack(block))
+    }
+
+    #[inline(always)]
+    fn all_within<S: Simd>(simd: S, values: [Self; BLOCK], limit: f32) -> bool {
+        all_bits_within(simd, cast(values), f16::from_f32_const(limit).to_bits())
+    }
+}
+
+/// Magnitudes of floats order as their bit patterns do.
+#[inline(always)]
+fn all_bits_within<S: Simd>(simd: S, bits: [i16; BLOCK], limit: u16) -> bool {
+    !(i16x32::load_array(simd, bits) & i16::MAX)
+        .simd_gt(limit as i16)
+        .any_true()
+}

@@ -1,0 +1,124 @@
+//! Prefetching and non-temporal stores, without which no kernel reaches memory's speed.
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::{__m128i, _MM_HINT_T0, _mm_prefetch, _mm_sfence, _mm_stream_si128};
+
+use bytemuck::Pod;
+
+pub(crate) const CACHE_LINE: usize = 64;
+/// How far ahead of a sequential read to prefetch, in bytes.
+pub(crate) const LOOKAHEAD: usize = 2048;
+/// An output this large would not stay in a core's own cache anyway.
+const STREAM_FROM_BYTES: usize = 512 << 10;
+/// The size and alignment of a non-temporal store. Allocators give at least this much.
+const PIECE: usize = 16;
+
+/// Asks for the cache lines of `bytes` bytes from `start`, which may be any address.
+#[inline(always)]
+pub(crate) fn prefetch<T>(start: *const T, bytes: usize) {
+    let mut offset = 0;
+    while offset < bytes {
+        prefetch_line(start.cast::<i8>().wrapping_add(offset));
+        offset += CACHE_LINE;
+    }
+}
+
+#[inline(always)]
+fn prefetch_line(address: *const i8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T0>(address);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, and changes no register or memory.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
+/// How an output is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Store {
+    Cached,
+    /// Past the cache, which spares reading each line before it is overwritten. Arm cores do
+    /// that by themselves. Only for use inside `Cpu::share`, on memory written once there.
+    Streaming,
+}
+
+impl Store {
+    /// For an output that is written in runs which start and end at multiples of `grains` elements.
+    pub(crate) fn for_output<T>(output: &[T], grains: &[usize]) -> Self {
+        // A line written partly each way is slower than either.
+        let aligned = output.as_ptr().addr().is_multiple_of(PIECE)
+            && grains
+                .iter()
+                .all(|grain| grain.wrapping_mul(size_of::<T>()).is_multiple_of(PIECE));
+        if aligned {
+            Self::for_bytes(size_of_val(output))
+        } else {
+            Self::Cached
+        }
+    }
+
+    pub(crate) fn for_bytes(bytes: usize) -> Self {
+        if bytes >= STREAM_FROM_BYTES {
+            Self::Streaming
+        } else {
+            Self::Cached
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn write<T: Pod>(self, to: &mut [T], from: &[T]) {
+        assert_eq!(to.len(), from.len());
+        #[cfg(target_arch = "x86_64")]
+        if self == Self::Streaming && (to.as_ptr().addr() | size_of_val(to)).is_multiple_of(PIECE) {
+            let (source, target) = (
+                from.as_ptr().cast::<__m128i>(),
+                to.as_mut_ptr().cast::<__m128i>(),
+            );
+            for piece in 0..size_of_val(to) / PIECE {
+                // SAFETY: both slices hold the piece, and `to` is aligned. `Cpu::share` fences
+                // before this memory is used again.
+                unsafe { _mm_stream_si128(target.add(piece), source.add(piece).read_unaligned()) };
+            }
+            return;
+        }
+        to.copy_from_slice(from);
+    }
+
+    /// Copies a run of any length and alignment, while prefetching as much from `upcoming`.
+    #[inline(always)]
+    pub(crate) fn copy<T: Pod>(self, to: &mut [T], from: &[T], upcoming: *const T) {
+        let (to, from): (&mut [u8], &[u8]) =
+            (bytemuck::cast_slice_mut(to), bytemuck::cast_slice(from));
+        let head = to.as_ptr().align_offset(CACHE_LINE).min(to.len());
+        let (to_head, to_body) = to.split_at_mut(head);
+        let (to_lines, to_tail) = to_body.as_chunks_mut::<CACHE_LINE>();
+        let (from_lines, from_tail) = from[head..].as_chunks::<CACHE_LINE>();
+        if head > 0 {
+            self.write(to_head, &from[..head]);
+        }
+        let mut upcoming = upcoming.cast::<i8>();
+        for (to_line, from_line) in to_lines.iter_mut().zip(from_lines) {
+            prefetch_line(upcoming);
+            upcoming = upcoming.wrapping_add(CACHE_LINE);
+            self.write(to_line, from_line);
+        }
+        prefetch(upcoming, head + to_tail.len());
+        if !to_tail.is_empty() {
+            self.write(to_tail, from_tail);
+        }
+    }
+}
+
+/// Orders this thread's non-temporal stores before whatever it does next.
+pub(crate) fn finish_streaming() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has this instruction.
+    unsafe {
+        _mm_sfence();
+    }
+}

@@ -1,0 +1,97 @@
+//! Walks a row a block at a time, so that no kernel has code of its own for the tail.
+
+use bytemuck::Pod;
+use fearless_simd::Simd;
+
+use super::float::Convert;
+use super::memory::{self, Store};
+use super::{BLOCK, Block, Float};
+
+/// One block's elements within a row. Only the last is shorter than a block.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
+    /// Counts blocks.
+    pub(crate) index: usize,
+    pub(crate) len: usize,
+}
+
+/// Runs `$body` for each [`Span`] of `$len` elements. The body is compiled twice, so that in the
+/// loop over whole blocks the length is a constant.
+macro_rules! each_span {
+    ($span:ident in $len:expr => $body:block) => {{
+        let len: usize = $len;
+        let whole = len / $crate::simd::BLOCK;
+        for index in 0..whole {
+            let $span = $crate::simd::Span {
+                index,
+                len: $crate::simd::BLOCK,
+            };
+            $body
+        }
+        if len > whole * $crate::simd::BLOCK {
+            let $span = $crate::simd::Span {
+                index: whole,
+                len: len % $crate::simd::BLOCK,
+            };
+            $body
+        }
+    }};
+}
+pub(crate) use each_span;
+
+impl Span {
+    #[inline(always)]
+    pub(crate) fn start(self) -> usize {
+        self.index * BLOCK
+    }
+
+    /// The elements, followed by `padding` where the row ends early.
+    #[inline(always)]
+    pub(crate) fn read<T: Copy>(self, row: &[T], padding: T) -> [T; BLOCK] {
+        if self.len == BLOCK {
+            return row.as_chunks().0[self.index];
+        }
+        let mut values = [padding; BLOCK];
+        values[..self.len].copy_from_slice(&row[self.start()..][..self.len]);
+        values
+    }
+
+    /// Lanes past the end of the row hold 0.
+    #[inline(always)]
+    pub(crate) fn load<S: Simd, T: Float>(self, simd: S, row: &[T]) -> Block<S> {
+        T::unpack(simd, self.read(row, T::zeroed()))
+    }
+
+    /// Lanes past the end of the row hold minus infinity.
+    #[inline(always)]
+    pub(crate) fn load_for_max<S: Simd, T: Float>(self, simd: S, row: &[T]) -> Block<S> {
+        T::unpack(simd, self.read(row, T::round_from(f32::NEG_INFINITY)))
+    }
+
+    /// `f32` values that are to be combined with blocks of `T`.
+    #[inline(always)]
+    pub(crate) fn load_beside<S: Simd, T: Float>(self, simd: S, row: &[f32]) -> Block<S> {
+        T::admit(f32::unpack(simd, self.read(row, 0.0)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn write<T: Pod>(self, row: &mut [T], values: [T; BLOCK], store: Store) {
+        if self.len == BLOCK {
+            store.write(&mut row.as_chunks_mut::<BLOCK>().0[self.index], &values);
+        } else {
+            store.write(&mut row[self.start()..][..self.len], &values[..self.len]);
+        }
+    }
+
+    /// Prefetches this span of the row that starts at `row`, which may be any address.
+    #[inline(always)]
+    pub(crate) fn prefetch<T>(self, row: *const T) {
+        memory::prefetch(row.wrapping_add(self.start()), BLOCK * size_of::<T>());
+    }
+
+    /// Prefetches what a sequential read will need soon after this span.
+    #[inline(always)]
+    pub(crate) fn prefetch_ahead<T>(self, row: &[T]) {
+        self.prefetch(row.as_ptr().wrapping_byte_add(memory::LOOKAHEAD));
+    }
+}
