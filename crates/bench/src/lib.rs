@@ -1,4 +1,16 @@
 //! Internal to tokenroof, with no stable API: operator cases, checking, timing and results.
 #![doc(hidden)]
 
+pub mod backend;
+pub mod case;
+pub mod check;
+pub mod dtype;
+mod fill;
+pub mod host;
+pub mod ops;
+pub mod params;
 pub mod record;
+pub mod runner;
+pub mod sampling;
+pub mod selection;
+pub mod tensor;

@@ -1,0 +1,61 @@
+//! Keeps caches from flattering a small case: each run of a sample has tensors of its own.
+
+use crate::case::Case;
+
+/// A lap moves this many times the cache's size, if `MOST_COPIES` allow.
+const CACHES_PER_LAP: f64 = 4.0;
+const MOST_COPIES: f64 = 256.0;
+/// Bounds the memory of a case that touches little of its tensors, in cache sizes.
+const MOST_CACHES_ALLOCATED: f64 = 32.0;
+
+/// A lap runs once on each copy in turn, and times all but the first `lead_in` runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rotation {
+    pub copies: usize,
+    /// These runs wake threads, warm the code, and fill the cache with lines that have yet to be
+    /// written back, as any earlier operator would have.
+    pub lead_in: usize,
+}
+
+impl Rotation {
+    pub fn new(case: &Case, cache_bytes: usize) -> Self {
+        let (work, cache) = (case.work(), cache_bytes as f64);
+        let wanted = (CACHES_PER_LAP * cache / (work.read_bytes + work.write_bytes)).ceil();
+        let affordable = MOST_CACHES_ALLOCATED * cache / (case.input_bytes() + case.output_bytes());
+        let copies = wanted.min(affordable.clamp(2.0, MOST_COPIES)).max(1.0) as usize;
+        Self {
+            copies,
+            lead_in: (copies + 1) / 3,
+        }
+    }
+
+    pub fn timed_runs(self) -> usize {
+        self.copies - self.lead_in
+    }
+
+    /// The memory that all copies take.
+    pub fn bytes(self, case: &Case) -> f64 {
+        self.copies as f64 * (case.input_bytes() + case.output_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::selection::select;
+
+    fn rotation(operator: &str, setting: &str) -> (usize, usize) {
+        let selection = select(&[operator.to_owned()], &[setting.parse().unwrap()]).unwrap();
+        let rotation = Rotation::new(&selection.cases[0], 32 << 20);
+        (rotation.copies, rotation.lead_in)
+    }
+
+    #[test]
+    fn a_lap_outgrows_the_cache_within_bounded_memory() {
+        assert_eq!(rotation("cos", "batch_size=131072"), (1, 0));
+        assert_eq!(rotation("cos", "batch_size=16384"), (2, 1));
+        assert_eq!(rotation("cos", "batch_size=1024"), (32, 11));
+        assert_eq!(rotation("cos", "batch_size=1"), (256, 85));
+        assert_eq!(rotation("gather", "dst_batch_size=1"), (31, 10));
+    }
+}

@@ -1,0 +1,177 @@
+//! Compares every element of an output with what the reference expects.
+
+use rayon::prelude::*;
+
+use crate::dtype::Dtype;
+use crate::record::{Check, Status};
+use crate::tensor::{Tensor, Tensors};
+
+/// What one element of an output should hold.
+#[derive(Clone, Copy)]
+pub(crate) enum Expected {
+    /// What it held before the run.
+    Untouched,
+    /// `value`, give or take `allowed`.
+    Within { value: f64, allowed: f64 },
+    /// `value`, give or take one step of the output's type and the arithmetic's error on terms
+    /// whose sizes add up to `magnitude`.
+    Computed { value: f64, magnitude: f64 },
+}
+
+impl Expected {
+    pub(crate) fn exactly(value: f64) -> Self {
+        Self::Within {
+            value,
+            allowed: 0.0,
+        }
+    }
+
+    /// A result in which no terms cancel.
+    pub(crate) fn near(value: f64) -> Self {
+        Self::Computed {
+            value,
+            magnitude: value.abs(),
+        }
+    }
+}
+
+pub(crate) struct Checker<'a> {
+    pub(crate) before: &'a Tensors,
+    pub(crate) results: &'a Tensors,
+    /// The type that the provider computes in.
+    pub(crate) precision: Dtype,
+}
+
+impl Checker<'_> {
+    /// The relative error that a chain of operations may gather before the final rounding.
+    pub(crate) fn slack(&self) -> f64 {
+        match self.precision {
+            Dtype::Float32 => 1e-5,
+            narrow => 2.0 * narrow.spacing_at(1.0),
+        }
+    }
+
+    /// Checks output `name` in rows of `width`. `reference` is given a row's number and fills in
+    /// what it should hold; whatever it leaves must be untouched.
+    pub(crate) fn rows(
+        &self,
+        name: &str,
+        width: usize,
+        reference: impl Fn(usize, &mut [Expected]) + Sync,
+    ) -> Verdict {
+        self.rows_dyn(name, width, &reference)
+    }
+
+    fn rows_dyn(
+        &self,
+        name: &str,
+        width: usize,
+        reference: &(dyn Fn(usize, &mut [Expected]) + Sync),
+    ) -> Verdict {
+        let (result, before, slack) = (&self.results[name], &self.before[name], self.slack());
+        let len = result.element_count();
+        (0..len.div_ceil(width))
+            .into_par_iter()
+            .map_init(Vec::new, |expected, row| {
+                expected.clear();
+                expected.resize(width.min(len - row * width), Expected::Untouched);
+                reference(row, expected);
+                let mut verdict = Verdict::default();
+                for (at, &expected) in (row * width..).zip(&*expected) {
+                    let (value, allowed) = match expected {
+                        Expected::Untouched => (before.at(at), 0.0),
+                        Expected::Within { value, allowed } => (value, allowed),
+                        Expected::Computed { value, magnitude } => {
+                            (value, result.dtype.spacing_at(value) + slack * magnitude)
+                        }
+                    };
+                    verdict.compare(result, at, value, allowed);
+                }
+                verdict
+            })
+            .reduce(Verdict::default, Verdict::and)
+    }
+}
+
+/// The outcome of a check.
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    max_error: f64,
+    max_error_over_tolerance: f64,
+    wrong: usize,
+    first_wrong: Option<String>,
+}
+
+impl Verdict {
+    #[inline]
+    fn compare(&mut self, result: &Tensor, at: usize, expected: f64, allowed: f64) {
+        let got = result.at(at);
+        let error = (got - expected).abs();
+        let right = if error.is_finite() {
+            self.max_error = self.max_error.max(error);
+            if allowed > 0.0 && error > allowed * self.max_error_over_tolerance {
+                self.max_error_over_tolerance = error / allowed;
+            }
+            error <= allowed
+        } else {
+            // A value within the tolerance may overflow the type.
+            let outermost = result.dtype.round(expected + allowed.copysign(expected));
+            got == expected || got == outermost || (got.is_nan() && expected.is_nan())
+        };
+        if !right {
+            self.fail(|| {
+                format!(
+                    "{}{:?} is {got}, not {expected}",
+                    result.name,
+                    coordinates(at, &result.shape)
+                )
+            });
+        }
+    }
+
+    pub(crate) fn fail(&mut self, describe: impl FnOnce() -> String) {
+        self.wrong += 1;
+        self.first_wrong.get_or_insert_with(describe);
+    }
+
+    #[must_use]
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            max_error: self.max_error.max(other.max_error),
+            max_error_over_tolerance: self
+                .max_error_over_tolerance
+                .max(other.max_error_over_tolerance),
+            wrong: self.wrong + other.wrong,
+            first_wrong: self.first_wrong.or(other.first_wrong),
+        }
+    }
+
+    /// What is wrong, if anything is.
+    pub fn failure(&self) -> Option<String> {
+        let first = self.first_wrong.as_ref()?;
+        Some(format!(
+            "wrong output: {first} (wrong elements: {})",
+            self.wrong
+        ))
+    }
+
+    pub fn summary(&self) -> Check {
+        Check {
+            status: if self.wrong == 0 {
+                Status::Pass
+            } else {
+                Status::Fail
+            },
+            max_error: self.max_error,
+            max_error_over_tolerance: self.max_error_over_tolerance.min(f64::MAX),
+        }
+    }
+}
+
+fn coordinates(mut at: usize, shape: &[usize]) -> Vec<usize> {
+    let mut coordinates = shape.to_vec();
+    for size in coordinates.iter_mut().rev() {
+        (at, *size) = (at / *size, at % *size);
+    }
+    coordinates
+}

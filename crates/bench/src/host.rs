@@ -1,0 +1,71 @@
+//! What the machine that we run on is, and has free.
+
+use std::collections::BTreeMap;
+
+use sysinfo::{CpuRefreshKind, System};
+
+use crate::record::Machine;
+
+/// Assumed where the system does not tell. Too much only costs memory.
+const DEFAULT_CACHE_BYTES: usize = 64 << 20;
+
+pub fn cpu_name() -> String {
+    let mut system = System::new();
+    system.refresh_cpu_list(CpuRefreshKind::nothing());
+    let brand = system
+        .cpus()
+        .first()
+        .map(|cpu| cpu.brand().trim())
+        .filter(|brand| !brand.is_empty());
+    brand.map_or_else(|| format!("{} CPU", std::env::consts::ARCH), str::to_owned)
+}
+
+/// A description to which a back end adds its own instruction set and versions.
+pub fn machine(threads: usize) -> Machine {
+    Machine {
+        os: std::env::consts::OS.to_owned(),
+        arch: std::env::consts::ARCH.to_owned(),
+        cpu: cpu_name(),
+        threads,
+        isa: None,
+        versions: BTreeMap::from([("tokenroof".to_owned(), env!("CARGO_PKG_VERSION").to_owned())]),
+    }
+}
+
+/// Memory that can be taken without swapping or passing a container's limit, where that is known.
+pub fn free_bytes() -> Option<u64> {
+    let mut system = System::new();
+    system.refresh_memory();
+    let in_container = system
+        .cgroup_limits()
+        .map(|limits| limits.total_memory.saturating_sub(limits.rss));
+    let free = system.available_memory();
+    (free > 0).then(|| free.min(in_container.unwrap_or(u64::MAX)))
+}
+
+/// All second- and third-level caches together, since they need not hold the same lines.
+pub fn cache_bytes() -> usize {
+    let folders = |path: &std::path::Path| {
+        std::fs::read_dir(path)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    };
+    let caches: BTreeMap<(u32, String), usize> = folders("/sys/devices/system/cpu".as_ref())
+        .flat_map(|cpu| folders(&cpu.join("cache")))
+        .filter_map(|cache| {
+            let read = |file| std::fs::read_to_string(cache.join(file)).ok();
+            let level = read("level")?
+                .trim()
+                .parse()
+                .ok()
+                .filter(|&level| level >= 2)?;
+            let kibibytes: usize = read("size")?.trim().strip_suffix('K')?.parse().ok()?;
+            Some(((level, read("shared_cpu_list")?), kibibytes << 10))
+        })
+        .collect();
+    Some(caches.values().sum())
+        .filter(|&bytes| bytes > 0)
+        .unwrap_or(DEFAULT_CACHE_BYTES)
+}

@@ -1,0 +1,124 @@
+//! The operators. Each is defined in one file: its parameters, tensors, least work, reference and
+//! tolerance, and the call to our CPU kernel.
+
+mod elementwise;
+mod head_rms_norm;
+mod indexed_rows;
+pub mod moe;
+mod moe_gemm;
+mod moe_scatter;
+mod moe_swiglu;
+mod qkv;
+mod rotary_embedding;
+mod softmax;
+mod store_kv_cache;
+mod topk;
+
+use crate::case::Problem;
+use crate::params::{Args, Param, ParamError, unknown};
+use crate::record::Arguments;
+
+/// In the order of the published comparison.
+pub const ALL: &[&Operator] = &[
+    &elementwise::COS,
+    &elementwise::SIN,
+    &elementwise::EXP,
+    &indexed_rows::GATHER,
+    &indexed_rows::SCATTER,
+    &indexed_rows::INDEX_ADD,
+    &softmax::SOFTMAX,
+    &topk::TOPK,
+    &rotary_embedding::ROTARY_EMBEDDING,
+    &moe_gemm::MOE_QUANT_GROUP_GEMM,
+    &moe_scatter::MOE_SCATTER_DYNAMIC_QUANT,
+    &moe_swiglu::MOE_SWIGLU_DYNAMIC_QUANT,
+    &head_rms_norm::HEAD_RMS_NORM,
+    &store_kv_cache::STORE_KV_CACHE,
+];
+
+pub fn find(name: &str) -> Option<&'static Operator> {
+    ALL.iter()
+        .copied()
+        .find(|operator| operator.name.eq_ignore_ascii_case(name))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Group {
+    Basic,
+    Model,
+}
+
+impl Group {
+    /// What xpu-perf calls the group's parameter sets.
+    pub(crate) fn arg_type(self) -> &'static str {
+        match self {
+            Self::Basic => "default",
+            Self::Model => "llm",
+        }
+    }
+}
+
+type Definition = Result<Box<dyn Problem>, ParamError>;
+
+#[derive(Debug)]
+pub struct Operator {
+    pub name: &'static str,
+    pub group: Group,
+    /// In the order of the published comparison's columns.
+    pub params: &'static [Param],
+    /// Checks how the parameters fit together. It allocates nothing that grows with them.
+    pub(crate) define: fn(Args) -> Definition,
+}
+
+impl Operator {
+    pub fn param_names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.params.iter().map(|param| param.name)
+    }
+
+    pub fn has(&self, param: &str) -> bool {
+        self.param_names().any(|name| name == param)
+    }
+
+    /// The one spelling of a case: every parameter in order, defaults filled in, no `arg_type`.
+    /// Values need not be ones that our back ends can run.
+    pub fn canonical(&self, arguments: &Arguments) -> Result<Arguments, ParamError> {
+        if let Some(key) = arguments
+            .keys()
+            .find(|key| *key != "arg_type" && !self.has(key))
+        {
+            return Err(unknown(
+                &format!("{} parameter", self.name),
+                key,
+                self.param_names(),
+            ));
+        }
+        let entry = |param: &Param| {
+            let value = arguments
+                .get(param.name)
+                .map(|value| param.normalise(value))
+                .or_else(|| param.default());
+            let missing = || {
+                ParamError(format!(
+                    "{} needs the parameter `{}`",
+                    self.name, param.name
+                ))
+            };
+            Ok((param.name.to_owned(), value.ok_or_else(missing)?))
+        };
+        self.params.iter().map(entry).collect()
+    }
+}
+
+/// What every operator's file uses.
+mod prelude {
+    pub(super) use tokenroof_kernels::{Cpu, Error};
+
+    pub(super) use super::{Definition, Group, Operator};
+    pub(super) use crate::backend::cpu::Kernel;
+    pub(super) use crate::case::Problem;
+    pub(super) use crate::check::{Checker, Expected, Verdict};
+    pub(super) use crate::dtype::{Dtype, with_float};
+    pub(super) use crate::params::{Args, FLOATS, Param, require};
+    pub(super) use crate::record::Work;
+    pub(super) use crate::tensor::{Fill, Spec, Tensors, bytes};
+}

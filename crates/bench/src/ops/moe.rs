@@ -1,0 +1,193 @@
+//! What the MoE operators share: one rank's part of the routing, and row quantisation.
+
+use std::ops::Range;
+
+use super::prelude::*;
+use crate::params::{MAX_COUNT, ParamError};
+
+pub(super) const NUM_TOKENS: Param = Param::size("num_tokens", 8192);
+/// Recorded, but it changes nothing: one rank runs, with no communication.
+pub(super) const WORLD_SIZE: Param = Param::optional("world_size", 1, 8);
+pub(super) const RANK: Param = Param::optional("rank", 0, 0);
+pub(super) const NUM_SHARED_EXPERTS: Param = Param::optional("num_shared_experts", 0, 0);
+pub(super) const DP_SIZE: Param = Param::optional("dp_size", 1, 1);
+pub(super) const SP_SIZE: Param = Param::optional("sp_size", 1, 1);
+pub(super) const NUM_EXPERTS: Param = Param::size("num_experts", 64);
+pub(super) const TOPK: Param = Param::size("topk", 4);
+pub(super) const EP_SIZE: Param = Param::optional("ep_size", 1, 8);
+
+/// The parameters of the two quantising operators.
+pub(super) const fn quantizer_params(hidden_size: usize) -> [Param; 12] {
+    [
+        Param::choice("dtype", FLOATS, "bfloat16"),
+        Param::optional_choice("dst_dtype", &["int8"], "int8"),
+        Param::size("hidden_size", hidden_size),
+        NUM_TOKENS,
+        WORLD_SIZE,
+        RANK,
+        NUM_SHARED_EXPERTS,
+        DP_SIZE,
+        SP_SIZE,
+        NUM_EXPERTS,
+        TOPK,
+        EP_SIZE,
+    ]
+}
+
+pub(super) const SCALE: Fill = Fill::Uniform(0.5, 1.5);
+
+/// One rank's experts and tokens. Shared experts come first. The choices of the rank's own block
+/// of tokens go round its routed experts in turn.
+#[derive(Clone, Debug)]
+pub struct Share {
+    pub tokens: usize,
+    pub topk: usize,
+    pub all_experts: usize,
+    /// The routed experts, as the router numbers them.
+    pub routed: Range<usize>,
+    pub routed_tokens: Range<usize>,
+    pub shared_experts: usize,
+    pub shared_tokens: Range<usize>,
+}
+
+impl Share {
+    pub fn new(args: Args) -> Result<Self, ParamError> {
+        let [tokens, topk, all_experts, rank, ranks, sp_size] = [
+            "num_tokens",
+            "topk",
+            "num_experts",
+            "rank",
+            "ep_size",
+            "sp_size",
+        ]
+        .map(|name| args.count(name));
+        require(rank < ranks, "rank must be below ep_size")?;
+        require(ranks <= all_experts, "ep_size must be at most num_experts")?;
+        require(topk <= all_experts, "topk must be at most num_experts")?;
+        let block = |number: usize, len: usize| number * len..(number + 1) * len;
+        let shared_experts = args.count("num_shared_experts") / args.count("dp_size");
+        let share = Self {
+            tokens,
+            topk,
+            all_experts,
+            routed: block(rank, all_experts / ranks),
+            routed_tokens: block(rank, tokens / ranks),
+            shared_experts,
+            shared_tokens: if shared_experts > 0 {
+                block(rank % sp_size, tokens / sp_size)
+            } else {
+                0..0
+            },
+        };
+        require(
+            share.rows() > 0,
+            "the rank gets no token; num_tokens must be at least ep_size",
+        )?;
+        require(
+            share.rows() <= MAX_COUNT,
+            "the rank must get fewer than 2^31 rows",
+        )?;
+        Ok(share)
+    }
+
+    pub fn experts(&self) -> usize {
+        self.shared_experts + self.routed.len()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.first_row(self.experts())
+    }
+
+    pub(super) fn routed_rows(&self) -> usize {
+        self.routed_tokens.len() * self.topk
+    }
+
+    /// The experts that have rows. No other's weights need be read.
+    pub(super) fn busy_experts(&self) -> usize {
+        let shared = if self.shared_tokens.is_empty() {
+            0
+        } else {
+            self.shared_experts
+        };
+        shared + self.routed.len().min(self.routed_rows())
+    }
+
+    fn first_row(&self, expert: usize) -> usize {
+        let routed_before = expert.saturating_sub(self.shared_experts);
+        let (each, extra) = (
+            self.routed_rows() / self.routed.len(),
+            self.routed_rows() % self.routed.len(),
+        );
+        expert.min(self.shared_experts) * self.shared_tokens.len()
+            + routed_before * each
+            + routed_before.min(extra)
+    }
+
+    /// The inputs that say which rows are whose.
+    pub(super) fn groups(&self) -> [Spec; 2] {
+        let (for_count, for_start) = (self.clone(), self.clone());
+        let count = Fill::computed(move |expert| {
+            (for_count.first_row(expert + 1) - for_count.first_row(expert)) as f64
+        });
+        let start = Fill::computed(move |expert| for_start.first_row(expert) as f64);
+        [(COUNT, count), (START, start)]
+            .map(|(name, fill)| Spec::new(name, Dtype::Int32, &[self.experts()], fill))
+    }
+
+    pub(super) fn group_bytes(&self) -> f64 {
+        bytes(Dtype::Int32, &[2, self.experts()])
+    }
+}
+
+pub(super) const COUNT: &str = "experts_token_count";
+pub(super) const START: &str = "experts_token_start";
+
+/// Each row's expert, by the count and start tensors.
+pub(super) fn owners(inputs: &Tensors, rows: usize) -> Vec<Option<usize>> {
+    let mut owners = vec![None; rows];
+    for (expert, (&count, &start)) in inputs[COUNT]
+        .elements::<i32>()
+        .iter()
+        .zip(inputs[START].elements::<i32>())
+        .enumerate()
+    {
+        owners[start as usize..][..count as usize].fill(Some(expert));
+    }
+    owners
+}
+
+/// Checks int8 rows and their scales against `unquantized`, which gives a row's values if it has any.
+pub(super) fn verify_quantized(
+    checker: &Checker,
+    [values, scales]: [&str; 2],
+    width: usize,
+    unquantized: impl Fn(usize) -> Option<Vec<f64>> + Sync,
+) -> Verdict {
+    let scale_of = |row: &[f64]| {
+        row.iter()
+            .map(|value| value.abs())
+            .max_by(f64::total_cmp)
+            .unwrap_or(0.0)
+            / 127.0
+    };
+    let allowed = 1.0 + (127.0 * checker.slack()).round();
+    let of_values = checker.rows(values, width, |row, expected| {
+        let Some(row) = unquantized(row) else { return };
+        let scale = scale_of(&row);
+        for (expected, value) in expected.iter_mut().zip(row) {
+            *expected = if scale > 0.0 && scale.is_finite() {
+                Expected::Within {
+                    value: (value / scale).round_ties_even(),
+                    allowed,
+                }
+            } else {
+                Expected::exactly(0.0)
+            };
+        }
+    });
+    of_values.and(checker.rows(scales, 1, |row, expected| {
+        if let Some(row) = unquantized(row) {
+            expected[0] = Expected::near(scale_of(&row));
+        }
+    }))
+}

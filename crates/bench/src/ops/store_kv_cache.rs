@@ -1,0 +1,157 @@
+//! Stores the K and V heads in a linear cache: scaled to int8, or as they are.
+
+use std::collections::HashMap;
+
+use tokenroof_kernels::KvCache;
+
+use super::prelude::*;
+use super::qkv::{self, Batch};
+
+pub(super) const STORE_KV_CACHE: Operator = Operator {
+    name: "store_kv_cache",
+    group: Group::Model,
+    params: &[
+        qkv::DTYPE,
+        Param::optional_choice(
+            "dst_dtype",
+            &["int8", "float32", "float16", "bfloat16"],
+            "int8",
+        ),
+        qkv::MODE,
+        qkv::BATCH_SIZE,
+        Param::size("q_seq_len", 32_768),
+        qkv::CACHE_LEN,
+        qkv::Q_HEAD_NUM,
+        qkv::KV_HEAD_NUM,
+        qkv::HEAD_DIM,
+    ],
+    define: |args| {
+        let (batch, cache_dtype) = (Batch::new(args)?, args.dtype("dst_dtype"));
+        require(
+            [Dtype::Int8, batch.dtype].contains(&cache_dtype),
+            "dst_dtype must be int8 or the same as dtype",
+        )?;
+        Ok(Box::new(StoreKvCache { batch, cache_dtype }))
+    },
+};
+
+struct StoreKvCache {
+    batch: Batch,
+    cache_dtype: Dtype,
+}
+
+impl StoreKvCache {
+    fn quantizes(&self) -> bool {
+        self.cache_dtype == Dtype::Int8
+    }
+}
+
+impl Problem for StoreKvCache {
+    fn inputs(&self) -> Vec<Spec> {
+        let batch = self.batch;
+        let mut inputs = batch.inputs();
+        inputs.push(Spec::new(
+            "cache_slot_ids",
+            Dtype::Int32,
+            &[batch.sequences],
+            Fill::computed(|at| at as f64),
+        ));
+        if self.quantizes() {
+            // Large enough that some values reach the clamp.
+            let scale = |name| {
+                Spec::new(
+                    name,
+                    Dtype::Float32,
+                    &[batch.kv_heads, batch.head_dim],
+                    Fill::Uniform(16.0, 48.0),
+                )
+            };
+            inputs.extend([scale("k_scale"), scale("v_scale")]);
+        }
+        inputs
+    }
+
+    fn outputs(&self) -> Vec<Spec> {
+        let batch = self.batch;
+        let shape = [
+            batch.sequences,
+            batch.kv_heads,
+            batch.positions(),
+            batch.head_dim,
+        ];
+        ["k_cache", "v_cache"]
+            .map(|name| Spec::new(name, self.cache_dtype, &shape, Fill::Unwritten))
+            .into()
+    }
+
+    fn work(&self) -> Work {
+        let batch = self.batch;
+        let stored = [batch.tokens(), 2 * batch.kv_heads, batch.head_dim];
+        let scales = if self.quantizes() {
+            bytes(Dtype::Float32, &stored[1..])
+        } else {
+            0.0
+        };
+        let slots = bytes(Dtype::Int32, &[batch.sequences]);
+        Work {
+            read_bytes: bytes(batch.dtype, &stored) + scales + slots + batch.length_bytes(),
+            write_bytes: bytes(self.cache_dtype, &stored),
+            operations: 0.0,
+        }
+    }
+
+    fn verify(&self, inputs: &Tensors, checker: &Checker) -> Verdict {
+        let (x, slots, batch) = (
+            &inputs["packed_qkv"],
+            inputs["cache_slot_ids"].elements::<i32>(),
+            self.batch,
+        );
+        let (dim, positions) = (batch.head_dim, batch.positions());
+        let token_at: HashMap<(usize, usize), usize> = qkv::places(inputs)
+            .into_iter()
+            .map(|(sequence, position)| (slots[sequence] as usize, position))
+            .zip(0..)
+            .collect();
+        let check = |cache, scale, first_head: usize| {
+            let scale = self.quantizes().then(|| &inputs[scale]);
+            checker.rows(cache, dim, |row, expected| {
+                let (slot, head) = (
+                    row / positions / batch.kv_heads,
+                    row / positions % batch.kv_heads,
+                );
+                let Some(token) = token_at.get(&(slot, row % positions)) else {
+                    return;
+                };
+                for (column, expected) in expected.iter_mut().enumerate() {
+                    let value = x.at((token * batch.heads() + first_head + head) * dim + column);
+                    *expected = match scale.map(|scale| value * scale.at(head * dim + column)) {
+                        None => Expected::exactly(value),
+                        Some(scaled) if scaled.is_nan() => Expected::exactly(0.0),
+                        Some(scaled) => Expected::Within {
+                            value: scaled.clamp(-127.0, 127.0),
+                            allowed: 0.5 + 127.0 * checker.slack(),
+                        },
+                    };
+                }
+            })
+        };
+        check("k_cache", "k_scale", batch.q_heads).and(check(
+            "v_cache",
+            "v_scale",
+            batch.q_heads + batch.kv_heads,
+        ))
+    }
+
+    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
+        let positions = self.batch.positions();
+        Ok(with_float!(self.batch.dtype, T => Box::new(move |cpu, io| {
+            let (qkv, slots) = (self.batch.for_kernel::<T>(io)?, io.input("cache_slot_ids"));
+            if self.quantizes() {
+                let mut cache = KvCache::new(io.output("k_cache"), io.output("v_cache"), positions, slots);
+                cpu.store_kv_cache_int8(&qkv, io.input("k_scale"), io.input("v_scale"), &mut cache)
+            } else {
+                cpu.store_kv_cache(&qkv, &mut KvCache::new(io.output("k_cache"), io.output("v_cache"), positions, slots))
+            }
+        })))
+    }
+}

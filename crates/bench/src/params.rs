@@ -1,0 +1,204 @@
+//! An operator's parameters: what each may be, and what to say when it is not.
+
+use serde_json::Value;
+
+use crate::dtype::Dtype;
+use crate::record::Arguments;
+
+/// Counts and lengths travel in `int32` tensors.
+pub(crate) const MAX_COUNT: usize = i32::MAX as usize;
+
+pub(crate) const FLOATS: &[&str] = &["float32", "float16", "bfloat16"];
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ParamError(pub String);
+
+/// `Err` with `message` unless `holds`.
+pub(crate) fn require(holds: bool, message: &str) -> Result<(), ParamError> {
+    if holds {
+        Ok(())
+    } else {
+        Err(ParamError(message.to_owned()))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Param {
+    pub name: &'static str,
+    kind: Kind,
+}
+
+/// `standard` is the value in the standard case. `default` stands in where a file leaves it out.
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Count {
+        least: usize,
+        standard: usize,
+        default: Option<usize>,
+    },
+    Choice {
+        choices: &'static [&'static str],
+        standard: &'static str,
+        optional: bool,
+    },
+}
+
+impl Param {
+    /// A required number from 1 up.
+    pub(crate) const fn size(name: &'static str, standard: usize) -> Self {
+        Self {
+            name,
+            kind: Kind::Count {
+                least: 1,
+                standard,
+                default: None,
+            },
+        }
+    }
+
+    /// A number from `least` up, which is also its default.
+    pub(crate) const fn optional(name: &'static str, least: usize, standard: usize) -> Self {
+        Self {
+            name,
+            kind: Kind::Count {
+                least,
+                standard,
+                default: Some(least),
+            },
+        }
+    }
+
+    pub(crate) const fn choice(
+        name: &'static str,
+        choices: &'static [&'static str],
+        standard: &'static str,
+    ) -> Self {
+        Self {
+            name,
+            kind: Kind::Choice {
+                choices,
+                standard,
+                optional: false,
+            },
+        }
+    }
+
+    /// A choice whose default is its standard value.
+    pub(crate) const fn optional_choice(
+        name: &'static str,
+        choices: &'static [&'static str],
+        standard: &'static str,
+    ) -> Self {
+        Self {
+            name,
+            kind: Kind::Choice {
+                choices,
+                standard,
+                optional: true,
+            },
+        }
+    }
+
+    pub fn standard(&self) -> Value {
+        match self.kind {
+            Kind::Count { standard, .. } => standard.into(),
+            Kind::Choice { standard, .. } => standard.into(),
+        }
+    }
+
+    pub(crate) fn default(&self) -> Option<Value> {
+        match self.kind {
+            Kind::Count { default, .. } => default.map(Value::from),
+            Kind::Choice {
+                standard, optional, ..
+            } => optional.then(|| standard.into()),
+        }
+    }
+
+    /// One spelling for each value: `"1024"` is 1024, and `BF16` is `bfloat16`.
+    pub(crate) fn normalise(&self, value: &Value) -> Value {
+        let text = plain(value).trim().to_ascii_lowercase();
+        match self.kind {
+            Kind::Count { .. } => text
+                .replace('_', "")
+                .trim_end_matches(".0")
+                .parse::<u64>()
+                .map_or(value.clone(), Value::from),
+            Kind::Choice { .. } => Dtype::from_name(&text)
+                .map_or(text.as_str(), |dtype| dtype.name())
+                .into(),
+        }
+    }
+
+    /// Checks that our back ends can run a normalised value.
+    pub(crate) fn admit(&self, value: &Value) -> Result<(), ParamError> {
+        let (name, given) = (self.name, plain(value));
+        match self.kind {
+            Kind::Count { least, .. } => require(
+                value
+                    .as_u64()
+                    .is_some_and(|count| (least as u64..=MAX_COUNT as u64).contains(&count)),
+                &format!(
+                    "{name} must be a whole number from {least} to {MAX_COUNT}, not `{given}`"
+                ),
+            ),
+            Kind::Choice { choices, .. } => require(
+                choices.contains(&given.as_str()),
+                &format!("{name} must be {}, not `{given}`", choices.join(" or ")),
+            ),
+        }
+    }
+}
+
+/// A value without JSON's quotes.
+pub fn plain(value: &Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Says that `given` is no known `what`, and names the nearest one or else all.
+pub fn unknown<'a>(
+    what: &str,
+    given: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> ParamError {
+    let mut names: Vec<&str> = Vec::new();
+    for name in known {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    let lower = given.to_ascii_lowercase();
+    let likeness = |name: &str| {
+        let contains = lower.len() > 3 && name.contains(&lower);
+        strsim::jaro_winkler(&lower, name).max(if contains { 0.85 } else { 0.0 })
+    };
+    let nearest = names
+        .iter()
+        .rev()
+        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    ParamError(match nearest.filter(|name| likeness(name) >= 0.8) {
+        Some(name) => format!("unknown {what} `{given}`; did you mean `{name}`?"),
+        None => format!("unknown {what} `{given}`; choose from {}", names.join(", ")),
+    })
+}
+
+/// Arguments that have been checked against their operator's parameters.
+#[derive(Clone, Copy)]
+pub struct Args<'a>(pub(crate) &'a Arguments);
+
+impl<'a> Args<'a> {
+    pub fn count(self, name: &str) -> usize {
+        self.0[name].as_u64().expect("the parameter is a count") as usize
+    }
+
+    pub fn text(self, name: &str) -> &'a str {
+        self.0[name].as_str().expect("the parameter is a choice")
+    }
+
+    pub fn dtype(self, name: &str) -> Dtype {
+        Dtype::from_name(self.text(name)).expect("the parameter is a choice of types")
+    }
+}

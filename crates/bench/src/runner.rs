@@ -1,0 +1,84 @@
+//! Runs one case on every back end: checks first, then samples the providers in turn.
+
+mod entrant;
+
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+
+use self::entrant::Entrant;
+use crate::backend::{Backend, Failure};
+use crate::case::Case;
+use crate::host;
+use crate::record::Record;
+
+/// What a case is busy with. Never reported during a sample.
+#[derive(Clone, Copy, Debug)]
+pub enum Stage {
+    Generating,
+    Checking,
+    Timing,
+}
+
+/// Gives a record for each provider of each back end, in their order.
+/// Sampling ends at `max_time` for each provider, if the medians have not settled by then.
+pub fn run_case(
+    case: &Case,
+    backends: &mut [Box<dyn Backend>],
+    max_time: Duration,
+    progress: &dyn Fn(Stage),
+) -> Vec<Record> {
+    progress(Stage::Generating);
+    let data =
+        require_memory(case, backends).and_then(|()| case.generate().map_err(Failure::no_memory));
+    progress(Stage::Checking);
+    let mut entrants: Vec<Entrant> = backends
+        .iter_mut()
+        .map(|backend| Entrant::check(backend.as_mut(), case, data.as_ref()))
+        .collect();
+
+    progress(Stage::Timing);
+    let cap = max_time.saturating_mul(
+        entrants
+            .iter()
+            .map(|entrant| entrant.samples().count() as u32)
+            .sum(),
+    );
+    let start = Instant::now();
+    // All go on until all are done, so that each meets the same spells of noise.
+    while entrants
+        .iter()
+        .flat_map(Entrant::samples)
+        .any(|samples| !samples.suffice(start.elapsed(), cap))
+    {
+        entrants.iter_mut().for_each(Entrant::take_turn);
+    }
+    entrants
+        .into_iter()
+        .flat_map(Entrant::into_records)
+        .collect()
+}
+
+fn require_memory(case: &Case, backends: &[Box<dyn Backend>]) -> Result<(), Failure> {
+    // The outputs are held twice: as they start, and as a back end returns them.
+    let own = case.input_bytes() + 2.0 * case.output_bytes();
+    let needed = own
+        + backends
+            .iter()
+            .map(|backend| backend.host_bytes(case))
+            .sum::<f64>();
+    match host::free_bytes() {
+        Some(free) if needed > free as f64 => {
+            let size = if needed < u64::MAX as f64 {
+                ByteSize(needed as u64).to_string()
+            } else {
+                format!("{needed:.1e} bytes")
+            };
+            Err(Failure(format!(
+                "needs {size} of memory, and {} is free; choose a smaller shape with --set",
+                ByteSize(free)
+            )))
+        }
+        _ => Ok(()),
+    }
+}

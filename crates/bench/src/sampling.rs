@@ -1,0 +1,113 @@
+//! When to stop sampling, and what the samples say. It sees only numbers.
+
+use std::time::Duration;
+
+use crate::record::Spread;
+
+/// With fewer, no pair of samples brackets the median with 95 % confidence.
+const FEWEST_SAMPLES: usize = 6;
+const FEWEST_STABLE_SAMPLES: usize = 12;
+/// A median is stable once its interval reaches no further from it than this share.
+const STABLE_WITHIN: f64 = 0.02;
+/// Shared machines change speed in spells, which a shorter look would take for stability.
+const SHORTEST_LOOK: Duration = Duration::from_millis(750);
+
+/// Times in microseconds, or rates.
+#[derive(Clone, Debug, Default)]
+pub struct Samples {
+    sorted: Vec<f64>,
+}
+
+impl Samples {
+    pub fn push(&mut self, sample: f64) {
+        self.sorted
+            .insert(self.sorted.partition_point(|&other| other < sample), sample);
+    }
+
+    /// `None` without samples.
+    pub fn median(&self) -> Option<f64> {
+        let last = self.sorted.len().checked_sub(1)?;
+        Some(self.sorted[last / 2].midpoint(self.sorted[last.div_ceil(2)]))
+    }
+
+    pub fn spread(&self) -> Option<Spread> {
+        let (median, count) = (self.median()?, self.sorted.len());
+        let outside = samples_outside_interval(count);
+        let (low, high) = (self.sorted[outside], self.sorted[count - 1 - outside]);
+        let reach = (median - low).max(high - median);
+        Some(Spread {
+            samples: count,
+            min_us: self.sorted[0],
+            median_low_us: low,
+            median_high_us: high,
+            stable: count >= FEWEST_STABLE_SAMPLES && reach <= STABLE_WITHIN * median,
+        })
+    }
+
+    /// Whether sampling that has gone on for `elapsed`, of at most `cap`, has enough of these.
+    pub fn suffice(&self, elapsed: Duration, cap: Duration) -> bool {
+        self.spread().is_some_and(|spread| {
+            (spread.stable && elapsed >= SHORTEST_LOOK)
+                || (spread.samples >= FEWEST_SAMPLES && elapsed >= cap)
+        })
+    }
+}
+
+/// How many samples lie below the 95 % interval of the median, and as many above. Each falls
+/// below the true median as a coin falls heads, whatever the distribution.
+fn samples_outside_interval(count: usize) -> usize {
+    let mut log_chance = -(count as f64) * std::f64::consts::LN_2;
+    let mut tail = 0.0;
+    for below in 0..count {
+        tail += log_chance.exp();
+        if tail > 0.025 {
+            return below.saturating_sub(1);
+        }
+        log_chance += ((count - below) as f64 / (below + 1) as f64).ln();
+    }
+    0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn samples(values: impl IntoIterator<Item = f64>) -> Samples {
+        let mut samples = Samples::default();
+        values.into_iter().for_each(|value| samples.push(value));
+        samples
+    }
+
+    #[test]
+    fn intervals_have_the_ranks_of_the_sign_test() {
+        for (count, low, high) in [
+            (6, 1.0, 6.0),
+            (10, 2.0, 9.0),
+            (20, 6.0, 15.0),
+            (100, 40.0, 61.0),
+        ] {
+            let spread = samples((1..=count).rev().map(f64::from)).spread().unwrap();
+            assert_eq!((spread.median_low_us, spread.median_high_us), (low, high));
+        }
+        assert_eq!(samples_outside_interval(10_000), 4901);
+    }
+
+    #[test]
+    fn the_median_is_the_middle_or_between_the_two_middles() {
+        assert_eq!(samples([9.0, 1.0, 2.0]).median(), Some(2.0));
+        assert_eq!(samples([9.0, 1.0, 2.0, 4.0]).median(), Some(3.0));
+        assert_eq!(samples([]).median(), None);
+    }
+
+    #[test]
+    fn steady_samples_stop_early_and_noisy_ones_at_the_cap() {
+        let (second, cap) = (Duration::from_secs(1), Duration::from_secs(3));
+        let steady = samples((0..12).map(|at| if at == 0 { 900.0 } else { 100.0 }));
+        assert!(steady.suffice(second, cap));
+        assert!(!steady.suffice(second / 10, cap));
+        let noisy = samples((0..12).map(|at| 100.0 + 10.0 * f64::from(at)));
+        assert!(!noisy.suffice(second, cap));
+        assert!(noisy.suffice(cap, cap) && !noisy.spread().unwrap().stable);
+        assert!(!samples([100.0; 5]).suffice(cap, cap));
+    }
+}

@@ -1,0 +1,112 @@
+//! Turns operator names and `--set` values into cases.
+
+use crate::case::Case;
+use crate::ops::{self, Operator};
+use crate::params::{ParamError, unknown};
+use crate::record::Arguments;
+
+const MOST_CASES: usize = 100_000;
+
+/// A parameter and the values to run it at.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    key: String,
+    values: Vec<String>,
+}
+
+impl std::str::FromStr for Setting {
+    type Err = ParamError;
+
+    fn from_str(text: &str) -> Result<Self, ParamError> {
+        let (key, values) = text
+            .split_once('=')
+            .ok_or_else(|| ParamError("write KEY=VALUE, such as dim_size=4096".to_owned()))?;
+        Ok(Self {
+            key: key.trim().to_ascii_lowercase(),
+            values: values.split(',').map(str::to_owned).collect(),
+        })
+    }
+}
+
+pub struct Selection {
+    pub cases: Vec<Case>,
+    /// Why cases of operators that nobody named were left out.
+    pub skipped: Vec<ParamError>,
+}
+
+/// Every combination of the settings for each named operator, or for all if none is named.
+/// A setting applies to the operators that have its parameter.
+pub fn select(names: &[String], settings: &[Setting]) -> Result<Selection, ParamError> {
+    let known = || ops::ALL.iter().map(|operator| operator.name);
+    let named = names
+        .iter()
+        .map(|name| ops::find(name).ok_or_else(|| unknown("operator", name, known())));
+    let operators = if names.is_empty() {
+        ops::ALL.to_vec()
+    } else {
+        named.collect::<Result<_, _>>()?
+    };
+    for (at, Setting { key, .. }) in settings.iter().enumerate() {
+        if !operators.iter().any(|operator| operator.has(key)) {
+            return Err(unknown(
+                "parameter",
+                key,
+                operators.iter().flat_map(|operator| operator.param_names()),
+            ));
+        }
+        if settings[..at].iter().any(|earlier| earlier.key == *key) {
+            return Err(ParamError(format!(
+                "{key} is set twice; for several values write {key}=A,B"
+            )));
+        }
+    }
+
+    let mut selection = Selection {
+        cases: Vec::new(),
+        skipped: Vec::new(),
+    };
+    for operator in operators {
+        for changes in combinations(operator, settings)? {
+            match Case::new(operator, &changes) {
+                Ok(case) => selection.cases.push(case),
+                Err(error) if names.is_empty() && applies_elsewhere(operator, &changes) => {
+                    selection.skipped.push(error)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(selection)
+}
+
+/// Whether every change suits some other operator, as `dtype=float32` does beside an int8 product.
+fn applies_elsewhere(operator: &Operator, changes: &Arguments) -> bool {
+    changes.iter().all(|(key, value)| {
+        let change = Arguments::from_iter([(key.clone(), value.clone())]);
+        ops::ALL
+            .iter()
+            .any(|other| other.name != operator.name && Case::new(other, &change).is_ok())
+    })
+}
+
+fn combinations(operator: &Operator, settings: &[Setting]) -> Result<Vec<Arguments>, ParamError> {
+    let mut all = vec![Arguments::new()];
+    for Setting { key, values } in settings.iter().filter(|setting| operator.has(&setting.key)) {
+        if all.len() * values.len() > MOST_CASES {
+            return Err(ParamError(format!(
+                "the values make over {MOST_CASES} cases of {}; set fewer",
+                operator.name
+            )));
+        }
+        let with = |changes: &Arguments, value: &String| {
+            let mut changes = changes.clone();
+            changes.insert(key.clone(), value.as_str().into());
+            changes
+        };
+        all = all
+            .iter()
+            .flat_map(|changes| values.iter().map(move |value| with(changes, value)))
+            .collect();
+    }
+    Ok(all)
+}
