@@ -10,6 +10,7 @@ pub mod host;
 pub mod ops;
 pub mod params;
 pub mod record;
+pub mod result_file;
 pub mod runner;
 pub mod sampling;
 pub mod selection;

@@ -1,5 +1,6 @@
 //! Internal to tokenroof, with no stable API: what its two binaries share.
 #![doc(hidden)]
 
+pub mod bench;
 pub mod console;
 pub mod dump;

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tokenroof::{console, dump};
+use tokenroof::{bench, console, dump};
 
 /// Shows where an LLM's time and bytes go: in the model file and on the hardware.
 #[derive(Parser)]
@@ -15,10 +15,13 @@ struct Cli {
 enum Command {
     #[command(after_help = dump::examples("tokenroof dump"))]
     Dump(dump::Args),
+    #[command(after_help = bench::EXAMPLES)]
+    Bench(bench::Args),
 }
 
 fn main() -> ExitCode {
     console::finish(match Cli::parse().command {
         Command::Dump(args) => dump::run(&args),
+        Command::Bench(args) => bench::run(&args),
     })
 }

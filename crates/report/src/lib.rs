@@ -1,6 +1,7 @@
 //! Internal to tokenroof, with no stable API: text, Markdown, CSV and JSON views.
 #![doc(hidden)]
 
+pub mod bench;
 pub mod dump;
 pub mod table;
 pub mod text;

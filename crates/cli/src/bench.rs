@@ -1,0 +1,207 @@
+//! `tokenroof bench`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tokenroof_bench::backend::{Backend, Kind, Options};
+use tokenroof_bench::case::Case;
+use tokenroof_bench::params::{ParamError, plain};
+use tokenroof_bench::record::Record;
+use tokenroof_bench::result_file::{self, ResultFile};
+use tokenroof_bench::runner::{Stage, run_case};
+use tokenroof_bench::selection::{Setting, select};
+use tokenroof_kernels::Isa;
+use tokenroof_report::bench as view;
+
+use crate::console::{self, WrongCall};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  tokenroof bench                                  the 14 standard cases
+  tokenroof bench --list                           their names and parameters
+  tokenroof bench softmax --set dim_size=4096      another shape
+  tokenroof bench cos exp --set dtype=f32,f16,bf16 a sweep
+  tokenroof bench -o mine.jsonl                    keep the results for `tokenroof compare`";
+
+/// Past this fraction of the roofline, noise no longer explains it.
+const IMPLAUSIBLE_FRACTION: f64 = 1.2;
+
+/// Time operators, check their outputs, and set them against the hardware's limits
+#[derive(clap::Args)]
+pub struct Args {
+    /// Operators to run [default: all]
+    #[arg(value_name = "OP")]
+    operators: Vec<String>,
+
+    /// Change a parameter of every chosen operator that has it; KEY=A,B runs both
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    settings: Vec<Setting>,
+
+    /// Where to run: cpu; repeat it to compare
+    #[arg(long = "backend", value_name = "NAME", default_value = "cpu")]
+    backends: Vec<Kind>,
+
+    /// CPU threads [default: all cores]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
+    threads: Option<u16>,
+
+    /// Instructions for our CPU kernels: avx512, avx2, neon or scalar [default: the fastest]
+    #[arg(long, value_name = "NAME", value_parser = parse_isa)]
+    isa: Option<Isa>,
+
+    /// Stop sampling a case after this long for each provider, settled or not
+    #[arg(long, value_name = "SECONDS", default_value = "3", value_parser = parse_seconds)]
+    max_time: Duration,
+
+    /// Also write the results to FILE, a JSON object a line
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+
+    /// Print the cases, one a line, and run nothing
+    #[arg(long)]
+    list: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// A table
+    Text,
+    /// The result lines, as they come
+    Json,
+}
+
+fn parse_isa(name: &str) -> Result<Isa, ParamError> {
+    let supported = Isa::supported();
+    let names: Vec<String> = supported.iter().map(Isa::to_string).collect();
+    let found = names
+        .iter()
+        .position(|known| known.eq_ignore_ascii_case(name));
+    found
+        .map(|at| supported[at])
+        .ok_or_else(|| ParamError(format!("this processor runs only {}", names.join(" and "))))
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim_end_matches('s').parse().ok();
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("give a number of seconds, such as 10")
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let selection = select(&args.operators, &args.settings).map_err(|error| WrongCall(error.0))?;
+    for reason in &selection.skipped {
+        console::warn(format_args!("skipping {reason}"));
+    }
+    if args.list {
+        list(&selection.cases, args.format)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    if cfg!(debug_assertions) {
+        console::warn("this is a debug build, whose kernels are slow; build with --release");
+    }
+    let mut backends = open_backends(args)?;
+    let mut file = args.output.as_deref().map(ResultFile::open).transpose()?;
+
+    let bar = ProgressBar::new(selection.cases.len() as u64).with_style(
+        ProgressStyle::with_template("{bar:28} {pos}/{len} {elapsed:>3} {wide_msg}")?,
+    );
+    let mut cases = Vec::new();
+    for case in &selection.cases {
+        let name = format!(
+            "{} {}",
+            case.operator.name,
+            view::case_label(case.operator.name, &case.arguments)
+        );
+        let records = run_case(case, &mut backends, args.max_time, &|stage| {
+            let doing = match stage {
+                Stage::Generating => "making inputs",
+                Stage::Checking => "checking",
+                Stage::Timing => "timing",
+            };
+            bar.set_message(format!("{name}: {doing}"));
+        });
+        for record in &records {
+            bar.suspend(|| remark(&name, record));
+            if let Some(file) = &mut file {
+                file.append(record)?;
+            }
+            if args.format == Format::Json {
+                bar.suspend(|| io::stdout().write_all(result_file::line(record).as_bytes()))?;
+            }
+        }
+        cases.push(records);
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+
+    let failed = cases.iter().flatten().any(|record| record.error.is_some());
+    if args.format == Format::Text {
+        io::stdout().write_all(view::text(&cases).as_bytes())?;
+    }
+    Ok(ExitCode::from(u8::from(failed)))
+}
+
+fn open_backends(args: &Args) -> anyhow::Result<Vec<Box<dyn Backend>>> {
+    let options = Options {
+        threads: args.threads.map(usize::from),
+        isa: args.isa,
+    };
+    let first_mentions = args
+        .backends
+        .iter()
+        .enumerate()
+        .filter(|&(at, kind)| !args.backends[..at].contains(kind));
+    first_mentions
+        .map(|(_, kind)| Ok(kind.open(&options)?))
+        .collect()
+}
+
+fn list(cases: &[Case], format: Format) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    for Case {
+        operator,
+        arguments,
+        ..
+    } in cases
+    {
+        if format == Format::Json {
+            writeln!(
+                out,
+                "{}",
+                serde_json::json!({ "op_name": operator.name, "arguments": arguments })
+            )?;
+        } else {
+            let pairs: Vec<String> = arguments
+                .iter()
+                .map(|(key, value)| format!("{key}={}", plain(value)))
+                .collect();
+            writeln!(out, "{} {}", operator.name, pairs.join(" "))?;
+        }
+    }
+    Ok(())
+}
+
+fn remark(case: &str, record: &Record) {
+    let subject = format!("{case} on {} ({})", record.backend, record.provider);
+    if let Some(error) = &record.error {
+        console::error(format_args!("{subject}: {error}"));
+    }
+    if let Some(roofline) = record
+        .roofline
+        .as_ref()
+        .filter(|roofline| roofline.fraction > IMPLAUSIBLE_FRACTION)
+    {
+        console::warn(format_args!(
+            "{subject} reached {:.0}% of its roofline, so the limit was measured too low; run it again on a quiet machine",
+            100.0 * roofline.fraction
+        ));
+    }
+}
