@@ -2,6 +2,7 @@
 //! outputs. Inputs, checking, timing policy and statistics are the same for all.
 
 pub mod cpu;
+pub mod cuda;
 pub mod host_limits;
 mod rotation;
 
