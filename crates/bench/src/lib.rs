@@ -4,6 +4,7 @@
 pub mod backend;
 pub mod case;
 pub mod check;
+pub mod compare;
 pub mod dtype;
 mod fill;
 pub mod host;
@@ -11,6 +12,7 @@ pub mod ops;
 pub mod params;
 pub mod record;
 pub mod result_file;
+pub mod results;
 pub mod runner;
 pub mod sampling;
 pub mod selection;

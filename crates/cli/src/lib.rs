@@ -2,5 +2,6 @@
 #![doc(hidden)]
 
 pub mod bench;
+pub mod compare;
 pub mod console;
 pub mod dump;

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tokenroof::{bench, console, dump};
+use tokenroof::{bench, compare, console, dump};
 
 /// Shows where an LLM's time and bytes go: in the model file and on the hardware.
 #[derive(Parser)]
@@ -15,6 +15,7 @@ struct Cli {
 enum Command {
     #[command(after_help = dump::examples("tokenroof dump"))]
     Dump(dump::Args),
+    Compare(compare::Args),
     #[command(after_help = bench::EXAMPLES)]
     Bench(bench::Args),
 }
@@ -22,6 +23,7 @@ enum Command {
 fn main() -> ExitCode {
     console::finish(match Cli::parse().command {
         Command::Dump(args) => dump::run(&args),
+        Command::Compare(args) => compare::run(args),
         Command::Bench(args) => bench::run(&args),
     })
 }

@@ -2,6 +2,7 @@
 #![doc(hidden)]
 
 pub mod bench;
+pub mod compare;
 pub mod dump;
 pub mod table;
 pub mod text;

@@ -1,0 +1,60 @@
+//! Turns a file as editors and shells save it into lines of text.
+
+use super::Problem;
+
+/// A line that is not blank, trimmed, and its number from 1.
+#[derive(Clone, Copy)]
+pub(super) struct Line<'a> {
+    pub(super) number: usize,
+    pub(super) text: &'a str,
+}
+
+impl Line<'_> {
+    pub(super) fn problem(&self, cause: impl Into<String>) -> Problem {
+        Problem::Line {
+            line: self.number,
+            cause: cause.into(),
+        }
+    }
+}
+
+pub(super) fn text(bytes: &[u8], warnings: &mut Vec<String>) -> Result<String, Problem> {
+    let text = match bytes {
+        [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => utf16(bytes, u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => utf16(bytes, u16::from_be_bytes),
+        _ => match std::str::from_utf8(bytes) {
+            // A crash may cut the last character in two.
+            Err(error) if error.error_len().is_some() => {
+                warnings.push("is not UTF-8, so it was read as Latin-1".into());
+                bytes.iter().copied().map(char::from).collect()
+            }
+            _ => String::from_utf8_lossy(bytes).into_owned(),
+        },
+    };
+    // A power cut may leave zeros at the end, and DOS tools leave a Ctrl-Z.
+    let text = text.trim_end_matches(['\0', '\x1a']);
+    if text.contains('\0') {
+        return Err(Problem::Binary);
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
+    let units = bytes.as_chunks().0.iter().map(|pair| unit(*pair));
+    char::decode_utf16(units)
+        .map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER))
+        .collect()
+}
+
+pub(super) fn lines(text: &str) -> Vec<Line<'_>> {
+    // Files joined with `cat` have byte-order marks in the middle.
+    let is_blank = |character: char| character.is_whitespace() || character == '\u{feff}';
+    (1..)
+        .zip(text.lines())
+        .map(|(number, text)| Line {
+            number,
+            text: text.trim_matches(is_blank),
+        })
+        .filter(|line| !line.text.is_empty())
+        .collect()
+}

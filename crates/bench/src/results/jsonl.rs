@@ -1,0 +1,56 @@
+//! One JSON result a line.
+
+use serde_json::{Map, Value};
+
+use super::decode::Line;
+use super::{Entry, Problem};
+use crate::record::{FORMAT_VERSION, Record};
+
+pub(super) fn parse(lines: &[Line], warnings: &mut Vec<String>) -> Result<Vec<Entry>, Problem> {
+    if lines.len() > 1 && lines[0].text == "{" {
+        return Err(Problem::NotOneALine);
+    }
+    let mut entries = Vec::new();
+    for (index, line) in lines.iter().enumerate() {
+        match serde_json::from_str(line.text) {
+            Ok(object) => entries.push(Entry {
+                record: record(object, line)?,
+                note: None,
+            }),
+            Err(error) if error.is_eof() && index > 0 && index + 1 == lines.len() => {
+                warnings.push(format!(
+                    "line {} is cut off, as after a crash; the results before it are used",
+                    line.number
+                ));
+            }
+            Err(error) => {
+                let cause = if error.is_eof() {
+                    "the result is cut off".to_owned()
+                } else {
+                    format!("not a JSON object (column {})", error.column().max(1))
+                };
+                return Err(line.problem(cause + "; remove the line, or run the benchmark again"));
+            }
+        }
+    }
+    Ok(entries)
+}
+
+fn record(mut object: Map<String, Value>, line: &Line) -> Result<Record, Problem> {
+    // Looked at first, since a newer format may not have the shape of this one.
+    if let Some(version) = object.get("format_version").and_then(Value::as_u64)
+        && version > u64::from(FORMAT_VERSION)
+    {
+        let line = line.number;
+        return Err(Problem::Newer { line, version });
+    }
+    let targets = object.get("targets").and_then(Value::as_object);
+    if targets.is_some_and(Map::is_empty) {
+        object.remove("targets");
+    }
+    serde_json::from_value(Value::Object(object)).map_err(|error| {
+        line.problem(format!(
+            "not a benchmark result ({error}); give a file that `tokenroof bench -o FILE` wrote"
+        ))
+    })
+}

@@ -1,0 +1,7 @@
+//! `tokenroof compare`, run as a user runs it.
+
+mod gate;
+mod input;
+mod pairing;
+mod support;
+mod views;

@@ -1,0 +1,150 @@
+//! How the views spell figures and name cases and columns.
+
+use tokenroof_bench::compare::{Case, Choice, Column, Comparison, Noise, Outcome};
+use tokenroof_bench::params::plain;
+
+use crate::text::for_terminal;
+
+const LINE_WIDTH: usize = 110;
+
+/// Two decimals, as in the published table, and more where that would be too few digits.
+pub(super) fn microseconds(time: f64) -> String {
+    format!("{time:.0$}", decimals(time, 3).max(2))
+}
+
+pub(super) fn factor(ratio: f64) -> String {
+    format!("{ratio:.0$}x", decimals(ratio, 3))
+}
+
+fn decimals(number: f64, digits: i32) -> usize {
+    if number == 0.0 {
+        return 0;
+    }
+    (f64::from(digits - 1) - number.log10().floor()).clamp(0.0, 9.0) as usize
+}
+
+pub(super) fn percent(share: f64) -> String {
+    let percent = share * 100.0;
+    format!("{percent:.0$}%", usize::from(percent < 9.95))
+}
+
+pub(super) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub(super) fn arguments(case: &Case) -> String {
+    settings(case, |_| true)
+}
+
+fn settings(case: &Case, include: impl Fn(&str) -> bool) -> String {
+    let pairs = case.arguments.iter().filter(|(key, _)| include(key));
+    let pairs: Vec<_> = pairs
+        .map(|(key, given)| format!("{key}={}", plain(given)))
+        .collect();
+    pairs.join(" ")
+}
+
+pub(super) struct CaseLabel {
+    pub(super) text: String,
+    /// The label does not show what sets the case apart, so a note must.
+    pub(super) is_numbered: bool,
+}
+
+/// The operator, with what tells its cases apart, or their numbers if that is long.
+pub(super) fn case_labels(cases: &[Case]) -> Vec<CaseLabel> {
+    const LONGEST: usize = 44;
+    let mut labels = Vec::new();
+    for same in cases.chunk_by(|one, other| one.operator == other.operator) {
+        let mut common = same[0].arguments.clone();
+        common.retain(|key, value| {
+            same.iter()
+                .all(|case| case.arguments.get(key) == Some(value))
+        });
+        let spelled = |case: &Case| {
+            let differences = settings(case, |key| !common.contains_key(key));
+            format!("{} {differences}", case.operator)
+                .trim_end()
+                .to_owned()
+        };
+        let is_numbered = same.len() > 1 && same.iter().any(|case| spelled(case).len() > LONGEST);
+        labels.extend((1..).zip(same).map(|(number, case)| CaseLabel {
+            text: if is_numbered {
+                format!("{} #{number}", case.operator)
+            } else {
+                spelled(case)
+            },
+            is_numbered,
+        }));
+    }
+    labels
+}
+
+/// What must stand beside a time wherever it is shown.
+pub(super) fn qualifiers(outcome: &Outcome) -> Vec<String> {
+    let precision = outcome
+        .reduced_precision()
+        .filter(|_| outcome.timing.is_ok());
+    let precision = precision.map(|name| format!("in {name}"));
+    outcome.note.iter().cloned().chain(precision).collect()
+}
+
+pub(super) fn noise(noise: Noise) -> &'static str {
+    match noise {
+        Noise::Within => "within",
+        Noise::Beyond => "beyond",
+        Noise::Unknown => "unknown",
+    }
+}
+
+pub(super) fn status(outcome: &Outcome) -> &'static str {
+    match (&outcome.timing, &outcome.record.check) {
+        (Err(_), _) => "failed",
+        (Ok(_), Some(_)) => "passed",
+        (Ok(_), None) => "unchecked",
+    }
+}
+
+pub(super) fn roofline_source(outcome: &Outcome) -> Option<&'static str> {
+    let from_datasheet = outcome.floor?.from_datasheet;
+    Some(if from_datasheet {
+        "datasheet"
+    } else {
+        "measured"
+    })
+}
+
+pub(super) fn choice(choice: &Choice) -> String {
+    match choice {
+        Choice::Providers(names) => names.join(" or "),
+        Choice::Best => "best".to_owned(),
+    }
+}
+
+pub(super) fn device_name<'a>(comparison: &'a Comparison, column: &Column) -> &'a str {
+    &comparison.devices[column.device].name
+}
+
+/// `text` made safe and wrapped, with later lines indented. Empty text stays empty.
+pub(super) fn paragraph(text: &str) -> String {
+    let mut wrapped = String::new();
+    let mut line_width = 0;
+    for word in for_terminal(text)
+        .split(' ')
+        .filter(|word| !word.is_empty())
+    {
+        let word_width = word.chars().count();
+        if line_width > 0 && line_width + 1 + word_width > LINE_WIDTH {
+            wrapped.push_str("\n  ");
+            line_width = 2;
+        } else if line_width > 0 {
+            wrapped.push(' ');
+            line_width += 1;
+        }
+        wrapped.push_str(word);
+        line_width += word_width;
+    }
+    if line_width > 0 {
+        wrapped.push('\n');
+    }
+    wrapped
+}
