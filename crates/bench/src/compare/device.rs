@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::{Case, CaseId, CompareError, MAX_DEVICES, MAX_PROVIDERS, Outcome, Peak};
+use super::{
+    Case, CaseId, CompareError, IMPLAUSIBLE_FRACTION, MAX_DEVICES, MAX_PROVIDERS, Outcome, Peak,
+};
 use crate::record::Record;
 use crate::results::{Kind, Run};
 
@@ -111,6 +113,28 @@ impl Device {
 
     pub(super) fn is_same_hardware(&self, other: &Self) -> bool {
         self.sku_name == other.sku_name && self.ordinal == other.ordinal
+    }
+
+    /// Names the operators that ran well above their roofline, whose gaps are then split wrongly.
+    pub(super) fn roofline_warning(&self, cases: &[Case]) -> Option<String> {
+        let is_above = |outcome: &Rc<Outcome>| {
+            outcome
+                .floor
+                .is_some_and(|floor| floor.fraction > IMPLAUSIBLE_FRACTION)
+        };
+        let mut operators: Vec<_> = (self.outcomes.iter())
+            .filter(|(_, outcomes)| outcomes.iter().any(is_above))
+            .map(|(&case, _)| cases[case].operator.as_str())
+            .collect();
+        operators.dedup();
+        (!operators.is_empty()).then(|| {
+            format!(
+                "{} beats its roofline in {}: the limit is too low or a cache helped, \
+                 so do not rely on the split there",
+                self.label,
+                operators.join(", ")
+            )
+        })
     }
 
     pub(super) fn use_datasheet(&mut self, peak: Peak, cases: &[Case], warnings: &mut Vec<String>) {

@@ -154,6 +154,14 @@ fn verdict(old: &Outcome, new: &Outcome, allowed: f64, same_hardware: bool) -> O
     }
     let drift =
         device_drift(old, new).filter(|drift| same_hardware && slowdown / drift <= 1.0 + allowed);
+    // A median that had not settled must be over the limit even at the intervals' nearest ends.
+    let is_doubtful = (old.is_unsettled() || new.is_unsettled())
+        && (before.interval_us.zip(after.interval_us)).is_some_and(
+            |((_, before_high), (after_low, _))| after_low / before_high <= 1.0 + allowed,
+        );
+    if is_doubtful {
+        return Some(Verdict::WithinNoise);
+    }
     Some(match (after.noise_against(before), drift) {
         (Noise::Within, _) => Verdict::WithinNoise,
         (_, Some(drift)) => Verdict::DeviceSlower(drift),

@@ -21,6 +21,9 @@ pub use stats::{Noise, Timing, geometric_mean};
 
 use crate::results::Run;
 
+/// A fraction of the roofline above this says that the limit is wrong.
+pub const IMPLAUSIBLE_FRACTION: f64 = 1.2;
+
 const MAX_DEVICES: usize = 64;
 /// Of different names, over all devices.
 const MAX_PROVIDERS: usize = 64;
@@ -80,6 +83,8 @@ pub fn compare(runs: &[Run], options: &Options) -> Result<Comparison, CompareErr
         let index = names::find(&devices, name)?;
         devices[index].use_datasheet(*peak, &cases, &mut warnings);
     }
+    let above = |device: &Device| device.roofline_warning(&cases);
+    warnings.extend(devices.iter().filter_map(above));
     let choices = column::resolve(&options.choices, &devices, &mut warnings)?;
     let gate = (options.fail_slower)
         .map(|allowed| gate::judge(&devices, &choices, allowed, &mut warnings))

@@ -3,12 +3,15 @@
 use serde_json::{Map, Value};
 
 use super::decode::Line;
-use super::{Entry, Problem};
+use super::{Entry, MAX_RESULTS, Problem};
 use crate::record::{FORMAT_VERSION, Record};
 
 pub(super) fn parse(lines: &[Line], warnings: &mut Vec<String>) -> Result<Vec<Entry>, Problem> {
     if lines.len() > 1 && lines[0].text == "{" {
         return Err(Problem::NotOneALine);
+    }
+    if lines.len() > MAX_RESULTS {
+        return Err(Problem::TooMany);
     }
     let mut entries = Vec::new();
     for (index, line) in lines.iter().enumerate() {

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::decode::Line;
-use super::{Entry, Problem};
+use super::{Entry, MAX_RESULTS, Problem};
 use crate::record::{Arguments, Record, Targets};
 
 /// Every time in a row gets a copy of the row's parameters, so both are bounded.
-const MAX_COLUMNS: usize = 320;
-const MAX_LINE_BYTES: usize = 16 << 10;
+const MAX_COLUMNS: usize = 128;
+const MAX_LINE_BYTES: usize = 8 << 10;
 
 enum Column {
     RowTitle,
@@ -56,6 +56,9 @@ pub(super) fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
                 (None, _) => continue,
             };
             entries.extend(row.map_err(|cause| line.problem(cause))?);
+            if entries.len() > MAX_RESULTS {
+                return Err(Problem::TooMany);
+            }
         }
     }
     Ok(entries)

@@ -13,6 +13,7 @@ use crate::record::{FORMAT_VERSION, Record};
 
 /// The most that one run may hold, whether it is a file or a folder.
 const MAX_MEBIBYTES: u64 = 64;
+const MAX_RESULTS: usize = 100_000;
 
 /// Everything in one file, or in one folder of files.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +51,8 @@ pub enum Problem {
     Io(#[from] io::Error),
     #[error("is over the limit of {MAX_MEBIBYTES} MiB for results; check the path, or split it")]
     TooLarge,
+    #[error("holds more than {MAX_RESULTS} results; split it")]
+    TooMany,
     #[error("is not text; give a file that `tokenroof bench -o FILE` wrote")]
     Binary,
     #[error("is a CSV file; give the .jsonl file that it was made from")]
@@ -101,6 +104,9 @@ pub fn read(path: &Path) -> Result<Run, ReadError> {
                 .warnings
                 .push(format!("{}: holds no results", file.display())),
             Err(error) => return Err(error),
+        }
+        if run.entries.len() > MAX_RESULTS {
+            return Err(at(path)(Problem::TooMany));
         }
     }
     if run.entries.is_empty() {

@@ -39,6 +39,17 @@ fn noise_excuses_a_case_with_a_warning() {
 }
 
 #[test]
+fn an_unsettled_median_must_clear_the_limit_with_its_whole_interval() {
+    let unsettled = |time_us| {
+        let mut record = cos(time_us);
+        record["spread"]["stable"] = json!(false);
+        record
+    };
+    assert_verdict(&[cos(100.0)], &[unsettled(111.0)], 0, "within the noise");
+    assert_verdict(&[cos(100.0)], &[unsettled(113.0)], 1, "1 regression");
+}
+
+#[test]
 fn no_spread_excuses_nothing() {
     let mut edited = cos(100.0);
     edited["targets"]["latency(us)"] = json!(120.0);

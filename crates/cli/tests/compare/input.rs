@@ -126,7 +126,9 @@ fn bad_files_exit_with_1_and_wrong_calls_with_2() {
         .unwrap()
         .set_len(65 << 20)
         .unwrap();
+    folder.write("long", &"{}\n".repeat(100_001));
     for (arguments, code, message) in [
+        ("long", 1, "more than 100000 results"),
         ("a absent", 1, "error: absent: "),
         ("a empty", 1, "error: empty: holds no results"),
         ("huge", 1, "error: huge: is over the limit of 64 MiB"),

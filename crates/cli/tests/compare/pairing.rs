@@ -204,6 +204,18 @@ fn a_tables_figure_gets_a_ratio_and_nothing_made_up() {
 }
 
 #[test]
+fn a_time_well_under_its_roofline_is_a_warning() {
+    let folder = Folder::with(&[(
+        "a",
+        &[timed("A", "own", "cos", 5.0), timed("A", "own", "sin", 9.5)],
+    )]);
+    assert_has(
+        &folder.compare("a").stderr,
+        "warning: A beats its roofline in cos:",
+    );
+}
+
+#[test]
 fn a_wrong_output_has_no_time_even_if_the_line_holds_one() {
     let mut wrong = timed("A", "quick", "cos", 1.0);
     wrong["check"]["status"] = json!("fail");

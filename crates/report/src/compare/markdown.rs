@@ -117,6 +117,7 @@ fn notes(comparison: &Comparison, rows: &[CaseId]) -> Option<String> {
         let note = escaped(&flag.chain(sources).collect::<Vec<_>>().join(" "));
         match rows.len() {
             _ if note.is_empty() => {}
+            1 if note.starts_with("Flagged") => items.push(note),
             1 => items.push(format!("Note: {note}")),
             _ => items.push(format!("- Row {number}: {note}")),
         }
