@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tokenroof_bench::backend::{Backend, Kind, Options};
+use tokenroof_bench::backend::{Backend, Kind, Options, torch};
 use tokenroof_bench::case::Case;
 use tokenroof_bench::params::{ParamError, plain};
 use tokenroof_bench::record::Record;
@@ -17,6 +17,7 @@ use tokenroof_kernels::Isa;
 use tokenroof_report::bench as view;
 
 use crate::console::{self, WrongCall};
+use crate::python;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -24,6 +25,7 @@ Examples:
   tokenroof bench --list                           their names and parameters
   tokenroof bench softmax --set dim_size=4096      another shape
   tokenroof bench cos exp --set dtype=f32,f16,bf16 a sweep
+  tokenroof bench --backend cpu --backend torch:cpu   beside PyTorch
   tokenroof bench -o mine.jsonl                    keep the results for `tokenroof compare`";
 
 /// Past this fraction of the roofline, noise no longer explains it.
@@ -40,7 +42,7 @@ pub struct Args {
     #[arg(long = "set", value_name = "KEY=VALUE")]
     settings: Vec<Setting>,
 
-    /// Where to run: cpu; repeat it to compare
+    /// Where to run, as `tokenroof devices` lists them; repeat it to compare
     #[arg(long = "backend", value_name = "NAME", default_value = "cpu")]
     backends: Vec<Kind>,
 
@@ -67,6 +69,21 @@ pub struct Args {
     /// Print the cases, one a line, and run nothing
     #[arg(long)]
     list: bool,
+
+    #[command(flatten)]
+    python: python::Args,
+
+    /// Add the operators in FILE.py, or run only the named ones of eager, compile and plain
+    #[arg(
+        long = "provider",
+        value_name = "FILE.py|NAME",
+        help_heading = "PyTorch"
+    )]
+    providers: Vec<torch::Provider>,
+
+    /// Stop a worker that takes this long over one step, such as compiling [default: 300]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, help_heading = "PyTorch")]
+    timeout: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -128,6 +145,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             };
             bar.set_message(format!("{name}: {doing}"));
         });
+        if records.is_empty() {
+            bar.suspend(|| console::warn(format_args!("no chosen provider implements {name}")));
+        }
         for record in &records {
             bar.suspend(|| remark(&name, record));
             if let Some(file) = &mut file {
@@ -150,9 +170,25 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 fn open_backends(args: &Args) -> anyhow::Result<Vec<Box<dyn Backend>>> {
+    if !args.providers.is_empty()
+        && !args
+            .backends
+            .iter()
+            .any(|kind| matches!(kind, Kind::Torch(_)))
+    {
+        anyhow::bail!(WrongCall(
+            "--provider needs a PyTorch back end; add --backend torch:cpu or another".to_owned()
+        ));
+    }
+    let settings = args.python.settings();
     let options = Options {
         threads: args.threads.map(usize::from),
         isa: args.isa,
+        torch: torch::Settings {
+            providers: args.providers.clone(),
+            timeout: args.timeout.unwrap_or(settings.timeout),
+            ..settings
+        },
     };
     let first_mentions = args
         .backends

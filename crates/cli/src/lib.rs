@@ -4,4 +4,6 @@
 pub mod bench;
 pub mod compare;
 pub mod console;
+pub mod devices;
 pub mod dump;
+pub mod python;

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tokenroof::{bench, compare, console, dump};
+use tokenroof::{bench, compare, console, devices, dump};
 
 /// Shows where an LLM's time and bytes go: in the model file and on the hardware.
 #[derive(Parser)]
@@ -18,6 +18,7 @@ enum Command {
     Compare(compare::Args),
     #[command(after_help = bench::EXAMPLES)]
     Bench(bench::Args),
+    Devices(devices::Args),
 }
 
 fn main() -> ExitCode {
@@ -25,5 +26,6 @@ fn main() -> ExitCode {
         Command::Dump(args) => dump::run(&args),
         Command::Compare(args) => compare::run(args),
         Command::Bench(args) => bench::run(&args),
+        Command::Devices(args) => devices::run(&args),
     })
 }

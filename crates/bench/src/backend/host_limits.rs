@@ -16,6 +16,16 @@ const CACHES_PER_BUFFER: usize = 8;
 const MOST_BUFFER_BYTES: usize = 2 << 30;
 const TRIALS: usize = 5;
 
+/// The size of each buffer that bandwidth is measured on.
+pub(super) fn buffer_bytes() -> usize {
+    let affordable = host::free_bytes().map_or(usize::MAX, |free| (free / 6) as usize);
+    (CACHES_PER_BUFFER * host::cache_bytes())
+        .min(MOST_BUFFER_BYTES)
+        .min(affordable)
+        / 4096
+        * 4096
+}
+
 pub struct HostLimits {
     /// Three, so that the read loop never finds what the copy loop has just used.
     read_from: MmapMut,
@@ -28,12 +38,7 @@ pub struct HostLimits {
 impl HostLimits {
     /// Tries each way to copy and to read, and keeps the fastest.
     pub fn new(cpu: &Cpu) -> Result<Self, Failure> {
-        let affordable = host::free_bytes().map_or(usize::MAX, |free| (free / 6) as usize);
-        let bytes = (CACHES_PER_BUFFER * host::cache_bytes())
-            .min(MOST_BUFFER_BYTES)
-            .min(affordable)
-            / 4096
-            * 4096;
+        let bytes = buffer_bytes();
         let buffer = || {
             let mut buffer = allocate(bytes).map_err(|error| {
                 Failure(format!(

@@ -5,6 +5,7 @@ pub mod cpu;
 pub mod cuda;
 pub mod host_limits;
 mod rotation;
+pub mod torch;
 
 use std::time::Duration;
 
@@ -99,12 +100,14 @@ pub struct Options {
     pub threads: Option<usize>,
     /// The fastest if `None`.
     pub isa: Option<Isa>,
+    pub torch: torch::Settings,
 }
 
 /// A back end that can be named.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
     Cpu,
+    Torch(torch::Target),
 }
 
 impl std::str::FromStr for Kind {
@@ -113,7 +116,12 @@ impl std::str::FromStr for Kind {
     fn from_str(name: &str) -> Result<Self, ParamError> {
         match name.to_ascii_lowercase().as_str() {
             "cpu" => Ok(Self::Cpu),
-            _ => Err(unknown("back end", name, ["cpu"])),
+            lower if lower.starts_with("torch") => name.parse().map(Self::Torch),
+            _ => Err(unknown(
+                "back end",
+                name,
+                ["cpu"].into_iter().chain(torch::NAMES),
+            )),
         }
     }
 }
@@ -122,6 +130,7 @@ impl Kind {
     pub fn open(&self, options: &Options) -> Result<Box<dyn Backend>, Failure> {
         match self {
             Self::Cpu => Ok(Box::new(cpu::CpuBackend::open(options)?)),
+            Self::Torch(target) => Ok(Box::new(torch::TorchBackend::open(*target, options)?)),
         }
     }
 }

@@ -1,0 +1,1 @@
+"""Runs operators in PyTorch for `tokenroof bench`, which owns inputs, checks and statistics."""

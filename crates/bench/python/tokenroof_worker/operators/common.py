@@ -1,0 +1,44 @@
+"""What the operators' files share."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+
+from tokenroof_torch import Case, Form, Run
+
+Offer = Callable[[Case], Run | list[Form]]
+
+# A thread's share of a block: 1 MiB as float32, which stays in its caches between passes.
+BLOCK_ELEMENTS_PER_THREAD = 256 << 10
+
+
+@dataclass(frozen=True)
+class Ways:
+    """An operator as each built-in provider writes it."""
+
+    eager: Offer
+    compile: Offer
+    plain: Offer | None = None
+    # The most memory that any form adds on the host, in multiples of the tensors' own.
+    temporaries: float = 0
+
+
+def on_host(case: Case) -> bool:
+    return case.device.type == "cpu"
+
+
+def block_rows(case: Case, row_elements: int) -> int:
+    """The rows to take at once: what fits the host's caches, and everything on an accelerator."""
+    if not on_host(case):
+        return 1 << 31
+    return max(1, BLOCK_ELEMENTS_PER_THREAD * torch.get_num_threads() // row_elements)
+
+
+def blocks(start: int, count: int, size: int) -> Iterator[slice]:
+    end = start + count
+    return (slice(first, min(first + size, end)) for first in range(start, end, size))
+
+
+def compiled(run: Run) -> Offer:
+    return lambda case: case.compile(run)

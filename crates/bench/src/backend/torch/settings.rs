@@ -1,0 +1,143 @@
+//! Which Python runs the worker, and which providers it offers.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::backend::Failure;
+use crate::params::{ParamError, unknown};
+
+const BUILT_IN: [&str; 3] = ["eager", "compile", "plain"];
+const IN_ENVIRONMENT: &[&str] = &["bin/python", "Scripts/python.exe", "python.exe"];
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// An interpreter, or an environment's folder. The active environment's if `None`.
+    pub python: Option<PathBuf>,
+    /// All built-in providers run unless some are named. Files are added to them.
+    pub providers: Vec<Provider>,
+    /// How long one request may take before the worker counts as hung.
+    pub timeout: Duration,
+    /// Passes on what the worker prints.
+    pub show_output: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            python: None,
+            providers: Vec::new(),
+            timeout: Duration::from_secs(300),
+            show_output: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Provider {
+    BuiltIn(&'static str),
+    File(ProviderFile),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ProviderFile {
+    name: String,
+    path: String,
+}
+
+impl std::str::FromStr for Provider {
+    type Err = ParamError;
+
+    fn from_str(text: &str) -> Result<Self, ParamError> {
+        if let Some(name) = BUILT_IN
+            .into_iter()
+            .find(|name| name.eq_ignore_ascii_case(text))
+        {
+            return Ok(Self::BuiltIn(name));
+        }
+        let path = Path::new(text);
+        let is_path = path.is_file() || path.extension().is_some() || text.contains('/');
+        match path.file_stem().filter(|_| is_path) {
+            Some(stem) => Ok(Self::File(ProviderFile {
+                name: stem.to_string_lossy().into_owned(),
+                path: text.to_owned(),
+            })),
+            None => Err(unknown(
+                "provider",
+                text,
+                BUILT_IN.into_iter().chain(["FILE.py"]),
+            )),
+        }
+    }
+}
+
+impl Settings {
+    pub(super) fn built_in(&self) -> Vec<&'static str> {
+        let named = |name: &&'static str| self.providers.contains(&Provider::BuiltIn(name));
+        let all = !BUILT_IN.iter().any(named);
+        BUILT_IN
+            .into_iter()
+            .filter(|name| all || named(name))
+            .collect()
+    }
+
+    pub(super) fn files(&self) -> Result<Vec<&ProviderFile>, Failure> {
+        let mut files: Vec<&ProviderFile> = Vec::new();
+        for provider in &self.providers {
+            let Provider::File(file @ ProviderFile { name, path }) = provider else {
+                continue;
+            };
+            if files.contains(&file) {
+                continue;
+            }
+            if !Path::new(path).is_file() {
+                return Err(Failure(format!(
+                    "there is no file {path}; give --provider a Python file"
+                )));
+            }
+            let mut taken = BUILT_IN
+                .into_iter()
+                .chain(files.iter().map(|file| file.name.as_str()));
+            if taken.any(|other| other.eq_ignore_ascii_case(name)) {
+                return Err(Failure(format!(
+                    "{path} would be a second provider called `{name}`; rename the file"
+                )));
+            }
+            files.push(file);
+        }
+        Ok(files)
+    }
+
+    pub(super) fn interpreter(&self) -> Result<PathBuf, Failure> {
+        let inside = |folder: &Path| {
+            IN_ENVIRONMENT
+                .iter()
+                .map(|file| folder.join(file))
+                .find(|file| file.is_file())
+        };
+        if let Some(given) = &self.python {
+            return Ok(inside(given).unwrap_or_else(|| given.clone()));
+        }
+        let active = ["VIRTUAL_ENV", "CONDA_PREFIX"]
+            .into_iter()
+            .filter_map(std::env::var_os)
+            .filter(|folder| !folder.is_empty())
+            .find_map(|folder| inside(folder.as_ref()));
+        let on_path = || {
+            let path = std::env::var_os("PATH")?;
+            std::env::split_paths(&path)
+                .flat_map(|folder| {
+                    ["python3", "python"].map(|name| {
+                        folder
+                            .join(name)
+                            .with_extension(std::env::consts::EXE_EXTENSION)
+                    })
+                })
+                .find(|file| file.is_file())
+        };
+        active.or_else(on_path).ok_or_else(|| {
+            Failure("found no Python; activate an environment that has PyTorch, or name its Python with --python".to_owned())
+        })
+    }
+}
