@@ -20,6 +20,12 @@ impl<'a, T> Disjoint<'a, T> {
         }
     }
 
+    /// For prefetching.
+    #[inline(always)]
+    pub(crate) fn address(&self, at: usize) -> *const T {
+        self.start.wrapping_add(at)
+    }
+
     /// # Safety
     /// No other piece that overlaps this one may be alive, on any thread.
     #[inline(always)]

@@ -101,9 +101,9 @@ pub fn int8_multiply_adds(cpu: &Cpu) -> f64 {
             *sum = i32x16::load_array(dot.simd(), black_box([row as i32; 16]));
         }
         for _ in 0..ROUNDS {
-            // Each product takes another row's sums, or the compiler would hoist it.
+            // A product takes its own sums as an operand, or the compiler would hoist it.
             for row in 0..D::ROWS {
-                sums[row] = dot.add(sums[row], sums[(row + 1) % D::ROWS], weights);
+                sums[row] = dot.add(sums[row], sums[row], weights);
             }
         }
         for sum in &sums[..D::ROWS] {

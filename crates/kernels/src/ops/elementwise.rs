@@ -1,12 +1,16 @@
 //! cos, sin and exp.
 
+use std::convert::identity;
+use std::hint::black_box;
+
 use fearless_simd::Simd;
 
 use crate::Cpu;
 use crate::error::{Result, require_shape};
 use crate::isa::vectorized;
+use crate::simd::math::{ANGLE_LIMIT, EXP_LIMIT, exp, reduce_for_cos, reduce_for_sin, sin};
 use crate::simd::memory::Store;
-use crate::simd::{BLOCK, Block, Float, each_span, math};
+use crate::simd::{BLOCK, Block, Float, Span, each_span};
 
 impl Cpu {
     /// `dst = cos(src)`, in radians. Within 0.51 ULP for 16-bit types and 3 for `f32`, at any size.
@@ -41,45 +45,66 @@ impl Cpu {
 }
 
 trait Function {
-    /// The largest magnitude that `fast` handles.
+    /// The largest magnitude that `reduce` and `finish` handle.
     const LIMIT: f32;
     const NEEDS_FMA: bool;
-    fn fast<S: Simd, T: Float>(x: Block<S>) -> Block<S>;
+    fn reduce<S: Simd, T: Float>(x: Block<S>) -> Block<S>;
+    fn finish<S: Simd, T: Float>(reduced: Block<S>) -> Block<S>;
     fn general(x: f32) -> f32;
 }
 
 macro_rules! function {
-    ($name:ident, $function:ident, limit: $limit:expr, needs_fma: $needs_fma:expr) => {
+    ($name:ident = $general:path: $reduce:expr => $finish:expr, $limit:expr, fma: $fma:expr) => {
         struct $name;
 
         impl Function for $name {
             const LIMIT: f32 = $limit;
-            const NEEDS_FMA: bool = $needs_fma;
+            const NEEDS_FMA: bool = $fma;
 
             #[inline(always)]
-            fn fast<S: Simd, T: Float>(x: Block<S>) -> Block<S> {
-                math::$function::<S, T>(x)
+            fn reduce<S: Simd, T: Float>(x: Block<S>) -> Block<S> {
+                $reduce(x)
+            }
+
+            #[inline(always)]
+            fn finish<S: Simd, T: Float>(reduced: Block<S>) -> Block<S> {
+                $finish(reduced)
             }
 
             fn general(x: f32) -> f32 {
-                x.$function()
+                $general(x)
             }
         }
     };
 }
-function!(Cos, cos, limit: math::ANGLE_LIMIT, needs_fma: true);
-function!(Sin, sin, limit: math::ANGLE_LIMIT, needs_fma: true);
-function!(Exp, exp, limit: math::EXP_LIMIT, needs_fma: false);
+function!(Cos = f32::cos: reduce_for_cos::<S, T> => sin::<S, T>, ANGLE_LIMIT, fma: true);
+function!(Sin = f32::sin: reduce_for_sin::<S, T> => sin::<S, T>, ANGLE_LIMIT, fma: true);
+function!(Exp = f32::exp: identity => exp::<S, T>, EXP_LIMIT, fma: false);
 
+/// Reduces one block while it finishes the one before. A processor's scheduler cannot see past a
+/// long chain of dependent steps, but two short ones overlap.
 #[inline(always)]
 fn apply<S: Simd, T: Float, F: Function>(simd: S, src: &[T], dst: &mut [T], store: Store) {
-    let has_fast_path = !(F::NEEDS_FMA && simd.level().is_fallback());
-    let dst = &mut dst[..src.len()];
+    if F::NEEDS_FMA && simd.level().is_fallback() {
+        return one_by_one::<T, F>(src, dst);
+    }
+    let (dst, whole) = (&mut dst[..src.len()], src.len() / BLOCK);
+    let first = Span {
+        index: 0,
+        len: src.len().min(BLOCK),
+    };
+    // Unless this is opaque, the compiler moves each reduction back to its own block's turn.
+    let mut next = black_box(F::reduce::<S, T>(first.load(simd, src)));
     each_span!(span in src.len() => {
         span.prefetch_ahead(src);
-        let values = span.read(src, T::zeroed());
-        if has_fast_path && T::all_within(simd, values, F::LIMIT) {
-            span.write(dst, T::pack(F::fast::<S, T>(T::unpack(simd, values))), store);
+        let reduced = if span.len == BLOCK {
+            let ahead = Span::whole((span.index + 1).min(whole - 1));
+            std::mem::replace(&mut next, F::reduce::<S, T>(ahead.load(simd, src)))
+        } else {
+            F::reduce::<S, T>(span.load(simd, src))
+        };
+        if T::all_within(simd, span.read(src, T::zeroed()), F::LIMIT) {
+            span.write(simd, dst, T::pack_approximation(F::finish::<S, T>(reduced)), store);
         } else {
             let range = span.start()..span.start() + span.len;
             one_by_one::<T, F>(&src[range.clone()], &mut dst[range]);

@@ -7,7 +7,7 @@ use fearless_simd::{Simd, prelude::*};
 use crate::Cpu;
 use crate::error::{Result, product, require, require_shape, row_count};
 use crate::isa::vectorized;
-use crate::simd::memory::Store;
+use crate::simd::memory::{LOOKAHEAD, Store};
 use crate::simd::{BLOCK, Block, Float, each_span};
 
 /// The heads of a token, and which of them to normalise.
@@ -75,41 +75,50 @@ fn normalise<S: Simd, T: Float>(
 ) {
     let (dim, width) = (heads.dim, heads.count * heads.dim);
     let (first, last) = (heads.chosen.start * dim, heads.chosen.end * dim);
-    let ahead = crate::simd::memory::LOOKAHEAD.div_ceil(size_of_val(weight)) * width;
+    let ahead = LOOKAHEAD.div_ceil(size_of_val(weight)) * width;
     let mut weights = Vec::with_capacity(heads.chosen.len() * dim.div_ceil(BLOCK));
     for head in weight.chunks_exact(dim) {
         each_span!(span in dim => { weights.push(span.load(simd, head)); });
     }
+    let per_element = 1.0 / dim as f32;
     for (src, dst) in tasks {
-        // Each factor is begun a head early, which hides the square root and the division.
-        let mut factor = inverse_rms(simd, &src[first..][..dim], epsilon);
-        for token in (0..src.len()).step_by(width) {
-            let mut start = token + first;
-            for weights in weights.chunks_exact(dim.div_ceil(BLOCK)) {
-                let next = if start + dim == token + last {
-                    token + width + first
-                } else {
-                    start + dim
-                };
-                let next_head = if next < src.len() { next } else { start };
-                let next_factor = inverse_rms(simd, &src[next_head..][..dim], epsilon);
-                let (head, output) = (&src[start..][..dim], &mut dst[start..][..dim]);
+        // Three heads are under way at once, which hides the sum's and the root's latency.
+        let (mut token, mut head) = (0, first);
+        let mut advance = || {
+            let start = (token + head).min(src.len() - dim);
+            (token, head) = if head + dim == last {
+                (token + width, first)
+            } else {
+                (token, head + dim)
+            };
+            &src[start..][..dim]
+        };
+        let mut factor = 1.0 / (sum_of_squares(simd, advance()) * per_element + epsilon).sqrt();
+        let mut next_squares = sum_of_squares(simd, advance());
+        for (token, output) in src.chunks_exact(width).zip(dst.chunks_exact_mut(width)) {
+            let heads = token[first..last]
+                .chunks_exact(dim)
+                .zip(output[first..last].chunks_exact_mut(dim));
+            for ((head, output), weights) in heads.zip(weights.chunks_exact(dim.div_ceil(BLOCK))) {
+                let next_factor = 1.0 / (next_squares * per_element + epsilon).sqrt();
+                next_squares = sum_of_squares(simd, advance());
                 each_span!(span in dim => {
                     span.prefetch(head.as_ptr().wrapping_add(ahead));
-                    span.write(output, T::pack(span.load(simd, head) * factor * weights[span.index]), store);
+                    let normalised = span.load(simd, head) * factor * weights[span.index];
+                    span.write(simd, output, T::pack_approximation(normalised), store);
                 });
-                (start, factor) = (next, next_factor);
+                factor = next_factor;
             }
         }
     }
 }
 
 #[inline(always)]
-fn inverse_rms<S: Simd, T: Float>(simd: S, head: &[T], epsilon: f32) -> f32 {
+fn sum_of_squares<S: Simd, T: Float>(simd: S, head: &[T]) -> f32 {
     let mut squares = Block::splat(simd, 0.0);
     each_span!(span in head.len() => {
         let block = span.load(simd, head);
         squares = block.mul_add(block, squares);
     });
-    1.0 / (squares.fold_sum().reduce_sum() / head.len() as f32 + epsilon).sqrt()
+    squares.fold_sum().reduce_sum()
 }

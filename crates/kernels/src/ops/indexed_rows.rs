@@ -1,18 +1,21 @@
 //! gather, scatter and index_add: whole rows, moved by an index.
+//!
+//! Reads in order are a quarter faster than reads of shuffled rows, while streamed writes do not
+//! mind the order. So all three go through the source from start to end where they can.
 
-use std::ops::Range;
-
-use bytemuck::Pod;
 use fearless_simd::Simd;
 
+use super::row_index::RowIndex;
 use crate::Cpu;
-use crate::error::{Result, require, require_shape, row_count};
+use crate::cpu::ranges;
+use crate::disjoint::Disjoint;
+use crate::error::{Result, require_shape, row_count};
 use crate::isa::vectorized;
 use crate::simd::memory::{LOOKAHEAD, Store};
 use crate::simd::{Float, each_span};
 
-/// Every task of a scatter reads the whole index, so there are few.
-const SCATTER_TASKS_PER_THREAD: usize = 4;
+/// For shorter rows, ordering a gather by source costs more than it saves.
+const ORDER_FROM_ROW_BYTES: usize = 1024;
 
 impl Cpu {
     /// `dst[i] = src[index[i]]`, for rows of `width` elements.
@@ -23,25 +26,22 @@ impl Cpu {
         dst: &mut [T],
         width: usize,
     ) -> Result {
-        require_in_range(index, row_count("src", src, width)?)?;
-        require_shape("dst", dst, &[index.len(), width])?;
+        let (src_rows, len) = (row_count("src", src, width)?, index.len());
+        require_shape("dst", dst, &[len, width])?;
+        let index = RowIndex::new(index, src_rows)?;
         let store = Store::for_bytes(size_of_val(dst));
-        let ahead = rows_ahead::<T>(width);
-        let split = self.split(index.len(), width.saturating_mul(2 * size_of::<T>()));
-        let tasks = index
-            .chunks(split.rows)
-            .zip(dst.chunks_mut(split.rows * width));
-        self.share(split.threads, tasks, |tasks| {
-            for (index, dst) in tasks {
-                for (at, to) in dst.chunks_exact_mut(width).enumerate() {
-                    let upcoming = index[(at + ahead).min(index.len() - 1)];
-                    store.copy(
-                        to,
-                        row(src, index[at] as usize, width),
-                        row(src, upcoming as usize, width).as_ptr(),
-                    );
-                }
-            }
+        let reads_most_rows = src_rows <= len.saturating_mul(2);
+        let order = (store == Store::Streaming
+            && reads_most_rows
+            && width >= ORDER_FROM_ROW_BYTES / size_of::<T>())
+        .then(|| index.places_by_row());
+        let place = |step: usize| order.as_ref().map_or(step, |order| order[step] as usize);
+        let dst = Disjoint::new(dst);
+        self.each_row::<T>(len, width, |step, upcoming| {
+            // SAFETY: each step has a place, and so a row, of its own.
+            let to = unsafe { dst.piece(place(step) * width, width) };
+            let source = |step| row(src, index.row(place(step)), width);
+            store.copy(to, source(step), source(upcoming).as_ptr());
         });
         Ok(())
     }
@@ -54,19 +54,21 @@ impl Cpu {
         dst: &mut [T],
         width: usize,
     ) -> Result {
+        let (len, index) = (index.len(), destinations(src, index, dst, width)?);
         let store = Store::for_bytes(size_of_val(src).min(size_of_val(dst)));
-        let ahead = rows_ahead::<T>(width);
-        self.by_destination(src, index, dst, width, |moves, dst| {
-            keep_last_of_duplicates(moves, dst.len() / width);
-            for (at, &Move { from, to }) in moves.iter().enumerate() {
-                let upcoming = moves[(at + ahead).min(moves.len() - 1)].from;
+        let (duplicates, dst) = (index.duplicates(), Disjoint::new(dst));
+        self.each_row::<T>(len, width, |place, upcoming| {
+            if duplicates.after(place).is_none() {
+                // SAFETY: only the last place that names a row writes it.
+                let to = unsafe { dst.piece(index.row(place) * width, width) };
                 store.copy(
-                    &mut dst[to * width..][..width],
-                    row(src, from, width),
+                    to,
+                    row(src, place, width),
                     row(src, upcoming, width).as_ptr(),
                 );
             }
-        })
+        });
+        Ok(())
     }
 
     /// `dst[index[i]] += src[i]`, for rows of `width` elements. Duplicates are added in the order
@@ -78,58 +80,44 @@ impl Cpu {
         dst: &mut [T],
         width: usize,
     ) -> Result {
-        self.by_destination(src, index, dst, width, |moves, dst| {
-            vectorized!(self, simd => add_rows(simd, src, moves, dst, width));
-        })
-    }
-
-    /// Gives each task a range of `dst` and the moves that end there, so that no two race.
-    fn by_destination<T: Pod + Send>(
-        &self,
-        src: &[T],
-        index: &[i64],
-        dst: &mut [T],
-        width: usize,
-        apply: impl Fn(&mut Vec<Move>, &mut [T]) + Sync,
-    ) -> Result {
-        let dst_rows = row_count("dst", dst, width)?;
-        require_shape("src", src, &[index.len(), width])?;
-        require_in_range(index, dst_rows)?;
-        let threads = self.threads_for(2 * size_of_val(src));
-        let task_count = if threads == 1 {
-            1
-        } else {
-            threads * SCATTER_TASKS_PER_THREAD
-        };
-        let task_rows = dst_rows.div_ceil(task_count).max(1);
-        self.share(
-            threads,
-            dst.chunks_mut(task_rows * width).enumerate(),
-            |tasks| {
-                let mut moves = Vec::new();
-                for (task, dst) in tasks {
-                    select_moves(index, task * task_rows..(task + 1) * task_rows, &mut moves);
-                    apply(&mut moves, dst);
-                }
-            },
-        );
+        let (len, index) = (index.len(), destinations(src, index, dst, width)?);
+        let (duplicates, dst) = (index.duplicates(), Disjoint::new(dst));
+        self.each_row::<T>(len, width, |first, upcoming| {
+            // SAFETY: the first place that names a row does all the additions to it.
+            let Some(to) = duplicates.is_first(first).then(|| unsafe { dst.piece(index.row(first) * width, width) }) else {
+                return;
+            };
+            let next_to = dst.address(index.row(upcoming) * width);
+            for place in std::iter::successors(Some(first), |&place| duplicates.after(place)) {
+                let next_from = row(src, duplicates.after(place).unwrap_or(upcoming), width).as_ptr();
+                vectorized!(self, simd => add_row(simd, row(src, place, width), to, [next_from, next_to]));
+            }
+        });
         Ok(())
     }
+
+    /// Calls `work` with each of `0..len` and with a later one, whose row is worth prefetching.
+    fn each_row<T>(&self, len: usize, width: usize, work: impl Fn(usize, usize) + Sync) {
+        let row_bytes = width.saturating_mul(size_of::<T>());
+        let ahead = LOOKAHEAD.div_ceil(row_bytes).min(16);
+        let split = self.split(len, row_bytes.saturating_mul(2));
+        self.share(split.threads, ranges(len, split.rows), |tasks| {
+            tasks
+                .flatten()
+                .for_each(|at| work(at, (at + ahead).min(len - 1)));
+        });
+    }
 }
 
-#[derive(Clone, Copy, Default)]
-struct Move {
-    from: usize,
-    to: usize,
-}
-
-fn require_in_range(index: &[i64], rows: usize) -> Result {
-    // The sign bit is set by a negative index and by one past the last row. This form vectorises.
-    let last = rows as i64 - 1;
-    let signs = index
-        .iter()
-        .fold(0, |signs, &row| signs | row | last.wrapping_sub(row));
-    require(signs >= 0, "index", "name only rows that exist")
+fn destinations<'a, T>(
+    src: &[T],
+    index: &'a [i64],
+    dst: &[T],
+    width: usize,
+) -> Result<RowIndex<'a>> {
+    let rows = row_count("dst", dst, width)?;
+    require_shape("src", src, &[index.len(), width])?;
+    RowIndex::new(index, rows)
 }
 
 #[inline(always)]
@@ -137,60 +125,13 @@ fn row<T>(rows: &[T], index: usize, width: usize) -> &[T] {
     &rows[index * width..][..width]
 }
 
-fn rows_ahead<T>(width: usize) -> usize {
-    LOOKAHEAD
-        .div_ceil(width.saturating_mul(size_of::<T>()))
-        .min(16)
-}
-
-/// The moves into `rows`, in source order, with `to` counted from the start of `rows`.
-fn select_moves(index: &[i64], rows: Range<usize>, moves: &mut Vec<Move>) {
-    const BATCH: usize = 64;
-    moves.clear();
-    let mut batch = [Move::default(); BATCH];
-    for (number, index) in index.chunks(BATCH).enumerate() {
-        // Which rows belong here is unpredictable, so the loop has no branch.
-        let mut kept = 0;
-        for (at, &row) in index.iter().enumerate() {
-            let to = (row as usize).wrapping_sub(rows.start);
-            batch[kept % BATCH] = Move {
-                from: number * BATCH + at,
-                to,
-            };
-            kept += usize::from(to < rows.len());
-        }
-        moves.extend_from_slice(&batch[..kept]);
-    }
-}
-
-fn keep_last_of_duplicates(moves: &mut Vec<Move>, rows: usize) {
-    moves.reverse();
-    // A few moves into a huge table are not worth a flag for each of its rows.
-    if rows / 256 > moves.len() {
-        moves.sort_by_key(|a_move| a_move.to);
-        moves.dedup_by_key(|a_move| a_move.to);
-    } else {
-        let mut written = vec![false; rows];
-        moves.retain(|a_move| !std::mem::replace(&mut written[a_move.to], true));
-        moves.reverse();
-    }
-}
-
 #[inline(always)]
-fn add_rows<S: Simd, T: Float>(simd: S, src: &[T], moves: &[Move], dst: &mut [T], width: usize) {
-    let ahead = rows_ahead::<T>(width);
-    for (at, &Move { from, to }) in moves.iter().enumerate() {
-        let upcoming = moves[(at + ahead).min(moves.len() - 1)];
-        let (next_from, next_to) = (
-            row(src, upcoming.from, width).as_ptr(),
-            row(dst, upcoming.to, width).as_ptr(),
-        );
-        let (from, to) = (row(src, from, width), &mut dst[to * width..][..width]);
-        each_span!(span in width => {
-            span.prefetch(next_from);
-            span.prefetch(next_to);
-            let sum = span.load(simd, to) + span.load(simd, from);
-            span.write(to, T::pack(sum), Store::Cached);
-        });
-    }
+fn add_row<S: Simd, T: Float>(simd: S, from: &[T], to: &mut [T], upcoming: [*const T; 2]) {
+    let to = &mut to[..from.len()];
+    each_span!(span in from.len() => {
+        span.prefetch(upcoming[0]);
+        span.prefetch(upcoming[1]);
+        let sum = span.load(simd, to) + span.load(simd, from);
+        span.write(simd, to, T::pack(sum), Store::Cached);
+    });
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytemuck::Pod;
 use fearless_simd::Simd;
 
 use super::qkv::PackedQkv;
@@ -10,8 +11,11 @@ use crate::cpu::{Split, ranges};
 use crate::disjoint::Disjoint;
 use crate::error::{Result, product, require, require_shape, row_count};
 use crate::isa::vectorized;
-use crate::simd::memory::{LOOKAHEAD, Store};
-use crate::simd::{BLOCK, Float, each_span};
+use crate::simd::memory::Store;
+use crate::simd::{BLOCK, Float, Span, each_span};
+
+/// Tokens that are stored together.
+const TILE: usize = 16;
 
 /// Keys and values of type `C`, each `[slots, kv_heads, positions, head_dim]`.
 #[derive(Debug)]
@@ -38,17 +42,9 @@ impl Cpu {
     /// Copies each token's K and V heads to its position in the cache.
     pub fn store_kv_cache<T: Float>(&self, qkv: &PackedQkv<T>, cache: &mut KvCache<T>) -> Result {
         let writer = Writer::new(self, qkv, cache)?;
-        self.share(
-            writer.split.threads,
-            ranges(qkv.token_count(), writer.split.rows),
-            |tasks| {
-                for tokens in tasks {
-                    writer.each_head(tokens, |_, from, to, upcoming| {
-                        writer.store.copy(to, from, upcoming)
-                    });
-                }
-            },
-        );
+        self.share(writer.split.threads, ranges(qkv.token_count(), writer.split.rows), |tasks| {
+            vectorized!(self, simd => writer.convert(simd, tasks, #[inline(always)] |_, _, values| values));
+        });
         Ok(())
     }
 
@@ -84,26 +80,21 @@ fn quantize_heads<S: Simd, T: Float>(
     k_scale: &[f32],
     v_scale: &[f32],
 ) {
-    let (dim, store) = (writer.qkv.head_dim, writer.store);
+    let dim = writer.qkv.head_dim;
     let blocks = dim.div_ceil(BLOCK);
     let mut scales = Vec::with_capacity(2 * writer.qkv.kv_heads * blocks);
     for head in k_scale.chunks_exact(dim).chain(v_scale.chunks_exact(dim)) {
         each_span!(span in dim => { scales.push(span.load_beside::<S, T>(simd, head)); });
     }
-    for tokens in tasks {
-        writer.each_head(
-            tokens,
-            #[inline(always)]
-            |head, from, to, upcoming| {
-                let scales = &scales[head * blocks..][..blocks];
-                each_span!(span in dim => {
-                    span.prefetch(upcoming);
-                    let scaled = span.load(simd, from) * scales[span.index];
-                    span.write(to, T::pack_int8(scaled.nan_to(0.0).at_least(-127.0).at_most(127.0), 1.0), store);
-                });
-            },
-        );
-    }
+    writer.convert(
+        simd,
+        tasks,
+        #[inline(always)]
+        |head, span, values| {
+            let scaled = T::unpack(simd, values) * scales[head * blocks + span.index];
+            T::pack_int8(scaled.nan_to(0.0).at_least(-127.0).at_most(127.0), 1.0)
+        },
+    );
 }
 
 /// A checked pairing of a batch with a cache.
@@ -116,7 +107,7 @@ struct Writer<'a, T, C> {
     store: Store,
 }
 
-impl<'a, T, C> Writer<'a, T, C> {
+impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
     fn new(cpu: &Cpu, qkv: &'a PackedQkv<T>, cache: &'a mut KvCache<C>) -> Result<Self> {
         let slot_count = row_count(
             "keys",
@@ -159,10 +150,18 @@ impl<'a, T, C> Writer<'a, T, C> {
         })
     }
 
-    /// Calls `write` with each head's number (K heads, then V), its values, its place in the
-    /// cache, and the same head of a later token. No two threads may pass the same token.
+    /// Stores `convert(head, span, values)` for each span of each head, K heads counted first.
+    /// No two tasks may share a token.
+    ///
+    /// The innermost loop goes over a tile of tokens. Going along a token would lead the
+    /// processor's stride prefetcher on into the Q heads, which halves the speed.
     #[inline(always)]
-    fn each_head(&self, tokens: Range<usize>, write: impl Fn(usize, &[T], &mut [C], *const T)) {
+    fn convert<S: Simd>(
+        &self,
+        simd: S,
+        tasks: &mut dyn Iterator<Item = Range<usize>>,
+        convert: impl Fn(usize, Span, [T; BLOCK]) -> [C; BLOCK],
+    ) {
         let PackedQkv {
             q_heads,
             kv_heads,
@@ -170,21 +169,93 @@ impl<'a, T, C> Writer<'a, T, C> {
             ..
         } = *self.qkv;
         let width = self.qkv.width();
-        let ahead = LOOKAHEAD.div_ceil(2 * kv_heads * dim * size_of::<T>()) * width;
-        for token in self.qkv.tokens(tokens) {
-            let first_row =
-                self.slots[token.sequence] as usize * kv_heads * self.positions + token.position;
-            for (half, cache) in self.keys_and_values.iter().enumerate() {
-                for kv_head in 0..kv_heads {
-                    let head = half * kv_heads + kv_head;
-                    let from =
-                        &self.qkv.values[token.index * width + (q_heads + head) * dim..][..dim];
-                    // SAFETY: slots differ and positions are below `self.positions`, as `new`
-                    // checked, so this row belongs to this token alone.
-                    let to =
-                        unsafe { cache.piece((first_row + kv_head * self.positions) * dim, dim) };
-                    write(head, from, to, from.as_ptr().wrapping_add(ahead));
+        let mut cache_starts = [0; TILE];
+        for task in tasks {
+            let mut tokens = self.qkv.tokens(task.clone());
+            for tile in self.qkv.values[task.start * width..task.end * width].chunks(TILE * width) {
+                for (start, token) in cache_starts.iter_mut().zip(&mut tokens) {
+                    *start = (self.slots[token.sequence] as usize * kv_heads * self.positions
+                        + token.position)
+                        * dim;
                 }
+                let cache_starts = &cache_starts[..tile.len() / width];
+                for head in 0..2 * kv_heads {
+                    let cache = &self.keys_and_values[head / kv_heads];
+                    let head_start = head % kv_heads * self.positions * dim;
+                    let pass = Pass {
+                        simd,
+                        cache,
+                        store: self.store,
+                        tile: &tile[(q_heads + head) * dim..],
+                        width,
+                        cache_starts,
+                        head,
+                        head_start,
+                    };
+
+                    // Two blocks of int8 fill a cache line.
+                    for pair in 0..dim / (2 * BLOCK) {
+                        pass.store([Span::whole(2 * pair), Span::whole(2 * pair + 1)], &convert);
+                    }
+                    for rest in ranges(dim, BLOCK).skip(dim / (2 * BLOCK) * 2) {
+                        pass.store(
+                            [Span {
+                                index: rest.start / BLOCK,
+                                len: rest.len(),
+                            }],
+                            &convert,
+                        );
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// One head of a tile of tokens.
+struct Pass<'a, S, T, C> {
+    simd: S,
+    /// From the first token's head on, `width` elements to a token.
+    tile: &'a [T],
+    width: usize,
+    cache: &'a Disjoint<'a, C>,
+    cache_starts: &'a [usize],
+    head: usize,
+    head_start: usize,
+    store: Store,
+}
+
+impl<S: Simd, T: Pod, C: Pod> Pass<'_, S, T, C> {
+    #[inline(always)]
+    fn store<const N: usize>(
+        &self,
+        spans: [Span; N],
+        convert: &impl Fn(usize, Span, [T; BLOCK]) -> [C; BLOCK],
+    ) {
+        let Self {
+            simd,
+            tile,
+            width,
+            cache,
+            store,
+            ..
+        } = *self;
+        for (token, &start) in self.cache_starts.iter().enumerate() {
+            for span in spans {
+                let (values, piece) = (
+                    &tile[token * width + span.start()..][..span.len],
+                    Span { index: 0, ..span },
+                );
+                piece.prefetch(values.as_ptr().wrapping_add(TILE * width));
+                // SAFETY: slots differ and positions are within the cache, as `Writer::new`
+                // checked, so this part of it is this token's alone.
+                let to = unsafe { cache.piece(start + self.head_start + span.start(), span.len) };
+                piece.write(
+                    simd,
+                    to,
+                    convert(self.head, span, piece.read(values, T::zeroed())),
+                    store,
+                );
             }
         }
     }

@@ -11,5 +11,6 @@ mod moe_swiglu;
 pub(crate) mod qkv;
 pub(crate) mod quantize;
 pub(crate) mod rotary;
+mod row_index;
 mod softmax;
 mod topk;

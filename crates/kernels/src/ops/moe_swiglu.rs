@@ -60,7 +60,7 @@ fn swiglu_rows<S: Simd, T: Float>(
                 let gate = span.load(simd, gates);
                 let exponent = (gate.all(0.0) - gate).at_least(math::EXP_ZERO).at_most(math::EXP_INFINITE);
                 let silu = gate / (math::exp::<S, T>(exponent) + 1.0);
-                pending.set(span, silu * span.load(simd, ups) * smooth[span.index], &mut peak);
+                pending.set(span, silu * (span.load(simd, ups) * smooth[span.index]), &mut peak);
             });
             // SAFETY: the tasks' rows do not overlap.
             unsafe { pending.write::<T>(peak, 1.0, output, row) };

@@ -92,7 +92,7 @@ impl<S: Simd> PendingRow<S> {
                 output.scales.piece(row, 1),
             )
         };
-        let mut peak = f32::from_bits(peak.0.reduce_max() as u32);
+        let (simd, mut peak) = (peak.0.simd, f32::from_bits(peak.0.reduce_max() as u32));
         let weighted_peak = peak * weight.abs();
         scale[0] = weighted_peak / 127.0;
         if weighted_peak == 0.0 || !weighted_peak.is_finite() {
@@ -108,7 +108,7 @@ impl<S: Simd> PendingRow<S> {
         }
         let factor = (127.0 / peak).copysign(weight);
         each_span!(span in values.len() => {
-            span.write(values, T::pack_int8(self.0[span.index], factor), output.store);
+            span.write(simd, values, T::pack_int8(self.0[span.index], factor), output.store);
         });
     }
 }

@@ -103,8 +103,8 @@ fn rotate<S: Simd, T: Float>(
                     span.prefetch(second.as_ptr().wrapping_add(tokens_ahead * width));
                     let [cos, sin] = angles[span.index];
                     let (a, b) = (span.load(simd, first), span.load(simd, second));
-                    span.write(first_out, T::pack(a * cos - b * sin), store);
-                    span.write(second_out, T::pack(a.mul_add(sin, b * cos)), store);
+                    span.write(simd, first_out, T::pack(a * cos - b * sin), store);
+                    span.write(simd, second_out, T::pack(a.mul_add(sin, b * cos)), store);
                 });
             }
         }

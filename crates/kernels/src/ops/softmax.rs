@@ -45,18 +45,19 @@ fn softmax_rows<S: Simd, T: Float>(
     for (src, dst) in tasks {
         exponentials.resize(width.div_ceil(BLOCK), Block::splat(simd, 0.0));
         for (row, output) in src.chunks_exact(width).zip(dst.chunks_exact_mut(width)) {
-            let max = largest(simd, row);
+            let max = T::largest(simd, row);
             let next_row = row.as_ptr_range().end;
             let mut sum = 0.0;
             let mut partial_sum = Block::splat(simd, 0.0).0;
+
             each_span!(span in width => {
                 span.prefetch(next_row);
-                let slot = &mut exponentials[span.index];
+                let shifted = span.load_for_max(simd, row) - max;
                 if let Some((previous, factor)) = &mut unwritten {
-                    span.write(previous, T::pack(*slot * *factor), store);
+                    span.write(simd, previous, T::pack_approximation(exponentials[span.index] * *factor), store);
                 }
-                let block = math::exp::<S, T>((span.load_for_max(simd, row) - max).at_least(math::EXP_ZERO));
-                *slot = block;
+                let block = math::exp::<S, T>(shifted.at_least(math::EXP_ZERO));
+                exponentials[span.index] = block;
                 partial_sum += block.fold_sum();
                 if (span.index + 1).is_multiple_of(BLOCKS_PER_PARTIAL_SUM) {
                     sum += f64::from(partial_sum.reduce_sum());
@@ -69,16 +70,7 @@ fn softmax_rows<S: Simd, T: Float>(
     }
     if let Some((last, factor)) = unwritten {
         each_span!(span in width => {
-            span.write(last, T::pack(exponentials[span.index] * factor), store);
+            span.write(simd, last, T::pack_approximation(exponentials[span.index] * factor), store);
         });
     }
-}
-
-#[inline(always)]
-fn largest<S: Simd, T: Float>(simd: S, row: &[T]) -> f32 {
-    let mut max = Block::splat(simd, f32::NEG_INFINITY).0;
-    each_span!(span in row.len() => {
-        max = max.max(span.load_for_max(simd, row).fold_max());
-    });
-    max.reduce_max()
 }

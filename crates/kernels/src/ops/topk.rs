@@ -10,7 +10,7 @@ use fearless_simd::{Simd, f32x16, prelude::*};
 use crate::Cpu;
 use crate::error::{Result, require, require_shape, row_count};
 use crate::isa::vectorized;
-use crate::simd::memory::{self, LOOKAHEAD};
+use crate::simd::memory::{self, CACHE_LINE, LOOKAHEAD};
 use crate::simd::{BLOCK, Block, Float, each_span};
 
 const SEGMENT: usize = 4 * BLOCK;
@@ -127,8 +127,11 @@ impl<S: Simd> Search<S> {
 
         self.segments.resize(self.segment_maxima.len(), 0);
         let mut reaching = 0;
+        let segments = self.segments.as_mut_slice();
         for (segment, maxima) in self.segment_maxima.iter().enumerate() {
-            self.segments[reaching] = segment;
+            memory::prefetch(upcoming, 1);
+            upcoming = upcoming.wrapping_byte_add(CACHE_LINE / 2);
+            segments[reaching] = segment;
             reaching += usize::from(maxima.simd_lt(floor).any_false());
         }
 
@@ -138,12 +141,16 @@ impl<S: Simd> Search<S> {
             upcoming = upcoming.wrapping_add(SEGMENT);
             let start = segment * SEGMENT;
             let values = &row[start..row.len().min(start + SEGMENT)];
-            let mut lanes = 0_u128;
+            let mut masks = [0_u32; SEGMENT / BLOCK];
             each_span!(span in values.len() => {
                 let Block(low, high) = span.load_for_max(self.simd, values);
                 let below = low.simd_lt(floor).to_bitmask() | high.simd_lt(floor).to_bitmask() << LANES;
-                lanes |= u128::from(!below as u32) << span.start();
+                masks[span.index] = !below as u32;
             });
+            let mut lanes = masks
+                .iter()
+                .rev()
+                .fold(0, |lanes, &mask| lanes << BLOCK | u128::from(mask));
             while lanes != 0 {
                 let lane = lanes.trailing_zeros() as usize;
                 lanes &= lanes - 1;

@@ -38,6 +38,9 @@ impl<S: Simd> Block<S> {
     #[inline(always)]
     pub(crate) fn at_least(self, floor: f32) -> Self {
         let floor = self.all(floor).0;
+        if self.max_keeps_second_nan() {
+            return Self(floor.max(self.0), floor.max(self.1));
+        }
         Self(
             self.0.simd_lt(floor).select(floor, self.0),
             self.1.simd_lt(floor).select(floor, self.1),
@@ -48,10 +51,19 @@ impl<S: Simd> Block<S> {
     #[inline(always)]
     pub(crate) fn at_most(self, ceiling: f32) -> Self {
         let top = self.all(ceiling).0;
+        if self.max_keeps_second_nan() {
+            return Self(top.min(self.0), top.min(self.1));
+        }
         Self(
             self.0.simd_gt(top).select(top, self.0),
             self.1.simd_gt(top).select(top, self.1),
         )
+    }
+
+    /// The x86 and Arm instructions do. The scalar code drops it.
+    #[inline(always)]
+    fn max_keeps_second_nan(self) -> bool {
+        !self.0.simd.level().is_fallback()
     }
 
     #[inline(always)]

@@ -1,11 +1,11 @@
 //! The element types, and how each becomes a [`Block`] and is rounded back.
 
 use bytemuck::{Pod, cast};
-use fearless_simd::{Simd, f32x16, i16x32, i32x16, prelude::*, u32x16};
+use fearless_simd::{Simd, f32x16, i16x32, i32x16, prelude::*, u16x32, u32x16};
 use half::{bf16, f16};
 
 use super::math::ROUNDER;
-use super::{BLOCK, Block};
+use super::{BLOCK, Block, each_span};
 
 /// A type that kernels read and write: `f32`, [`f16`](struct@f16) or [`bf16`].
 pub trait Float: Convert {}
@@ -27,6 +27,28 @@ pub trait Convert: Pod + Send + Sync {
     fn unpack<S: Simd>(simd: S, values: [Self; BLOCK]) -> Block<S>;
     /// A NaN must come from arithmetic on `Self` values or have passed through `Self::admit`.
     fn pack<S: Simd>(block: Block<S>) -> [Self; BLOCK];
+
+    /// Like `pack`, for an approximation, in which a tie means nothing and may go either way.
+    #[inline(always)]
+    fn pack_approximation<S: Simd>(block: Block<S>) -> [Self; BLOCK] {
+        Self::pack(block)
+    }
+
+    /// The largest element of a row that has some; with a NaN among them, any. This body is for
+    /// 16-bit types.
+    #[inline(always)]
+    fn largest<S: Simd>(simd: S, row: &[Self]) -> f32 {
+        // Floats without a sign order as signed integers do, and those with one the other way.
+        let (mut signed_max, mut unsigned_min) =
+            (i16x32::splat(simd, i16::MIN), u16x32::splat(simd, u16::MAX));
+        each_span!(span in row.len() => {
+            let bits = u16x32::load_array(simd, cast(span.read(row, row[0])));
+            signed_max = signed_max.max(bits.bitcast::<i16x32<S>>());
+            unsigned_min = unsigned_min.min(bits);
+        });
+        let bits = u16::try_from(signed_max.reduce_max()).unwrap_or(unsigned_min.reduce_min());
+        cast::<u16, Self>(bits).widen()
+    }
 
     /// Whether every magnitude is at most `limit`, which NaN is not.
     #[inline(always)]
@@ -96,6 +118,13 @@ impl Convert for f32 {
     fn pack<S: Simd>(block: Block<S>) -> [Self; BLOCK] {
         cast([block.0.to_array(), block.1.to_array()])
     }
+
+    #[inline(always)]
+    fn largest<S: Simd>(simd: S, row: &[Self]) -> f32 {
+        let mut max = f32x16::splat(simd, row[0]);
+        each_span!(span in row.len() => { max = max.max(span.load_for_max(simd, row).fold_max()); });
+        max.reduce_max()
+    }
 }
 
 impl Convert for bf16 {
@@ -125,6 +154,12 @@ impl Convert for bf16 {
         // Up when the dropped half is over 0x8000, or is just that and the kept half is odd.
         let round_up = ((dropped ^ i16::MIN) | (kept & 1)).simd_gt(0);
         cast((kept - round_up.to_vector()).to_array())
+    }
+
+    #[inline(always)]
+    fn pack_approximation<S: Simd>(block: Block<S>) -> [Self; BLOCK] {
+        let (even, odd) = block.to_bits();
+        cast((((even + 0x8000) >> 16) | ((odd + 0x8000) & 0xffff_0000)).to_array())
     }
 
     #[inline(always)]

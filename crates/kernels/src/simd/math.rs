@@ -15,7 +15,7 @@ pub(crate) const EXP_LIMIT: f32 = 87.0;
 pub(crate) const EXP_ZERO: f32 = -88.0;
 /// `exp` of this is infinite.
 pub(crate) const EXP_INFINITE: f32 = 89.0;
-/// `sin` and `cos` are accurate for magnitudes up to here, given fused multiply-adds.
+/// The reductions of an angle are accurate for magnitudes up to here, given fused multiply-adds.
 pub(crate) const ANGLE_LIMIT: f32 = 16_384.0;
 
 /// Horner's rule, highest power first.
@@ -31,70 +31,72 @@ fn polynomial<S: Simd, const N: usize>(x: Block<S>, coefficients: [f32; N]) -> B
 /// For `EXP_ZERO..=EXP_INFINITE` and NaN. The relative error is 3e-6 for 16-bit types.
 #[inline(always)]
 pub(crate) fn exp<S: Simd, T: Float>(x: Block<S>) -> Block<S> {
+    const SHORT: [f32; 5] = [0.041_513_79, 0.167_875_72, 0.500_030_16, 0.999_966_8, 1.0];
+    const LONG: [f32; 7] = [
+        1.381_456_7e-3,
+        8.368_738e-3,
+        0.041_668_39,
+        0.166_665_21,
+        0.499_999_94,
+        1.0,
+        1.0,
+    ];
     // With the exponent's bias in it, one shift turns the rounded sum into the power of two.
     const BIASED_ROUNDER: f32 = ROUNDER + 127.0;
     let rounded = x.mul_add(x.all(LOG2_E), x.all(BIASED_ROUNDER));
     let octaves = rounded - BIASED_ROUNDER;
     let fraction = if T::NARROW {
-        let rest = octaves.mul_add(x.all(-LN_2), x);
-        polynomial(
-            rest,
-            [0.041_513_79, 0.167_875_72, 0.500_030_16, 0.999_966_8, 1.0],
-        )
+        polynomial(octaves.mul_add(x.all(-LN_2), x), SHORT)
     } else {
         // ln 2 in two parts, the first so short that its product is exact even unfused.
         let rest = octaves.mul_add(x.all(-355.0 / 512.0), x);
-        let rest = octaves.mul_add(x.all(2.121_944_4e-4), rest);
-        let terms = [
-            1.381_456_7e-3,
-            8.368_738e-3,
-            0.041_668_39,
-            0.166_665_21,
-            0.499_999_94,
-            1.0,
-            1.0,
-        ];
-        polynomial(rest, terms)
+        polynomial(octaves.mul_add(x.all(2.121_944_4e-4), rest), LONG)
     };
     fraction * rounded.shift_bits(23)
 }
 
+/// An angle within ±π/2 that has the same sine as `x`.
 #[inline(always)]
-pub(crate) fn sin<S: Simd, T: Float>(x: Block<S>) -> Block<S> {
+pub(crate) fn reduce_for_sin<S: Simd, T: Float>(x: Block<S>) -> Block<S> {
     let rounded = x.mul_add(x.all(FRAC_1_PI), x.all(ROUNDER));
-    sin_after::<S, T>(x, rounded - ROUNDER).xor_bits(rounded.shift_bits(31))
+    turn_back::<S, T>(x, rounded - ROUNDER, rounded)
 }
 
+/// An angle within ±π/2 whose sine is the cosine of `x`.
 #[inline(always)]
-pub(crate) fn cos<S: Simd, T: Float>(x: Block<S>) -> Block<S> {
+pub(crate) fn reduce_for_cos<S: Simd, T: Float>(x: Block<S>) -> Block<S> {
     let rounded = x.mul_add(x.all(FRAC_1_PI), x.all(0.5)) + ROUNDER;
-    sin_after::<S, T>(x, rounded - ROUNDER - 0.5).xor_bits(rounded.shift_bits(31))
+    turn_back::<S, T>(x, rounded - ROUNDER - 0.5, rounded)
 }
 
-/// `sin(x - half_turns * π)`, where that angle is within ±π/2.
+/// `x - half_turns * π`, negated where `rounded` is odd.
 #[inline(always)]
-fn sin_after<S: Simd, T: Float>(x: Block<S>, half_turns: Block<S>) -> Block<S> {
+fn turn_back<S: Simd, T: Float>(x: Block<S>, half_turns: Block<S>, rounded: Block<S>) -> Block<S> {
     // π in parts keeps the relative error small next to the zeros.
-    let angle = half_turns.mul_add(x.all(-PI), x);
-    let angle = half_turns.mul_add(x.all(8.742_278e-8), angle);
-    if T::NARROW {
-        return angle
-            * polynomial(
-                angle * angle,
-                [-1.853_557_6e-4, 8.314_076e-3, -0.166_658_4, 1.0],
-            );
+    let mut angle = half_turns.mul_add(x.all(8.742_278e-8), half_turns.mul_add(x.all(-PI), x));
+    if !T::NARROW {
+        angle = half_turns.mul_add(x.all(3.430_249e-15), angle);
     }
-    let angle = half_turns.mul_add(x.all(3.430_249e-15), angle);
-    let square = angle * angle;
-    let terms = [
+    angle.xor_bits(rounded.shift_bits(31))
+}
+
+/// For angles within ±π/2. The relative error is 1e-6 for 16-bit types.
+#[inline(always)]
+pub(crate) fn sin<S: Simd, T: Float>(angle: Block<S>) -> Block<S> {
+    const SHORT: [f32; 3] = [-1.853_557_6e-4, 8.314_076e-3, -0.166_658_4];
+    const LONG: [f32; 5] = [
         -2.388_297_6e-8,
         2.752_505_5e-6,
         -1.984_086_1e-4,
         8.333_331e-3,
         -0.166_666_67,
     ];
-    (polynomial(square, terms) * square)
-        .mul_add(angle, angle)
+    let square = angle * angle;
+    if T::NARROW {
+        return polynomial(square, SHORT).mul_add(angle * square, angle);
+    }
+    polynomial(square, LONG)
+        .mul_add(angle * square, angle)
         .at_most(1.0)
         .at_least(-1.0)
 }

@@ -1,9 +1,10 @@
 //! Prefetching and non-temporal stores, without which no kernel reaches memory's speed.
 
 #[cfg(target_arch = "x86_64")]
-use std::arch::x86_64::{__m128i, _MM_HINT_T0, _mm_prefetch, _mm_sfence, _mm_stream_si128};
+use std::arch::x86_64::*;
 
 use bytemuck::Pod;
+use fearless_simd::Simd;
 
 pub(crate) const CACHE_LINE: usize = 64;
 /// How far ahead of a sequential read to prefetch, in bytes.
@@ -87,6 +88,35 @@ impl Store {
             return;
         }
         to.copy_from_slice(from);
+    }
+
+    /// `write` for values that are in registers, with wider stores where they are aligned.
+    #[inline(always)]
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub(crate) fn write_block<S: Simd, T: Pod, const N: usize>(
+        self,
+        simd: S,
+        to: &mut [T; N],
+        from: &[T; N],
+    ) {
+        #[cfg(target_arch = "x86_64")]
+        if simd.level().as_avx2().is_some()
+            && self == Self::Streaming
+            && (to.as_ptr().addr() | size_of_val(to)).is_multiple_of(2 * PIECE)
+        {
+            let (source, target) = (
+                from.as_ptr().cast::<__m256i>(),
+                to.as_mut_ptr().cast::<__m256i>(),
+            );
+            for piece in 0..size_of_val(to) / (2 * PIECE) {
+                // SAFETY: as in `write`, and the level includes AVX.
+                unsafe {
+                    _mm256_stream_si256(target.add(piece), source.add(piece).read_unaligned())
+                };
+            }
+            return;
+        }
+        self.write(to, from);
     }
 
     /// Copies a run of any length and alignment, while prefetching as much from `upcoming`.

@@ -20,19 +20,11 @@ pub(crate) struct Span {
 macro_rules! each_span {
     ($span:ident in $len:expr => $body:block) => {{
         let len: usize = $len;
-        let whole = len / $crate::simd::BLOCK;
-        for index in 0..whole {
-            let $span = $crate::simd::Span {
-                index,
-                len: $crate::simd::BLOCK,
-            };
+        for index in 0..len / $crate::simd::BLOCK {
+            let $span = $crate::simd::Span::whole(index);
             $body
         }
-        if len > whole * $crate::simd::BLOCK {
-            let $span = $crate::simd::Span {
-                index: whole,
-                len: len % $crate::simd::BLOCK,
-            };
+        if let Some($span) = $crate::simd::Span::tail(len) {
             $body
         }
     }};
@@ -40,6 +32,21 @@ macro_rules! each_span {
 pub(crate) use each_span;
 
 impl Span {
+    #[inline(always)]
+    pub(crate) fn whole(index: usize) -> Self {
+        Self { index, len: BLOCK }
+    }
+
+    /// What is left of `len` elements after their whole blocks.
+    #[inline(always)]
+    pub(crate) fn tail(len: usize) -> Option<Self> {
+        Some(Self {
+            index: len / BLOCK,
+            len: len % BLOCK,
+        })
+        .filter(|tail| tail.len > 0)
+    }
+
     #[inline(always)]
     pub(crate) fn start(self) -> usize {
         self.index * BLOCK
@@ -75,9 +82,19 @@ impl Span {
     }
 
     #[inline(always)]
-    pub(crate) fn write<T: Pod>(self, row: &mut [T], values: [T; BLOCK], store: Store) {
+    pub(crate) fn write<S: Simd, T: Pod>(
+        self,
+        simd: S,
+        row: &mut [T],
+        values: [T; BLOCK],
+        store: Store,
+    ) {
         if self.len == BLOCK {
-            store.write(&mut row.as_chunks_mut::<BLOCK>().0[self.index], &values);
+            store.write_block(
+                simd,
+                &mut row.as_chunks_mut::<BLOCK>().0[self.index],
+                &values,
+            );
         } else {
             store.write(&mut row[self.start()..][..self.len], &values[..self.len]);
         }

@@ -166,6 +166,7 @@ fn write_block<S: Simd, T: Float>(
         // SAFETY: no other task has both this row and these columns.
         let dst = unsafe { product.dst.piece(row * width + first_column, columns) };
         span.write(
+            simd,
             dst,
             T::pack(T::admit(sums * product.row_scales[row] * column_scales)),
             Store::Cached,

@@ -1,0 +1,122 @@
+//! Holds the elementary functions, and rounding itself, to their documented error.
+
+use tokenroof_kernels::{Cpu, Error, Float, Isa, bf16, f16};
+
+type Kernel<T> = fn(&Cpu, &[T], &mut [T]) -> Result<(), Error>;
+
+trait Measured: Float + Into<f64> {
+    const EPSILON: f64;
+    const SMALLEST: f64;
+    const ALLOWED_ULPS: f64;
+    fn nearest(value: f64) -> Self;
+    fn samples() -> Vec<Self>;
+}
+
+macro_rules! sixteen_bits {
+    ($type:ty) => {
+        impl Measured for $type {
+            const EPSILON: f64 = <$type>::EPSILON.to_f64_const();
+            const SMALLEST: f64 = <$type>::MIN_POSITIVE_SUBNORMAL.to_f64_const();
+            const ALLOWED_ULPS: f64 = 0.51;
+
+            fn nearest(value: f64) -> Self {
+                <$type>::from_f64(value)
+            }
+
+            fn samples() -> Vec<Self> {
+                (0..=u16::MAX).map(<$type>::from_bits).collect()
+            }
+        }
+    };
+}
+sixteen_bits!(f16);
+sixteen_bits!(bf16);
+
+impl Measured for f32 {
+    const EPSILON: f64 = f32::EPSILON as f64;
+    const SMALLEST: f64 = f32::from_bits(1) as f64;
+    const ALLOWED_ULPS: f64 = 3.0;
+
+    fn nearest(value: f64) -> Self {
+        value as f32
+    }
+
+    /// A sweep of all bit patterns, then the floats next to each zero of sine and cosine.
+    fn samples() -> Vec<Self> {
+        let zeros = (0..20_000).map(|turn| (f64::from(turn) * std::f64::consts::FRAC_PI_2) as f32);
+        let sweep = (0..=u32::MAX).step_by(4099).map(f32::from_bits);
+        sweep
+            .chain(zeros.flat_map(|zero| [zero.next_down(), zero, -zero.next_up()]))
+            .collect()
+    }
+}
+
+fn cpus() -> impl Iterator<Item = Cpu> {
+    Isa::supported()
+        .into_iter()
+        .map(|isa| Cpu::with_threads(2).unwrap().with_isa(isa).unwrap())
+}
+
+fn assert_accurate<T: Measured>(name: &str, kernel: Kernel<T>, exact: fn(f64) -> f64) {
+    let src = T::samples();
+    for cpu in cpus() {
+        let mut dst = vec![T::nearest(7.0); src.len()];
+        kernel(&cpu, &src, &mut dst).unwrap();
+        for (&x, &y) in src.iter().zip(&dst) {
+            let (x, y): (f64, f64) = (x.into(), y.into());
+            let expected = exact(x);
+            let ulp = (expected.abs().log2().floor().exp2() * T::EPSILON).max(T::SMALLEST);
+            let right = y == T::nearest(expected).into()
+                || (y.is_nan() && expected.is_nan())
+                || (expected.is_finite() && (y - expected).abs() <= T::ALLOWED_ULPS * ulp);
+            assert!(
+                right,
+                "{name}({x:e}) on {} is {y:e}, not {expected:e}",
+                cpu.isa()
+            );
+        }
+    }
+}
+
+fn assert_functions_accurate<T: Measured>() {
+    assert_accurate::<T>("cos", Cpu::cos, f64::cos);
+    assert_accurate::<T>("sin", Cpu::sin, f64::sin);
+    assert_accurate::<T>("exp", Cpu::exp, f64::exp);
+}
+
+#[test]
+fn every_bf16_input_is_within_the_bound() {
+    assert_functions_accurate::<bf16>();
+}
+
+#[test]
+fn every_f16_input_is_within_the_bound() {
+    assert_functions_accurate::<f16>();
+}
+
+#[test]
+fn a_sweep_of_f32_inputs_is_within_the_bound() {
+    assert_functions_accurate::<f32>();
+}
+
+/// Sums of neighbours are full of ties.
+#[test]
+fn bf16_sums_round_to_nearest_even() {
+    let src = bf16::samples();
+    for (isa, distance) in Isa::supported()
+        .into_iter()
+        .flat_map(|isa| [1, 3, 130, 700, 32_769].map(|distance| (isa, distance)))
+    {
+        let cpu = Cpu::with_threads(1).unwrap().with_isa(isa).unwrap();
+        let mut before = src.clone();
+        before.rotate_left(distance);
+        let mut sums = before.clone();
+        cpu.index_add(&src, &[0], &mut sums, src.len()).unwrap();
+        for ((&a, &b), sum) in src.iter().zip(&before).zip(sums) {
+            assert!(
+                sum == a + b || (sum.is_nan() && (a + b).is_nan()),
+                "{a} + {b} is {sum}"
+            );
+        }
+    }
+}
