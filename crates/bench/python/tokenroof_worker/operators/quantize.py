@@ -102,7 +102,7 @@ def swiglu_whole(t: Tensors, precision: torch.dtype = torch.float32) -> None:
 
 
 def swiglu_eager(case: Case) -> list[Form]:
-    all_rows, width = case.shapes["scatter_tokens"]
+    all_rows, width = case.shapes["quant_tokens"]
     size = block_rows(case, width)
 
     def by_expert(t: Tensors, precision: torch.dtype) -> None:

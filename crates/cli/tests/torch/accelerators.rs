@@ -1,0 +1,80 @@
+//! The timing rules, against `mock/`: work runs only once it is launched and waited for, and takes
+//! 10 us on a pretend clock, on which each wait takes 100.
+
+use serde_json::Value;
+
+use crate::{Bench, MOCK_PYTHON, Outcome};
+
+fn deferred(words: &str) -> Bench {
+    let body =
+        "import pretend\npretend.submit(pretend.timed(lambda: torch.cos(t['src'], out=t['dst'])))";
+    Bench::with_python(MOCK_PYTHON, &format!("cos {words}")).cos("deferred", body)
+}
+
+#[track_caller]
+fn took_ten_microseconds(outcome: &Outcome) -> Value {
+    let record = outcome.timed("cos", "deferred");
+    let time = record["targets"]["latency(us)"].as_f64().unwrap();
+    assert!((9.99..10.1).contains(&time), "{record}");
+    record
+}
+
+#[test]
+#[ignore = "needs PyTorch; scripts/test runs it"]
+fn lazy_gaudi_gets_a_mark_step_for_each_call_and_no_compile_provider() {
+    let outcome = deferred("--backend torch:hpu --set dim_size=8")
+        .env("PT_HPU_LAZY_MODE", "1")
+        .run();
+    let record = took_ten_microseconds(&outcome);
+    assert_eq!(
+        (&record["method"]["mode"], &record["sku_name"]),
+        (&"lazy".into(), &"GAUDI2".into())
+    );
+    let providers: Vec<Value> = outcome
+        .lines()
+        .iter()
+        .map(|line| line["provider"].clone())
+        .collect();
+    assert_eq!(providers, ["eager", "plain", "deferred"]);
+}
+
+#[test]
+#[ignore = "needs PyTorch; scripts/test runs it"]
+fn gaudi_is_eager_by_default_and_compiles_with_its_own_back_end() {
+    let outcome =
+        deferred("--backend torch:hpu:1 --provider compile --set dim_size=8 --show-worker").run();
+    assert_eq!(took_ten_microseconds(&outcome)["method"]["mode"], "eager");
+    assert_eq!(
+        outcome.timed("cos", "compile")["method"]["mode"],
+        "compiled"
+    );
+    assert!(
+        outcome.err.contains("using card 1") && outcome.err.contains("compiled by hpu_backend")
+    );
+}
+
+#[test]
+#[ignore = "needs PyTorch; scripts/test runs it"]
+fn cuda_is_timed_by_events_and_goes_on_after_running_out_of_memory() {
+    let outcome = deferred("--backend torch:cuda --provider plain --set dim_size=333,8")
+        .env("PRETEND_CUDA", "1")
+        .run();
+    outcome.failed("deferred", &["out of memory", "--set"]);
+    let second_case = Outcome {
+        out: outcome.out.lines().skip(2).collect::<Vec<_>>().join("\n"),
+        ..outcome
+    };
+    let record = took_ten_microseconds(&second_case);
+    assert_eq!(
+        (&record["method"]["timer"], &record["machine"]["isa"]),
+        (&"CUDA events".into(), &"sm_90".into())
+    );
+}
+
+#[test]
+#[ignore = "needs PyTorch; scripts/test runs it"]
+fn a_device_number_past_the_last_is_refused() {
+    deferred("--backend torch:hpu:2")
+        .run()
+        .refused(1, &["there is no device 2", "torch:hpu:1"]);
+}

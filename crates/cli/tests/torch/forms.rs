@@ -1,0 +1,190 @@
+//! Every form of every built-in provider against the shared reference. `bench` would pass over
+//! a form that cannot run, so these go to the back end itself.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use tokenroof_bench::backend::{Kind, Options, torch};
+use tokenroof_bench::ops;
+use tokenroof_bench::selection::select;
+
+use crate::{MOCK_PYTHON, python};
+
+/// Operators, then settings. Each line's last case is the one that is also compiled.
+const ODD: &[(&str, &str)] = &[
+    (
+        "cos sin exp softmax",
+        "dtype=f32,f16,bf16 batch_size=1,5 dim_size=1,67",
+    ),
+    (
+        "gather scatter index_add",
+        "dtype=f32,f16,bf16 src_batch_size=7,40 dst_batch_size=1,40,13 dim_size=1,24,35",
+    ),
+    (
+        "topk",
+        "dtype=f32,f16,bf16 batch_size=1,5 dim_size=67 k=1,67,9",
+    ),
+    (
+        "rotary_embedding",
+        "dtype=f32,f16,bf16 mode=decode batch_size=1,3 q_seq_len=1,5 cache_len=7 q_head_num=3 kv_head_num=2 head_dim=45 rope_offset=3 rope_dim=2,38",
+    ),
+    (
+        "store_kv_cache",
+        "dtype=f32,f16,bf16 mode=decode batch_size=1,3 q_seq_len=1,5 cache_len=7 q_head_num=3 kv_head_num=1,2 head_dim=45",
+    ),
+    (
+        "head_rms_norm",
+        "dtype=f32,f16,bf16 num_tokens=1,9 total_head_num=5 norm_head_start=0,1 norm_head_num=3 head_dim=1,37",
+    ),
+    (
+        "moe_scatter_dynamic_quant moe_swiglu_dynamic_quant",
+        "dtype=f32,f16,bf16 hidden_size=1,37 num_tokens=3,23 num_experts=15 topk=2 ep_size=3 rank=2 sp_size=2 num_shared_experts=0,2",
+    ),
+    (
+        "moe_quant_group_gemm",
+        "dst_dtype=f32,f16,bf16 hidden_size=1,37 new_hidden_size=19 num_tokens=3,23 num_experts=15 topk=2 ep_size=3 rank=2 num_shared_experts=2,0",
+    ),
+];
+
+/// Other paths, and shapes of more than one cache block.
+const MORE: &[(&str, &str)] = &[
+    (
+        "store_kv_cache",
+        "dst_dtype=bf16 mode=prefill_session_cache batch_size=1,3 q_seq_len=10",
+    ),
+    ("store_kv_cache", "q_seq_len=4500 q_head_num=1 cache_len=3"),
+    ("rotary_embedding", "q_seq_len=500 cache_len=3"),
+    ("head_rms_norm", "num_tokens=600"),
+    (
+        "moe_scatter_dynamic_quant moe_swiglu_dynamic_quant",
+        "hidden_size=4099 num_tokens=90 num_experts=2 topk=2 ep_size=1",
+    ),
+    (
+        "moe_scatter_dynamic_quant",
+        "hidden_size=8 num_tokens=4 num_experts=4 topk=3 ep_size=2",
+    ),
+];
+
+/// Returns what was checked, as `operator provider form`.
+fn check(
+    backend: &str,
+    python: PathBuf,
+    providers: &[&str],
+    shapes: &[(&str, &str)],
+    only_last: bool,
+) -> BTreeSet<String> {
+    let options = Options {
+        threads: Some(1),
+        torch: torch::Settings {
+            python: Some(python),
+            providers: providers.iter().map(|name| name.parse().unwrap()).collect(),
+            ..Default::default()
+        },
+        ..Default::default()
+    };
+    let mut backend = backend.parse::<Kind>().unwrap().open(&options).unwrap();
+    let mut checked = BTreeSet::new();
+    for (operators, settings) in shapes {
+        let settings: Vec<_> = settings
+            .split(' ')
+            .map(|text| text.parse().unwrap())
+            .collect();
+        for operator in operators.split(' ') {
+            let cases = select(&[operator.to_owned()], &settings).unwrap().cases;
+            for case in &cases[if only_last { cases.len() - 1 } else { 0 }..] {
+                let data = case.generate().unwrap();
+                let mut loaded = backend.load(case, &data).unwrap();
+                for (number, form) in loaded.forms().into_iter().enumerate() {
+                    let name = format!(
+                        "{operator} {} {}",
+                        form.provider,
+                        form.name.unwrap_or_default()
+                    );
+                    let wrong = match loaded.outputs(number) {
+                        Ok(results) => case.verify(&data, &results, form.precision).failure(),
+                        Err(failure) => Some(failure.0),
+                    };
+                    // On several copies, a compiled form must not compile again.
+                    let wrong = wrong.or_else(|| {
+                        only_last
+                            .then(|| loaded.sample(number).err())?
+                            .map(|failure| failure.0)
+                    });
+                    assert_eq!(wrong, None, "{name} at {:?}", case.arguments);
+                    checked.insert(name);
+                }
+            }
+        }
+    }
+    checked
+}
+
+fn operators_of(checked: &BTreeSet<String>, provider: &str) -> usize {
+    let has = |operator: &str| {
+        checked
+            .iter()
+            .any(|name| name.starts_with(&format!("{operator} {provider} ")))
+    };
+    ops::ALL
+        .iter()
+        .filter(|operator| has(operator.name))
+        .count()
+}
+
+#[test]
+#[ignore = "needs PyTorch; scripts/test runs it"]
+fn eager_and_plain_forms_are_right_on_the_host() {
+    let checked = check(
+        "torch:cpu",
+        python(),
+        &["eager", "plain"],
+        &[ODD, MORE].concat(),
+        false,
+    );
+    assert_eq!(
+        (
+            operators_of(&checked, "eager"),
+            operators_of(&checked, "plain")
+        ),
+        (14, 8)
+    );
+    assert!(
+        checked.contains("scatter eager wide index_put_")
+            && checked.contains("scatter eager last writer")
+    );
+}
+
+#[test]
+#[ignore = "needs PyTorch; scripts/test runs it"]
+fn the_forms_for_accelerators_are_right_when_run_on_the_host() {
+    let checked = check(
+        "torch:hpu",
+        MOCK_PYTHON.into(),
+        &["eager"],
+        &[ODD, MORE].concat(),
+        false,
+    );
+    assert_eq!(operators_of(&checked, "eager"), 14);
+    for form in [
+        "moe_quant_group_gemm eager int8 mm",
+        "moe_quant_group_gemm eager bfloat16 mm",
+        "rotary_embedding eager bfloat16",
+        "head_rms_norm eager rms_norm",
+    ] {
+        assert!(checked.contains(form), "{form}");
+    }
+}
+
+#[test]
+#[ignore = "needs PyTorch and a C++ compiler; scripts/test runs it"]
+fn compiled_forms_are_right_and_compile_only_once() {
+    let permutation = ("scatter", "src_batch_size=9 dst_batch_size=9 dim_size=35");
+    let checked = check(
+        "torch:cpu",
+        python(),
+        &["compile"],
+        &[ODD, &[permutation]].concat(),
+        true,
+    );
+    assert_eq!(operators_of(&checked, "compile"), 14);
+}
