@@ -8,6 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 use tokenroof_bench::backend::{Backend, Kind, Options, torch};
 use tokenroof_bench::case::Case;
+use tokenroof_bench::compare::IMPLAUSIBLE_FRACTION;
 use tokenroof_bench::params::{ParamError, plain};
 use tokenroof_bench::record::Record;
 use tokenroof_bench::result_file::{self, ResultFile};
@@ -27,9 +28,6 @@ Examples:
   tokenroof bench cos exp --set dtype=f32,f16,bf16 a sweep
   tokenroof bench --backend cpu --backend torch:cpu   beside PyTorch
   tokenroof bench -o mine.jsonl                    keep the results for `tokenroof compare`";
-
-/// Past this fraction of the roofline, noise no longer explains it.
-const IMPLAUSIBLE_FRACTION: f64 = 1.2;
 
 /// Time operators, check their outputs, and set them against the hardware's limits
 #[derive(clap::Args)]

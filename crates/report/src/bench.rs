@@ -1,10 +1,12 @@
 //! The table that `bench` prints.
 
+use tokenroof_bench::compare::{Noise, Timing, geometric_mean};
 use tokenroof_bench::ops;
 use tokenroof_bench::params::plain;
 use tokenroof_bench::record::{Arguments, Bound, Limits, Record, Status};
 use tokenroof_bench::sampling::Samples;
 
+use crate::figures::{count, decimals, factor, paragraph, percent};
 use crate::table;
 use crate::text::for_terminal;
 
@@ -40,7 +42,7 @@ pub fn text(cases: &[Vec<Record>]) -> String {
             };
             row.extend(several.then(|| provider_label(record)));
             row.extend(figures(record));
-            row.extend((at > 0).then(|| ratio(&records[0], record)));
+            row.extend((at > 0).then(|| ratio_cell(&records[0], record)));
             rows.push(row);
         }
     }
@@ -48,6 +50,7 @@ pub fn text(cases: &[Vec<Record>]) -> String {
     devices(cases)
         + "\n"
         + &table::render(&header, &rows, TEXT_COLUMNS + usize::from(several))
+        + &means(cases)
         + &legend(cases)
 }
 
@@ -65,11 +68,12 @@ pub fn case_label(operator: &str, arguments: &Arguments) -> String {
     words.collect::<Vec<_>>().join(" ")
 }
 
+fn reduced_precision(record: &Record) -> Option<&String> {
+    record.method.as_ref()?.reduced_precision.as_ref()
+}
+
 fn provider_label(record: &Record) -> String {
-    let reduced = record
-        .method
-        .as_ref()
-        .and_then(|method| method.reduced_precision.as_ref());
+    let reduced = reduced_precision(record);
     format!(
         "{} {}{}",
         record.backend,
@@ -89,8 +93,9 @@ fn figures(record: &Record) -> [String; 6] {
     else {
         return ["-", "", "", "", "", check].map(str::to_owned);
     };
-    let time = targets.latency_us;
-    let reach = (time - spread.median_low_us).max(spread.median_high_us - time) / time;
+    let reach = Timing::of(record)
+        .and_then(Timing::relative_error)
+        .unwrap_or(0.0);
     let rate = match roofline.bound {
         Bound::Compute => format!("{} TOP/s", significant(targets.tera_ops_per_s)),
         Bound::Copy | Bound::Read => format!("{} GB/s", significant(targets.gb_per_s)),
@@ -101,35 +106,107 @@ fn figures(record: &Record) -> [String; 6] {
         Bound::Compute => "compute",
     };
     [
-        significant(time),
+        significant(targets.latency_us),
         format!(
             "{:.1}%{}",
             100.0 * reach,
             if spread.stable { " " } else { "*" }
         ),
         rate,
-        format!(
-            "{:.*}%",
-            usize::from(roofline.fraction < 0.0995),
-            100.0 * roofline.fraction
-        ),
+        percent(roofline.fraction),
         bound.to_owned(),
         check.to_owned(),
     ]
 }
 
-fn ratio(first: &Record, other: &Record) -> String {
-    match (&first.targets, &other.targets) {
-        (Some(first), Some(other)) => format!("{:.2}x", other.latency_us / first.latency_us),
-        _ => String::new(),
-    }
+/// How many times as long `other` takes, and whether that is beyond the noise.
+fn ratio(first: &Record, other: &Record) -> Option<(f64, Noise)> {
+    let (first, other) = (Timing::of(first)?, Timing::of(other)?);
+    Some((
+        other.median_us / first.median_us,
+        other.noise_against(first),
+    ))
+}
+
+fn ratio_cell(first: &Record, other: &Record) -> String {
+    ratio(first, other).map_or(String::new(), |(ratio, noise)| {
+        format!(
+            "{}{}",
+            if noise == Noise::Within { "~" } else { "" },
+            factor(ratio)
+        )
+    })
 }
 
 /// Three significant digits, or all those before the point.
 fn significant(value: f64) -> String {
+    format!("{value:.0$}", decimals(value, 3))
+}
+
+/// The geometric mean of each provider's ratios, and of the best rival's in each case.
+fn means(cases: &[Vec<Record>]) -> String {
+    let name = |record: &Record| format!("{} {}", record.backend, record.provider);
+    let Some(baseline) = cases.iter().find_map(|records| records.first()).map(name) else {
+        return String::new();
+    };
+    let cases: Vec<_> = cases
+        .iter()
+        .filter(|records| records.first().is_some_and(|first| name(first) == baseline))
+        .collect();
+    let mut rivals: Vec<String> = Vec::new();
+    for rival in cases.iter().flat_map(|records| &records[1..]).map(name) {
+        if !rivals.contains(&rival) {
+            rivals.push(rival);
+        }
+    }
+    let line = |title: &str, counts: &dyn Fn(&Record) -> bool| {
+        let (mut ratios, mut failed, mut reduced) = (Vec::new(), Vec::new(), 0);
+        for records in cases
+            .iter()
+            .filter(|records| records[1..].iter().any(counts))
+        {
+            let timed = records[1..]
+                .iter()
+                .filter(|rival| counts(rival))
+                .filter_map(|rival| Some((ratio(&records[0], rival)?.0, rival)));
+            match timed.min_by(|a, b| a.0.total_cmp(&b.0)) {
+                Some((ratio, rival)) => {
+                    ratios.push(ratio);
+                    reduced += usize::from(
+                        reduced_precision(rival)
+                            .or(reduced_precision(&records[0]))
+                            .is_some(),
+                    );
+                }
+                None => failed.push(records[0].op_name.as_str()),
+            }
+        }
+        let mut text = format!(
+            "{title}: {} over {}",
+            geometric_mean(ratios.iter().copied()).map_or("-".to_owned(), factor),
+            count(ratios.len(), "case")
+        );
+        if reduced > 0 {
+            text += &format!(", {reduced} with reduced precision");
+        }
+        failed.dedup();
+        if !failed.is_empty() {
+            text += &format!(", leaving out what failed in {}", failed.join(", "));
+        }
+        "  ".to_owned() + &paragraph(&text)
+    };
+    let mut lines: Vec<String> = rivals
+        .iter()
+        .map(|rival| line(rival, &|record| name(record) == *rival))
+        .collect();
+    lines.extend((rivals.len() > 1).then(|| line("the fastest of these in each case", &|_| true)));
+    if lines.is_empty() {
+        return String::new();
+    }
     format!(
-        "{value:.*}",
-        (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize
+        "\n{}{}",
+        paragraph(&format!("Time over that of {baseline}, geometric mean:")),
+        lines.concat()
     )
 }
 
@@ -146,13 +223,7 @@ fn devices(cases: &[Vec<Record>]) -> String {
         let mut facts = vec![first.sku_name.clone()];
         if let Some(machine) = first.machine.as_ref() {
             let on_host = machine.cpu == first.sku_name;
-            facts.extend(on_host.then(|| {
-                format!(
-                    "{} thread{}",
-                    machine.threads,
-                    if machine.threads == 1 { "" } else { "s" }
-                )
-            }));
+            facts.extend(on_host.then(|| count(machine.threads, "thread")));
             facts.extend(machine.isa.clone());
         }
         let mut limit = |name: &str, unit: &str, of: fn(&Limits) -> Option<f64>| {
@@ -194,6 +265,14 @@ fn legend(cases: &[Vec<Record>]) -> String {
     let mut legend = "\nTimes are medians, ± their 95% interval. Roofline is the share reached of what the bound allows.\n".to_owned();
     if spreads.any(|spread| !spread.stable) {
         legend += "* The median had not settled at the time cap. Quieten the machine, or raise --max-time.\n";
+    }
+    if cases.iter().any(|records| {
+        records
+            .iter()
+            .skip(1)
+            .any(|other| matches!(ratio(&records[0], other), Some((_, Noise::Within))))
+    }) {
+        legend += "~ The difference is within the noise.\n";
     }
     legend
 }

@@ -4,5 +4,6 @@
 pub mod bench;
 pub mod compare;
 pub mod dump;
+mod figures;
 pub mod table;
 pub mod text;

@@ -1,36 +1,9 @@
-//! How the views spell figures and name cases and columns.
+//! How the views name cases and columns.
 
 use tokenroof_bench::compare::{Case, Choice, Column, Comparison, Noise, Outcome};
 use tokenroof_bench::params::plain;
 
-use crate::text::for_terminal;
-
-const LINE_WIDTH: usize = 110;
-
-/// Two decimals, as in the published table, and more where that would be too few digits.
-pub(super) fn microseconds(time: f64) -> String {
-    format!("{time:.0$}", decimals(time, 3).max(2))
-}
-
-pub(super) fn factor(ratio: f64) -> String {
-    format!("{ratio:.0$}x", decimals(ratio, 3))
-}
-
-fn decimals(number: f64, digits: i32) -> usize {
-    if number == 0.0 {
-        return 0;
-    }
-    (f64::from(digits - 1) - number.log10().floor()).clamp(0.0, 9.0) as usize
-}
-
-pub(super) fn percent(share: f64) -> String {
-    let percent = share * 100.0;
-    format!("{percent:.0$}%", usize::from(percent < 9.95))
-}
-
-pub(super) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
+pub(super) use crate::figures::{count, factor, microseconds, paragraph, percent};
 
 pub(super) fn arguments(case: &Case) -> String {
     settings(case, |_| true)
@@ -122,29 +95,4 @@ pub(super) fn choice(choice: &Choice) -> String {
 
 pub(super) fn device_name<'a>(comparison: &'a Comparison, column: &Column) -> &'a str {
     &comparison.devices[column.device].name
-}
-
-/// `text` made safe and wrapped, with later lines indented. Empty text stays empty.
-pub(super) fn paragraph(text: &str) -> String {
-    let mut wrapped = String::new();
-    let mut line_width = 0;
-    for word in for_terminal(text)
-        .split(' ')
-        .filter(|word| !word.is_empty())
-    {
-        let word_width = word.chars().count();
-        if line_width > 0 && line_width + 1 + word_width > LINE_WIDTH {
-            wrapped.push_str("\n  ");
-            line_width = 2;
-        } else if line_width > 0 {
-            wrapped.push(' ');
-            line_width += 1;
-        }
-        wrapped.push_str(word);
-        line_width += word_width;
-    }
-    if line_width > 0 {
-        wrapped.push('\n');
-    }
-    wrapped
 }

@@ -1,0 +1,199 @@
+//! A wrong output must come out as a failure, never as a time.
+
+use std::time::Duration;
+
+use tokenroof_bench::backend::cpu::run_once;
+use tokenroof_bench::backend::{Backend, Description, Failure, Form, Loaded};
+use tokenroof_bench::case::Case;
+use tokenroof_bench::dtype::Dtype;
+use tokenroof_bench::record::{Bound, Machine, Record, Status};
+use tokenroof_bench::runner::run_case;
+use tokenroof_bench::tensor::{Data, Tensors};
+use tokenroof_kernels::Cpu;
+
+use crate::cases;
+
+const SMALL: [&str; 14] = [
+    "cos batch_size=3 dim_size=50",
+    "sin batch_size=3 dim_size=50",
+    "exp batch_size=3 dim_size=50",
+    "gather src_batch_size=5 dst_batch_size=7 dim_size=9",
+    "scatter src_batch_size=5 dst_batch_size=7 dim_size=9",
+    "index_add src_batch_size=7 dst_batch_size=7 dim_size=9",
+    "softmax batch_size=2 dim_size=90",
+    "topk batch_size=2 dim_size=90 k=4",
+    "rotary_embedding q_seq_len=3 q_head_num=1 head_dim=12 rope_dim=8",
+    "moe_quant_group_gemm num_tokens=16 hidden_size=40 new_hidden_size=9",
+    "moe_scatter_dynamic_quant num_tokens=16 hidden_size=20",
+    "moe_swiglu_dynamic_quant num_tokens=16 hidden_size=20",
+    "head_rms_norm num_tokens=2 norm_head_num=3 head_dim=9",
+    "store_kv_cache q_seq_len=3 cache_len=2 head_dim=12",
+];
+
+#[test]
+fn any_one_wrong_element_of_any_output_is_caught() {
+    let cpu = Cpu::new().unwrap();
+    for case in SMALL.into_iter().flat_map(cases) {
+        let data = case.generate().unwrap();
+        let mut results = run_once(&cpu, &case, &data).unwrap();
+        for output in 0..results.0.len() {
+            for at in 0..results.0[output].element_count() {
+                let right = results.0[output].at(at);
+                let wrongs = match results.0[output].dtype {
+                    Dtype::Int8 => vec![right - 3.0_f64.copysign(right)],
+                    Dtype::Int32 | Dtype::Int64 => vec![right + 1000.0],
+                    _ => vec![
+                        right * 1.03 + 1e-4_f64.copysign(right),
+                        f64::NAN,
+                        f64::INFINITY,
+                    ],
+                };
+                for wrong in wrongs {
+                    results.0[output].set(at, wrong);
+                    let verdict = case.verify(&data, &results, Dtype::Float32);
+                    assert!(
+                        verdict.failure().is_some(),
+                        "{}: {wrong} passed for {right}",
+                        case.operator.name
+                    );
+                }
+                results.0[output].set(at, right);
+            }
+        }
+        assert_eq!(case.verify(&data, &results, Dtype::Float32).failure(), None);
+    }
+}
+
+type Kernel = fn(&Case, &Data) -> Tensors;
+
+/// A back end whose runs take 100 µs at 1 GB/s, with whatever kernel it is given.
+struct Scripted(Description, Kernel);
+
+struct ScriptedCase<'a>(Kernel, &'a Case, &'a Data);
+
+impl Backend for Scripted {
+    fn description(&self) -> &Description {
+        &self.0
+    }
+
+    fn providers(&self, _: &Case) -> Vec<String> {
+        vec!["script".into()]
+    }
+
+    fn host_bytes(&self, _: &Case) -> f64 {
+        0.0
+    }
+
+    fn load<'a>(
+        &'a mut self,
+        case: &'a Case,
+        data: &'a Data,
+    ) -> Result<Box<dyn Loaded + 'a>, Failure> {
+        Ok(Box::new(ScriptedCase(self.1, case, data)))
+    }
+}
+
+impl Loaded for ScriptedCase<'_> {
+    fn forms(&self) -> Vec<Form> {
+        vec![Form {
+            provider: "script".into(),
+            name: None,
+            precision: Dtype::Float32,
+            timer: String::new(),
+            mode: String::new(),
+        }]
+    }
+
+    fn outputs(&mut self, _: usize) -> Result<Tensors, Failure> {
+        Ok(self.0(self.1, self.2))
+    }
+
+    fn sample(&mut self, _: usize) -> Result<Duration, Failure> {
+        Ok(Duration::from_micros(100))
+    }
+
+    fn probe(&mut self, _: Bound) -> Result<f64, Failure> {
+        Ok(1e9)
+    }
+}
+
+fn run(line: &str, kernels: &[Kernel]) -> Vec<Record> {
+    let description = Description {
+        name: "script".into(),
+        device: "none".into(),
+        machine: Machine::default(),
+    };
+    let backend = |&kernel| Box::new(Scripted(description.clone(), kernel)) as Box<dyn Backend>;
+    run_case(
+        &cases(line)[0],
+        &mut kernels.iter().map(backend).collect::<Vec<_>>(),
+        Duration::ZERO,
+        &|_| (),
+    )
+}
+
+fn right(case: &Case, data: &Data) -> Tensors {
+    run_once(&Cpu::new().unwrap(), case, data).unwrap()
+}
+
+/// The usual mistake: pairs of products summed in 16 bits, as `vpmaddubsw` does.
+fn saturating_product(case: &Case, data: &Data) -> Tensors {
+    let (depth, width) = (
+        case.args().count("hidden_size"),
+        case.args().count("new_hidden_size"),
+    );
+    let (x, weights) = (
+        &data.inputs["scatter_tokens"],
+        &data.inputs["experts_weight"],
+    );
+    let mut results = right(case, data);
+    for at in 0..results.0[0].element_count() {
+        let (row, column) = (at / width, at % width);
+        let biased =
+            |level: usize| (x.at(row * depth + level) + 128.0) * weights.at(level * width + column);
+        let pairs = (0..depth)
+            .step_by(2)
+            .map(|level| (biased(level) + biased(level + 1)).clamp(-32_768.0, 32_767.0));
+        let bias: f64 = (0..depth)
+            .map(|level| 128.0 * weights.at(level * width + column))
+            .sum();
+        let scale =
+            data.inputs["per_token_scale"].at(row) * data.inputs["experts_scale"].at(column);
+        results.0[0].set(at, (pairs.sum::<f64>() - bias) * scale);
+    }
+    results
+}
+
+#[test]
+fn a_saturating_product_gets_no_time_and_a_right_one_beside_it_does() {
+    let line =
+        "moe_quant_group_gemm num_tokens=64 topk=1 num_experts=8 hidden_size=64 new_hidden_size=64";
+    let [wrong, right] = run(line, &[saturating_product, right]).try_into().unwrap();
+    assert_eq!(wrong.check.unwrap().status, Status::Fail);
+    assert!(wrong.error.unwrap().starts_with("wrong output: y["));
+    assert_eq!(
+        (wrong.targets, wrong.spread, wrong.roofline),
+        (None, None, None)
+    );
+
+    assert_eq!(right.check.unwrap().status, Status::Pass);
+    assert_eq!(right.targets.unwrap().latency_us, 100.0);
+    // 65,536 operations at a thousand million a second.
+    let roofline = right.roofline.unwrap();
+    assert_eq!(
+        (roofline.bound, roofline.fraction),
+        (Bound::Compute, 0.65536)
+    );
+}
+
+#[test]
+fn a_kernel_that_writes_nothing_is_caught() {
+    let nothing: Kernel = |case, _| case.generate().unwrap().outputs;
+    for line in SMALL {
+        assert_eq!(
+            run(line, &[nothing])[0].check.as_ref().unwrap().status,
+            Status::Fail,
+            "{line}"
+        );
+    }
+}

@@ -1,0 +1,55 @@
+//! How every view spells figures and wraps notes.
+
+use crate::text::for_terminal;
+
+const LINE_WIDTH: usize = 110;
+
+/// Two decimals, as in the published table, and more where that would be too few digits.
+pub(crate) fn microseconds(time: f64) -> String {
+    format!("{time:.0$}", decimals(time, 3).max(2))
+}
+
+pub(crate) fn factor(ratio: f64) -> String {
+    format!("{ratio:.0$}x", decimals(ratio, 3))
+}
+
+pub(crate) fn decimals(number: f64, digits: i32) -> usize {
+    if number == 0.0 {
+        return 0;
+    }
+    (f64::from(digits - 1) - number.log10().floor()).clamp(0.0, 9.0) as usize
+}
+
+pub(crate) fn percent(share: f64) -> String {
+    let percent = share * 100.0;
+    format!("{percent:.0$}%", usize::from(percent < 9.95))
+}
+
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `text` made safe and wrapped, with later lines indented. Empty text stays empty.
+pub(crate) fn paragraph(text: &str) -> String {
+    let mut wrapped = String::new();
+    let mut line_width = 0;
+    for word in for_terminal(text)
+        .split(' ')
+        .filter(|word| !word.is_empty())
+    {
+        let word_width = word.chars().count();
+        if line_width > 0 && line_width + 1 + word_width > LINE_WIDTH {
+            wrapped.push_str("\n  ");
+            line_width = 2;
+        } else if line_width > 0 {
+            wrapped.push(' ');
+            line_width += 1;
+        }
+        wrapped.push_str(word);
+        line_width += word_width;
+    }
+    if line_width > 0 {
+        wrapped.push('\n');
+    }
+    wrapped
+}
