@@ -32,7 +32,7 @@ enum Format {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let mut kinds = vec![
         ("cpu".to_owned(), Ok(vec![host::cpu_name()])),
-        ("cuda".to_owned(), cuda::list()),
+        ("cuda".to_owned(), cuda::list(&args.python.settings())),
     ];
     kinds.extend(torch::list(&args.python.settings()));
     let devices = kinds.into_iter().flat_map(each_device);

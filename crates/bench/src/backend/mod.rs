@@ -107,6 +107,8 @@ pub struct Options {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
     Cpu,
+    /// With the GPU's number.
+    Cuda(usize),
     Torch(torch::Target),
 }
 
@@ -114,13 +116,16 @@ impl std::str::FromStr for Kind {
     type Err = ParamError;
 
     fn from_str(name: &str) -> Result<Self, ParamError> {
+        if let Some(number) = cuda::parse_name(name) {
+            return Ok(Self::Cuda(number));
+        }
         match name.to_ascii_lowercase().as_str() {
             "cpu" => Ok(Self::Cpu),
             lower if lower.starts_with("torch") => name.parse().map(Self::Torch),
             _ => Err(unknown(
                 "back end",
                 name,
-                ["cpu"].into_iter().chain(torch::NAMES),
+                ["cpu", "cuda"].into_iter().chain(torch::NAMES),
             )),
         }
     }
@@ -130,6 +135,7 @@ impl Kind {
     pub fn open(&self, options: &Options) -> Result<Box<dyn Backend>, Failure> {
         match self {
             Self::Cpu => Ok(Box::new(cpu::CpuBackend::open(options)?)),
+            Self::Cuda(number) => Ok(Box::new(cuda::CudaBackend::open(*number, options)?)),
             Self::Torch(target) => Ok(Box::new(torch::TorchBackend::open(*target, options)?)),
         }
     }

@@ -109,7 +109,7 @@ impl Settings {
         Ok(files)
     }
 
-    pub(super) fn interpreter(&self) -> Result<PathBuf, Failure> {
+    pub(crate) fn interpreter(&self) -> Result<PathBuf, Failure> {
         let inside = |folder: &Path| {
             IN_ENVIRONMENT
                 .iter()

@@ -1,0 +1,100 @@
+//! What to launch for each operator. A plan is plain data, made without a GPU.
+
+mod basic;
+mod grids;
+mod heads;
+pub(super) mod limits;
+mod moe;
+
+use super::device::Device;
+use super::nvrtc::Target;
+use super::program::Launch;
+use crate::backend::Failure;
+use crate::case::Case;
+use crate::params::ParamError;
+
+/// As in tile.cuh: the depth of a stage of the int8 product, and the room for aligning the first.
+const SLICE: usize = 128;
+const SWIZZLE_BYTES: usize = 8 * SLICE;
+
+/// What plans need to know of the GPU.
+pub(crate) struct Hardware {
+    multiprocessors: usize,
+    clock_khz: usize,
+    shared_bytes: usize,
+    has_wgmma: bool,
+}
+
+impl Hardware {
+    pub(super) fn new(device: &Device, target: Target) -> Self {
+        Self {
+            multiprocessors: device.multiprocessors,
+            clock_khz: device.clock_khz,
+            shared_bytes: device.shared_bytes,
+            has_wgmma: target.has_wgmma(),
+        }
+    }
+}
+
+pub(super) struct Plan {
+    /// Names and sizes of buffers besides the tensors. They start as zeros.
+    pub(super) scratch: Vec<(&'static str, usize)>,
+    /// Run once, outside the timed region.
+    pub(super) setup: Vec<Launch>,
+    /// The runner checks each and times the fastest, which tunes the kernel for the GPU at hand.
+    pub(super) variants: Vec<Variant>,
+}
+
+/// One way to run an operator.
+pub(super) struct Variant {
+    pub(super) name: String,
+    pub(super) launches: Vec<Launch>,
+}
+
+impl Plan {
+    /// Neighbours that come to the same launches, as they do on a small shape, count once.
+    fn new(variants: impl IntoIterator<Item = Variant>) -> Self {
+        let mut variants: Vec<Variant> = variants.into_iter().collect();
+        variants.dedup_by(|a, b| a.launches == b.launches);
+        Self {
+            scratch: Vec::new(),
+            setup: Vec::new(),
+            variants,
+        }
+    }
+
+    fn with_scratch(mut self, name: &'static str, bytes: usize) -> Self {
+        self.scratch.push((name, bytes));
+        self
+    }
+
+    /// Starts every variant with `launch`.
+    fn after(mut self, launch: &Launch) -> Self {
+        for variant in &mut self.variants {
+            variant.launches.insert(0, launch.clone());
+        }
+        self
+    }
+}
+
+pub(super) fn plan(case: &Case, hardware: &Hardware) -> Result<Plan, Failure> {
+    let (name, args) = (case.operator.name, case.args());
+    let plan = match name {
+        "cos" | "sin" | "exp" => Ok(basic::elementwise(name, args)),
+        "gather" => Ok(basic::gather(args)),
+        "scatter" => Ok(basic::scatter(args)),
+        "index_add" => Ok(basic::index_add(args)),
+        "softmax" => Ok(basic::softmax(args)),
+        "topk" => Ok(basic::topk(args)),
+        "head_rms_norm" => Ok(heads::head_rms_norm(args)),
+        "rotary_embedding" => Ok(heads::rotary_embedding(case)),
+        "store_kv_cache" => Ok(heads::store_kv_cache(case)),
+        "moe_quant_group_gemm" => moe::group_gemm(args, hardware),
+        "moe_scatter_dynamic_quant" => moe::scatter(args),
+        "moe_swiglu_dynamic_quant" => moe::swiglu(args),
+        _ => Err(ParamError(format!(
+            "the cuda back end has no kernel for {name}; use another back end"
+        ))),
+    };
+    plan.map_err(|error| Failure(error.0))
+}

@@ -1,0 +1,116 @@
+//! Kernel launches as plain data. Shapes are compiled in, so every argument is a buffer.
+
+use std::fmt::Display;
+
+use crate::dtype::Dtype;
+
+macro_rules! sources {
+    ($($file:literal,)*) => {
+        /// Each file's name and text.
+        pub(super) const SOURCES: &[(&str, &str)] = &[$(($file, include_str!(concat!("kernels/", $file)))),*];
+    };
+}
+sources! {
+    "claim.cu",
+    "elementwise.cu",
+    "gather.cu",
+    "head_rms_norm.cu",
+    "instructions.cuh",
+    "items.cuh",
+    "matrix_limits.cu",
+    "memory_limits.cu",
+    "moe_gemm.cu",
+    "moe_route.cu",
+    "moe_scatter.cu",
+    "moe_swiglu.cu",
+    "pack.cuh",
+    "pack_weights.cu",
+    "products.cuh",
+    "quantize.cuh",
+    "rotary_embedding.cu",
+    "routes.cuh",
+    "rows.cuh",
+    "scatter.cu",
+    "sequences.cuh",
+    "softmax.cu",
+    "store_kv_cache.cu",
+    "tile.cuh",
+    "topk.cu",
+    "types.cuh",
+    "warp.cuh",
+}
+
+/// A source file, with the macros that it is compiled with.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Program {
+    pub(super) file: &'static str,
+    /// `#define` lines.
+    macros: String,
+    pub(super) threads: usize,
+}
+
+impl Program {
+    /// For blocks of `threads`, which the source knows as `THREADS`.
+    pub(super) fn new(file: &'static str, threads: usize) -> Self {
+        Self {
+            file,
+            macros: String::new(),
+            threads,
+        }
+        .sizes([("THREADS", threads)])
+    }
+
+    pub(super) fn define(mut self, name: &str, text: impl Display) -> Self {
+        self.macros += &format!("#define {name} {text}\n");
+        self
+    }
+
+    /// What to compile. As options, the macros would also rewrite NVRTC's own header.
+    pub(super) fn source(&self) -> String {
+        format!("{}#include \"{}\"\n", self.macros, self.file)
+    }
+
+    /// Each is 64 bits wide, so that no offset computed from them overflows.
+    pub(super) fn sizes<const N: usize>(self, sizes: [(&str, usize); N]) -> Self {
+        sizes.into_iter().fold(self, |program, (name, size)| {
+            program.define(name, format_args!("{size}LL"))
+        })
+    }
+
+    /// The element type, which the source knows as `T`.
+    pub(super) fn float(self, dtype: Dtype) -> Self {
+        let name = match dtype {
+            Dtype::Float32 => "float",
+            Dtype::Float16 => "f16",
+            Dtype::Bfloat16 => "bf16",
+            other => unreachable!("the operator's parameters do not admit {other}"),
+        };
+        self.define("T", name)
+    }
+
+    pub(super) fn launch(
+        self,
+        kernel: &'static str,
+        blocks: usize,
+        buffers: &[&'static str],
+    ) -> Launch {
+        Launch {
+            program: self,
+            kernel,
+            blocks,
+            shared_bytes: 0,
+            buffers: buffers.to_vec(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Launch {
+    pub(super) program: Program,
+    pub(super) kernel: &'static str,
+    pub(super) blocks: usize,
+    /// Dynamic shared memory.
+    pub(super) shared_bytes: usize,
+    /// The arguments: tensors of the case and scratch of the plan, by name.
+    pub(super) buffers: Vec<&'static str>,
+}
