@@ -103,7 +103,7 @@ fn apply<S: Simd, T: Float, F: Function>(simd: S, src: &[T], dst: &mut [T], stor
         } else {
             F::reduce::<S, T>(span.load(simd, src))
         };
-        if T::all_within(simd, span.read(src, T::zeroed()), F::LIMIT) {
+        if T::all_within(simd, span.read(simd, src, T::zeroed()), F::LIMIT) {
             span.write(simd, dst, T::pack_approximation(F::finish::<S, T>(reduced)), store);
         } else {
             let range = span.start()..span.start() + span.len;

@@ -253,7 +253,7 @@ impl<S: Simd, T: Pod, C: Pod> Pass<'_, S, T, C> {
                 piece.write(
                     simd,
                     to,
-                    convert(self.head, span, piece.read(values, T::zeroed())),
+                    convert(self.head, span, piece.read(simd, values, T::zeroed())),
                     store,
                 );
             }

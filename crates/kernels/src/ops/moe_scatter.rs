@@ -45,8 +45,8 @@ impl<'a> Routing<'a> {
     }
 
     /// Every local choice in token order, with `row` counted within its expert.
-    fn assignments(&self, counts: &mut [usize]) -> Vec<Assignment> {
-        let mut assignments = Vec::new();
+    fn assignments(&self, counts: &mut [usize], room: usize) -> Vec<Assignment> {
+        let mut assignments = Vec::with_capacity(room);
         for (token, choices) in self.selected.chunks_exact(self.topk).enumerate() {
             let mut assign = |expert: usize, weight| {
                 assignments.push(Assignment {
@@ -135,7 +135,8 @@ impl Cpu {
         require_shape("start", dispatch.start, &[experts])?;
 
         let mut counts = vec![0; experts];
-        let mut assignments = routing.assignments(&mut counts);
+        let mut assignments =
+            routing.assignments(&mut counts, output.rows.min(routing.selected.len()));
         require(
             assignments.len() <= output.rows,
             "dst",
@@ -176,6 +177,7 @@ fn scatter_rows<S: Simd, T: Float>(
             let smooth = smoothing.of::<T>(assignment.expert);
             let token = &hidden[assignment.token * width..][..width];
             let upcoming = assignments.get(at + 1).unwrap_or(assignment).token;
+            output.prefetch(assignment.row);
             let mut peak = Peak::new(simd);
             each_span!(span in width => {
                 span.prefetch(hidden.as_ptr().wrapping_add(upcoming * width));

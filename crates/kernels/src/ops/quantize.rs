@@ -4,7 +4,7 @@ use fearless_simd::{Simd, i32x16, prelude::*};
 
 use crate::disjoint::Disjoint;
 use crate::error::{Result, require_shape, row_count};
-use crate::simd::memory::Store;
+use crate::simd::memory::{self, Store};
 use crate::simd::{BLOCK, Block, Float, Span, each_span};
 
 /// Where quantised rows go: `scale = max|v| / 127` and `q = round(v / scale)`, ties to even.
@@ -43,6 +43,16 @@ pub(crate) struct RowWriter<'a> {
     pub(crate) rows: usize,
     pub(crate) width: usize,
     store: Store,
+}
+
+impl RowWriter<'_> {
+    /// An ordinary store reads its line first, and a jump to another expert's rows would wait for that.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, row: usize) {
+        if self.store == Store::Cached {
+            memory::prefetch(self.values.address(row * self.width), self.width);
+        }
+    }
 }
 
 /// One row in `f32`, held in the cache until its largest magnitude is known.

@@ -1,11 +1,9 @@
 //! The k largest of each row.
 //!
-//! One pass notes the lane-wise maxima of each short segment. The k-th largest of a sample of
-//! those is a floor under the answer, so only the few segments that reach it are read again.
+//! One pass notes the lane-wise maxima of each short segment. A value that k of those reach is a
+//! floor under the answer, so only the few segments that reach it are read again.
 
-use std::cmp::Reverse;
-
-use fearless_simd::{Simd, f32x16, prelude::*};
+use fearless_simd::{Simd, f32x16, i32x16, prelude::*};
 
 use crate::Cpu;
 use crate::error::{Result, require, require_shape, row_count};
@@ -17,6 +15,10 @@ const SEGMENT: usize = 4 * BLOCK;
 const LANES: usize = 16;
 /// A larger sample gives a tighter floor, and takes longer to select from.
 const SAMPLE_PER_RESULT: usize = 4;
+/// Up to this many candidates are sorted by counting, which has no branch to mispredict.
+const FEW: usize = 32;
+/// About as many bytes as a core can have on their way from memory.
+const BURST: usize = 16 * CACHE_LINE;
 
 impl Cpu {
     /// The `k` largest of each row of `width` elements, and their places in the row.
@@ -62,17 +64,20 @@ impl Cpu {
 
 /// A value and its place, packed so that the better candidate is the smaller integer.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Rank(u64);
+struct Rank(i64);
 
 impl Rank {
+    const WORST: Self = Self(i64::MAX);
+
     #[inline(always)]
     fn new(value: f32, place: usize) -> Self {
+        // Adding zero makes the two zeros equal.
         let order = if value.is_nan() {
             i32::MAX
         } else {
-            ordinal(value)
+            flip((value + 0.0).to_bits() as i32)
         };
-        Self(u64::from(i32::MAX.wrapping_sub(order) as u32) << 32 | place as u64)
+        Self(i64::from(!order) << 32 | place as i64)
     }
 
     #[inline(always)]
@@ -81,15 +86,10 @@ impl Rank {
     }
 }
 
-/// An integer that orders as `value` does, with the two zeros equal.
+/// Turns a float's bits into an integer that orders as the float does, and back.
 #[inline(always)]
-fn ordinal(value: f32) -> i32 {
-    let magnitude = value.abs().to_bits() as i32;
-    if value.is_sign_negative() {
-        -magnitude
-    } else {
-        magnitude
-    }
+fn flip(bits: i32) -> i32 {
+    bits ^ (bits >> 31 & i32::MAX)
 }
 
 /// Scratch space that is kept from row to row.
@@ -97,7 +97,7 @@ struct Search<S: Simd> {
     simd: S,
     k: usize,
     segment_maxima: Vec<f32x16<S>>,
-    sample: Vec<Reverse<i32>>,
+    sample: Vec<i32x16<S>>,
     segments: Vec<usize>,
     candidates: Vec<Rank>,
 }
@@ -119,6 +119,11 @@ impl<S: Simd> Search<S> {
         let may_hold_nan = self.note_maxima(row);
         // The next row is fetched meanwhile, or memory would idle during the selection.
         let mut upcoming = row.as_ptr_range().end.wrapping_byte_add(LOOKAHEAD);
+        let mut fetch = |bytes| {
+            memory::prefetch(upcoming, bytes);
+            upcoming = upcoming.wrapping_byte_add(bytes);
+        };
+        fetch(BURST);
         let floor = if may_hold_nan {
             f32::NEG_INFINITY
         } else {
@@ -129,16 +134,14 @@ impl<S: Simd> Search<S> {
         let mut reaching = 0;
         let segments = self.segments.as_mut_slice();
         for (segment, maxima) in self.segment_maxima.iter().enumerate() {
-            memory::prefetch(upcoming, 1);
-            upcoming = upcoming.wrapping_byte_add(CACHE_LINE / 2);
+            fetch(CACHE_LINE / 2);
             segments[reaching] = segment;
             reaching += usize::from(maxima.simd_lt(floor).any_false());
         }
 
         self.candidates.clear();
         for &segment in &self.segments[..reaching] {
-            memory::prefetch(upcoming, SEGMENT * size_of::<T>());
-            upcoming = upcoming.wrapping_add(SEGMENT);
+            fetch(SEGMENT * size_of::<T>());
             let start = segment * SEGMENT;
             let values = &row[start..row.len().min(start + SEGMENT)];
             let mut masks = [0_u32; SEGMENT / BLOCK];
@@ -162,12 +165,26 @@ impl<S: Simd> Search<S> {
             }
         }
 
-        if self.candidates.len() > 2 * self.k {
-            self.candidates.select_nth_unstable(self.k);
-            self.candidates.truncate(self.k);
-        }
-        self.candidates.sort_unstable();
+        fetch(BURST);
+        self.sort_best();
         &self.candidates[..self.k]
+    }
+
+    #[inline(always)]
+    fn sort_best(&mut self) {
+        let count = self.candidates.len();
+        if count > FEW {
+            self.candidates.select_nth_unstable(self.k - 1);
+            return self.candidates[..self.k].sort_unstable();
+        }
+        let mut all = [Rank::WORST; FEW];
+        all[..count].copy_from_slice(&self.candidates);
+        for &rank in &all[..count] {
+            self.candidates[all
+                .iter()
+                .map(|other| usize::from(other.0 < rank.0))
+                .sum::<usize>()] = rank;
+        }
     }
 
     /// Fills `segment_maxima`, and says whether a NaN may have spoilt them.
@@ -199,14 +216,33 @@ impl<S: Simd> Search<S> {
             for &next in &group[1..] {
                 maxima = maxima.max(next);
             }
-            self.sample
-                .extend(maxima.to_array().map(|value| Reverse(ordinal(value))));
+            let bits: i32x16<S> = maxima.bitcast();
+            self.sample.push(bits ^ (bits >> 31 & i32::MAX));
         }
-        if self.sample.len() < self.k {
+        if self.sample.len() * LANES < self.k {
             return f32::NEG_INFINITY;
         }
-        let Reverse(order) = *self.sample.select_nth_unstable(self.k - 1).1;
-        f32::from_bits(order.unsigned_abs()).copysign(order as f32)
+        let (mut least, mut most) = (self.sample[0], self.sample[0]);
+        for &orders in &self.sample {
+            (least, most) = (least.min(orders), most.max(orders));
+        }
+        // Bisects until not many more than k reach `low`. Fewer than k exceed `high`.
+        let (mut low, mut high) = (least.reduce_min(), most.reduce_max());
+        while low < high {
+            let middle = ((i64::from(low) + i64::from(high)) >> 1) as i32;
+            let mut counts = i32x16::splat(self.simd, 0);
+            for &orders in &self.sample {
+                counts -= orders.simd_gt(middle).to_vector();
+            }
+            let above = counts.reduce_sum() as usize;
+            let reached = above >= self.k;
+            low = std::hint::select_unpredictable(reached, middle + 1, low);
+            high = std::hint::select_unpredictable(reached, high, middle);
+            if (self.k..=self.k + self.k / 4).contains(&above) {
+                break;
+            }
+        }
+        f32::from_bits(flip(low) as u32)
     }
 }
 

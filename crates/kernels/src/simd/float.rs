@@ -42,7 +42,7 @@ pub trait Convert: Pod + Send + Sync {
         let (mut signed_max, mut unsigned_min) =
             (i16x32::splat(simd, i16::MIN), u16x32::splat(simd, u16::MAX));
         each_span!(span in row.len() => {
-            let bits = u16x32::load_array(simd, cast(span.read(row, row[0])));
+            let bits = u16x32::load_array(simd, cast(span.read(simd, row, row[0])));
             signed_max = signed_max.max(bits.bitcast::<i16x32<S>>());
             unsigned_min = unsigned_min.min(bits);
         });

@@ -39,6 +39,45 @@ fn prefetch_line(address: *const i8) {
     let _ = address;
 }
 
+/// `padding` with its first elements replaced by `values`.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn read_padded<S: Simd, T: Pod, const N: usize>(
+    simd: S,
+    values: &[T],
+    mut padding: [T; N],
+) -> [T; N] {
+    // A vector read of what a copy has just written waits for every earlier store to finish.
+    #[cfg(target_arch = "x86_64")]
+    if simd.level().as_avx2().is_some()
+        && size_of_val(values).is_multiple_of(4)
+        && size_of::<[T; N]>().is_multiple_of(32)
+    {
+        let words = (size_of_val(values) / 4) as i32;
+        for piece in 0..size_of::<[T; N]>() / 32 {
+            // SAFETY: the level includes AVX2, a masked load touches only the words within
+            // `values` and needs no alignment, and `padding` holds the piece.
+            unsafe {
+                let target = padding.as_mut_ptr().cast::<__m256i>().add(piece);
+                let places = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+                let within =
+                    _mm256_cmpgt_epi32(_mm256_set1_epi32(words - 8 * piece as i32), places);
+                let loaded = _mm256_maskload_epi32(
+                    values.as_ptr().cast::<i32>().wrapping_add(8 * piece),
+                    within,
+                );
+                target.write_unaligned(_mm256_or_si256(
+                    loaded,
+                    _mm256_andnot_si256(within, target.read_unaligned()),
+                ));
+            }
+        }
+        return padding;
+    }
+    padding[..values.len()].copy_from_slice(values);
+    padding
+}
+
 /// How an output is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Store {

@@ -54,31 +54,29 @@ impl Span {
 
     /// The elements, followed by `padding` where the row ends early.
     #[inline(always)]
-    pub(crate) fn read<T: Copy>(self, row: &[T], padding: T) -> [T; BLOCK] {
+    pub(crate) fn read<S: Simd, T: Pod>(self, simd: S, row: &[T], padding: T) -> [T; BLOCK] {
         if self.len == BLOCK {
             return row.as_chunks().0[self.index];
         }
-        let mut values = [padding; BLOCK];
-        values[..self.len].copy_from_slice(&row[self.start()..][..self.len]);
-        values
+        memory::read_padded(simd, &row[self.start()..][..self.len], [padding; BLOCK])
     }
 
     /// Lanes past the end of the row hold 0.
     #[inline(always)]
     pub(crate) fn load<S: Simd, T: Float>(self, simd: S, row: &[T]) -> Block<S> {
-        T::unpack(simd, self.read(row, T::zeroed()))
+        T::unpack(simd, self.read(simd, row, T::zeroed()))
     }
 
     /// Lanes past the end of the row hold minus infinity.
     #[inline(always)]
     pub(crate) fn load_for_max<S: Simd, T: Float>(self, simd: S, row: &[T]) -> Block<S> {
-        T::unpack(simd, self.read(row, T::round_from(f32::NEG_INFINITY)))
+        T::unpack(simd, self.read(simd, row, T::round_from(f32::NEG_INFINITY)))
     }
 
     /// `f32` values that are to be combined with blocks of `T`.
     #[inline(always)]
     pub(crate) fn load_beside<S: Simd, T: Float>(self, simd: S, row: &[f32]) -> Block<S> {
-        T::admit(f32::unpack(simd, self.read(row, 0.0)))
+        T::admit(f32::unpack(simd, self.read(simd, row, 0.0)))
     }
 
     #[inline(always)]

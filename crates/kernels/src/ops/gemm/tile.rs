@@ -6,9 +6,11 @@ use super::dot::{Dot, Lanes, Operands};
 use super::packing::{PANEL, SLAB_DEPTH, SLAB_LINES, Slab};
 use super::{Product, TASK_ROWS, Task};
 use crate::simd::memory::{self, Store};
-use crate::simd::{BLOCK, Float, Span};
+use crate::simd::{BLOCK, Block, Float, Span, each_span};
 
 const MAX_TILE_ROWS: usize = 12;
+/// The height of a second, short tile. In decoding an expert seldom has more rows.
+const FEW_ROWS: usize = 2;
 
 /// One row's activations for one slab: a word for each of its lines.
 type Words = [i32; SLAB_LINES];
@@ -26,6 +28,7 @@ pub(super) fn run_tasks<D: Dot, T: Float>(
         if task.rows != packed_rows {
             let depth = product.weights.depth;
             pack_rows::<D>(
+                dot.simd(),
                 &product.src[task.rows.start * depth..task.rows.end * depth],
                 depth,
                 &mut activations,
@@ -58,9 +61,14 @@ pub(super) fn run_tasks<D: Dot, T: Float>(
                         next_panel.wrapping_add(number * bytes_per_tile),
                         bytes_per_tile / panel.len(),
                     );
-                    for (row, lanes) in sums.iter_mut().zip(tile(dot, start, rows, panel, upcoming))
-                    {
-                        row[part] = lanes.to_array();
+                    if task.rows.len() - number * D::ROWS <= FEW_ROWS {
+                        tile(dot, FEW_ROWS, start, rows, panel, upcoming, |row, lanes| {
+                            sums[row][part] = lanes
+                        });
+                    } else {
+                        tile(dot, D::ROWS, start, rows, panel, upcoming, |row, lanes| {
+                            sums[row][part] = lanes
+                        });
                     }
                 }
             }
@@ -69,22 +77,25 @@ pub(super) fn run_tasks<D: Dot, T: Float>(
     }
 }
 
-/// `upcoming` is an address to prefetch from, and the bytes to advance it by for each slab.
+/// Multiplies the first `height` rows of a tile, a constant. `upcoming` is an address, and the
+/// bytes to prefetch from there on with each slab.
 #[inline(always)]
 fn tile<D: Dot>(
     dot: D,
+    height: usize,
     start: Lanes<D>,
     rows: &[Words],
     panel: &[Slab],
     (mut upcoming, step): (*const u8, usize),
-) -> [Lanes<D>; MAX_TILE_ROWS] {
+    mut emit: impl FnMut(usize, [i32; PANEL]),
+) {
     let mut sums = [start; MAX_TILE_ROWS];
     for (rows, slab) in rows.chunks_exact(D::ROWS).zip(panel) {
-        memory::prefetch(upcoming, memory::CACHE_LINE);
+        memory::prefetch(upcoming, step);
         upcoming = upcoming.wrapping_add(step);
         for (line, weights) in slab.0.iter().enumerate() {
             let weights = i32x16::load_array_ref(dot.simd(), weights);
-            for row in 0..D::ROWS {
+            for row in 0..height {
                 sums[row] = dot.add(
                     sums[row],
                     i32x16::splat(dot.simd(), rows[row][line]),
@@ -93,12 +104,14 @@ fn tile<D: Dot>(
             }
         }
     }
-    sums
+    for (row, sums) in sums[..height].iter().enumerate() {
+        emit(row, sums.to_array());
+    }
 }
 
-/// Orders rows by tile, then slab, then row, so that a tile reads one stream. Pads with zeros.
+/// Orders rows by tile, then slab, then row, so that a tile reads one stream.
 #[inline(always)]
-fn pack_rows<D: Dot>(src: &[i8], depth: usize, packed: &mut Vec<Words>) {
+fn pack_rows<D: Dot>(simd: D::Simd, src: &[i8], depth: usize, packed: &mut Vec<Words>) {
     let per_slab = if D::OPERANDS == Operands::Pairs { 2 } else { 1 };
     let tile_len = depth.div_ceil(SLAB_DEPTH) * per_slab * D::ROWS;
     // The last tile's spare rows may hold anything: their sums are never written out.
@@ -108,8 +121,8 @@ fn pack_rows<D: Dot>(src: &[i8], depth: usize, packed: &mut Vec<Words>) {
     );
     for (row, values) in src.chunks_exact(depth).enumerate() {
         let tile = &mut packed[row / D::ROWS * tile_len..][row % D::ROWS..tile_len];
-        crate::simd::each_span!(span in depth => {
-            let bytes = span.read(values, 0);
+        each_span!(span in depth => {
+            let bytes = span.read(simd, values, 0);
             let at = span.index * per_slab * D::ROWS;
             match D::OPERANDS {
                 Operands::Quads => tile[at] = bytemuck::cast(bytes),
@@ -159,7 +172,7 @@ fn write_block<S: Simd, T: Float>(
         &product.weights.scales[task.expert * width + first_column..],
     );
     for (row, [low, high]) in task.rows.clone().zip(sums) {
-        let sums = crate::simd::Block(
+        let sums = Block(
             i32x16::load_array_ref(simd, low).to_float(),
             i32x16::load_array_ref(simd, high).to_float(),
         );
