@@ -43,6 +43,10 @@ impl Bench {
             .args(words.split(' '))
             .arg("--python")
             .arg(python.into());
+        if !words.contains("--threads") {
+            // OpenMP's threads crawl when other tests take their cores.
+            command.args(["--threads", "1"]);
+        }
         Self { command, folder }
     }
 

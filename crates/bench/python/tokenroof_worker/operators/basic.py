@@ -144,6 +144,6 @@ OPERATORS = {
     ),
     "softmax": Ways(softmax_call, compiled(softmax_fused), softmax_call, temporaries=1),
     "topk": Ways(
-        lambda _: topk_direct, compiled(topk_returned), lambda _: topk_direct, temporaries=1
+        lambda _: topk_direct, compiled(topk_returned), lambda _: topk_direct, temporaries=2
     ),
 }

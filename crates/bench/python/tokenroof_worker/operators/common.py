@@ -20,7 +20,7 @@ class Ways:
     eager: Offer
     compile: Offer
     plain: Offer | None = None
-    # The most memory that any form adds on the host, in multiples of the tensors' own.
+    # The memory that its forms add on the host, in multiples of the tensors' own.
     temporaries: float = 0
 
 

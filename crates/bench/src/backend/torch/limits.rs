@@ -9,7 +9,9 @@ use crate::backend::Failure;
 use crate::backend::host_limits::HostLimits;
 use crate::record::Bound;
 
-const TRIALS: usize = 4;
+/// A race ends early unless PyTorch leads, which it must keep up for longer than a spell of noise.
+const FEWEST_TRIALS: usize = 3;
+const MOST_TRIALS: usize = 24;
 /// Noise alone should not give two back ends different loops.
 const CLEAR_LEAD: f64 = 1.1;
 
@@ -29,9 +31,12 @@ impl OwnLoops {
         let (mut limits, mut beaten) = (HostLimits::new(&cpu)?, Vec::new());
         for limit in [Bound::Copy, Bound::Read, Bound::Compute] {
             let (mut ours, mut theirs) = (0.0_f64, 0.0_f64);
-            for _ in 0..TRIALS {
+            for trial in 1..=MOST_TRIALS {
                 theirs = theirs.max(probe_in_torch(worker, limit)?);
                 ours = ours.max(limits.probe(&cpu, limit));
+                if trial >= FEWEST_TRIALS && theirs <= CLEAR_LEAD * ours {
+                    break;
+                }
             }
             if theirs > CLEAR_LEAD * ours {
                 beaten.push(limit);
