@@ -124,10 +124,16 @@ fn the_largest_parameters_overflow_nothing() {
             .filter(|(key, _)| {
                 key.ends_with("_size") || key.ends_with("_dim") || key.ends_with("_len")
             });
-        let sizes = sizes.filter(|(key, _)| {
-            !["ep_size", "rope_dim"].contains(key)
-                && !(line.contains("mode=") && *key == "batch_size")
-        });
+        let must_stay_small = [
+            "ep_size",
+            "rope_dim",
+            if line.contains("mode=") {
+                "batch_size"
+            } else {
+                ""
+            },
+        ];
+        let sizes = sizes.filter(|(key, _)| !must_stay_small.contains(key));
         let settings: String = sizes
             .map(|(key, _)| format!(" --set {key}=2147483647"))
             .collect();

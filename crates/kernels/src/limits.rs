@@ -102,8 +102,8 @@ pub fn int8_multiply_adds(cpu: &Cpu) -> f64 {
         }
         for _ in 0..ROUNDS {
             // A product takes its own sums as an operand, or the compiler would hoist it.
-            for row in 0..D::ROWS {
-                sums[row] = dot.add(sums[row], sums[row], weights);
+            for sum in &mut sums[..D::ROWS] {
+                *sum = dot.add(*sum, *sum, weights);
             }
         }
         for sum in &sums[..D::ROWS] {
