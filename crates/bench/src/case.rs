@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::backend::cpu::Kernel;
-use crate::check::{Checker, Verdict};
+use crate::check::{Checker, Expected, Verdict};
 use crate::dtype::Dtype;
 use crate::ops::Operator;
 use crate::params::{Args, ParamError};
@@ -19,6 +19,19 @@ pub(crate) trait Problem: Sync {
     /// Whether the int8 matrix peak can bound it.
     fn is_matrix_product(&self) -> bool {
         false
+    }
+
+    /// The most elements that `verify` works on at once.
+    fn longest_row(&self) -> usize {
+        let matrices = self
+            .inputs()
+            .into_iter()
+            .chain(self.outputs())
+            .filter(|spec| spec.shape.len() > 1);
+        matrices
+            .filter_map(|spec| spec.shape.last().copied())
+            .max()
+            .unwrap_or(0)
     }
 
     /// The reference: plain `f64` code that shares nothing with any kernel.
@@ -80,6 +93,14 @@ impl Case {
 
     pub fn output_bytes(&self) -> f64 {
         self.problem.outputs().iter().map(Spec::bytes).sum()
+    }
+
+    /// The memory that `verify` takes: a row of expectations and one of `f64` on each thread.
+    pub(crate) fn check_bytes(&self) -> f64 {
+        let row = self.problem.longest_row() as f64;
+        let elements = (row * rayon::current_num_threads() as f64)
+            .min(self.input_bytes() + self.output_bytes());
+        elements * (size_of::<Expected>() + size_of::<f64>()) as f64
     }
 
     pub fn generate(&self) -> io::Result<Data> {

@@ -15,6 +15,8 @@ const PIECE: usize = 1 << 16;
 pub(crate) enum Fill {
     Normal,
     Uniform(f64, f64),
+    /// 1 or -1 with this probability, else 0.
+    Signs(f64),
     /// Every value from -128 to 127: a narrower range would hide saturating arithmetic.
     AnyInt8,
     /// A value that results hardly ever take, so that an element left unwritten shows.
@@ -41,6 +43,12 @@ impl Fill {
                     Self::Normal => write_each(dtype, bytes, |_| random.sample(StandardNormal)),
                     Self::Uniform(low, high) => {
                         write_each(dtype, bytes, |_| random.random_range(*low..*high))
+                    }
+                    Self::Signs(share) => {
+                        write_each(dtype, bytes, |_| match random.random_range(-1.0..1.0_f64) {
+                            draw if draw.abs() <= *share => draw.signum(),
+                            _ => 0.0,
+                        })
                     }
                     Self::AnyInt8 => random.fill(bytes),
                     Self::Unwritten => write_each(dtype, bytes, |_| -128.0),

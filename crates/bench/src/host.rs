@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use sysinfo::{CpuRefreshKind, System};
+use tokenroof_kernels::Isa;
 
 use crate::record::Machine;
 
@@ -43,7 +44,8 @@ pub fn free_bytes() -> Option<u64> {
     (free > 0).then(|| free.min(in_container.unwrap_or(u64::MAX)))
 }
 
-/// All second- and third-level caches together, since they need not hold the same lines.
+/// The second- and third-level caches that this process can reach at once, added up, since they
+/// need not hold the same lines.
 pub fn cache_bytes() -> usize {
     let folders = |path: &std::path::Path| {
         std::fs::read_dir(path)
@@ -65,7 +67,27 @@ pub fn cache_bytes() -> usize {
             Some(((level, read("shared_cpu_list")?), kibibytes << 10))
         })
         .collect();
-    Some(caches.values().sum())
+    let cores = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
+    let reachable = |level: u32| -> usize {
+        let mut sizes: Vec<usize> = caches
+            .iter()
+            .filter(|(cache, _)| cache.0 == level)
+            .map(|(_, &bytes)| bytes)
+            .collect();
+        sizes.sort_unstable();
+        sizes.iter().rev().take(cores).sum()
+    };
+    Some((2..=4).map(reachable).sum())
         .filter(|&bytes| bytes > 0)
         .unwrap_or(DEFAULT_CACHE_BYTES)
+}
+
+/// An int8 instruction that this processor has and our peak loop does not use, where Linux tells.
+pub fn unmeasured_int8_instruction() -> Option<&'static str> {
+    let info = std::fs::read_to_string("/proc/cpuinfo").ok()?;
+    let uses_vnni = Isa::supported().contains(&Isa::Avx512);
+    let mut unmeasured = ["amx_int8", "i8mm"]
+        .into_iter()
+        .chain((!uses_vnni).then_some("avx512_vnni"));
+    unmeasured.find(|&name| info.split_whitespace().any(|word| word == name))
 }

@@ -138,6 +138,17 @@ pub struct Work {
 }
 
 impl Limits {
+    /// The higher of each limit.
+    #[must_use]
+    pub fn max(self, other: Self) -> Self {
+        let peaks = [self, other].map(|limits| limits.matrix_tera_ops_per_s);
+        Self {
+            copy_gb_per_s: self.copy_gb_per_s.max(other.copy_gb_per_s),
+            read_gb_per_s: self.read_gb_per_s.max(other.read_gb_per_s),
+            matrix_tera_ops_per_s: peaks.into_iter().flatten().reduce(f64::max),
+        }
+    }
+
     /// The least time in microseconds that these limits allow for `work`, and the one that sets it.
     pub fn roofline(&self, work: Work) -> (f64, Bound) {
         let copy_us = (work.read_bytes + work.write_bytes) / self.copy_gb_per_s / 1e3;
@@ -150,6 +161,13 @@ impl Limits {
             .fold((copy_us, Bound::Copy), |slowest, next| {
                 if next.0 > slowest.0 { next } else { slowest }
             })
+    }
+}
+
+impl Machine {
+    /// Whether `device` names this machine's own processor.
+    pub fn is_host(&self, device: &str) -> bool {
+        self.cpu == device
     }
 }
 

@@ -10,7 +10,7 @@ use self::entrant::Entrant;
 use crate::backend::{Backend, Failure};
 use crate::case::Case;
 use crate::host;
-use crate::record::Record;
+use crate::record::{Limits, Record};
 
 /// What a case is busy with. Never reported during a sample.
 #[derive(Clone, Copy, Debug)]
@@ -53,15 +53,29 @@ pub fn run_case(
     {
         entrants.iter_mut().for_each(Entrant::take_turn);
     }
-    entrants
-        .into_iter()
-        .flat_map(Entrant::into_records)
-        .collect()
+    if let Ok(data) = &data {
+        progress(Stage::Checking);
+        entrants
+            .iter_mut()
+            .for_each(|entrant| entrant.check_again(data));
+    }
+    // The host has one roofline, whichever back end's loops came closest to it.
+    let on_host = entrants.iter().filter(|entrant| entrant.is_on_host());
+    let host_limits = on_host.filter_map(Entrant::limits).reduce(Limits::max);
+    let records = |entrant: Entrant| {
+        let limits = if entrant.is_on_host() {
+            host_limits
+        } else {
+            entrant.limits()
+        };
+        entrant.into_records(limits)
+    };
+    entrants.into_iter().flat_map(records).collect()
 }
 
 fn require_memory(case: &Case, backends: &[Box<dyn Backend>]) -> Result<(), Failure> {
     // The outputs are held twice: as they start, and as a back end returns them.
-    let own = case.input_bytes() + 2.0 * case.output_bytes();
+    let own = case.input_bytes() + 2.0 * case.output_bytes() + case.check_bytes();
     let needed = own
         + backends
             .iter()

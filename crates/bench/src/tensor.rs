@@ -1,5 +1,6 @@
 //! Tensors in host memory, and the descriptions that they are made from.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 
 use bytemuck::Pod;
@@ -9,6 +10,9 @@ use tokenroof_kernels::{bf16, f16};
 
 use crate::dtype::Dtype;
 pub(crate) use crate::fill::Fill;
+
+/// Bytes in one thread's task.
+const PIECE: usize = 4 << 20;
 
 /// A tensor before it exists.
 pub struct Spec {
@@ -51,7 +55,6 @@ pub(crate) fn allocate(bytes: usize) -> io::Result<MmapMut> {
 
 /// Copies on all cores, since most of the time goes to first touching the pages.
 pub(crate) fn copy_bytes(to: &mut [u8], from: &[u8]) {
-    const PIECE: usize = 4 << 20;
     assert_eq!(to.len(), from.len());
     to.par_chunks_mut(PIECE)
         .zip(from.par_chunks(PIECE))
@@ -125,6 +128,22 @@ impl Tensor {
 
 /// An operator's inputs or outputs, in its own order.
 pub struct Tensors(pub Vec<Tensor>);
+
+impl Tensors {
+    /// A hash of all contents.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let pieces = self
+            .0
+            .par_iter()
+            .flat_map(|tensor| tensor.bytes().par_chunks(PIECE));
+        hasher.hash_one(
+            pieces
+                .map(|piece| hasher.hash_one(piece))
+                .collect::<Vec<_>>(),
+        )
+    }
+}
 
 impl std::ops::Index<&str> for Tensors {
     type Output = Tensor;

@@ -9,8 +9,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tokenroof_bench::backend::{Backend, Kind, Options, torch};
 use tokenroof_bench::case::Case;
 use tokenroof_bench::compare::IMPLAUSIBLE_FRACTION;
+use tokenroof_bench::host;
 use tokenroof_bench::params::{ParamError, plain};
-use tokenroof_bench::record::Record;
+use tokenroof_bench::record::{Bound, Record};
 use tokenroof_bench::result_file::{self, ResultFile};
 use tokenroof_bench::runner::{Stage, run_case};
 use tokenroof_bench::selection::{Setting, select};
@@ -61,7 +62,7 @@ pub struct Args {
     output: Option<PathBuf>,
 
     /// What to print
-    #[arg(long, value_enum, default_value_t = Format::Text)]
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
     format: Format,
 
     /// Print the cases, one a line, and run nothing
@@ -160,6 +161,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
     bar.finish_and_clear();
 
+    anyhow::ensure!(
+        cases.iter().any(|records| !records.is_empty()),
+        "nothing ran; choose other operators or providers"
+    );
     let failed = cases.iter().flatten().any(|record| record.error.is_some());
     if args.format == Format::Text {
         io::stdout().write_all(view::text(&cases).as_bytes())?;
@@ -225,6 +230,21 @@ fn list(cases: &[Case], format: Format) -> io::Result<()> {
 
 fn remark(case: &str, record: &Record) {
     let subject = format!("{case} on {} ({})", record.backend, record.provider);
+    let on_host = record
+        .machine
+        .as_ref()
+        .is_some_and(|machine| machine.is_host(&record.sku_name));
+    if on_host
+        && record
+            .roofline
+            .as_ref()
+            .is_some_and(|roofline| roofline.bound == Bound::Compute)
+        && let Some(instruction) = host::unmeasured_int8_instruction()
+    {
+        console::warn(format_args!(
+            "{subject}: our peak loop does not use this processor's {instruction}, so the true roofline fraction may be far lower"
+        ));
+    }
     if let Some(error) = &record.error {
         console::error(format_args!("{subject}: {error}"));
     }

@@ -107,10 +107,10 @@ impl Cpu {
     ) {
         let queue = Mutex::new(&mut tasks);
         self.on_threads(threads, &|| {
+            let _fence = memory::FenceOnDrop;
             worker(&mut std::iter::from_fn(|| {
                 queue.lock().unwrap_or_else(PoisonError::into_inner).next()
             }));
-            memory::finish_streaming();
         });
     }
 

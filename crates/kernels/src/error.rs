@@ -28,9 +28,11 @@ pub enum Error {
     },
     /// This processor lacks the instruction set.
     #[error("this processor does not support {0}")]
+    #[non_exhaustive]
     Unsupported(Isa),
     /// The operating system would not start the threads.
     #[error("could not start the threads: {0}")]
+    #[non_exhaustive]
     Threads(String),
 }
 

@@ -14,8 +14,9 @@
 //! # Ok::<(), tokenroof_kernels::Error>(())
 //! ```
 //!
-//! Tensors are row-major. Arithmetic is in `f32`, rounded once on output to nearest, ties to
-//! even. A kernel checks its arguments first, so after an error its outputs are as they were.
+//! Tensors are row-major. Arithmetic is in `f32`, rounded once on output to nearest. Ties go
+//! to even, except after an approximate function such as `exp` or a root, where they may go either
+//! way. A kernel checks its arguments first, so after an error its outputs are as they were.
 #![warn(missing_docs)]
 #![allow(unsafe_code)]
 

@@ -7,19 +7,61 @@ use std::hint::black_box;
 use fearless_simd::{Simd, i32x16, prelude::*, u8x64};
 
 use crate::ops::gemm::dot::{Dot, Operands, with_dot};
-use crate::simd::memory::{self, CACHE_LINE, LOOKAHEAD, Store};
+use crate::simd::memory::{self, CACHE_LINE, LOOKAHEAD};
 use crate::{Cpu, isa::vectorized};
 
-/// A way to move memory. Which is fastest depends on the processor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CopyLoop {
-    Library,
-    Streaming,
-    StreamingWithPrefetch,
+type Line = [u8; CACHE_LINE];
+
+/// A way to go through memory. Which is fastest depends on the processor.
+#[derive(Clone, Copy, Debug)]
+pub struct Walk {
+    /// Places that each thread reads from in turn. Some prefetchers run further ahead with several.
+    streams: usize,
+    prefetch: bool,
 }
 
-impl CopyLoop {
-    pub const ALL: [Self; 3] = [Self::Library, Self::Streaming, Self::StreamingWithPrefetch];
+impl Walk {
+    pub const ALL: [Self; 4] = [
+        Self {
+            streams: 1,
+            prefetch: false,
+        },
+        Self {
+            streams: 1,
+            prefetch: true,
+        },
+        Self {
+            streams: 2,
+            prefetch: false,
+        },
+        Self {
+            streams: 4,
+            prefetch: false,
+        },
+    ];
+
+    /// Visits each of a multiple of four lines.
+    #[inline(always)]
+    fn over(self, lines: &[Line], mut visit: impl FnMut(usize, &Line)) {
+        // Each stream needs a load instruction of its own, for the prefetcher to learn its stride.
+        macro_rules! walk {
+            ($($stream:literal)*) => {{
+                let len = lines.len() / self.streams;
+                for at in 0..len {$(
+                    let line = &lines[$stream * len + at];
+                    if self.prefetch {
+                        memory::prefetch(line.as_ptr().wrapping_add(LOOKAHEAD), CACHE_LINE);
+                    }
+                    visit($stream * len + at, line);
+                )*}
+            }};
+        }
+        match self.streams {
+            1 => walk!(0),
+            2 => walk!(0 1),
+            _ => walk!(0 1 2 3),
+        }
+    }
 }
 
 struct Fastest;
@@ -30,61 +72,68 @@ impl Fastest {
     }
 }
 
-fn task_bytes(cpu: &Cpu, bytes: usize) -> usize {
-    cpu.split(bytes.div_ceil(CACHE_LINE), CACHE_LINE).rows * CACHE_LINE
+/// Buffers must be page-aligned, and a whole number of these long.
+pub const PAGE: usize = 4096;
+
+fn task_bytes(cpu: &Cpu, buffer: &[u8]) -> usize {
+    assert!((buffer.as_ptr().addr() | buffer.len()).is_multiple_of(PAGE));
+    cpu.split(buffer.len() / PAGE, PAGE).rows * PAGE
 }
 
-/// Copies whole cache lines from `src` to `dst` on all threads.
-pub fn copy(cpu: &Cpu, how: CopyLoop, src: &[u8], dst: &mut [u8]) {
-    let step = task_bytes(cpu, src.len());
+/// Copies `src` to `dst` on all threads: past the cache, or without a walk as `memcpy` does.
+pub fn copy(cpu: &Cpu, walk: Option<Walk>, src: &[u8], dst: &mut [u8]) {
+    #[inline(always)]
+    fn stream(to: &mut Line, from: &Line) {
+        #[cfg(target_arch = "x86_64")]
+        for piece in 0..4 {
+            use std::arch::x86_64::{__m128i, _mm_stream_si128};
+            let (to, from) = (
+                to.as_mut_ptr().cast::<__m128i>(),
+                from.as_ptr().cast::<__m128i>(),
+            );
+            // SAFETY: a line has four pieces, `task_bytes` checked that `dst` is aligned, and
+            // `Cpu::share` fences.
+            unsafe { _mm_stream_si128(to.add(piece), from.add(piece).read_unaligned()) };
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        to.copy_from_slice(from);
+    }
+
+    let step = task_bytes(cpu, dst);
     cpu.share(
         cpu.threads(),
         src.chunks(step).zip(dst.chunks_mut(step)),
         |tasks| {
             for (src, dst) in tasks {
-                if how == CopyLoop::Library {
-                    dst.copy_from_slice(src);
-                    continue;
-                }
-                for (from, to) in src
-                    .as_chunks::<CACHE_LINE>()
-                    .0
-                    .iter()
-                    .zip(dst.as_chunks_mut::<CACHE_LINE>().0)
-                {
-                    if how == CopyLoop::StreamingWithPrefetch {
-                        memory::prefetch(from.as_ptr().wrapping_add(LOOKAHEAD), CACHE_LINE);
-                    }
-                    Store::Streaming.write(to, from);
+                match walk {
+                    Some(walk) => walk.over(src.as_chunks().0, |at, line| {
+                        stream(&mut dst.as_chunks_mut().0[at], line)
+                    }),
+                    None => dst.copy_from_slice(src),
                 }
             }
         },
     );
 }
 
-/// Reads every whole cache line of `src` on all threads.
-pub fn read(cpu: &Cpu, prefetch: bool, src: &[u8]) {
+/// Reads `src` on all threads.
+pub fn read(cpu: &Cpu, walk: Walk, src: &[u8]) {
     #[inline(always)]
-    fn fold<S: Simd>(simd: S, prefetch: bool, src: &[u8]) {
+    fn fold<S: Simd>(simd: S, walk: Walk, src: &[u8]) {
         let mut folded = u8x64::splat(simd, 0);
-        for line in src.as_chunks().0 {
-            if prefetch {
-                memory::prefetch(line.as_ptr().wrapping_add(LOOKAHEAD), CACHE_LINE);
-            }
-            folded ^= u8x64::load_array_ref(simd, line);
-        }
+        walk.over(
+            src.as_chunks().0,
+            #[inline(always)]
+            |_, line| folded ^= u8x64::load_array_ref(simd, line),
+        );
         black_box(folded.to_array());
     }
 
-    cpu.share(
-        cpu.threads(),
-        src.chunks(task_bytes(cpu, src.len())),
-        |tasks| {
-            for src in tasks {
-                vectorized!(Fastest, simd => fold(simd, prefetch, src));
-            }
-        },
-    );
+    cpu.share(cpu.threads(), src.chunks(task_bytes(cpu, src)), |tasks| {
+        for src in tasks {
+            vectorized!(Fastest, simd => fold(simd, walk, src));
+        }
+    });
 }
 
 /// Runs the fastest exact int8 multiply-add on values held in registers, on all threads, for some
@@ -130,4 +179,19 @@ pub fn int8_multiply_adds(cpu: &Cpu) -> f64 {
     }
 
     with_dot!(Fastest, dot => run(cpu, dot))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A loop that skipped lines would report a bandwidth that the machine does not have.
+    #[test]
+    fn every_walk_visits_every_line_once() {
+        for walk in Walk::ALL {
+            let mut visits = [0; 192];
+            walk.over(&[[0; CACHE_LINE]; 192], |at, _| visits[at] += 1);
+            assert_eq!(visits, [1; 192]);
+        }
+    }
 }

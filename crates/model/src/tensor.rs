@@ -19,7 +19,7 @@ pub struct Tensor {
     pub size: u64,
     /// Where `size` comes from.
     pub size_source: SizeSource,
-    /// The dimensions as stored. The first varies fastest, the reverse of PyTorch's order.
+    /// The dimensions. The first varies fastest, the reverse of PyTorch's order.
     pub dims: Vec<u64>,
     /// How the elements are stored.
     pub data_type: DataType,

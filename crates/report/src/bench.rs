@@ -169,16 +169,19 @@ fn means(cases: &[Vec<Record>]) -> String {
                 .iter()
                 .filter(|rival| counts(rival))
                 .filter_map(|rival| Some((ratio(&records[0], rival)?.0, rival)));
-            match timed.min_by(|a, b| a.0.total_cmp(&b.0)) {
-                Some((ratio, rival)) => {
-                    ratios.push(ratio);
-                    reduced += usize::from(
-                        reduced_precision(rival)
-                            .or(reduced_precision(&records[0]))
-                            .is_some(),
-                    );
-                }
-                None => failed.push(records[0].op_name.as_str()),
+            if let Some((ratio, rival)) = timed.min_by(|a, b| a.0.total_cmp(&b.0)) {
+                ratios.push(ratio);
+                reduced += usize::from(
+                    reduced_precision(rival)
+                        .or(reduced_precision(&records[0]))
+                        .is_some(),
+                );
+            }
+            if records[1..]
+                .iter()
+                .any(|rival| counts(rival) && ratio(&records[0], rival).is_none())
+            {
+                failed.push(records[0].op_name.as_str());
             }
         }
         let mut text = format!(
@@ -222,7 +225,7 @@ fn devices(cases: &[Vec<Record>]) -> String {
     let line = |first: &Record| {
         let mut facts = vec![first.sku_name.clone()];
         if let Some(machine) = first.machine.as_ref() {
-            let on_host = machine.cpu == first.sku_name;
+            let on_host = machine.is_host(&first.sku_name);
             facts.extend(on_host.then(|| count(machine.threads, "thread")));
             facts.extend(machine.isa.clone());
         }

@@ -2,28 +2,33 @@
 
 use std::time::Instant;
 
+use bytesize::ByteSize;
 use memmap2::MmapMut;
+use rayon::prelude::*;
 use tokenroof_kernels::Cpu;
-use tokenroof_kernels::limits::{self, CopyLoop};
+use tokenroof_kernels::limits::{self, Walk};
 
 use super::Failure;
 use crate::host;
 use crate::record::Bound;
+use crate::sampling::Samples;
 use crate::tensor::allocate;
 
 /// A buffer is this many times the caches' size, so that next to none of it stays in them.
 const CACHES_PER_BUFFER: usize = 8;
-const MOST_BUFFER_BYTES: usize = 2 << 30;
-const TRIALS: usize = 5;
+/// With fewer, a loop would measure the caches.
+const FEWEST_CACHES_PER_BUFFER: usize = 2;
+const TRIALS: usize = 7;
 
 /// The size of each buffer that bandwidth is measured on.
 pub(super) fn buffer_bytes() -> usize {
-    let affordable = host::free_bytes().map_or(usize::MAX, |free| (free / 6) as usize);
-    (CACHES_PER_BUFFER * host::cache_bytes())
-        .min(MOST_BUFFER_BYTES)
-        .min(affordable)
-        / 4096
-        * 4096
+    let (cache, free) = (
+        host::cache_bytes(),
+        host::free_bytes().map_or(usize::MAX, |free| free as usize),
+    );
+    (free / 12)
+        .clamp(FEWEST_CACHES_PER_BUFFER * cache, CACHES_PER_BUFFER * cache)
+        .next_multiple_of(limits::PAGE)
 }
 
 pub struct HostLimits {
@@ -31,37 +36,37 @@ pub struct HostLimits {
     read_from: MmapMut,
     copy_from: MmapMut,
     copy_to: MmapMut,
-    copy_loop: CopyLoop,
-    prefetch_reads: bool,
+    copy_walk: Option<Walk>,
+    read_walk: Walk,
 }
 
 impl HostLimits {
     /// Tries each way to copy and to read, and keeps the fastest.
     pub fn new(cpu: &Cpu) -> Result<Self, Failure> {
         let bytes = buffer_bytes();
-        let buffer = || {
-            let mut buffer = allocate(bytes).map_err(|error| {
-                Failure(format!(
-                    "could not allocate {} to measure memory bandwidth ({error}); free some memory",
-                    bytesize::ByteSize(3 * bytes as u64)
-                ))
-            })?;
-            // Untouched pages all map to one page of zeros, which would be read from the cache.
-            touch(&mut buffer);
-            Ok::<_, Failure>(buffer)
+        let too_little = || {
+            Failure(format!(
+                "measuring memory bandwidth needs {}; free some memory",
+                ByteSize(3 * bytes as u64)
+            ))
         };
+        if host::free_bytes().is_some_and(|free| free < 3 * bytes as u64) {
+            return Err(too_little());
+        }
+        let buffer = || allocate(bytes).map(touched).map_err(|_| too_little());
         let mut limits = Self {
             read_from: buffer()?,
             copy_from: buffer()?,
             copy_to: buffer()?,
-            copy_loop: CopyLoop::Library,
-            prefetch_reads: false,
+            copy_walk: None,
+            read_walk: Walk::ALL[0],
         };
-        limits.keep_fastest(cpu, Bound::Copy, &CopyLoop::ALL, |limits, how| {
-            limits.copy_loop = how
+        let copy_walks: Vec<_> = Walk::ALL.map(Some).into_iter().chain([None]).collect();
+        limits.keep_fastest(cpu, Bound::Copy, &copy_walks, |limits, walk| {
+            limits.copy_walk = walk
         });
-        limits.keep_fastest(cpu, Bound::Read, &[false, true], |limits, prefetch| {
-            limits.prefetch_reads = prefetch
+        limits.keep_fastest(cpu, Bound::Read, &Walk::ALL, |limits, walk| {
+            limits.read_walk = walk
         });
         Ok(limits)
     }
@@ -73,15 +78,14 @@ impl HostLimits {
         ways: &[T],
         choose: fn(&mut Self, T),
     ) {
-        let mut fastest = (0.0, ways[0]);
-        for &way in ways.iter().cycle().take(TRIALS * ways.len()) {
-            choose(self, way);
-            let rate = self.probe(cpu, limit);
-            if rate > fastest.0 {
-                fastest = (rate, way);
-            }
+        let mut rates = vec![Samples::default(); ways.len()];
+        for way in (0..ways.len()).cycle().take(TRIALS * ways.len()) {
+            choose(self, ways[way]);
+            rates[way].push(self.probe(cpu, limit));
         }
-        choose(self, fastest.1);
+        let median = |way: usize| rates[way].median().unwrap_or(0.0);
+        let fastest = (0..ways.len()).max_by(|&a, &b| median(a).total_cmp(&median(b)));
+        choose(self, ways[fastest.unwrap_or(0)]);
     }
 
     /// Bytes or operations a second.
@@ -89,11 +93,11 @@ impl HostLimits {
         let start = Instant::now();
         let amount = match limit {
             Bound::Copy => {
-                limits::copy(cpu, self.copy_loop, &self.copy_from, &mut self.copy_to);
+                limits::copy(cpu, self.copy_walk, &self.copy_from, &mut self.copy_to);
                 2.0 * self.copy_from.len() as f64
             }
             Bound::Read => {
-                limits::read(cpu, self.prefetch_reads, &self.read_from);
+                limits::read(cpu, self.read_walk, &self.read_from);
                 self.read_from.len() as f64
             }
             Bound::Compute => limits::int8_multiply_adds(cpu),
@@ -102,10 +106,11 @@ impl HostLimits {
     }
 }
 
-/// From all cores, so that on several sockets the pages spread as a case's do.
-fn touch(buffer: &mut [u8]) {
-    use rayon::prelude::*;
+/// Untouched pages all map to one page of zeros, which would be read from the cache. All cores
+/// touch them, so that on several sockets they spread as a case's do.
+fn touched(mut buffer: MmapMut) -> MmapMut {
     buffer
         .par_chunks_mut(4 << 20)
         .for_each(|piece| piece.fill(1));
+    buffer
 }

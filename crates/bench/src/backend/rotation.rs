@@ -5,8 +5,8 @@ use crate::case::Case;
 /// A lap moves this many times the cache's size, if `MOST_COPIES` allow.
 const CACHES_PER_LAP: f64 = 4.0;
 const MOST_COPIES: f64 = 256.0;
-/// Bounds the memory of a case that touches little of its tensors, in cache sizes.
-const MOST_CACHES_ALLOCATED: f64 = 32.0;
+/// Bounds the memory of a case that touches little of its tensors, though not below two copies.
+const MOST_BYTES: f64 = (1_u64 << 30) as f64;
 
 /// A lap runs once on each copy in turn, and times all but the first `lead_in` runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +21,8 @@ impl Rotation {
     pub fn new(case: &Case, cache_bytes: usize) -> Self {
         let (work, cache) = (case.work(), cache_bytes as f64);
         let wanted = (CACHES_PER_LAP * cache / (work.read_bytes + work.write_bytes)).ceil();
-        let affordable = MOST_CACHES_ALLOCATED * cache / (case.input_bytes() + case.output_bytes());
+        let affordable = MOST_BYTES.max(2.0 * CACHES_PER_LAP * cache)
+            / (case.input_bytes() + case.output_bytes());
         let copies = wanted.min(affordable.clamp(2.0, MOST_COPIES)).max(1.0) as usize;
         Self {
             copies,

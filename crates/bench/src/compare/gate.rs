@@ -1,6 +1,7 @@
 //! Judges later runs against the first, for CI.
 
 use super::{CaseId, Choice, Column, CompareError, Device, Noise, Outcome};
+use crate::record::Bound;
 use crate::results::Kind;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -170,17 +171,19 @@ fn verdict(old: &Outcome, new: &Outcome, allowed: f64, same_hardware: bool) -> O
     })
 }
 
-/// How many times as long the limit loops took. Fewer threads are a change, not drift.
+/// How many times as long the bandwidth loops took. Other threads or library versions are a
+/// change, not drift, and the matrix peak shares its instruction with the product being judged.
 fn device_drift(old: &Outcome, new: &Outcome) -> Option<f64> {
-    let threads = |outcome: &Outcome| {
-        outcome
-            .record
-            .machine
-            .as_ref()
-            .map(|machine| machine.threads)
+    let setup = |outcome: &Outcome| {
+        let mut machine = outcome.record.machine.clone()?;
+        machine.versions.remove("tokenroof");
+        Some((machine.threads, machine.versions))
     };
     let work = old.work()?;
-    let floor_us = |outcome: &Outcome| Some(outcome.measured_limits()?.roofline(work).0);
+    let floor_us = |outcome: &Outcome| {
+        let (time, bound) = outcome.measured_limits()?.roofline(work);
+        (bound != Bound::Compute).then_some(time)
+    };
     let drift = floor_us(new)? / floor_us(old)?;
-    (threads(old) == threads(new) && drift.is_finite() && drift > 1.0).then_some(drift)
+    (setup(old) == setup(new) && drift.is_finite() && drift > 1.0).then_some(drift)
 }

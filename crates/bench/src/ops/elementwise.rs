@@ -60,6 +60,10 @@ impl Problem for Elementwise {
         }
     }
 
+    fn longest_row(&self) -> usize {
+        CHECKED_AT_ONCE
+    }
+
     fn verify(&self, inputs: &Tensors, checker: &Checker) -> Verdict {
         let src = &inputs["src"];
         checker.rows("dst", CHECKED_AT_ONCE, |piece, expected| {

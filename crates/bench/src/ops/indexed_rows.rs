@@ -2,6 +2,10 @@
 
 use super::prelude::*;
 
+const MOST_ROUNDED_ADDITIONS: usize = 3;
+/// Far below 256, up to which every integer is a bfloat16.
+const ONES_IN_A_SUM: f64 = 64.0;
+
 const fn operator(name: &'static str, define: fn(Args) -> Definition) -> Operator {
     const PARAMS: &[Param] = &[
         Param::choice("dtype", FLOATS, "bfloat16"),
@@ -49,6 +53,17 @@ fn define(kind: Kind, args: Args) -> Definition {
 }
 
 impl IndexedRows {
+    /// Rounded sums of many terms depend on their order so much that any result would pass.
+    /// Those get a few ones among zeros, whose sums are exact in any order.
+    fn values(&self) -> Fill {
+        let additions = self.src_rows.div_ceil(self.dst_rows);
+        if self.kind == Kind::Add && additions > MOST_ROUNDED_ADDITIONS {
+            Fill::Signs((ONES_IN_A_SUM / additions as f64).min(1.0))
+        } else {
+            Fill::Normal
+        }
+    }
+
     /// The index's length, and the number of rows that it chooses from.
     fn index(&self) -> (usize, usize) {
         if self.kind == Kind::Gather {
@@ -67,7 +82,7 @@ impl Problem for IndexedRows {
                 "src",
                 self.dtype,
                 &[self.src_rows, self.width],
-                Fill::Normal,
+                self.values(),
             ),
             Spec::new("index", Dtype::Int64, &[len], Fill::ShuffledBelow(choices)),
         ]
@@ -78,7 +93,7 @@ impl Problem for IndexedRows {
             "dst",
             self.dtype,
             &[self.dst_rows, self.width],
-            Fill::Normal,
+            self.values(),
         )]
     }
 
@@ -150,11 +165,15 @@ impl Problem for IndexedRows {
 impl IndexedRows {
     /// A GPU adds duplicates in any order and rounds after each, so each addition may be off by a
     /// step at the largest size that a partial sum can have.
-    fn sum(&self, start: f64, terms: impl ExactSizeIterator<Item = f64>) -> Expected {
+    fn sum(&self, start: f64, terms: impl ExactSizeIterator<Item = f64> + Clone) -> Expected {
+        let integers = terms.clone().chain([start]).all(|term| term.fract() == 0.0);
         let additions = terms.len();
         let (value, magnitude) = terms.fold((start, start.abs()), |(sum, size), term| {
             (sum + term, size + term.abs())
         });
+        if integers && self.dtype.spacing_at(magnitude) <= 1.0 {
+            return Expected::exactly(value);
+        }
         let largest = if additions == 1 { value } else { magnitude };
         Expected::Within {
             value,

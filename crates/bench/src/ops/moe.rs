@@ -170,14 +170,15 @@ pub(super) fn verify_quantized(
             .unwrap_or(0.0)
             / 127.0
     };
-    let allowed = 1.0 + (127.0 * checker.slack()).round();
+    // Near a tie either neighbour is right, but rounding toward zero is not.
+    let allowed = 0.75 + 127.0 * checker.slack();
     let of_values = checker.rows(values, width, |row, expected| {
         let Some(row) = unquantized(row) else { return };
         let scale = scale_of(&row);
         for (expected, value) in expected.iter_mut().zip(row) {
             *expected = if scale > 0.0 && scale.is_finite() {
                 Expected::Within {
-                    value: (value / scale).round_ties_even(),
+                    value: value / scale,
                     allowed,
                 }
             } else {

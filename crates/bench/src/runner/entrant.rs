@@ -30,6 +30,8 @@ struct Provider {
     name: String,
     /// The form that stands for it, and that form's check.
     checked: Option<(Form, Check)>,
+    /// Of the outputs that were checked. The same outputs need no second check.
+    fingerprint: u64,
     /// That form's number and its times in microseconds.
     timing: Result<(usize, Samples), Failure>,
 }
@@ -49,6 +51,7 @@ impl<'a> Entrant<'a> {
             Err(failure) => Provider {
                 name,
                 checked: None,
+                fingerprint: 0,
                 timing: Err(failure.clone()),
             },
         });
@@ -98,16 +101,44 @@ impl<'a> Entrant<'a> {
         }
     }
 
-    pub(super) fn into_records(self) -> Vec<Record> {
-        let limits = self
-            .copy_rates
-            .median()
-            .zip(self.read_rates.median())
-            .map(|(copy, read)| Limits {
-                copy_gb_per_s: tidy(copy / 1e9),
-                read_gb_per_s: tidy(read / 1e9),
-                matrix_tera_ops_per_s: self.matrix_rates.median().map(|rate| tidy(rate / 1e12)),
-            });
+    /// A provider may be right on its first call only, say because it keeps scratch space.
+    pub(super) fn check_again(&mut self, data: &Data) {
+        let Some(loaded) = &mut self.loaded else {
+            return;
+        };
+        for provider in &mut self.providers {
+            let (Ok((number, _)), Some((form, check))) = (&provider.timing, &mut provider.checked)
+            else {
+                continue;
+            };
+            match loaded.outputs(*number) {
+                Ok(results) if results.fingerprint() == provider.fingerprint => {}
+                Ok(results) => {
+                    let verdict = self.case.verify(data, &results, form.precision);
+                    if let Some(wrong) = verdict.failure() {
+                        *check = verdict.summary();
+                        provider.timing =
+                            Err(Failure(format!("{wrong}, though its first run was right")));
+                    }
+                }
+                Err(failure) => provider.timing = Err(failure),
+            }
+        }
+    }
+
+    pub(super) fn is_on_host(&self) -> bool {
+        self.description.machine.is_host(&self.description.device)
+    }
+
+    pub(super) fn limits(&self) -> Option<Limits> {
+        Some(Limits {
+            copy_gb_per_s: tidy(self.copy_rates.median()? / 1e9),
+            read_gb_per_s: tidy(self.read_rates.median()? / 1e9),
+            matrix_tera_ops_per_s: self.matrix_rates.median().map(|rate| tidy(rate / 1e12)),
+        })
+    }
+
+    pub(super) fn into_records(self, limits: Option<Limits>) -> Vec<Record> {
         let (case, work) = (self.case, self.case.work());
         let mut arguments = case.arguments.clone();
         arguments.shift_insert(
@@ -153,6 +184,7 @@ impl Provider {
         let mut provider = Self {
             name,
             checked: None,
+            fingerprint: 0,
             timing: Err(nothing),
         };
         for (number, form) in loaded
@@ -161,9 +193,11 @@ impl Provider {
             .enumerate()
             .filter(|(_, form)| form.provider == provider.name)
         {
-            let verdict = loaded
-                .outputs(number)
-                .map(|results| case.verify(data, &results, form.precision));
+            let mut fingerprint = 0;
+            let verdict = loaded.outputs(number).map(|results| {
+                fingerprint = results.fingerprint();
+                case.verify(data, &results, form.precision)
+            });
             if let Ok(verdict) = &verdict
                 && let Some(wrong) = verdict.failure()
             {
@@ -178,6 +212,7 @@ impl Provider {
             match verdict.and_then(|verdict| Ok((verdict, warm_up(loaded, number, fastest)?))) {
                 Ok((verdict, time)) if time < fastest => {
                     fastest = time;
+                    provider.fingerprint = fingerprint;
                     provider.checked = Some((form, verdict.summary()));
                     provider.timing = Ok((number, Samples::default()));
                 }

@@ -1,5 +1,6 @@
 //! A wrong output must come out as a failure, never as a time.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokenroof_bench::backend::cpu::run_once;
@@ -189,11 +190,60 @@ fn a_saturating_product_gets_no_time_and_a_right_one_beside_it_does() {
 #[test]
 fn a_kernel_that_writes_nothing_is_caught() {
     let nothing: Kernel = |case, _| case.generate().unwrap().outputs;
-    for line in SMALL {
+    let many_duplicates = [
+        "index_add dst_batch_size=64 dim_size=8",
+        "index_add dst_batch_size=1 dim_size=8",
+    ];
+    for line in SMALL.into_iter().chain(many_duplicates) {
         assert_eq!(
             run(line, &[nothing])[0].check.as_ref().unwrap().status,
             Status::Fail,
             "{line}"
         );
     }
+}
+
+#[test]
+fn a_kernel_that_is_right_only_once_is_caught() {
+    static HAS_RUN: AtomicBool = AtomicBool::new(false);
+    let stale: Kernel = |case, data| {
+        if HAS_RUN.swap(true, Ordering::Relaxed) {
+            case.generate().unwrap().outputs
+        } else {
+            right(case, data)
+        }
+    };
+    let [record] = run(SMALL[0], &[stale]).try_into().unwrap();
+    assert!(
+        record
+            .error
+            .unwrap()
+            .ends_with("though its first run was right")
+    );
+    assert_eq!(
+        (record.targets, record.check.unwrap().status),
+        (None, Status::Fail)
+    );
+}
+
+#[test]
+fn a_quantiser_that_rounds_toward_zero_is_caught() {
+    let truncating: Kernel = |case, data| {
+        let (mut results, t) = (right(case, data), &data.inputs);
+        for column in 0..64 {
+            let value = t["hidden_states"].at(column)
+                * t["moe_weights"].at(0)
+                * t["smooth_scale"].at(column);
+            let quantized = value / results["scatter_per_token_scale"].at(0);
+            results.0[0].set(column, quantized.trunc());
+        }
+        results
+    };
+    let [record] = run(
+        "moe_scatter_dynamic_quant num_tokens=8 hidden_size=64",
+        &[truncating],
+    )
+    .try_into()
+    .unwrap();
+    assert_eq!(record.check.unwrap().status, Status::Fail);
 }

@@ -72,6 +72,25 @@ fn a_slower_device_excuses_only_its_share() {
     let machine = json!({"os": "", "arch": "", "cpu": "", "threads": 1, "versions": {}});
     let other_threads = with(on_busy_device(210.0), "machine", machine);
     assert_verdict(&[cos(100.0)], &[other_threads], 1, "1 regression");
+    let with_torch = |record, version| {
+        let machine =
+            json!({"os": "", "arch": "", "cpu": "", "threads": 1, "versions": {"torch": version}});
+        with(record, "machine", machine)
+    };
+    let upgraded = with_torch(on_busy_device(210.0), "2");
+    assert_verdict(
+        &[with_torch(cos(100.0), "1")],
+        &[upgraded],
+        1,
+        "1 regression",
+    );
+    let product = |time_us: f64| {
+        let mut record = cos(time_us);
+        record["targets"]["calc_flops"] = json!(1e8);
+        record["roofline"]["limits"]["matrix_peak(TOP/s)"] = json!(100.0 / time_us);
+        record
+    };
+    assert_verdict(&[product(100.0)], &[product(200.0)], 1, "1 regression");
     let other_device = with(on_busy_device(210.0), "sku_name", json!("B"));
     assert_verdict(&[cos(100.0)], &[other_device], 1, "different hardware");
 }

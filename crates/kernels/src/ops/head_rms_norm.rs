@@ -52,6 +52,9 @@ impl Cpu {
         )?;
         require_shape("weight", weight, &[chosen.len(), dim])?;
         require_shape("dst", dst, &[src.len()])?;
+        if tokens == 0 {
+            return Ok(());
+        }
         let store = Store::for_output(dst, &[dim]);
         let split = self.split(tokens, 2 * size_of_val(weight));
         let tasks = src

@@ -195,16 +195,22 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
 
                     // Two blocks of int8 fill a cache line.
                     for pair in 0..dim / (2 * BLOCK) {
-                        pass.store([Span::whole(2 * pair), Span::whole(2 * pair + 1)], &convert);
+                        for token in 0..cache_starts.len() {
+                            pass.store(token, Span::whole(2 * pair), &convert);
+                            pass.store(token, Span::whole(2 * pair + 1), &convert);
+                        }
                     }
                     for rest in ranges(dim, BLOCK).skip(dim / (2 * BLOCK) * 2) {
-                        pass.store(
-                            [Span {
-                                index: rest.start / BLOCK,
-                                len: rest.len(),
-                            }],
-                            &convert,
-                        );
+                        for token in 0..cache_starts.len() {
+                            pass.store(
+                                token,
+                                Span {
+                                    index: rest.start / BLOCK,
+                                    len: rest.len(),
+                                },
+                                &convert,
+                            );
+                        }
                     }
                 }
             }
@@ -227,36 +233,20 @@ struct Pass<'a, S, T, C> {
 
 impl<S: Simd, T: Pod, C: Pod> Pass<'_, S, T, C> {
     #[inline(always)]
-    fn store<const N: usize>(
+    fn store(
         &self,
-        spans: [Span; N],
+        token: usize,
+        span: Span,
         convert: &impl Fn(usize, Span, [T; BLOCK]) -> [C; BLOCK],
     ) {
-        let Self {
-            simd,
-            tile,
-            width,
-            cache,
-            store,
-            ..
-        } = *self;
-        for (token, &start) in self.cache_starts.iter().enumerate() {
-            for span in spans {
-                let (values, piece) = (
-                    &tile[token * width + span.start()..][..span.len],
-                    Span { index: 0, ..span },
-                );
-                piece.prefetch(values.as_ptr().wrapping_add(TILE * width));
-                // SAFETY: slots differ and positions are within the cache, as `Writer::new`
-                // checked, so this part of it is this token's alone.
-                let to = unsafe { cache.piece(start + self.head_start + span.start(), span.len) };
-                piece.write(
-                    simd,
-                    to,
-                    convert(self.head, span, piece.read(simd, values, T::zeroed())),
-                    store,
-                );
-            }
-        }
+        let values = &self.tile[token * self.width + span.start()..][..span.len];
+        let piece = Span { index: 0, ..span };
+        piece.prefetch(values.as_ptr().wrapping_add(TILE * self.width));
+        let start = self.cache_starts[token] + self.head_start + span.start();
+        // SAFETY: slots differ and positions are within the cache, as `Writer::new` checked, so
+        // this part of it is this token's alone.
+        let to = unsafe { self.cache.piece(start, span.len) };
+        let converted = convert(self.head, span, piece.read(self.simd, values, T::zeroed()));
+        piece.write(self.simd, to, converted, self.store);
     }
 }

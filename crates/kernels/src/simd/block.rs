@@ -11,7 +11,7 @@ pub(crate) const BLOCK: usize = 32;
 /// Lanes are in the order that is cheapest for the element type they came from. See
 /// `Convert::INTERLEAVED`.
 #[derive(Clone, Copy)]
-pub struct Block<S: Simd>(pub(crate) f32x16<S>, pub(crate) f32x16<S>);
+pub(crate) struct Block<S: Simd>(pub(crate) f32x16<S>, pub(crate) f32x16<S>);
 
 impl<S: Simd> Block<S> {
     #[inline(always)]

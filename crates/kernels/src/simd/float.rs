@@ -8,14 +8,17 @@ use super::math::ROUNDER;
 use super::{BLOCK, Block, each_span};
 
 /// A type that kernels read and write: `f32`, [`f16`](struct@f16) or [`bf16`].
-pub trait Float: Convert {}
+#[expect(
+    private_bounds,
+    reason = "it seals the trait and hides the vector code"
+)]
+pub trait Float: Convert + Copy + Send + Sync + 'static {}
 
 impl Float for f32 {}
 impl Float for f16 {}
 impl Float for bf16 {}
 
-/// Seals [`Float`]: it is not exported.
-pub trait Convert: Pod + Send + Sync {
+pub(crate) trait Convert: Pod + Send + Sync {
     /// Whether a block holds the even elements and then the odd ones, not all in order.
     /// That spares `bf16` every shuffle.
     const INTERLEAVED: bool = false;

@@ -183,11 +183,15 @@ impl Store {
     }
 }
 
-/// Orders this thread's non-temporal stores before whatever it does next.
-pub(crate) fn finish_streaming() {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has this instruction.
-    unsafe {
-        _mm_sfence();
+/// Orders this thread's non-temporal stores before whatever it does next, even in a panic.
+pub(crate) struct FenceOnDrop;
+
+impl Drop for FenceOnDrop {
+    fn drop(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 processor has this instruction.
+        unsafe {
+            _mm_sfence();
+        }
     }
 }
