@@ -38,6 +38,11 @@ pub struct Selection {
 /// A setting applies to the operators that have its parameter.
 pub fn select(names: &[String], settings: &[Setting]) -> Result<Selection, ParamError> {
     let known = || ops::ALL.iter().map(|operator| operator.name);
+    if let Some(setting) = names.iter().find(|name| name.contains('=')) {
+        return Err(ParamError(format!(
+            "`{setting}` is not an operator; did you mean `--set {setting}`?"
+        )));
+    }
     let named = names
         .iter()
         .map(|name| ops::find(name).ok_or_else(|| unknown("operator", name, known())));

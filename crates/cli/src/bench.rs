@@ -153,7 +153,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
                 file.append(record)?;
             }
             if args.format == Format::Json {
-                bar.suspend(|| io::stdout().write_all(result_file::line(record).as_bytes()))?;
+                match bar.suspend(|| io::stdout().write_all(result_file::line(record).as_bytes())) {
+                    // The file still wants the other cases.
+                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe && file.is_some() => {}
+                    outcome => outcome?,
+                }
             }
         }
         cases.push(records);
@@ -254,7 +258,7 @@ fn remark(case: &str, record: &Record) {
         .filter(|roofline| roofline.fraction > IMPLAUSIBLE_FRACTION)
     {
         console::warn(format_args!(
-            "{subject} reached {:.0}% of its roofline, so the limit was measured too low; run it again on a quiet machine",
+            "{subject} reached {:.0}% of its roofline, so the limit was measured too low or the provider skips work; run it again on a quiet machine",
             100.0 * roofline.fraction
         ));
     }

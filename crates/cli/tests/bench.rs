@@ -171,6 +171,7 @@ fn wrong_calls_say_what_to_write() {
     for (arguments, advice) in [
         ("sofmax", "did you mean `softmax`?"),
         ("rms_norm", "did you mean `head_rms_norm`?"),
+        ("softmax dim_size=4", "`--set dim_size=4`"),
         ("zzz", "choose from cos, sin, exp"),
         ("softmax --set dimsize=4", "did you mean `dim_size`?"),
         ("--set dim_size", "KEY=VALUE"),
@@ -201,4 +202,17 @@ fn an_unwritable_result_file_is_reported_before_anything_runs() {
         err.contains("cannot write no-such-folder/mine.jsonl"),
         "{err}"
     );
+}
+
+#[test]
+fn a_closed_pipe_does_not_cut_the_result_file_short() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_tokenroof"));
+    command
+        .args(format!("bench cos sin {TINY} --format json -o").split(' '))
+        .arg(file.path());
+    assert!(command.stdout(writer).output().unwrap().status.success());
+    assert_eq!(lines(&fs::read_to_string(file.path()).unwrap()).len(), 2);
 }

@@ -107,11 +107,7 @@ fn figures(record: &Record) -> [String; 6] {
     };
     [
         significant(targets.latency_us),
-        format!(
-            "{:.1}%{}",
-            100.0 * reach,
-            if spread.stable { " " } else { "*" }
-        ),
+        format!("{}{}", if spread.stable { "" } else { "*" }, percent(reach)),
         rate,
         percent(roofline.fraction),
         bound.to_owned(),
@@ -265,7 +261,7 @@ fn legend(cases: &[Vec<Record>]) -> String {
     if spreads.peek().is_none() {
         return String::new();
     }
-    let mut legend = "\nTimes are medians, ± their 95% interval. Roofline is the share reached of what the bound allows.\n".to_owned();
+    let mut legend = "\nTimes are medians, ± their 95% interval. Roofline is the share reached of the limits measured\nbeside that case, which may differ from their medians above.\n".to_owned();
     if spreads.any(|spread| !spread.stable) {
         legend += "* The median had not settled at the time cap. Quieten the machine, or raise --max-time.\n";
     }

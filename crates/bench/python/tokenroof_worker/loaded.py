@@ -75,6 +75,10 @@ class LoadedCase:
         if isinstance(returned, Mapping):
             for name, tensor in returned.items():
                 results[name] = _like(results, name, tensor)
+        elif isinstance(returned, Tensor) and len(results) == 1:
+            ((name, output),) = results.items()
+            if returned.shape == output.shape and returned.data_ptr() != output.data_ptr():
+                raise Refusal(f'the provider returned a bare tensor; return {{"{name}": tensor}}')
         return [memory.bytes_of(tensor.cpu()) for tensor in results.values()]
 
     def sample(self, form: Form, head_start: Sequence[Call]) -> float:

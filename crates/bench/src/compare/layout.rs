@@ -138,7 +138,20 @@ fn drafts(devices: &[Device], group: &[usize], choices: &[Choice]) -> Vec<Draft>
     }
     let is_whole = |(_, columns): &Draft| columns.len() == group.len();
     if !drafts.iter().any(is_whole) || !with_hidden_results(devices, group, &drafts).is_empty() {
-        drafts.push(across(group, &Choice::Best));
+        let best = across(group, &Choice::Best);
+        let results = |columns: &[Column]| -> Vec<_> {
+            columns
+                .iter()
+                .flat_map(|column| column.cells.values())
+                .map(Rc::as_ptr)
+                .collect()
+        };
+        if drafts
+            .iter()
+            .all(|draft| results(&draft.1) != results(&best.1))
+        {
+            drafts.push(best);
+        }
     }
     for device in with_hidden_results(devices, group, &drafts) {
         drafts.push(providers_of(devices, device, &[]));

@@ -6,7 +6,7 @@ use crate::backend::{Backend, Description, Failure, Form, Loaded};
 use crate::case::Case;
 use crate::dtype::Dtype;
 use crate::record::{
-    Bound, Check, FORMAT_VERSION, Limits, Method, Record, Roofline, Targets, Work,
+    Bound, Check, FORMAT_VERSION, Limits, Method, Record, Roofline, Status, Targets, Work,
 };
 use crate::sampling::Samples;
 use crate::tensor::Data;
@@ -15,6 +15,8 @@ use crate::tensor::Data;
 const WARM_UP_LAPS: usize = 3;
 /// A form whose first lap is this many times the best form's gets no more.
 const HOPELESS: u32 = 3;
+/// No error in measuring bandwidth explains this fraction of the roofline.
+const IMPOSSIBLE_FRACTION: f64 = 5.0;
 
 pub(super) struct Entrant<'a> {
     case: &'a Case,
@@ -146,7 +148,8 @@ impl<'a> Entrant<'a> {
             "arg_type".to_owned(),
             case.operator.group.arg_type().into(),
         );
-        let record = |provider: Provider| {
+        let record = |mut provider: Provider| {
+            provider.require_possible(work, limits);
             let samples = provider.timing.as_ref().ok().map(|(_, samples)| samples);
             let latency_us = samples.and_then(Samples::median).map(tidy);
             let (form, check) = provider.checked.unzip();
@@ -173,6 +176,30 @@ impl<'a> Entrant<'a> {
 }
 
 impl Provider {
+    /// A provider that keeps its first answer passes every check, and only its speed gives it away.
+    fn require_possible(&mut self, work: Work, limits: Option<Limits>) {
+        let (Ok((_, samples)), Some((_, check)), Some(limits)) =
+            (&self.timing, &mut self.checked, limits)
+        else {
+            return;
+        };
+        // The matrix peak is left out: a provider may have instructions that its loop lacks.
+        let (least_us, _) = limits.roofline(Work {
+            operations: 0.0,
+            ..work
+        });
+        if let Some(excess) = samples
+            .median()
+            .map(|time_us| least_us / time_us)
+            .filter(|&excess| excess > IMPOSSIBLE_FRACTION)
+        {
+            check.status = Status::Fail;
+            self.timing = Err(Failure(format!(
+                "ran {excess:.0} times as fast as memory allows, so the timed calls skip work; compute every output on every call"
+            )));
+        }
+    }
+
     /// Checks every form and picks the fastest. One that cannot run is passed over, but one
     /// that runs wrongly fails the provider.
     fn check(name: String, loaded: &mut dyn Loaded, case: &Case, data: &Data) -> Self {

@@ -247,3 +247,18 @@ fn a_quantiser_that_rounds_toward_zero_is_caught() {
     .unwrap();
     assert_eq!(record.check.unwrap().status, Status::Fail);
 }
+
+#[test]
+fn a_time_that_memory_does_not_allow_is_a_failure() {
+    // A megabyte in 100 µs, at 1 GB/s.
+    let [record] = run("cos batch_size=250 dim_size=1000", &[right])
+        .try_into()
+        .unwrap();
+    assert!(
+        record
+            .error
+            .unwrap()
+            .starts_with("ran 10 times as fast as memory allows")
+    );
+    assert_eq!(record.targets, None);
+}

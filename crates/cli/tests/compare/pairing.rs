@@ -223,3 +223,16 @@ fn a_wrong_output_has_no_time_even_if_the_line_holds_one() {
     assert_has(&folder.stdout("a"), "cos failed 90.00");
     assert_eq!(layout(&folder.json("a --provider best")), ["A:slow"]);
 }
+
+#[test]
+fn the_fastest_are_not_shown_again_where_one_provider_is_the_fastest() {
+    let own = |device| timed(device, "tokenroof", "cos", 20.0);
+    let folder = Folder::with(&[
+        ("a", &[own("A")]),
+        ("b", &[own("B"), timed("B", "eager", "cos", 50.0)]),
+    ]);
+    assert_eq!(
+        layout(&folder.json("a b")),
+        ["A:tokenroof B:tokenroof", "B:tokenroof B:eager"]
+    );
+}

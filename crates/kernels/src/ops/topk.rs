@@ -15,6 +15,8 @@ const SEGMENT: usize = 4 * BLOCK;
 const LANES: usize = 16;
 /// A larger sample gives a tighter floor, and takes longer to select from.
 const SAMPLE_PER_RESULT: usize = 4;
+/// Selecting one result takes about as long as reading this many bytes.
+const BYTES_PER_RESULT: usize = 512;
 /// Up to this many candidates are sorted by counting, which has no branch to mispredict.
 const FEW: usize = 32;
 /// About as many bytes as a core can have on their way from memory.
@@ -41,7 +43,7 @@ impl Cpu {
         require(u32::try_from(width).is_ok(), "width", "be under 2^32")?;
         require_shape("values", values, &[rows, k])?;
         require_shape("indices", indices, &[rows, k])?;
-        let split = self.split(rows, width * size_of::<T>());
+        let split = self.split(rows, width * size_of::<T>() + k * BYTES_PER_RESULT);
         let outputs = values
             .chunks_mut(split.rows * k)
             .zip(indices.chunks_mut(split.rows * k));
