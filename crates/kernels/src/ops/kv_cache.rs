@@ -11,7 +11,7 @@ use crate::cpu::{Split, ranges};
 use crate::disjoint::Disjoint;
 use crate::error::{Result, product, require, require_shape, row_count};
 use crate::isa::vectorized;
-use crate::simd::memory::Store;
+use crate::simd::memory::{CACHE_LINE, Store};
 use crate::simd::{BLOCK, Float, Span, each_span};
 
 /// Tokens that are stored together.
@@ -131,11 +131,15 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
             "name only slots that exist",
         )?;
         let token_elements = 2 * qkv.kv_heads * qkv.head_dim;
-        let store = match Store::for_output(cache.keys, &[qkv.head_dim]) {
-            Store::Streaming => {
-                Store::for_bytes(qkv.token_count() * token_elements * size_of::<C>())
-            }
-            Store::Cached => Store::Cached,
+        // A tile writes many rows at once, and streaming parts of that many lines is slow.
+        let row_bytes = qkv.head_dim * size_of::<C>();
+        let whole_lines = (cache.keys.as_ptr().addr() | cache.values.as_ptr().addr() | row_bytes)
+            .is_multiple_of(CACHE_LINE);
+        let bytes = qkv.token_count() * token_elements * size_of::<C>();
+        let store = if whole_lines {
+            Store::for_bytes(bytes)
+        } else {
+            Store::Cached
         };
         Ok(Self {
             qkv,
@@ -190,6 +194,7 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
                         width,
                         cache_starts,
                         head,
+                        head_dim: dim,
                         head_start,
                     };
 
@@ -227,6 +232,7 @@ struct Pass<'a, S, T, C> {
     cache: &'a Disjoint<'a, C>,
     cache_starts: &'a [usize],
     head: usize,
+    head_dim: usize,
     head_start: usize,
     store: Store,
 }
@@ -243,6 +249,9 @@ impl<S: Simd, T: Pod, C: Pod> Pass<'_, S, T, C> {
         let piece = Span { index: 0, ..span };
         piece.prefetch(values.as_ptr().wrapping_add(TILE * self.width));
         let start = self.cache_starts[token] + self.head_start + span.start();
+        if self.store == Store::Cached {
+            piece.prefetch(self.cache.address(start + TILE * self.head_dim));
+        }
         // SAFETY: slots differ and positions are within the cache, as `Writer::new` checked, so
         // this part of it is this token's alone.
         let to = unsafe { self.cache.piece(start, span.len) };

@@ -13,6 +13,8 @@ pub(crate) const LOOKAHEAD: usize = 2048;
 const STREAM_FROM_BYTES: usize = 512 << 10;
 /// The size and alignment of a non-temporal store. Allocators give at least this much.
 const PIECE: usize = 16;
+/// The same for the narrowest one worth using.
+const WORD: usize = 8;
 
 /// Asks for the cache lines of `bytes` bytes from `start`, which may be any address.
 #[inline(always)]
@@ -91,10 +93,10 @@ impl Store {
     /// For an output that is written in runs which start and end at multiples of `grains` elements.
     pub(crate) fn for_output<T>(output: &[T], grains: &[usize]) -> Self {
         // A line written partly each way is slower than either.
-        let aligned = output.as_ptr().addr().is_multiple_of(PIECE)
+        let aligned = output.as_ptr().addr().is_multiple_of(WORD)
             && grains
                 .iter()
-                .all(|grain| grain.wrapping_mul(size_of::<T>()).is_multiple_of(PIECE));
+                .all(|grain| grain.wrapping_mul(size_of::<T>()).is_multiple_of(WORD));
         if aligned {
             Self::for_bytes(size_of_val(output))
         } else {
@@ -123,6 +125,15 @@ impl Store {
                 // SAFETY: both slices hold the piece, and `to` is aligned. `Cpu::share` fences
                 // before this memory is used again.
                 unsafe { _mm_stream_si128(target.add(piece), source.add(piece).read_unaligned()) };
+            }
+            return;
+        }
+        #[cfg(target_arch = "x86_64")]
+        if self == Self::Streaming && (to.as_ptr().addr() | size_of_val(to)).is_multiple_of(WORD) {
+            let (source, target) = (from.as_ptr().cast::<i64>(), to.as_mut_ptr().cast::<i64>());
+            for word in 0..size_of_val(to) / WORD {
+                // SAFETY: as above.
+                unsafe { _mm_stream_si64(target.add(word), source.add(word).read_unaligned()) };
             }
             return;
         }
