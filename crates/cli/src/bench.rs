@@ -10,7 +10,7 @@ use tokenroof_bench::backend::{Backend, Kind, Options, torch};
 use tokenroof_bench::case::Case;
 use tokenroof_bench::compare::IMPLAUSIBLE_FRACTION;
 use tokenroof_bench::host;
-use tokenroof_bench::params::{ParamError, plain};
+use tokenroof_bench::params::ParamError;
 use tokenroof_bench::record::{Bound, Record};
 use tokenroof_bench::result_file::{self, ResultFile};
 use tokenroof_bench::runner::{Stage, run_case};
@@ -222,11 +222,7 @@ fn list(cases: &[Case], format: Format) -> io::Result<()> {
                 serde_json::json!({ "op_name": operator.name, "arguments": arguments })
             )?;
         } else {
-            let pairs: Vec<String> = arguments
-                .iter()
-                .map(|(key, value)| format!("{key}={}", plain(value)))
-                .collect();
-            writeln!(out, "{} {}", operator.name, pairs.join(" "))?;
+            writeln!(out, "{}", view::list_line(operator.name, arguments))?;
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use tokenroof_bench::params::plain;
 use tokenroof_bench::record::{Arguments, Bound, Limits, Record, Status};
 use tokenroof_bench::sampling::Samples;
 
-use crate::figures::{count, decimals, factor, paragraph, percent};
+use crate::figures::{count, decimals, factor, paragraph, percent, settings};
 use crate::table;
 use crate::text::for_terminal;
 
@@ -52,6 +52,11 @@ pub fn text(cases: &[Vec<Record>]) -> String {
         + &table::render(&header, &rows, TEXT_COLUMNS + usize::from(several))
         + &means(cases)
         + &legend(cases)
+}
+
+/// A case as `--list` prints it.
+pub fn list_line(operator: &str, arguments: &Arguments) -> String {
+    format!("{operator} {}", settings(arguments))
 }
 
 /// The type, and whichever parameters differ from the standard case's.

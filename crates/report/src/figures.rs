@@ -1,5 +1,8 @@
 //! How every view spells figures and wraps notes.
 
+use serde_json::Value;
+use tokenroof_bench::params::plain;
+
 use crate::text::for_terminal;
 
 const LINE_WIDTH: usize = 110;
@@ -27,6 +30,14 @@ pub(crate) fn percent(share: f64) -> String {
 
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `key=value` words, as `--set` takes them.
+pub(crate) fn settings<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a Value)>) -> String {
+    let words = pairs
+        .into_iter()
+        .map(|(key, value)| format!("{key}={}", plain(value)));
+    words.collect::<Vec<_>>().join(" ")
 }
 
 /// `text` made safe and wrapped, with later lines indented. Empty text stays empty.

@@ -1,20 +1,12 @@
 //! How the views name cases and columns.
 
 use tokenroof_bench::compare::{Case, Choice, Column, Comparison, Noise, Outcome};
-use tokenroof_bench::params::plain;
 
+use crate::figures::settings;
 pub(super) use crate::figures::{count, factor, microseconds, paragraph, percent};
 
 pub(super) fn arguments(case: &Case) -> String {
-    settings(case, |_| true)
-}
-
-fn settings(case: &Case, include: impl Fn(&str) -> bool) -> String {
-    let pairs = case.arguments.iter().filter(|(key, _)| include(key));
-    let pairs: Vec<_> = pairs
-        .map(|(key, given)| format!("{key}={}", plain(given)))
-        .collect();
-    pairs.join(" ")
+    settings(&case.arguments)
 }
 
 pub(super) struct CaseLabel {
@@ -34,7 +26,11 @@ pub(super) fn case_labels(cases: &[Case]) -> Vec<CaseLabel> {
                 .all(|case| case.arguments.get(key) == Some(value))
         });
         let spelled = |case: &Case| {
-            let differences = settings(case, |key| !common.contains_key(key));
+            let differences = settings(
+                case.arguments
+                    .iter()
+                    .filter(|(key, _)| !common.contains_key(*key)),
+            );
             format!("{} {differences}", case.operator)
                 .trim_end()
                 .to_owned()
