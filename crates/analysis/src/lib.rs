@@ -1,0 +1,2 @@
+//! Internal to tokenroof, with no stable API: what models and traces say, as plain data.
+#![doc(hidden)]

@@ -1,0 +1,33 @@
+//! Why a trace could not be read.
+
+use std::io;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{location}: {fault}")]
+pub struct Error {
+    pub location: String,
+    pub fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("{0}; check the path and its permissions")]
+    Io(#[from] io::Error),
+    #[error("this is not a trace; record one with `tokenroof trace -o FILE -- COMMAND`")]
+    NotATrace,
+    #[error("this trace has format {0}, which a later tokenroof wrote; upgrade tokenroof")]
+    Newer(u32),
+    #[error("the trace is damaged ({0}); copy or record it again")]
+    Damaged(String),
+}
+
+impl Fault {
+    pub(crate) fn damaged(cause: impl ToString) -> Self {
+        Self::Damaged(cause.to_string())
+    }
+
+    pub(crate) fn at(self, location: &str) -> Error {
+        let (location, fault) = (location.to_owned(), self);
+        Error { location, fault }
+    }
+}

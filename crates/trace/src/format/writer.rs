@@ -1,0 +1,89 @@
+//! Writes a trace as it happens.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::mem;
+use std::sync::Arc;
+
+use super::{GRAPH_SLOTS, MAGIC, VERSION, frames, tag, timings};
+use crate::{Fact, Graph, Step};
+
+/// A frame is closed at this size even without a flush, which bounds a reader's memory.
+const FRAME_BYTES: usize = 1 << 20;
+
+/// Records reach `out` a frame at a time, so call [`Writer::flush`] at the end.
+pub struct Writer<W: Write> {
+    out: W,
+    pending: Vec<u8>,
+    /// Graphs without their sizes, each with its number.
+    layouts: HashMap<Graph, u32>,
+    slots: [Option<Arc<Graph>>; GRAPH_SLOTS],
+    next_slot: usize,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(mut out: W) -> io::Result<Self> {
+        out.write_all(&[MAGIC.as_slice(), &VERSION.to_le_bytes()].concat())?;
+        Ok(Self {
+            out,
+            pending: Vec::new(),
+            layouts: HashMap::new(),
+            slots: Default::default(),
+            next_slot: 0,
+        })
+    }
+
+    /// A fact must come before the steps that refer to it.
+    pub fn fact(&mut self, fact: &Fact) -> io::Result<()> {
+        self.record(tag::FACT, &serde_json::to_vec(fact)?)
+    }
+
+    /// Steps that repeat a graph should share its `Arc`; an equal copy is stored again.
+    pub fn step(&mut self, step: &Step) -> io::Result<()> {
+        let slot = self.slot_of(&step.graph)?;
+        let body = postcard::to_stdvec(&(slot as u32, timings::encode(&step.timings), step));
+        self.record(tag::STEP, &body.map_err(io::Error::other)?)
+    }
+
+    /// Ends the frame, so that all records so far survive a crash.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if !self.pending.is_empty() {
+            frames::write(&mut self.out, &mem::take(&mut self.pending))?;
+        }
+        self.out.flush()
+    }
+
+    fn slot_of(&mut self, graph: &Arc<Graph>) -> io::Result<usize> {
+        let holds = |slot: &Option<_>| slot.as_ref().is_some_and(|held| Arc::ptr_eq(held, graph));
+        if let Some(slot) = self.slots.iter().position(holds) {
+            return Ok(slot);
+        }
+        let mut layout = Graph::clone(graph);
+        let sizes: Vec<u64> = layout.sizes_mut().map(mem::take).collect();
+        let number = match self.layouts.get(&layout) {
+            Some(&number) => number,
+            None => {
+                let number = self.layouts.len() as u32;
+                self.record(tag::LAYOUT, &serde_json::to_vec(&layout)?)?;
+                self.layouts.insert(layout, number);
+                number
+            }
+        };
+        let slot = self.next_slot;
+        self.next_slot = (slot + 1) % GRAPH_SLOTS;
+        self.slots[slot] = Some(Arc::clone(graph));
+        let body = postcard::to_stdvec(&(slot as u32, number, sizes));
+        self.record(tag::GRAPH, &body.map_err(io::Error::other)?)?;
+        Ok(slot)
+    }
+
+    fn record(&mut self, tag: u8, body: &[u8]) -> io::Result<()> {
+        self.pending.push(tag);
+        self.pending.extend((body.len() as u32).to_le_bytes());
+        self.pending.extend_from_slice(body);
+        if self.pending.len() >= FRAME_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,212 @@
+//! Everything in a trace that is not a step. Stored as JSON, so fields can be added.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tokenroof_model::{Model, Tensor};
+
+/// The facts read so far. Processes, models and contexts are numbered in the order they appear.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Info {
+    pub run: Run,
+    pub processes: Vec<Process>,
+    pub models: Vec<ModelTable>,
+    pub contexts: Vec<Context>,
+    pub loads: Vec<Load>,
+    /// What the reader of any figure should know, such as that the probe switched off.
+    pub notices: Vec<String>,
+    /// Missing if the recorder itself was killed.
+    pub end: Option<End>,
+}
+
+/// One addition to [`Info`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fact {
+    Run(Run),
+    Process(Process),
+    Model(ModelTable),
+    Context(Context),
+    Load(Load),
+    Notice(String),
+    End(End),
+}
+
+impl Info {
+    pub fn add(&mut self, fact: Fact) {
+        match fact {
+            Fact::Run(run) => self.run = run,
+            Fact::Process(process) => self.processes.push(process),
+            Fact::Model(model) => self.models.push(model),
+            Fact::Context(context) => self.contexts.push(context),
+            Fact::Load(load) => self.loads.push(load),
+            Fact::Notice(notice) => self.notices.push(notice),
+            Fact::End(end) => self.end = Some(end),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    /// The program that made the trace, with its version.
+    pub recorder: String,
+    pub started_unix_seconds: Option<u64>,
+    /// With prompts and keys blanked.
+    pub command: Vec<String>,
+    /// Whether the model's pages were evicted first.
+    pub cold: bool,
+    /// Whether the prompt and the embedding rows were kept.
+    pub records_tokens: bool,
+    /// The budget for the model's resident pages, under `tokenroof run`.
+    pub ram_budget: Option<u64>,
+    pub machine: Machine,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Machine {
+    pub cpu: String,
+    /// What the CPU offers, in ggml's spelling, such as `AVX2`.
+    pub cpu_features: Vec<String>,
+    pub logical_cpus: Option<u32>,
+    pub physical_cores: Option<u32>,
+    pub memory_bytes: Option<u64>,
+    /// The control group's limit, if it has one.
+    pub memory_limit_bytes: Option<u64>,
+    pub kernel: String,
+}
+
+/// A process that ran ggml.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    pub pid: u32,
+    /// With prompts and keys blanked.
+    pub command: Vec<String>,
+    /// The version of llama.cpp or ggml, as the build states it.
+    pub build: Option<String>,
+    /// What the build's CPU back end uses, in ggml's spelling.
+    pub cpu_features: Option<Vec<String>>,
+    /// The flags that the program's `--help` lists, each with its environment variable.
+    pub flags: Option<BTreeMap<String, Option<String>>>,
+}
+
+/// A model's tensor table, so that a trace can be read without the model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModelTable {
+    pub name: Option<String>,
+    pub architecture: Option<String>,
+    pub files: Vec<ModelFile>,
+    pub tensors: Vec<TensorRow>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModelFile {
+    pub path: String,
+    pub len: Option<u64>,
+    /// The readahead of the disk that holds the file.
+    pub readahead_bytes: Option<u64>,
+}
+
+/// A tensor as `dump` lists it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TensorRow {
+    pub name: String,
+    /// Which of [`ModelTable::files`] holds it.
+    pub file: u32,
+    pub offset: u64,
+    pub size: u64,
+    pub dims: Vec<u64>,
+    pub data_type: String,
+    pub layer: Option<u32>,
+    pub component: String,
+    /// The number of equal expert slices, if it packs any.
+    pub experts: Option<u32>,
+}
+
+impl From<&Tensor> for TensorRow {
+    fn from(tensor: &Tensor) -> Self {
+        Self {
+            name: tensor.name.clone(),
+            file: tensor.file as u32,
+            offset: tensor.offset,
+            size: tensor.size,
+            dims: tensor.dims.clone(),
+            data_type: tensor.data_type.to_string(),
+            layer: tensor.layer,
+            component: tensor.component.to_string(),
+            experts: tensor.expert_count(),
+        }
+    }
+}
+
+impl From<&Model> for ModelTable {
+    fn from(model: &Model) -> Self {
+        let files = model.files().iter().map(|file| ModelFile {
+            path: file.location.clone(),
+            len: file.len,
+            readahead_bytes: None,
+        });
+        Self {
+            name: model.name().map(str::to_owned),
+            architecture: model.architecture().map(str::to_owned),
+            files: files.collect(),
+            tensors: model.tensors().iter().map(TensorRow::from).collect(),
+        }
+    }
+}
+
+/// One llama.cpp context: a model with a KV cache. A draft model has its own.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Context {
+    /// An index into [`Info::processes`].
+    pub process: u32,
+    /// An index into [`Info::models`].
+    pub model: u32,
+    /// The number of tokens that the KV cache has room for.
+    pub length: Option<u32>,
+    /// Bytes by buffer type, such as `CPU` or `Vulkan0`.
+    pub weight_buffers: BTreeMap<String, u64>,
+    pub kv_buffers: BTreeMap<String, u64>,
+    pub compute_buffers: BTreeMap<String, u64>,
+}
+
+/// The loading of one model.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Load {
+    pub process: u32,
+    pub model: u32,
+    pub time_ns: u64,
+    pub duration_ns: u64,
+    pub major_faults: Option<u64>,
+    pub disk_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct End {
+    pub time_ns: u64,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub speeds: Speeds,
+}
+
+/// The machine's speeds, measured after the command ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Speeds {
+    /// Reading memory with every core.
+    pub memory_bytes_per_second: Option<f64>,
+    /// Reading the model's file in order, past the page cache.
+    pub disk_bytes_per_second: Option<f64>,
+    /// Reading scattered pieces of it, of an expert's size, several at once.
+    pub disk_scattered_bytes_per_second: Option<f64>,
+    /// Reading one page of it.
+    pub disk_latency_ns: Option<f64>,
+}

@@ -1,0 +1,118 @@
+//! One run of a graph.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Graph;
+
+/// The order of the stored fields is part of the file format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    /// Steps that repeat a graph share it, so `Arc::ptr_eq` tells when work on it can be reused.
+    #[serde(skip)]
+    pub graph: Arc<Graph>,
+    /// One for each of the graph's nodes.
+    #[serde(skip)]
+    pub timings: Vec<Timing>,
+    /// An index into [`Info::contexts`](crate::Info::contexts).
+    pub context: u32,
+    pub phase: Phase,
+    pub tokens: u32,
+    /// The number of tokens whose output was wanted.
+    pub outputs: u32,
+    /// How many of the tokens belong to a prompt. In a mixed step, the rest were generated.
+    pub prompt_tokens: u32,
+    pub time_ns: u64,
+    pub duration_ns: u64,
+    /// The time spent in the decoding call but outside the graph: building it, setting inputs and
+    /// fetching outputs. llama.cpp's own tokens a second include it.
+    pub overhead_ns: Option<u64>,
+    pub threads: Option<u32>,
+    pub major_faults: Option<u64>,
+    pub disk_bytes: Option<u64>,
+    /// The bytes of the model's files that were in memory.
+    pub resident_bytes: Option<u64>,
+    /// One for each token, or empty if the batch was not seen.
+    pub batch: Vec<Token>,
+    pub routing: Vec<Routing>,
+    /// Only with `--record-tokens`.
+    pub rows: Vec<Rows>,
+    /// `None` if residency could not be observed.
+    pub misses: Option<Vec<Miss>>,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Load,
+    Warmup,
+    Prompt,
+    Generate,
+    /// A server's batch with both.
+    Mixed,
+    #[default]
+    Unknown,
+}
+
+impl Phase {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Load => "load",
+            Self::Warmup => "warmup",
+            Self::Prompt => "prompt",
+            Self::Generate => "generate",
+            Self::Mixed => "mixed",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// `start_ns` counts from the start of the step.
+    Measured { start_ns: u64, duration_ns: u64 },
+    /// Timed as one with the last measured node before it.
+    Fused,
+    /// On a back end whose nodes cannot be timed.
+    NotMeasured,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token {
+    pub sequence: u32,
+    pub position: u32,
+    pub output: bool,
+}
+
+/// One router's choices.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Routing {
+    pub layer: Option<u32>,
+    /// The number of experts that a token takes; at least 1.
+    pub per_token: u32,
+    /// Token by token, in the router's order. The last layer may route only the output tokens.
+    pub experts: Vec<u32>,
+    /// Whether `experts` has every choice. It is empty if none could be seen.
+    pub complete: bool,
+}
+
+/// The row numbers that one node took from an embedding.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rows {
+    pub node: u32,
+    pub numbers: Vec<u32>,
+}
+
+/// Bytes of one tensor, or of one expert's slice, that came from disk during a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Miss {
+    pub model: u32,
+    pub tensor: u32,
+    pub expert: Option<u32>,
+    /// The position of the first such byte in the tensor's file.
+    pub file_offset: u64,
+    pub bytes: u64,
+}
