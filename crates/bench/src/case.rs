@@ -16,9 +16,14 @@ pub(crate) trait Problem: Sync {
     fn outputs(&self) -> Vec<Spec>;
     fn work(&self) -> Work;
 
-    /// Whether the int8 matrix peak can bound it.
-    fn is_matrix_product(&self) -> bool {
-        false
+    /// The type of the matrix peak that can bound it, if one can.
+    fn matrix_dtype(&self) -> Option<Dtype> {
+        None
+    }
+
+    /// Whether we have a CPU kernel for these parameters. Some types exist only on accelerators.
+    fn has_cpu_kernel(&self) -> bool {
+        true
     }
 
     /// The most elements that `verify` works on at once.
@@ -84,7 +89,11 @@ impl Case {
     }
 
     pub fn is_matrix_product(&self) -> bool {
-        self.problem.is_matrix_product()
+        self.matrix_dtype().is_some()
+    }
+
+    pub fn matrix_dtype(&self) -> Option<Dtype> {
+        self.problem.matrix_dtype()
     }
 
     pub fn input_bytes(&self) -> f64 {

@@ -76,7 +76,8 @@ pub(crate) fn write_each(dtype: Dtype, bytes: &mut [u8], value_at: impl FnMut(us
     }
 
     match dtype {
-        Dtype::Float32 => write(bytes, value_at, |value| value as f32),
+        Dtype::Float8 => write(bytes, value_at, crate::float8::encode),
+        Dtype::Float32 | Dtype::Tfloat32 => write(bytes, value_at, |value| value as f32),
         Dtype::Float16 => write(bytes, value_at, |value| f16::from_f32(value as f32)),
         Dtype::Bfloat16 => write(bytes, value_at, |value| bf16::from_f32(value as f32)),
         Dtype::Int8 => write(bytes, value_at, |value| value as i8),

@@ -7,6 +7,7 @@ pub mod check;
 pub mod compare;
 pub mod dtype;
 mod fill;
+mod float8;
 pub mod host;
 pub mod ops;
 pub mod params;

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::dtype::Dtype;
+
 pub const FORMAT_VERSION: u32 = 1;
 
 /// A case's parameters, in the operator's own order.
@@ -127,6 +129,9 @@ pub struct Limits {
     /// Measured only beside matrix products. A multiply-add is two operations.
     #[serde(rename = "matrix_peak(TOP/s)", skip_serializing_if = "Option::is_none")]
     pub matrix_tera_ops_per_s: Option<f64>,
+    /// The operands' type in that peak, unless it is int8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matrix_dtype: Option<Dtype>,
 }
 
 /// The least that an operator must do: every needed input read once, every output written once.
@@ -146,6 +151,7 @@ impl Limits {
             copy_gb_per_s: self.copy_gb_per_s.max(other.copy_gb_per_s),
             read_gb_per_s: self.read_gb_per_s.max(other.read_gb_per_s),
             matrix_tera_ops_per_s: peaks.into_iter().flatten().reduce(f64::max),
+            matrix_dtype: self.matrix_dtype.or(other.matrix_dtype),
         }
     }
 

@@ -47,7 +47,7 @@ pub fn select(names: &[String], settings: &[Setting]) -> Result<Selection, Param
         .iter()
         .map(|name| ops::find(name).ok_or_else(|| unknown("operator", name, known())));
     let operators = if names.is_empty() {
-        ops::ALL.to_vec()
+        ops::STANDARD.to_vec()
     } else {
         named.collect::<Result<_, _>>()?
     };
@@ -88,7 +88,7 @@ pub fn select(names: &[String], settings: &[Setting]) -> Result<Selection, Param
 fn applies_elsewhere(operator: &Operator, changes: &Arguments) -> bool {
     changes.iter().all(|(key, value)| {
         let change = Arguments::from_iter([(key.clone(), value.clone())]);
-        ops::ALL
+        ops::STANDARD
             .iter()
             .any(|other| other.name != operator.name && Case::new(other, &change).is_ok())
     })

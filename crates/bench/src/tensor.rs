@@ -109,7 +109,8 @@ impl Tensor {
     #[inline]
     pub fn at(&self, index: usize) -> f64 {
         match self.dtype {
-            Dtype::Float32 => f64::from(self.elements::<f32>()[index]),
+            Dtype::Float8 => crate::float8::decode(self.memory[index]),
+            Dtype::Float32 | Dtype::Tfloat32 => f64::from(self.elements::<f32>()[index]),
             Dtype::Float16 => f64::from(self.elements::<f16>()[index].to_f32_const()),
             Dtype::Bfloat16 => f64::from(self.elements::<bf16>()[index].to_f32_const()),
             Dtype::Int8 => f64::from(self.elements::<i8>()[index]),

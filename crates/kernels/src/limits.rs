@@ -4,7 +4,7 @@
 
 use std::hint::black_box;
 
-use fearless_simd::{Simd, i32x16, prelude::*, u8x64};
+use fearless_simd::{Simd, f32x16, i32x16, prelude::*, u8x64};
 
 use crate::ops::gemm::dot::{Dot, Operands, with_dot};
 use crate::simd::memory::{self, CACHE_LINE, LOOKAHEAD};
@@ -179,6 +179,49 @@ pub fn int8_multiply_adds(cpu: &Cpu) -> f64 {
     }
 
     with_dot!(Fastest, dot => run(cpu, dot))
+}
+
+/// Like [`int8_multiply_adds`], in `f32`.
+pub fn float_multiply_adds(cpu: &Cpu) -> f64 {
+    const ROUNDS: usize = 50_000;
+    const TASKS_PER_THREAD: usize = 64;
+
+    /// Enough independent sums to keep every unit busy, and few enough to stay in registers.
+    #[inline(always)]
+    fn sum_count(level: fearless_simd::Level) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if level.as_avx512().is_some() {
+            return 12;
+        }
+        let _ = level;
+        6
+    }
+
+    #[inline(always)]
+    fn spin<S: Simd>(simd: S) {
+        let factor = f32x16::splat(simd, black_box(0.5));
+        let mut sums = [factor; 12];
+        for sum in &mut sums {
+            *sum = f32x16::load_array(simd, black_box([1.0; 16]));
+        }
+        let sums = &mut sums[..sum_count(simd.level())];
+        for _ in 0..ROUNDS {
+            for sum in &mut *sums {
+                *sum = sum.mul_add(factor, factor);
+            }
+        }
+        for sum in sums {
+            black_box(sum.to_array());
+        }
+    }
+
+    let task_count = cpu.threads() * TASKS_PER_THREAD;
+    cpu.share(cpu.threads(), 0..task_count, |tasks| {
+        for _ in tasks {
+            vectorized!(Fastest, simd => spin(simd));
+        }
+    });
+    2.0 * (task_count * ROUNDS) as f64 * (16 * sum_count(Fastest.level())) as f64
 }
 
 #[cfg(test)]

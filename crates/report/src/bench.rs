@@ -1,6 +1,7 @@
 //! The table that `bench` prints.
 
 use tokenroof_bench::compare::{Noise, Timing, geometric_mean};
+use tokenroof_bench::dtype::Dtype;
 use tokenroof_bench::ops;
 use tokenroof_bench::params::plain;
 use tokenroof_bench::record::{Arguments, Bound, Limits, Record, Status};
@@ -230,7 +231,7 @@ fn devices(cases: &[Vec<Record>]) -> String {
             facts.extend(on_host.then(|| count(machine.threads, "thread")));
             facts.extend(machine.isa.clone());
         }
-        let mut limit = |name: &str, unit: &str, of: fn(&Limits) -> Option<f64>| {
+        let mut limit = |name: &str, unit: &str, of: &dyn Fn(&Limits) -> Option<f64>| {
             let mut readings = Samples::default();
             let rooflines = records()
                 .filter(|record| record.backend == first.backend)
@@ -244,11 +245,14 @@ fn devices(cases: &[Vec<Record>]) -> String {
                     .map(|median| format!("{name} {} {unit}", significant(median))),
             );
         };
-        limit("copy", "GB/s", |limits| Some(limits.copy_gb_per_s));
-        limit("read", "GB/s", |limits| Some(limits.read_gb_per_s));
-        limit("matrix peak", "TOP/s", |limits| {
-            limits.matrix_tera_ops_per_s
-        });
+        limit("copy", "GB/s", &|limits| Some(limits.copy_gb_per_s));
+        limit("read", "GB/s", &|limits| Some(limits.read_gb_per_s));
+        for dtype in [None].into_iter().chain(Dtype::ALL.map(Some)) {
+            let name = dtype.map_or("matrix peak".to_owned(), |dtype| format!("{dtype} peak"));
+            limit(&name, "TOP/s", &|limits| {
+                (limits.matrix_tera_ops_per_s).filter(|_| limits.matrix_dtype == dtype)
+            });
+        }
         format!(
             "{}\n",
             for_terminal(&format!("{}: {}", first.backend, facts.join(", ")))

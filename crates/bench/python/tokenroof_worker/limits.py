@@ -8,6 +8,7 @@ from torch import Tensor
 
 from . import memory
 from .devices import Call, Device
+from .operators.float_products import dtype_named, keeps_up_with_float32, native_product
 from .operators.gemm import fast_types, multiply
 
 
@@ -27,9 +28,9 @@ class Limits:
             makers: dict[str, Callable[[], tuple[Call, float]]] = {
                 "copy": self._copy,
                 "read": self._read,
-                "compute": self._product,
+                "int8": self._product,
             }
-            self._loops[limit] = makers[limit]()
+            self._loops[limit] = makers.get(limit, lambda: self._float_product(limit))()
             self._device.host_seconds([self._loops[limit][0]])
         return self._loops[limit]
 
@@ -53,9 +54,12 @@ class Limits:
         source = self._buffer()
         return source.sum, source.nbytes
 
-    def _product(self) -> tuple[Call, float]:
+    def _side(self) -> int:
         side = 8192 if not self._device.is_host else 1024 if torch.get_num_threads() < 8 else 4096
-        side = 2048 if self._device.kind == "mps" else side
+        return 2048 if self._device.kind == "mps" else side
+
+    def _product(self) -> tuple[Call, float]:
+        side = self._side()
         values = torch.randint(-128, 128, (side, side), dtype=torch.int8)
         calls: list[Call] = []
         for dtype in fast_types(self._device.place):
@@ -63,3 +67,12 @@ class Limits:
             calls.append(functools.partial(multiply, square, square.clone().t()))
         self._device.host_seconds(calls)
         return min(calls, key=self._seconds), 2 * side**3
+
+    def _float_product(self, name: str) -> tuple[Call, float]:
+        """A host without instructions for a narrow type reaches its peak in float32."""
+        place, side, dtype = self._device.place, self._side(), dtype_named(name)
+        if self._device.is_host and not keeps_up_with_float32(dtype):
+            dtype = torch.float32
+        square = torch.randn(side, side).to(dtype).to(place)
+        product = native_product(dtype, place, name == "tfloat32")
+        return functools.partial(product, square, square.clone().t()), 2 * side**3

@@ -13,6 +13,7 @@ from . import compiler, memory
 from .channel import Channel, Message
 from .devices import Call, Device
 from .errors import Refusal, Spoiled
+from .operators.float_products import dtype_named
 from .providers import as_forms
 
 # What a model knows before it sees a token. Only these may be prepared outside the timed call.
@@ -32,7 +33,7 @@ class LoadedCase:
         self._outputs = [spec["name"] for spec in request["outputs"]]
         self._copies: list[dict[str, Tensor]] = [{} for _ in range(request["copies"])]
         for spec in request["inputs"] + request["outputs"]:
-            dtype = getattr(torch, spec["dtype"])
+            dtype = dtype_named(spec["dtype"])
             tensors = memory.allocate(device, tuple(spec["shape"]), dtype, len(self._copies))
             memory.receive(channel, device, tensors[0])
             for tensor in tensors[1:]:

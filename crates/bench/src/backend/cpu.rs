@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use memmap2::MmapMut;
 use tokenroof_kernels::{Cpu, Error};
 
-use super::host_limits::HostLimits;
+use super::host_limits::{HostLimits, Limit};
 use super::{Backend, Description, Failure, Form, Loaded, Options, Rotation};
 use crate::case::Case;
 use crate::dtype::Dtype;
@@ -92,8 +92,8 @@ impl Backend for CpuBackend {
         &self.description
     }
 
-    fn providers(&self, _: &Case) -> Vec<String> {
-        vec![PROVIDER.to_owned()]
+    fn providers(&self, case: &Case) -> Vec<String> {
+        Vec::from_iter(case.problem.has_cpu_kernel().then(|| PROVIDER.to_owned()))
     }
 
     fn host_bytes(&self, case: &Case) -> f64 {
@@ -103,7 +103,7 @@ impl Backend for CpuBackend {
         } else {
             0.0
         };
-        let packed_weights = if case.is_matrix_product() {
+        let packed_weights = if case.matrix_dtype() == Some(Dtype::Int8) {
             case.input_bytes()
         } else {
             0.0
@@ -120,6 +120,7 @@ impl Backend for CpuBackend {
         Ok(Box::new(LoadedCase {
             lap,
             limits: &mut self.limits,
+            case,
         }))
     }
 }
@@ -127,6 +128,7 @@ impl Backend for CpuBackend {
 struct LoadedCase<'a> {
     lap: Lap<'a>,
     limits: &'a mut HostLimits,
+    case: &'a Case,
 }
 
 impl Loaded for LoadedCase<'_> {
@@ -150,7 +152,9 @@ impl Loaded for LoadedCase<'_> {
     }
 
     fn probe(&mut self, limit: Bound) -> Result<f64, Failure> {
-        Ok(self.limits.probe(self.lap.cpu, limit))
+        Ok(self
+            .limits
+            .probe(self.lap.cpu, Limit::new(limit, self.case)))
     }
 }
 

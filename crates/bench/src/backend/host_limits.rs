@@ -1,4 +1,4 @@
-//! Readings of the host's memory bandwidth and int8 peak.
+//! Readings of the host's memory bandwidth and matrix peaks.
 
 use std::time::Instant;
 
@@ -9,6 +9,8 @@ use tokenroof_kernels::Cpu;
 use tokenroof_kernels::limits::{self, Walk};
 
 use super::Failure;
+use crate::case::Case;
+use crate::dtype::Dtype;
 use crate::host;
 use crate::record::Bound;
 use crate::sampling::Samples;
@@ -19,6 +21,34 @@ const CACHES_PER_BUFFER: usize = 8;
 /// With fewer, a loop would measure the caches.
 const FEWEST_CACHES_PER_BUFFER: usize = 2;
 const TRIALS: usize = 7;
+
+/// What a loop measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    Copy,
+    Read,
+    /// With operands of this type.
+    Matrix(Dtype),
+}
+
+impl Limit {
+    pub fn new(bound: Bound, case: &Case) -> Self {
+        match bound {
+            Bound::Copy => Self::Copy,
+            Bound::Read => Self::Read,
+            Bound::Compute => Self::Matrix(case.matrix_dtype().unwrap_or(Dtype::Int8)),
+        }
+    }
+
+    /// As the PyTorch worker knows it.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Copy => "copy",
+            Self::Read => "read",
+            Self::Matrix(dtype) => dtype.name(),
+        }
+    }
+}
 
 /// The size of each buffer that bandwidth is measured on.
 pub(super) fn buffer_bytes() -> usize {
@@ -62,10 +92,10 @@ impl HostLimits {
             read_walk: Walk::ALL[0],
         };
         let copy_walks: Vec<_> = Walk::ALL.map(Some).into_iter().chain([None]).collect();
-        limits.keep_fastest(cpu, Bound::Copy, &copy_walks, |limits, walk| {
+        limits.keep_fastest(cpu, Limit::Copy, &copy_walks, |limits, walk| {
             limits.copy_walk = walk
         });
-        limits.keep_fastest(cpu, Bound::Read, &Walk::ALL, |limits, walk| {
+        limits.keep_fastest(cpu, Limit::Read, &Walk::ALL, |limits, walk| {
             limits.read_walk = walk
         });
         Ok(limits)
@@ -74,7 +104,7 @@ impl HostLimits {
     fn keep_fastest<T: Copy>(
         &mut self,
         cpu: &Cpu,
-        limit: Bound,
+        limit: Limit,
         ways: &[T],
         choose: fn(&mut Self, T),
     ) {
@@ -89,18 +119,20 @@ impl HostLimits {
     }
 
     /// Bytes or operations a second.
-    pub fn probe(&mut self, cpu: &Cpu, limit: Bound) -> f64 {
+    pub fn probe(&mut self, cpu: &Cpu, limit: Limit) -> f64 {
         let start = Instant::now();
         let amount = match limit {
-            Bound::Copy => {
+            Limit::Copy => {
                 limits::copy(cpu, self.copy_walk, &self.copy_from, &mut self.copy_to);
                 2.0 * self.copy_from.len() as f64
             }
-            Bound::Read => {
+            Limit::Read => {
                 limits::read(cpu, self.read_walk, &self.read_from);
                 self.read_from.len() as f64
             }
-            Bound::Compute => limits::int8_multiply_adds(cpu),
+            Limit::Matrix(Dtype::Int8) => limits::int8_multiply_adds(cpu),
+            // Our kernels widen every float type to float32.
+            Limit::Matrix(_) => limits::float_multiply_adds(cpu),
         };
         amount / start.elapsed().as_secs_f64()
     }

@@ -76,7 +76,7 @@ impl Case {
             Ok(arguments) => (arguments, None),
             Err(error) => {
                 let fits = |other: &&&ops::Operator| other.canonical(&given).is_ok();
-                let flag = match ops::ALL.iter().filter(fits).collect::<Vec<_>>()[..] {
+                let flag = match ops::STANDARD.iter().filter(fits).collect::<Vec<_>>()[..] {
                     [owner] => format!("its parameters are those of {}", owner.name),
                     _ => error.to_string(),
                 };

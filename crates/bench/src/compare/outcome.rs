@@ -2,6 +2,7 @@
 
 use super::stats::{PLAUSIBLE_US, Timing};
 use crate::case::Case;
+use crate::dtype::Dtype;
 use crate::record::{Bound, Limits, Record, Status, Work};
 use crate::results::Entry;
 
@@ -80,11 +81,15 @@ impl Outcome {
     pub(super) fn datasheet_floor(&self, peak: Peak, definition: Option<&Case>) -> Option<Floor> {
         let work = self.work().or(definition.map(Case::work))?;
         let measured = self.measured_limits();
+        // A datasheet's peak is taken to be for int8.
+        let matrix_dtype = definition.and_then(Case::matrix_dtype);
+        let given = (peak.matrix_tera_ops_per_s)
+            .filter(|_| matrix_dtype.is_none_or(|dtype| dtype == Dtype::Int8));
         let limits = Limits {
             copy_gb_per_s: peak.gb_per_s,
             read_gb_per_s: peak.gb_per_s,
-            matrix_tera_ops_per_s: (peak.matrix_tera_ops_per_s)
-                .or_else(|| measured?.matrix_tera_ops_per_s),
+            matrix_tera_ops_per_s: given.or_else(|| measured?.matrix_tera_ops_per_s),
+            matrix_dtype,
         };
         // Bandwidth alone says little of a matrix product.
         if definition.is_some_and(Case::is_matrix_product) && limits.matrix_tera_ops_per_s.is_none()
@@ -92,7 +97,7 @@ impl Outcome {
             return None;
         }
         let (latency_us, bound) = limits.roofline(work);
-        let from_datasheet = bound != Bound::Compute || peak.matrix_tera_ops_per_s.is_some();
+        let from_datasheet = bound != Bound::Compute || given.is_some();
         self.floor_at(latency_us, bound, from_datasheet)
     }
 

@@ -18,7 +18,10 @@ use crate::case::Problem;
 use crate::params::{Args, Param, ParamError, unknown};
 use crate::record::Arguments;
 
-/// In the order of the published comparison.
+/// What a bare `bench` runs: those of the published comparison.
+pub const STANDARD: &[&Operator] = ALL.split_at(14).0;
+
+/// In the order of the published comparison, and then the rest of a transformer.
 pub const ALL: &[&Operator] = &[
     &elementwise::COS,
     &elementwise::SIN,

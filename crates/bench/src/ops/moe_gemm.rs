@@ -100,8 +100,8 @@ impl Problem for Gemm {
         }
     }
 
-    fn is_matrix_product(&self) -> bool {
-        true
+    fn matrix_dtype(&self) -> Option<Dtype> {
+        Some(Dtype::Int8)
     }
 
     fn verify(&self, inputs: &Tensors, checker: &Checker) -> Verdict {

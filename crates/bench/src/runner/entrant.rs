@@ -137,6 +137,7 @@ impl<'a> Entrant<'a> {
             copy_gb_per_s: tidy(self.copy_rates.median()? / 1e9),
             read_gb_per_s: tidy(self.read_rates.median()? / 1e9),
             matrix_tera_ops_per_s: self.matrix_rates.median().map(|rate| tidy(rate / 1e12)),
+            matrix_dtype: (self.case.matrix_dtype()).filter(|&dtype| dtype != Dtype::Int8),
         })
     }
 

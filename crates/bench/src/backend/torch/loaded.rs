@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::TorchBackend;
 use super::limits::probe_in_torch;
 use super::worker::Worker;
+use crate::backend::host_limits::Limit;
 use crate::backend::{Backend, Failure, Form, Loaded};
 use crate::case::Case;
 use crate::dtype::Dtype;
@@ -163,13 +164,9 @@ impl Loaded for LoadedCase<'_> {
     fn probe(&mut self, limit: Bound) -> Result<f64, Failure> {
         // First, so that a new worker's loading does not come between this and a sample.
         self.worker()?;
-        match self
-            .backend
-            .own_loops
-            .as_mut()
-            .and_then(|loops| loops.probe(limit))
-        {
-            Some(rate) => Ok(rate),
+        let limit = Limit::new(limit, self.case);
+        match &mut self.backend.own_loops {
+            Some(loops) => loops.probe(&mut self.backend.worker, limit),
             None => probe_in_torch(&mut self.backend.worker, limit),
         }
     }

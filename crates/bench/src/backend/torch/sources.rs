@@ -28,6 +28,7 @@ const FILES: &[(&str, &str)] = embed![
     "tokenroof_worker/operators/attention.py",
     "tokenroof_worker/operators/basic.py",
     "tokenroof_worker/operators/common.py",
+    "tokenroof_worker/operators/float_products.py",
     "tokenroof_worker/operators/gemm.py",
     "tokenroof_worker/operators/quantize.py",
     "tokenroof_worker/providers.py",

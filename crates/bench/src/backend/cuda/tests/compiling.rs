@@ -72,7 +72,7 @@ fn the_standard_cases_and_the_limits_compile_cleanly_for_ampere_and_hopper() {
         let loops = [Bound::Copy, Bound::Read, Bound::Compute]
             .into_iter()
             .flat_map(|limit| limits::loops(limit, &hardware, 1 << 30));
-        let all: Vec<Launch> = ops::ALL
+        let all: Vec<Launch> = ops::STANDARD
             .iter()
             .flat_map(|operator| launches(operator.name, &hardware))
             .chain(loops.map(|each| each.timed))

@@ -174,7 +174,7 @@ fn reordered_groups(data: &mut Data) {
 
 #[test]
 fn every_operator_has_shapes_here() {
-    for operator in ops::ALL {
+    for operator in ops::STANDARD {
         assert!(
             SHAPES
                 .iter()
