@@ -1,0 +1,169 @@
+//! Which weights stay in memory. `tokenroof run` and the simulator behind `tokenroof plan` both
+//! decide with this code.
+
+mod by_recency;
+mod by_score;
+
+use by_recency::ByRecency;
+use by_score::ByScore;
+
+/// The tokens after which a use counts half, under [`Policy::Lrfu`].
+const HALF_LIFE: f64 = 16.0;
+
+/// Which item leaves when room is needed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Policy {
+    /// The one unused for longest. Layers run in a cycle, so with little room that is the one
+    /// needed next.
+    Lru,
+    /// The one used least often. Counts outlive eviction.
+    Lfu,
+    /// The same, but a use counts for less as tokens pass.
+    #[default]
+    Lrfu,
+}
+
+impl Policy {
+    pub const ALL: [Self; 3] = [Self::Lru, Self::Lfu, Self::Lrfu];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Lru => "lru",
+            Self::Lfu => "lfu",
+            Self::Lrfu => "lrfu",
+        }
+    }
+}
+
+/// What a request asks the owner of the memory to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Load(u32),
+    Evict(u32),
+}
+
+#[derive(Clone, Copy, Default)]
+struct Item {
+    bytes: u64,
+    /// The number of the last request that named it.
+    request: u64,
+    resident: bool,
+    pinned: bool,
+}
+
+enum Order {
+    Recency(ByRecency),
+    Score(ByScore),
+}
+
+/// Numbered items within a budget of bytes. A use takes amortised O(log n) time, or O(1) under
+/// LRU.
+pub struct Cache {
+    items: Vec<Item>,
+    order: Order,
+    budget: u64,
+    resident_bytes: u64,
+    pinned_bytes: u64,
+    requests: u64,
+    loaded: Vec<u32>,
+}
+
+impl Cache {
+    /// Items are numbered by their place in `sizes`. None is resident at first.
+    pub fn new(policy: Policy, sizes: &[u64], budget: u64) -> Self {
+        let item = |&bytes| Item {
+            bytes,
+            ..Item::default()
+        };
+        Self {
+            items: sizes.iter().map(item).collect(),
+            order: match policy {
+                Policy::Lru => Order::Recency(ByRecency::new(sizes.len())),
+                Policy::Lfu => Order::Score(ByScore::new(sizes.len(), None)),
+                Policy::Lrfu => Order::Score(ByScore::new(sizes.len(), Some(HALF_LIFE))),
+            },
+            budget,
+            resident_bytes: 0,
+            pinned_bytes: 0,
+            requests: 0,
+            loaded: Vec::new(),
+        }
+    }
+
+    /// Goes through `items` in order, and exempts from eviction each one that still leaves `spare`
+    /// bytes of the budget to the rest. `spare` should hold the largest request of one token.
+    /// A pinned item is loaded by its first use, and an item already loaded is not pinned.
+    pub fn pin(&mut self, items: impl IntoIterator<Item = u32>, spare: u64) {
+        let room = self.budget.saturating_sub(spare);
+        for number in items {
+            let item = &mut self.items[number as usize];
+            if !item.pinned && !item.resident && self.pinned_bytes + item.bytes <= room {
+                item.pinned = true;
+                self.pinned_bytes += item.bytes;
+            }
+        }
+    }
+
+    /// Call once before each step's requests.
+    pub fn begin_step(&mut self, tokens: u32) {
+        if let Order::Score(order) = &mut self.order {
+            order.begin_step(tokens);
+        }
+    }
+
+    /// Makes `items` resident together, as the experts that one router chose must be. Name an item
+    /// once for each token that uses it. All loads are reported before the first eviction.
+    ///
+    /// No item of the request is evicted, so one that is too large exceeds the budget until the
+    /// next.
+    #[inline]
+    pub fn request(&mut self, items: &[u32], mut change: impl FnMut(Change)) {
+        self.requests += 1;
+        self.loaded.clear();
+        for &number in items {
+            let item = &mut self.items[number as usize];
+            item.request = self.requests;
+            match &mut self.order {
+                _ if item.pinned => {}
+                Order::Recency(order) => order.touch(number),
+                Order::Score(order) => {
+                    order.touch(number);
+                    if !item.resident {
+                        self.loaded.push(number);
+                    }
+                }
+            }
+            if !item.resident {
+                item.resident = true;
+                self.resident_bytes += item.bytes;
+                change(Change::Load(number));
+            }
+        }
+        while self.resident_bytes > self.budget {
+            let in_use = |number: u32| self.items[number as usize].request == self.requests;
+            let victim = match &mut self.order {
+                Order::Recency(order) => order.pop(in_use),
+                Order::Score(order) => order.pop(in_use, &mut self.loaded),
+            };
+            let Some(number) = victim else { break };
+            let item = &mut self.items[number as usize];
+            item.resident = false;
+            self.resident_bytes -= item.bytes;
+            change(Change::Evict(number));
+        }
+        if let Order::Score(order) = &mut self.order {
+            self.loaded.iter().for_each(|&number| order.insert(number));
+        }
+    }
+
+    pub fn is_resident(&self, item: u32) -> bool {
+        self.items[item as usize].resident
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        self.resident_bytes
+    }
+}
+
+#[cfg(test)]
+mod tests;
