@@ -1,2 +1,4 @@
 //! Internal to tokenroof, with no stable API: what models and traces say, as plain data.
 #![doc(hidden)]
+
+pub mod model;

@@ -99,6 +99,10 @@ pub enum WarningKind {
     SizeMismatch,
     /// The header is whole, but the file ends before its tensors do.
     MissingData,
+    /// A shard of the set is not there, so its tensors are not listed.
+    MissingShard,
+    /// The size that the header states for a tensor is not that of its type and shape.
+    WrongSize,
 }
 
 impl Warning {

@@ -22,9 +22,11 @@ mod names;
 mod shards;
 mod source;
 mod tensor;
+mod value;
 
 pub use data_type::DataType;
 pub use diagnostic::{Error, ErrorKind, Warning, WarningKind};
 pub use model::{Format, Model, ModelFile, Shard};
 pub use names::Component;
 pub use tensor::{SizeSource, Tensor};
+pub use value::{Key, Value};

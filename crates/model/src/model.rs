@@ -3,13 +3,14 @@
 use std::io::Read;
 use std::path::Path;
 
-use crate::{Error, Tensor, Warning, gguf, shards, source};
+use crate::{Error, Key, Tensor, Value, Warning, gguf, shards, source, value};
 
 /// The tensor table of one file, or of all the files of a split model.
 #[derive(Clone, Debug)]
 pub struct Model {
     pub(crate) architecture: Option<String>,
     pub(crate) name: Option<String>,
+    pub(crate) keys: Vec<Key>,
     pub(crate) files: Vec<ModelFile>,
     pub(crate) tensors: Vec<Tensor>,
     pub(crate) warnings: Vec<Warning>,
@@ -41,7 +42,8 @@ impl Model {
         mut reader: impl Read,
         len: Option<u64>,
     ) -> Result<Self, Error> {
-        gguf::read(location, &mut reader, len).map_err(|fault| fault.at(location))
+        gguf::read(location, &mut reader, len, gguf::Allowance::BRIEF)
+            .map_err(|fault| fault.at(location))
     }
 
     /// The architecture, such as `llama`. Of a split model, only the first shard has it.
@@ -52,6 +54,16 @@ impl Model {
     /// The name that the model gives itself.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
+    }
+
+    /// The metadata, in the file's order. Long arrays, such as a vocabulary, are cut short.
+    pub fn keys(&self) -> &[Key] {
+        &self.keys
+    }
+
+    /// The first value of the key called `name`.
+    pub fn value(&self, name: &str) -> Option<&Value> {
+        value::find(&self.keys, name)
     }
 
     /// The files that were read: at least one.

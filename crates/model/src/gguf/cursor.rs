@@ -3,11 +3,12 @@
 use std::io::{self, Read};
 
 use crate::diagnostic::{ErrorKind, Fault};
+use crate::value;
 
 /// The largest real headers have tens of megabytes.
 const MAX_HEADER_BYTES: u64 = 1 << 30;
 /// The format's own limit for a key.
-pub(super) const MAX_NAME_BYTES: u64 = 65_535;
+const MAX_NAME_BYTES: u64 = 65_535;
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// Unlike `BufReader`, this can look ahead across a short read, which pipes make.
@@ -140,19 +141,26 @@ impl<'a> Cursor<'a> {
     }
 
     /// The name of a key or a tensor.
-    pub(super) fn name(&mut self) -> Result<Vec<u8>, Fault> {
+    pub(super) fn name(&mut self) -> Result<String, Fault> {
         let len = self.length()?;
-        self.bytes(len)
-    }
-
-    pub(super) fn bytes(&mut self, len: u64) -> Result<Vec<u8>, Fault> {
         if len > MAX_NAME_BYTES {
             return Err(Fault::corrupt(format_args!(
                 "the name at byte {} has a length of {len}, over the limit of {MAX_NAME_BYTES}",
                 self.position()
             )));
         }
-        Ok(self.take(len as usize)?.to_vec())
+        Ok(value::lossy(self.take(len as usize)?.to_vec()))
+    }
+
+    /// Memory grows with the bytes that arrive, not with those that `len` promises.
+    pub(super) fn bytes(&mut self, len: u64) -> Result<Vec<u8>, Fault> {
+        self.expect(len, 1, "bytes in a value")?;
+        let mut bytes = Vec::new();
+        while bytes.len() < len as usize {
+            let piece = BUFFER_BYTES.min(len as usize - bytes.len());
+            bytes.extend_from_slice(self.take(piece)?);
+        }
+        Ok(bytes)
     }
 }
 

@@ -3,15 +3,16 @@
 mod cursor;
 mod metadata;
 mod sizes;
+mod values;
 
 use std::collections::HashSet;
 use std::io::Read;
 
 use crate::diagnostic::{Fault, Warnings};
 use crate::{DataType, ErrorKind, Format, Model, ModelFile, SizeSource, Tensor, WarningKind};
-use crate::{names, source};
+use crate::{names, source, value};
 use cursor::Cursor;
-use metadata::Metadata;
+pub(crate) use values::Allowance;
 
 /// The limit on keys and on tensors. Real files have at most a few thousand of either.
 const MAX_ENTRIES: u64 = 1_000_000;
@@ -21,20 +22,22 @@ pub(crate) fn read(
     location: &str,
     reader: &mut dyn Read,
     len: Option<u64>,
+    allowance: Allowance,
 ) -> Result<Model, Fault> {
     let mut cursor = Cursor::new(reader, len);
     let mut warnings = Warnings::about(location);
     let version = read_version(&mut cursor, &mut warnings)?;
     let tensor_count = read_count(&mut cursor, "tensors")?;
     let key_count = read_count(&mut cursor, "keys")?;
-    let metadata = Metadata::read(&mut cursor, key_count, &mut warnings)?;
-    let architecture = metadata.architecture.as_deref();
+    let keys = metadata::read(&mut cursor, key_count, allowance, &mut warnings)?;
+    let alignment = metadata::alignment(&keys)?;
+    let text = |name| Some(value::find(&keys, name)?.as_str()?.to_owned());
+    let architecture = text("general.architecture");
     let mut tensors = (0..tensor_count)
-        .map(|_| read_tensor(&mut cursor, architecture))
+        .map(|_| read_tensor(&mut cursor, architecture.as_deref()))
         .collect::<Result<Vec<_>, _>>()?;
     check_names(&tensors, &mut warnings);
 
-    let alignment = metadata.alignment();
     // This cannot overflow: the result is the alignment itself or under twice the header's limit.
     let data_offset = cursor.position().next_multiple_of(alignment);
     sizes::locate(&mut tensors, data_offset, alignment, len, &mut warnings)?;
@@ -49,11 +52,12 @@ pub(crate) fn read(
         },
         len,
         data_offset,
-        shard: metadata.shard(),
+        shard: metadata::shard(&keys),
     };
     Ok(Model {
-        architecture: metadata.architecture,
-        name: metadata.name,
+        architecture,
+        name: text("general.name"),
+        keys,
         files: vec![file],
         tensors,
         warnings: warnings.list,
@@ -104,7 +108,7 @@ fn read_count(cursor: &mut Cursor, entries: &str) -> Result<u64, Fault> {
 
 /// One table entry, as yet without a size and with its offset relative to the data.
 fn read_tensor(cursor: &mut Cursor, architecture: Option<&str>) -> Result<Tensor, Fault> {
-    let name = String::from_utf8_lossy(&cursor.name()?).into_owned();
+    let name = cursor.name()?;
     let dim_count = cursor.u32()?;
     if name.is_empty() && dim_count == 0 {
         // Downloaders reserve the whole file first, and zeros would parse as nameless scalars.
