@@ -1,4 +1,5 @@
 //! Internal to tokenroof, with no stable API: what models and traces say, as plain data.
 #![doc(hidden)]
 
+pub mod cost;
 pub mod model;

@@ -6,4 +6,6 @@ pub mod compare;
 pub mod console;
 pub mod devices;
 pub mod dump;
+pub mod output;
 pub mod python;
+pub mod traces;

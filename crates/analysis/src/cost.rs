@@ -1,0 +1,274 @@
+//! What each operator of a step cost in time and bytes, and what it is charged to.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use serde::Serialize;
+use tokenroof_trace::{Extent, Graph, Info, Node, Place, Role, Step, TensorRow, Timing};
+
+/// The component of operators that read no weight but use the KV cache.
+pub const KV_CACHE: &str = "KV Cache";
+/// The component of operators that touch neither a weight nor the KV cache.
+pub const ACTIVATIONS: &str = "Activations";
+/// The component of weights that no tensor table names.
+pub const UNKNOWN_WEIGHTS: &str = "Unknown Weights";
+
+/// A server alternates between a few graphs.
+const REMEMBERED_GRAPHS: usize = 32;
+
+/// What a cost is charged to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Label {
+    /// Nodes that were timed as one are joined, as in `RMS_NORM+MUL`.
+    pub op: String,
+    /// That of the largest weight, or one of this module's constants.
+    pub component: String,
+    /// The type of that weight.
+    pub data_type: Option<String>,
+    pub layer: Option<u32>,
+    pub backend: String,
+}
+
+impl Label {
+    /// Whether the operator reads the host's memory, so that its bandwidth is the limit.
+    pub fn is_on_cpu(&self) -> bool {
+        matches!(&*self.backend, "CPU" | "BLAS")
+    }
+}
+
+/// One node, with those that were fused to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cost {
+    /// The first node's index in the step's graph.
+    pub node: u32,
+    pub node_count: u32,
+    /// An index into [`Costs::labels`].
+    pub label: usize,
+    /// From the start of the step; 0 if not measured.
+    pub start_ns: u64,
+    /// `None` if not measured.
+    pub time_ns: Option<u64>,
+    /// Only the rows and the experts that were read.
+    pub weight_bytes: u64,
+    /// The part of `weight_bytes` that was sent to a GPU.
+    pub uploaded_bytes: u64,
+    /// Read and written.
+    pub kv_bytes: u64,
+    /// Multiplications and additions in matrix products.
+    pub flops: f64,
+    /// Whether unseen routing makes `weight_bytes` a lower bound.
+    pub partial: bool,
+}
+
+/// Turns steps into costs, reusing its work on a graph that repeats. Use one for each trace.
+#[derive(Default)]
+pub struct Costs {
+    labels: Vec<Label>,
+    numbers: HashMap<Label, usize>,
+    plans: VecDeque<Plan>,
+    distinct: Vec<u32>,
+}
+
+/// A graph's costs, but for what changes from step to step.
+struct Plan {
+    graph: Arc<Graph>,
+    fused: Vec<bool>,
+    costs: Vec<Cost>,
+    routed: Vec<Routed>,
+}
+
+/// Expert weights, whose bytes depend on the routing.
+struct Routed {
+    /// The cost that they belong to, without them.
+    base: Cost,
+    cost: usize,
+    routing: usize,
+    experts: u32,
+    slice_bytes: u64,
+    uploaded: bool,
+}
+
+impl Costs {
+    /// Every label so far. Their numbers never change.
+    pub fn labels(&self) -> &[Label] {
+        &self.labels
+    }
+
+    /// The step's costs in running order, and the labels that they point to.
+    pub fn of(&mut self, step: &Step, info: &Info) -> (&[Cost], &[Label]) {
+        let known = self.plans.iter().position(|plan| plan.fits(step));
+        let plan = match known.and_then(|index| self.plans.remove(index)) {
+            Some(plan) => plan,
+            None => self.plan(step, info),
+        };
+        self.plans.truncate(REMEMBERED_GRAPHS);
+        self.plans.push_front(plan);
+        let plan = &mut self.plans[0];
+        plan.route(step, &mut self.distinct);
+        for cost in &mut plan.costs {
+            (cost.start_ns, cost.time_ns) = match step.timings[cost.node as usize] {
+                Timing::Measured {
+                    start_ns,
+                    duration_ns,
+                } => (start_ns, Some(duration_ns)),
+                Timing::Fused | Timing::NotMeasured => (0, None),
+            };
+        }
+        (&plan.costs, &self.labels)
+    }
+
+    fn plan(&mut self, step: &Step, info: &Info) -> Plan {
+        let fused: Vec<_> = step.timings.iter().map(is_fused).collect();
+        let (mut costs, mut routed) = (Vec::new(), Vec::new());
+        let mut first = 0;
+        for group in fused.chunk_by(|_, &next| next) {
+            let nodes = &step.graph.nodes[first..first + group.len()];
+            let label = self.number(label_of(nodes, info));
+            let mut cost = Cost {
+                node: first as u32,
+                node_count: nodes.len() as u32,
+                label,
+                ..Cost::default()
+            };
+            nodes.iter().for_each(|node| cost.add_fixed(node, info));
+            for node in nodes {
+                for (_, weight) in node.weights() {
+                    let tensor = tensor_of(info, weight.model, weight.tensor);
+                    if let (Extent::Experts, Some(routing), Some(experts)) =
+                        (weight.extent, node.routing, tensor.experts)
+                    {
+                        routed.push(Routed {
+                            base: cost,
+                            cost: costs.len(),
+                            routing: routing as usize,
+                            experts,
+                            slice_bytes: tensor.size / u64::from(experts),
+                            uploaded: weight.place == Place::Uploaded,
+                        });
+                    }
+                }
+            }
+            costs.push(cost);
+            first += group.len();
+        }
+        Plan {
+            graph: Arc::clone(&step.graph),
+            fused,
+            costs,
+            routed,
+        }
+    }
+
+    fn number(&mut self, label: Label) -> usize {
+        *self.numbers.entry(label).or_insert_with_key(|label| {
+            self.labels.push(label.clone());
+            self.labels.len() - 1
+        })
+    }
+}
+
+impl Plan {
+    fn fits(&self, step: &Step) -> bool {
+        Arc::ptr_eq(&self.graph, &step.graph)
+            && (step.timings.iter().map(is_fused)).eq(self.fused.iter().copied())
+    }
+
+    fn route(&mut self, step: &Step, distinct: &mut Vec<u32>) {
+        for routed in &self.routed {
+            self.costs[routed.cost] = routed.base;
+        }
+        let mut counted = None;
+        for routed in &self.routed {
+            let routing = &step.routing[routed.routing];
+            if counted.replace(routed.routing) != Some(routed.routing) {
+                distinct.clone_from(&routing.experts);
+                distinct.sort_unstable();
+                distinct.dedup();
+            }
+            let cost = &mut self.costs[routed.cost];
+            let mut slices = distinct.len() as u64;
+            if !routing.complete {
+                // One token takes `per_token` different experts, whichever they are.
+                slices = slices.max(routing.per_token.min(routed.experts).into());
+                cost.partial |= step.tokens != 1 && slices < routed.experts.into();
+            }
+            cost.add_weight(slices * routed.slice_bytes, routed.uploaded);
+        }
+    }
+}
+
+impl Cost {
+    fn add_weight(&mut self, bytes: u64, uploaded: bool) {
+        self.weight_bytes = self.weight_bytes.saturating_add(bytes);
+        if uploaded {
+            self.uploaded_bytes = self.uploaded_bytes.saturating_add(bytes);
+        }
+    }
+
+    fn add_fixed(&mut self, node: &Node, info: &Info) {
+        for source in &node.sources {
+            match source.role {
+                Role::Weight(weight) if weight.extent == Extent::Experts => {
+                    let experts = tensor_of(info, weight.model, weight.tensor).experts;
+                    self.partial |= node.routing.is_none() || experts.is_none();
+                }
+                Role::Weight(weight) => {
+                    self.add_weight(source.bytes, weight.place == Place::Uploaded);
+                }
+                Role::UnknownWeight if picks_part(node) => self.partial = true,
+                Role::UnknownWeight => self.add_weight(source.bytes, false),
+                Role::KvCache => self.kv_bytes += source.bytes,
+                Role::Activation => {}
+            }
+        }
+        if node.result.role == Role::KvCache {
+            self.kv_bytes += node.result.bytes;
+        }
+        if let ("MUL_MAT" | "MUL_MAT_ID", Some(matrix)) = (&*node.op, node.sources.first()) {
+            let results: f64 = node.result.dims.iter().map(|&dim| dim as f64).product();
+            self.flops += 2.0 * matrix.dims[0] as f64 * results;
+        }
+    }
+}
+
+fn is_fused(timing: &Timing) -> bool {
+    matches!(timing, Timing::Fused)
+}
+
+fn picks_part(node: &Node) -> bool {
+    matches!(&*node.op, "MUL_MAT_ID" | "ADD_ID" | "GET_ROWS")
+}
+
+fn tensor_of(info: &Info, model: u32, tensor: u32) -> &TensorRow {
+    &info.models[model as usize].tensors[tensor as usize]
+}
+
+fn label_of(nodes: &[Node], info: &Info) -> Label {
+    let weights = nodes.iter().flat_map(Node::weights);
+    let largest = weights.max_by_key(|(source, _)| source.bytes);
+    let weight = largest.map(|(_, weight)| tensor_of(info, weight.model, weight.tensor));
+    let touches = |role| {
+        let mut operands =
+            (nodes.iter()).flat_map(|node| node.sources.iter().chain([&node.result]));
+        operands.any(|operand| operand.role == role)
+    };
+    let component = match weight {
+        // The lookup takes a few rows; a product with the same tensor makes the logits.
+        Some(tensor) if tensor.name == "token_embd.weight" && nodes[0].op == "MUL_MAT" => {
+            "Output Projection"
+        }
+        Some(tensor) => &tensor.component,
+        None if touches(Role::UnknownWeight) => UNKNOWN_WEIGHTS,
+        None if touches(Role::KvCache) => KV_CACHE,
+        None => ACTIVATIONS,
+    };
+    let mut ops: Vec<_> = nodes.iter().map(|node| node.op.as_str()).collect();
+    ops.dedup();
+    Label {
+        op: ops.join("+"),
+        component: component.to_owned(),
+        data_type: weight.map(|tensor| tensor.data_type.clone()),
+        layer: weight.map_or(nodes[0].layer, |tensor| tensor.layer),
+        backend: nodes[0].backend.clone(),
+    }
+}
