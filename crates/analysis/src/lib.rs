@@ -2,4 +2,8 @@
 #![doc(hidden)]
 
 pub mod cost;
+pub mod findings;
 pub mod model;
+pub mod routing;
+pub mod summary;
+pub mod usage;

@@ -8,4 +8,5 @@ pub mod devices;
 pub mod dump;
 pub mod output;
 pub mod python;
+pub mod report;
 pub mod traces;

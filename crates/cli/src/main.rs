@@ -19,6 +19,8 @@ enum Command {
     #[command(after_help = bench::EXAMPLES)]
     Bench(bench::Args),
     Devices(devices::Args),
+    #[command(after_help = tokenroof::report::EXAMPLES)]
+    Report(tokenroof::report::Args),
 }
 
 fn main() -> ExitCode {
@@ -27,5 +29,6 @@ fn main() -> ExitCode {
         Command::Compare(args) => compare::run(args),
         Command::Bench(args) => bench::run(&args),
         Command::Devices(args) => devices::run(&args),
+        Command::Report(args) => tokenroof::report::run(&args),
     })
 }

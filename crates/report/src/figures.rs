@@ -42,25 +42,32 @@ pub(crate) fn settings<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a Valu
 
 /// `text` made safe and wrapped, with later lines indented. Empty text stays empty.
 pub(crate) fn paragraph(text: &str) -> String {
-    let mut wrapped = String::new();
-    let mut line_width = 0;
+    wrapped("", text, 2, LINE_WIDTH)
+}
+
+/// The same behind `lead`, with a chosen indent and width.
+pub(crate) fn wrapped(lead: &str, text: &str, indent: usize, width: usize) -> String {
+    let mut lines = lead.to_owned();
+    let mut line_width = None;
     for word in for_terminal(text)
         .split(' ')
         .filter(|word| !word.is_empty())
     {
         let word_width = word.chars().count();
-        if line_width > 0 && line_width + 1 + word_width > LINE_WIDTH {
-            wrapped.push_str("\n  ");
-            line_width = 2;
-        } else if line_width > 0 {
-            wrapped.push(' ');
-            line_width += 1;
-        }
-        wrapped.push_str(word);
-        line_width += word_width;
+        let start = match line_width {
+            None => lead.chars().count(),
+            Some(used) if used + 1 + word_width > width => {
+                lines.push('\n');
+                lines.push_str(&" ".repeat(indent));
+                indent
+            }
+            Some(used) => {
+                lines.push(' ');
+                used + 1
+            }
+        };
+        lines.push_str(word);
+        line_width = Some(start + word_width);
     }
-    if line_width > 0 {
-        wrapped.push('\n');
-    }
-    wrapped
+    line_width.map_or_else(String::new, |_| lines + "\n")
 }

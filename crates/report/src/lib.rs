@@ -7,3 +7,4 @@ pub mod dump;
 mod figures;
 pub mod table;
 pub mod text;
+pub mod trace;

@@ -1,0 +1,277 @@
+//! The few things in a summary that a user can act on, the most important first.
+
+use serde::Serialize;
+use tokenroof_trace::Phase;
+
+use crate::cost::{ACTIVATIONS, KV_CACHE};
+use crate::summary::{ModelSummary, PhaseSummary, Summary, ratio};
+
+const MOST_FINDINGS: usize = 5;
+/// A part of the time, or of the model, that is worth a sentence.
+const NOTABLE_SHARE: f64 = 0.1;
+/// Inference that reads this much of what a bare loop reads has little left to gain.
+const NEAR_LIMIT: f64 = 0.65;
+/// With fewer choices an expert, chance alone makes some look hot.
+const CHOICES_PER_EXPERT: u64 = 20;
+/// The instruction sets that ggml has matrix kernels for.
+const FAST_FEATURES: [&str; 12] = [
+    "AVX",
+    "AVX2",
+    "FMA",
+    "F16C",
+    "AVX_VNNI",
+    "AVX512",
+    "AVX512_VNNI",
+    "AVX512_BF16",
+    "AMX_INT8",
+    "NEON",
+    "DOTPROD",
+    "MATMUL_INT8",
+];
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Finding {
+    UnusedCpuFeatures {
+        features: Vec<String>,
+    },
+    DiskReads {
+        phase: Phase,
+        bytes_per_token: f64,
+        /// What those bytes take at the disk's sequential speed.
+        least_share_of_time: Option<f64>,
+        /// Whether the model is larger than the memory it was allowed.
+        exceeds_memory: bool,
+    },
+    TooManyThreads {
+        threads: u32,
+        logical_cpus: u32,
+    },
+    Uploads {
+        phase: Phase,
+        bytes_per_step: f64,
+    },
+    BetweenSteps {
+        share_of_time: f64,
+        ns_per_step: f64,
+    },
+    MemoryBound {
+        share_of_limit: f64,
+        bytes_per_step: f64,
+    },
+    /// Faster than memory, so some weights stay in the CPU's caches.
+    CacheFed {
+        share_of_limit: f64,
+    },
+    BelowLimit {
+        share_of_limit: f64,
+        /// If only memory bandwidth limited it.
+        most_tokens_per_second: f64,
+        idle_cores: Option<u32>,
+    },
+    KvCache {
+        share_of_time: f64,
+    },
+    LargestComponent {
+        phase: Phase,
+        component: String,
+        share_of_time: f64,
+    },
+    HotExperts {
+        hot_share: f64,
+    },
+    EvenExperts {
+        hot_share: f64,
+        reuse: Option<f64>,
+    },
+    UnusedTensors {
+        tensors: u64,
+        bytes: u64,
+    },
+}
+
+/// They are about the main model, and never about warm-up.
+pub fn of(summary: &Summary) -> Vec<Finding> {
+    let Some(model) = summary.models.first() else {
+        return Vec::new();
+    };
+    let Some(phase) = (model.main_phase()).filter(|phase| phase.phase != Phase::Warmup) else {
+        return Vec::new();
+    };
+    let disk = disk_reads(summary, model, phase);
+    let bandwidth = bandwidth(summary, model, phase).filter(|_| disk.is_none());
+    let findings = [
+        unused_cpu_features(summary, phase),
+        disk,
+        too_many_threads(summary, model),
+        uploads(model),
+        between_steps(phase),
+        bandwidth,
+        largest_component(phase),
+        experts(summary, model),
+        unused_tensors(model),
+    ];
+    findings.into_iter().flatten().take(MOST_FINDINGS).collect()
+}
+
+fn unused_cpu_features(summary: &Summary, phase: &PhaseSummary) -> Option<Finding> {
+    let timed = (phase.by_backend.iter()).filter_map(|backend| backend.share_of_time);
+    if !phase.cpu_only && timed.sum::<f64>() < NOTABLE_SHARE {
+        return None;
+    }
+    let has = |features: &[String], name: &str| features.iter().any(|feature| feature == name);
+    let builds = (summary.processes.iter()).filter_map(|process| process.cpu_features.as_ref());
+    let features: Vec<_> = (FAST_FEATURES.into_iter())
+        .filter(|name| has(&summary.machine.cpu_features, name))
+        .filter(|name| {
+            builds
+                .clone()
+                .any(|used| !used.is_empty() && !has(used, name))
+        })
+        // AVX-512's own instructions for the same products supersede it.
+        .filter(|&name| name != "AVX_VNNI" || !builds.clone().all(|used| has(used, "AVX512_VNNI")))
+        .map(str::to_owned)
+        .collect();
+    (!features.is_empty()).then_some(Finding::UnusedCpuFeatures { features })
+}
+
+fn disk_reads(summary: &Summary, model: &ModelSummary, phase: &PhaseSummary) -> Option<Finding> {
+    let memory = [
+        summary.machine.memory_bytes,
+        summary.machine.memory_limit_bytes,
+        summary.ram_budget,
+    ];
+    let speed = (summary.limits.disk_bytes_per_second).filter(|&speed| speed >= 1.0);
+    let mut phases = [phase].into_iter().chain(model.phase(Phase::Prompt));
+    phases.find_map(|phase| {
+        let bytes = phase.disk_bytes?;
+        let bytes_per_ns = ratio(bytes, phase.time_ns)?;
+        let least_share_of_time = speed.map(|speed| (bytes_per_ns * 1e9 / speed).min(1.0));
+        // A disk is so much slower than memory that a hundredth of the bytes is felt.
+        let felt = ratio(bytes, phase.weight_bytes)? >= 0.01;
+        felt.then_some(Finding::DiskReads {
+            phase: phase.phase,
+            bytes_per_token: ratio(bytes, phase.tokens)?,
+            least_share_of_time,
+            exceeds_memory: (memory.iter().flatten()).any(|&memory| memory < model.size_bytes),
+        })
+    })
+}
+
+fn most_threads(model: &ModelSummary) -> Option<u32> {
+    (model.contexts.iter().filter_map(|speed| speed.threads)).max()
+}
+
+fn too_many_threads(summary: &Summary, model: &ModelSummary) -> Option<Finding> {
+    let (threads, logical_cpus) = (most_threads(model)?, summary.machine.logical_cpus?);
+    (threads > logical_cpus).then_some(Finding::TooManyThreads {
+        threads,
+        logical_cpus,
+    })
+}
+
+fn uploads(model: &ModelSummary) -> Option<Finding> {
+    let phases = (model.phases.iter()).filter(|phase| phase.phase != Phase::Warmup);
+    let phase = phases.max_by_key(|phase| phase.uploaded_bytes)?;
+    let notable = ratio(phase.uploaded_bytes, phase.weight_bytes)? >= NOTABLE_SHARE;
+    notable.then_some(Finding::Uploads {
+        phase: phase.phase,
+        bytes_per_step: ratio(phase.uploaded_bytes, phase.steps)?,
+    })
+}
+
+fn between_steps(phase: &PhaseSummary) -> Option<Finding> {
+    let between_ns = phase.between_steps_ns?;
+    let share_of_time = ratio(between_ns, between_ns.saturating_add(phase.time_ns))?;
+    (share_of_time >= NOTABLE_SHARE).then_some(Finding::BetweenSteps {
+        share_of_time,
+        ns_per_step: ratio(between_ns, phase.steps)?,
+    })
+}
+
+fn bandwidth(summary: &Summary, model: &ModelSummary, phase: &PhaseSummary) -> Option<Finding> {
+    let share_of_limit = (phase.share_of_limit).filter(|&share| share > 0.0)?;
+    let mut threads = (model
+        .contexts
+        .iter()
+        .filter(|speed| speed.phase == phase.phase))
+    .map(|speed| speed.threads);
+    let first = threads.next()?;
+    // A mean over several thread counts describes none of them.
+    if phase.phase != Phase::Generate || threads.any(|other| other != first) {
+        return None;
+    }
+    let cores = summary.machine.physical_cores;
+    Some(match share_of_limit {
+        1.15.. => Finding::CacheFed { share_of_limit },
+        NEAR_LIMIT.. => Finding::MemoryBound {
+            share_of_limit,
+            bytes_per_step: ratio(
+                phase.weight_bytes.saturating_add(phase.kv_bytes),
+                phase.steps,
+            )?,
+        },
+        _ => Finding::BelowLimit {
+            share_of_limit,
+            most_tokens_per_second: phase.tokens_per_second? / share_of_limit,
+            idle_cores: (cores
+                .zip(first)
+                .map(|(cores, used)| cores.saturating_sub(used)))
+            .filter(|&idle| idle > 0),
+        },
+    })
+}
+
+fn largest_component(phase: &PhaseSummary) -> Option<Finding> {
+    let mut shares = (phase.by_component.iter())
+        .filter_map(|share| Some((share.key.as_str(), share.share_of_time?)));
+    let kv = (shares.clone()).find(|&(key, share)| key == KV_CACHE && share >= 2.0 * NOTABLE_SHARE);
+    if let Some((_, share_of_time)) = kv {
+        return Some(Finding::KvCache { share_of_time });
+    }
+    // The matrices of one kind of block are alike, so they count as one.
+    let blocks = ["MoE Experts", "FFN", "Attention"].map(|block| {
+        let parts = shares.clone().filter(|(key, _)| key.starts_with(block));
+        (block, parts.map(|(_, share)| share).sum::<f64>())
+    });
+    let (component, share_of_time) = (blocks.into_iter().chain(&mut shares))
+        .filter(|&(key, _)| key != ACTIVATIONS)
+        .max_by(|first, second| first.1.total_cmp(&second.1))?;
+    (share_of_time >= 3.0 * NOTABLE_SHARE).then(|| Finding::LargestComponent {
+        phase: phase.phase,
+        component: component.to_owned(),
+        share_of_time,
+    })
+}
+
+fn experts(summary: &Summary, model: &ModelSummary) -> Option<Finding> {
+    let experts = model.experts.as_ref()?;
+    let skewed_by_warmup = summary.includes_warmup && summary.warmup_steps > 0;
+    if experts.choices < experts.count * CHOICES_PER_EXPERT
+        || summary.has_random_tokens()
+        || skewed_by_warmup
+    {
+        return None;
+    }
+    let hot_share = experts.hot_share?;
+    let reuse = (experts.reuse.iter()).find(|reuse| reuse.phase == Phase::Generate);
+    if hot_share >= 2.0 * experts.even_share? {
+        Some(Finding::HotExperts { hot_share })
+    } else {
+        (hot_share < 1.5 * experts.even_share?).then(|| Finding::EvenExperts {
+            hot_share,
+            reuse: reuse.map(|reuse| reuse.share),
+        })
+    }
+}
+
+fn unused_tensors(model: &ModelSummary) -> Option<Finding> {
+    let unread = model.never_read?;
+    // A prompt without outputs leaves the last tensors alone.
+    model.phase(Phase::Generate)?;
+    let notable = ratio(unread.whole_tensor_bytes, model.size_bytes)? >= NOTABLE_SHARE / 2.0;
+    notable.then_some(Finding::UnusedTensors {
+        tensors: unread.whole_tensors,
+        bytes: unread.whole_tensor_bytes,
+    })
+}

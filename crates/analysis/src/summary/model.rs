@@ -1,0 +1,181 @@
+//! Everything that one model's steps add up to.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tokenroof_trace::{Access, Info, Load, ModelFile, Phase, Speeds, Step};
+
+use super::experts::{ExpertTally, Experts};
+use super::phase::{PhaseSummary, PhaseTally, time_of};
+use super::{Resident, grow, grow_measured, per_second, sum};
+use crate::cost::{Cost, Label, UNKNOWN_WEIGHTS};
+use crate::usage::TensorUse;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct ModelSummary {
+    /// The model's number in the trace, as in the exported tables.
+    pub model: u32,
+    pub name: Option<String>,
+    pub architecture: Option<String>,
+    pub files: Vec<ModelFile>,
+    /// The tensors' sizes added up.
+    pub size_bytes: u64,
+    pub loads: Vec<Load>,
+    /// From the start of the command to the first output.
+    pub first_token_ns: Option<u64>,
+    /// From the first step after warm-up to that output.
+    pub first_prompt_ns: Option<u64>,
+    pub phases: Vec<PhaseSummary>,
+    /// The phases again, apart for each context and number of threads, as llama-bench's tests are.
+    pub contexts: Vec<ContextSpeed>,
+    pub experts: Option<Experts>,
+    /// `None` if some weights could not be joined to the file.
+    pub never_read: Option<NeverRead>,
+    pub resident: Option<Resident>,
+    /// Bytes of tensors that came from disk during steps; `None` if that could not be observed.
+    pub missed_bytes: Option<u64>,
+    pub tensors: Vec<TensorUse>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ContextSpeed {
+    pub context: u32,
+    pub pid: u32,
+    pub phase: Phase,
+    pub threads: Option<u32>,
+    pub steps: u64,
+    pub tokens: u64,
+    pub time_ns: u64,
+    pub tokens_per_second: Option<f64>,
+}
+
+/// Bytes that no counted step can have read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct NeverRead {
+    pub bytes: u64,
+    pub whole_tensors: u64,
+    pub whole_tensor_bytes: u64,
+    pub expert_bytes: u64,
+    /// Mostly rows of embeddings. A lower bound unless their numbers were recorded.
+    pub row_bytes: u64,
+}
+
+impl ModelSummary {
+    pub fn phase(&self, phase: Phase) -> Option<&PhaseSummary> {
+        self.phases.iter().find(|summary| summary.phase == phase)
+    }
+
+    /// Generation, or else the phase that took longest.
+    pub fn main_phase(&self) -> Option<&PhaseSummary> {
+        (self.phases.iter()).max_by_key(|phase| (phase.phase == Phase::Generate, phase.time_ns))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct ModelTally {
+    phases: BTreeMap<Phase, PhaseTally>,
+    contexts: BTreeMap<(u32, Phase, Option<u32>), ContextSpeed>,
+    experts: ExpertTally,
+    first_step_ns: Option<u64>,
+    first_token_ns: Option<u64>,
+    resident: Option<Resident>,
+    missed_bytes: Option<u64>,
+}
+
+impl ModelTally {
+    pub(super) fn add(
+        &mut self,
+        step: &Step,
+        costs: &[Cost],
+        accesses: &[Access],
+        pause_ns: Option<u64>,
+        info: &Info,
+    ) {
+        (self.phases.entry(step.phase).or_default()).add(step, costs, accesses, pause_ns, info);
+        let context = (self
+            .contexts
+            .entry((step.context, step.phase, step.threads)))
+        .or_default();
+        context.steps += 1;
+        grow(&mut context.tokens, step.tokens.into());
+        grow(&mut context.time_ns, time_of(step));
+        self.experts.add(step, info);
+        if step.phase != Phase::Warmup {
+            self.first_step_ns.get_or_insert(step.time_ns);
+            if step.outputs > 0 {
+                (self.first_token_ns).get_or_insert(step.time_ns + step.duration_ns);
+            }
+        }
+        if let Some(bytes) = step.resident_bytes {
+            self.resident = Some(Resident::with(self.resident, bytes));
+        }
+        let missed = (step.misses.as_ref()).map(|misses| sum(misses.iter().map(|miss| miss.bytes)));
+        grow_measured(&mut self.missed_bytes, missed);
+    }
+
+    pub(super) fn finish(
+        self,
+        model: u32,
+        tensors: Vec<TensorUse>,
+        labels: &[Label],
+        speeds: &Speeds,
+        info: &Info,
+    ) -> ModelSummary {
+        let table = &info.models[model as usize];
+        let limit = speeds.memory_bytes_per_second.filter(|&limit| limit >= 1.0);
+        let phases: Vec<_> = (self.phases.into_iter())
+            .map(|(phase, tally)| tally.finish(phase, labels, limit))
+            .collect();
+        let contexts =
+            (self.contexts.into_iter()).map(|((context, phase, threads), speed)| ContextSpeed {
+                context,
+                pid: info.processes[info.contexts[context as usize].process as usize].pid,
+                phase,
+                threads,
+                tokens_per_second: per_second(speed.tokens, speed.time_ns),
+                ..speed
+            });
+        let mut components = phases.iter().flat_map(|phase| &phase.by_component);
+        let all_joined = components.all(|share| share.key != UNKNOWN_WEIGHTS);
+        ModelSummary {
+            model,
+            name: table.name.clone(),
+            architecture: table.architecture.clone(),
+            files: table.files.clone(),
+            size_bytes: sum(tensors.iter().map(|tensor| tensor.size_bytes)),
+            loads: (info
+                .loads
+                .iter()
+                .filter(|load| load.model == model)
+                .cloned())
+            .collect(),
+            first_token_ns: self.first_token_ns,
+            first_prompt_ns: (self.first_token_ns.zip(self.first_step_ns))
+                .map(|(end, start)| end.saturating_sub(start)),
+            phases,
+            contexts: contexts.collect(),
+            experts: self.experts.finish(),
+            never_read: all_joined.then(|| NeverRead::of(&tensors)),
+            resident: self.resident,
+            missed_bytes: self.missed_bytes,
+            tensors,
+        }
+    }
+}
+
+impl NeverRead {
+    fn of(tensors: &[TensorUse]) -> Self {
+        let mut unread = Self::default();
+        for tensor in tensors.iter().filter(|tensor| tensor.never_read_bytes > 0) {
+            unread.whole_tensors += u64::from(tensor.accesses == 0);
+            let kind = match tensor {
+                TensorUse { accesses: 0, .. } => &mut unread.whole_tensor_bytes,
+                _ if tensor.packs_experts => &mut unread.expert_bytes,
+                _ => &mut unread.row_bytes,
+            };
+            grow(kind, tensor.never_read_bytes);
+            grow(&mut unread.bytes, tensor.never_read_bytes);
+        }
+        unread
+    }
+}

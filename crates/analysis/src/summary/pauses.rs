@@ -1,0 +1,49 @@
+//! Tells the time that generation spends between steps from the time that a program waits for work.
+
+use std::collections::HashMap;
+
+use tokenroof_trace::{Phase, Step};
+
+use super::grow;
+
+#[derive(Default)]
+pub(super) struct Pauses {
+    pub(super) idle_ns: u64,
+    /// When each process's latest step ended. A draft model's steps fill the main one's pauses.
+    ends: HashMap<u32, u64>,
+    latest: HashMap<u32, Latest>,
+}
+
+/// A context's latest step.
+#[derive(Default)]
+struct Latest {
+    generated: bool,
+    /// The last position of each of its sequences.
+    positions: HashMap<u32, u32>,
+}
+
+impl Pauses {
+    /// The time since the process's last step, if `step` carries on a generation.
+    pub(super) fn before(&mut self, step: &Step, process: u32) -> Option<u64> {
+        let latest = self.latest.entry(step.context).or_default();
+        let generates = matches!(step.phase, Phase::Generate | Phase::Mixed);
+        let follows = step.batch.is_empty()
+            || step.batch.iter().any(|token| {
+                let last = latest.positions.get(&token.sequence);
+                last.is_some_and(|&last| last.checked_add(1) == Some(token.position))
+            });
+        let carries_on = generates && latest.generated && follows;
+        latest.generated = generates;
+        latest.positions.clear();
+        (latest.positions)
+            .extend((step.batch.iter()).map(|token| (token.sequence, token.position)));
+
+        let end = self.ends.entry(process).or_insert(step.time_ns);
+        let pause_ns = (step.time_ns).saturating_sub(*end + step.overhead_ns.unwrap_or(0));
+        *end = (*end).max(step.time_ns + step.duration_ns);
+        if !carries_on {
+            grow(&mut self.idle_ns, pause_ns);
+        }
+        carries_on.then_some(pause_ns)
+    }
+}

@@ -1,0 +1,155 @@
+//! One model's steps of one phase.
+
+use serde::Serialize;
+use tokenroof_trace::{Access, Info, Phase, Step};
+
+use super::breakdown::{Breakdown, Share, Tally};
+use super::order::{FileOrder, OrderTally};
+use super::{grow, grow_measured, per_second, ratio};
+use crate::cost::{Cost, Label};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct PhaseSummary {
+    pub phase: Phase,
+    pub steps: u64,
+    pub tokens: u64,
+    pub prompt_tokens: u64,
+    /// Inside the decoding calls, which is what llama.cpp's own figure counts.
+    pub time_ns: u64,
+    pub tokens_per_second: Option<f64>,
+    pub median_step_ns: u64,
+    pub p95_step_ns: u64,
+    /// The part of `time_ns` outside the graph: building it, inputs and outputs.
+    pub overhead_ns: Option<u64>,
+    /// The part of `time_ns` inside the graph that no operator's time covers.
+    pub untimed_ns: u64,
+    /// From one generating step to the next, outside `time_ns`: sampling, printing, serving.
+    pub between_steps_ns: Option<u64>,
+    pub weight_bytes: u64,
+    pub kv_bytes: u64,
+    /// The part of `weight_bytes` that was sent to a GPU.
+    pub uploaded_bytes: u64,
+    /// Whether unseen routing makes `weight_bytes` a lower bound.
+    pub partial: bool,
+    pub weight_bytes_per_token: Option<f64>,
+    /// Weights and KV cache over `time_ns`.
+    pub bytes_per_second: Option<f64>,
+    /// Of the machine's memory bandwidth, if the CPU read every byte.
+    pub share_of_limit: Option<f64>,
+    pub flops_per_second: Option<f64>,
+    /// Whether every operator ran on the CPU.
+    pub cpu_only: bool,
+    pub major_faults: Option<u64>,
+    pub disk_bytes: Option<u64>,
+    pub file_order: FileOrder,
+    pub by_op: Vec<Share<String>>,
+    pub by_component: Vec<Share<String>>,
+    /// By the weights' type; `None` for operators without weights.
+    pub by_type: Vec<Share<Option<String>>>,
+    pub by_layer: Vec<Share<Option<u32>>>,
+    pub by_backend: Vec<Share<String>>,
+    #[serde(skip)]
+    pub(super) limit: Option<f64>,
+}
+
+#[derive(Default)]
+pub(super) struct PhaseTally {
+    tokens: u64,
+    prompt_tokens: u64,
+    step_times: Vec<u64>,
+    graph_ns: u64,
+    overhead_ns: Option<u64>,
+    between_steps_ns: Option<u64>,
+    major_faults: Option<u64>,
+    disk_bytes: Option<u64>,
+    by_label: Vec<Tally>,
+    order: OrderTally,
+}
+
+/// The time that llama.cpp counts for a step.
+pub(super) fn time_of(step: &Step) -> u64 {
+    step.duration_ns + step.overhead_ns.unwrap_or(0)
+}
+
+impl PhaseTally {
+    pub(super) fn add(
+        &mut self,
+        step: &Step,
+        costs: &[Cost],
+        accesses: &[Access],
+        pause_ns: Option<u64>,
+        info: &Info,
+    ) {
+        grow(&mut self.tokens, step.tokens.into());
+        grow(&mut self.prompt_tokens, step.prompt_tokens.into());
+        self.step_times.push(time_of(step));
+        grow(&mut self.graph_ns, step.duration_ns);
+        grow_measured(&mut self.overhead_ns, step.overhead_ns);
+        grow_measured(&mut self.between_steps_ns, pause_ns);
+        grow_measured(&mut self.major_faults, step.major_faults);
+        grow_measured(&mut self.disk_bytes, step.disk_bytes);
+        for cost in costs {
+            if self.by_label.len() <= cost.label {
+                self.by_label.resize(cost.label + 1, Tally::default());
+            }
+            self.by_label[cost.label].add(cost);
+        }
+        self.order.add(accesses, info);
+    }
+
+    pub(super) fn finish(
+        mut self,
+        phase: Phase,
+        labels: &[Label],
+        limit: Option<f64>,
+    ) -> PhaseSummary {
+        let time_ns = self.graph_ns.saturating_add(self.overhead_ns.unwrap_or(0));
+        let used = (labels.iter().zip(self.by_label)).filter(|(_, tally)| tally.runs > 0);
+        let breakdown = Breakdown {
+            tallies: used.collect(),
+            phase_ns: time_ns,
+            limit,
+        };
+        let mut all = Tally::default();
+        (breakdown.tallies.iter()).for_each(|(_, tally)| all.merge(tally));
+        let cpu_only = (breakdown.tallies.iter()).all(|(label, _)| label.is_on_cpu());
+        let rate = per_second(all.weight_bytes.saturating_add(all.kv_bytes), time_ns)
+            .filter(|_| !all.partial);
+        self.step_times.sort_unstable();
+        let steps = self.step_times.len();
+        let percentile = |percent: usize| self.step_times[(steps * percent).div_ceil(100) - 1];
+        PhaseSummary {
+            phase,
+            steps: steps as u64,
+            tokens: self.tokens,
+            prompt_tokens: self.prompt_tokens,
+            time_ns,
+            tokens_per_second: per_second(self.tokens, time_ns).filter(|_| self.tokens > 0),
+            median_step_ns: percentile(50),
+            p95_step_ns: percentile(95),
+            overhead_ns: self.overhead_ns,
+            untimed_ns: self.graph_ns.saturating_sub(all.time_ns),
+            between_steps_ns: self.between_steps_ns,
+            weight_bytes: all.weight_bytes,
+            kv_bytes: all.kv_bytes,
+            uploaded_bytes: all.uploaded_bytes,
+            partial: all.partial,
+            weight_bytes_per_token: ratio(all.weight_bytes, self.tokens),
+            bytes_per_second: rate,
+            share_of_limit: (rate.zip(limit).map(|(rate, limit)| rate / limit))
+                .filter(|_| cpu_only),
+            flops_per_second: (per_second(1, time_ns).map(|rate| rate * all.flops))
+                .filter(|&rate| rate > 0.0),
+            cpu_only,
+            major_faults: self.major_faults,
+            disk_bytes: self.disk_bytes,
+            file_order: self.order.finish(),
+            by_op: breakdown.ranked(|label| label.op.clone()),
+            by_component: breakdown.ranked(|label| label.component.clone()),
+            by_type: breakdown.ranked(|label| label.data_type.clone()),
+            by_layer: breakdown.by(|label| label.layer),
+            by_backend: breakdown.ranked(|label| label.backend.clone()),
+            limit,
+        }
+    }
+}

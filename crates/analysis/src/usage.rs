@@ -1,0 +1,137 @@
+//! How often each tensor was read, and which of its bytes never were.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tokenroof_trace::{Access, Extent, Info, ModelTable, Step, TensorRow};
+
+/// Counts the accesses of one trace.
+#[derive(Default)]
+pub struct Usage {
+    by_model: Vec<Vec<Tally>>,
+}
+
+#[derive(Clone, Default)]
+struct Tally {
+    accesses: u64,
+    bytes_read: u64,
+    disk_bytes: u64,
+    whole: bool,
+    experts: Vec<bool>,
+    /// Where each part that was read begins and ends.
+    parts: BTreeMap<u64, u64>,
+    /// Rows whose numbers were not recorded, counted as if none repeated.
+    unplaced_bytes: u64,
+    unseen_routing: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TensorUse {
+    pub name: String,
+    pub layer: Option<u32>,
+    pub component: String,
+    pub size_bytes: u64,
+    /// An expert's slice is one access.
+    pub accesses: u64,
+    pub bytes_read: u64,
+    /// Bytes that no step can have read. Those that it may have are left out.
+    pub never_read_bytes: u64,
+    /// Whether routing that was not seen leaves accesses out.
+    pub partial: bool,
+    pub packs_experts: bool,
+    pub disk_bytes: u64,
+}
+
+impl Usage {
+    /// `accesses` are those of `step`.
+    pub fn add(&mut self, step: &Step, accesses: &[Access], info: &Info) {
+        for model in &info.models[self.by_model.len()..] {
+            (self.by_model).push(vec![Tally::default(); model.tensors.len()]);
+        }
+        for access in accesses {
+            let (model, tensor) = (access.model as usize, access.tensor as usize);
+            self.by_model[model][tensor].add(access, &info.models[model].tensors[tensor], step);
+        }
+        for miss in step.misses.iter().flatten() {
+            let tally = &mut self.by_model[miss.model as usize][miss.tensor as usize];
+            tally.disk_bytes = tally.disk_bytes.saturating_add(miss.bytes);
+        }
+        if step.routing.is_empty() || step.routing.iter().any(|routing| !routing.complete) {
+            self.mark_unseen_routing(step);
+        }
+    }
+
+    fn mark_unseen_routing(&mut self, step: &Step) {
+        for node in &step.graph.nodes {
+            let seen = (node.routing).is_some_and(|index| step.routing[index as usize].complete);
+            for (_, weight) in node.weights() {
+                if weight.extent == Extent::Experts && !seen {
+                    let tally = &mut self.by_model[weight.model as usize][weight.tensor as usize];
+                    tally.unseen_routing = true;
+                }
+            }
+        }
+    }
+
+    /// One entry for each tensor of `table`, which is model number `model`.
+    pub fn tensors(&self, model: usize, table: &ModelTable) -> Vec<TensorUse> {
+        let unread = Tally::default();
+        let uses = table.tensors.iter().enumerate().map(|(index, tensor)| {
+            let tally = (self.by_model.get(model)).map_or(&unread, |tallies| &tallies[index]);
+            TensorUse {
+                name: tensor.name.clone(),
+                layer: tensor.layer,
+                component: tensor.component.clone(),
+                size_bytes: tensor.size,
+                accesses: tally.accesses,
+                bytes_read: tally.bytes_read,
+                never_read_bytes: tensor.size.saturating_sub(tally.most_covered(tensor)),
+                partial: tally.unseen_routing,
+                packs_experts: tensor.experts.is_some(),
+                disk_bytes: tally.disk_bytes,
+            }
+        });
+        uses.collect()
+    }
+}
+
+impl Tally {
+    fn add(&mut self, access: &Access, tensor: &TensorRow, step: &Step) {
+        self.accesses += 1;
+        self.bytes_read = self.bytes_read.saturating_add(access.bytes);
+        if let Some(expert) = access.expert.map(|expert| expert as usize) {
+            if self.experts.len() <= expert {
+                self.experts.resize(expert + 1, false);
+            }
+            self.experts[expert] = true;
+        } else if self.whole {
+        } else if has_unnumbered_rows(access, step) {
+            self.unplaced_bytes = self.unplaced_bytes.saturating_add(access.bytes);
+        } else if access.bytes >= tensor.size {
+            self.whole = true;
+        } else {
+            let end = self.parts.entry(access.file_offset).or_default();
+            *end = (*end).max(access.file_offset + access.bytes);
+        }
+    }
+
+    fn most_covered(&self, tensor: &TensorRow) -> u64 {
+        if self.whole || self.unseen_routing {
+            return tensor.size;
+        }
+        let slices = self.experts.iter().filter(|&&read| read).count() as u64;
+        let mut covered = slices * (tensor.size / u64::from(tensor.experts.unwrap_or(1)));
+        let mut reached = 0;
+        for (&start, &end) in &self.parts {
+            covered += end.saturating_sub(start.max(reached));
+            reached = reached.max(end);
+        }
+        covered.saturating_add(self.unplaced_bytes)
+    }
+}
+
+fn has_unnumbered_rows(access: &Access, step: &Step) -> bool {
+    let mut weights = step.graph.nodes[access.node as usize].weights();
+    weights.any(|(_, weight)| weight.tensor == access.tensor && weight.extent == Extent::Rows)
+        && step.rows.iter().all(|rows| rows.node != access.node)
+}

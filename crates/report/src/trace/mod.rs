@@ -1,0 +1,32 @@
+//! The views of `report`: where a trace's time and bytes went.
+
+mod caveats;
+mod findings;
+mod json;
+mod prose;
+mod tables;
+mod text;
+mod units;
+
+use tokenroof_analysis::summary::{Overlap, Summary, overlaps};
+
+pub use caveats::caveats;
+pub use findings::finding;
+pub use json::{document, write_json};
+pub use text::{Detail, text};
+
+/// A summary, and the file that it came from.
+pub struct Traced {
+    pub path: String,
+    pub summary: Summary,
+}
+
+/// Empty unless two of the traces can be compared.
+fn hot_experts(traces: &[Traced]) -> Vec<Overlap> {
+    let summaries: Vec<_> = traces.iter().map(|trace| &trace.summary).collect();
+    let mut overlaps = overlaps(&summaries);
+    if overlaps.iter().all(|pair| pair.chosen_on == pair.scored_on) {
+        overlaps.clear();
+    }
+    overlaps
+}

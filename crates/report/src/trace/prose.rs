@@ -1,0 +1,285 @@
+//! The report's figures that are said in a sentence, each under a short heading.
+
+use std::cmp::Reverse;
+
+use tokenroof_analysis::summary::{ModelSummary, Summary, ratio};
+use tokenroof_analysis::usage::TensorUse;
+use tokenroof_trace::Phase;
+
+use super::units::{activity, billions, bytes, counted, duration, listed, whole};
+use crate::figures::percent;
+
+const EXAMPLES: usize = 3;
+
+pub(super) fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
+fn size(amount: u64) -> String {
+    bytes(amount as f64)
+}
+
+fn time(nanoseconds: u64) -> String {
+    duration(nanoseconds as f64)
+}
+
+fn joined<const N: usize>(parts: [Option<String>; N], separator: &str) -> Option<String> {
+    let parts: Vec<_> = parts.into_iter().flatten().collect();
+    (!parts.is_empty()).then(|| parts.join(separator))
+}
+
+fn named(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
+}
+
+pub(super) fn program(summary: &Summary) -> Option<String> {
+    let Some(process) = summary
+        .processes
+        .first()
+        .filter(|first| first.program.is_some())
+    else {
+        return named(&summary.recorder).map(|recorder| format!("recorded by {recorder}"));
+    };
+    let contexts = summary.models.iter().flat_map(|model| &model.contexts);
+    let threads = contexts.filter_map(|speed| speed.threads);
+    let threads = (threads.clone().min().zip(threads.max())).map(|(least, most)| {
+        let most_threads = counted(most.into(), "thread");
+        if least == most {
+            most_threads
+        } else {
+            format!("{least} to {most_threads}")
+        }
+    });
+    let processes = summary.processes.len();
+    let parts = [
+        process.program.clone(),
+        process.build.as_ref().map(|build| format!("build {build}")),
+        threads,
+        (processes > 1).then(|| format!("{processes} processes")),
+    ];
+    joined(parts, ", ")
+}
+
+pub(super) fn machine(summary: &Summary) -> Option<String> {
+    let (machine, limits) = (&summary.machine, &summary.limits);
+    let rate = |what: &str, rate: Option<f64>| Some(format!("{what} {} GB/s", billions(rate?)));
+    let cores = machine
+        .physical_cores
+        .map(|cores| counted(cores.into(), "core"));
+    let parts = [
+        joined([named(&machine.cpu), cores], ", "),
+        joined(
+            [
+                rate("reads memory at", limits.memory_bytes_per_second),
+                rate("disk at", limits.disk_bytes_per_second),
+            ],
+            ", ",
+        ),
+        (machine.memory_limit_bytes).map(|limit| format!("memory limited to {}", size(limit))),
+    ];
+    joined(parts, "; ")
+}
+
+pub(super) fn model(model: &ModelSummary) -> String {
+    let file = model.files.first().map(|file| file_name(&file.path));
+    let tensors = counted(model.tensors.len() as u64, "tensor");
+    let parts = [
+        file.or(model.name.as_deref()).map(str::to_owned),
+        model.architecture.clone(),
+        Some(format!("{} in {tensors}", size(model.size_bytes))),
+        (model.files.len() > 1).then(|| counted(model.files.len() as u64, "file")),
+    ];
+    joined(parts, ", ").unwrap_or_default()
+}
+
+pub(super) fn start(model: &ModelSummary) -> Option<String> {
+    let load = model.loads.first().map(|load| {
+        let disk = load
+            .disk_bytes
+            .map(|read| format!(" with {} from disk", size(read)));
+        format!(
+            "loaded in {}{}",
+            time(load.duration_ns),
+            disk.unwrap_or_default()
+        )
+    });
+    let first_token = (model.first_token_ns.zip(model.first_prompt_ns)).map(|(at, prompt)| {
+        format!(
+            "first token at {}, {} after its prompt began",
+            time(at),
+            time(prompt)
+        )
+    });
+    // Without a load, the trace's clock did not start with the command.
+    joined([load.clone(), first_token.filter(|_| load.is_some())], "; ")
+}
+
+pub(super) fn pace(summary: &Summary, model: &ModelSummary) -> Option<String> {
+    let phase = model.main_phase().filter(|phase| phase.steps > 1)?;
+    let between = (phase.between_steps_ns.filter(|&time_ns| time_ns > 0)).and_then(|time_ns| {
+        let share = ratio(time_ns, time_ns.saturating_add(phase.time_ns))?;
+        Some(format!(
+            "a further {} of the time passes between steps",
+            percent(share)
+        ))
+    });
+    let idle = (summary.idle_ns >= 100_000_000).then(|| {
+        format!(
+            "{} idle or setting up is not counted",
+            time(summary.idle_ns)
+        )
+    });
+    let slowest = format!(
+        "95% of the steps in {} take at most {}",
+        activity(phase.phase),
+        time(phase.p95_step_ns)
+    );
+    joined([Some(slowest), between, idle], "; ")
+}
+
+/// The tensors with the most of `amount`, each with its part of the whole.
+fn leaders(model: &ModelSummary, amount: fn(&TensorUse) -> u64) -> Option<String> {
+    let mut tensors: Vec<_> = (model.tensors.iter().filter(|&tensor| amount(tensor) > 0)).collect();
+    tensors.sort_by_key(|&tensor| Reverse(amount(tensor)));
+    let total: f64 = tensors.iter().map(|&tensor| amount(tensor) as f64).sum();
+    let leaders = (tensors.iter().take(EXAMPLES)).map(|&tensor| {
+        format!(
+            "{} ({})",
+            tensor.name,
+            percent(amount(tensor) as f64 / total)
+        )
+    });
+    named(&leaders.collect::<Vec<_>>().join(", "))
+}
+
+pub(super) fn hot(model: &ModelSummary) -> Option<String> {
+    let leaders = leaders(model, |tensor| tensor.bytes_read)?;
+    let partial = model.tensors.iter().any(|tensor| tensor.partial);
+    let known = if partial { " known to be" } else { "" };
+    Some(format!("of all weight bytes{known} read: {leaders}"))
+}
+
+pub(super) fn cold(model: &ModelSummary) -> Option<String> {
+    let Some(unread) = model.never_read else {
+        return Some("not known, since some weights could not be joined to the file".into());
+    };
+    let part =
+        |amount: u64, what: &str| (amount > 0).then(|| format!("{} in {what}", size(amount)));
+    let largest = (model.tensors.iter().filter(|tensor| tensor.accesses == 0))
+        .max_by_key(|tensor| tensor.never_read_bytes)
+        .map(|tensor| format!(" such as {}", tensor.name));
+    let tensors = counted(unread.whole_tensors, "whole tensor") + &largest.unwrap_or_default();
+    let parts = [
+        part(unread.row_bytes, "embedding rows"),
+        part(unread.expert_bytes, "experts"),
+        part(unread.whole_tensor_bytes, &tensors),
+    ];
+    let partial = model.tensors.iter().any(|tensor| tensor.partial);
+    let Some(parts) = joined(parts, ", ") else {
+        return Some("no byte is known to have gone unread".into());
+    };
+    Some(format!(
+        "{}{} ({}) never read: {parts}",
+        if partial || unread.row_bytes > 0 {
+            "at least "
+        } else {
+            ""
+        },
+        size(unread.bytes),
+        percent(ratio(unread.bytes, model.size_bytes)?)
+    ))
+}
+
+pub(super) fn experts(model: &ModelSummary) -> Option<String> {
+    let experts = model.experts.as_ref()?;
+    let Some(hot_share) = experts.hot_share else {
+        return Some("the trace does not say which were chosen".into());
+    };
+    let mut all: Vec<_> = (experts.routers.iter())
+        .flat_map(|router| (router.counts.iter().enumerate()).map(move |entry| (router, entry)))
+        .collect();
+    all.sort_by_key(|&(_, (_, &count))| Reverse(count));
+    let hottest = all
+        .iter()
+        .take(EXAMPLES)
+        .filter_map(|&(router, (expert, &count))| {
+            let share = percent(ratio(count, router.tokens)?);
+            Some(format!("{expert} in layer {} ({share})", router.layer?))
+        });
+    let hottest = named(&listed(&hottest.collect::<Vec<_>>()));
+    let seen = if experts.incomplete_routings > 0 {
+        " seen"
+    } else {
+        ""
+    };
+    let parts = [
+        Some(format!(
+            "each layer's hottest quarter takes {} of the {} choices{seen}",
+            percent(hot_share),
+            whole(experts.choices)
+        )),
+        (experts.never_chosen)
+            .map(|never| format!("{} of {} never chosen", whole(never), whole(experts.count))),
+        hottest.map(|hottest| format!("hottest, by share of tokens: {hottest}")),
+    ];
+    joined(parts, "; ")
+}
+
+pub(super) fn reuse(model: &ModelSummary) -> Option<String> {
+    let reuse = &model.experts.as_ref()?.reuse;
+    let shares = (reuse.iter().rev())
+        .map(|reuse| format!("{} in {}", percent(reuse.share), activity(reuse.phase)));
+    Some(format!(
+        "of the previous token's experts, a token keeps {}; chance gives {}",
+        listed(&shares.collect::<Vec<_>>()),
+        percent(reuse.last()?.chance)
+    ))
+}
+
+pub(super) fn order(model: &ModelSummary) -> Option<String> {
+    let order = model.main_phase()?.file_order;
+    let followers = order.sequential + order.forward_jumps + order.backward_jumps;
+    Some(format!(
+        "{} of accesses start where the last ended, {} jump forward and {} back; a run is {} on \
+         average",
+        percent(order.sequential_share?),
+        percent(ratio(order.forward_jumps, followers)?),
+        percent(ratio(order.backward_jumps, followers)?),
+        bytes(order.mean_run_bytes?)
+    ))
+}
+
+pub(super) fn disk(model: &ModelSummary) -> String {
+    let measured = model.phases.iter().any(|phase| phase.disk_bytes.is_some());
+    let reads = model.phases.iter().rev().filter_map(|phase| {
+        let read = phase.disk_bytes.filter(|&read| read > 0)?;
+        let per_token = (ratio(read, phase.tokens).filter(|_| phase.phase == Phase::Generate))
+            .map(|read| format!("{} a token", bytes(read)));
+        let faults = phase
+            .major_faults
+            .map(|faults| counted(faults, "major fault"));
+        let details = joined([per_token, faults], ", ").map(|details| format!(" ({details})"));
+        Some(format!(
+            "{} in {}{}",
+            size(read),
+            activity(phase.phase),
+            details.unwrap_or_default()
+        ))
+    });
+    let reads = named(&listed(&reads.collect::<Vec<_>>()));
+    let resident = model.resident.map(|resident| {
+        let (least, most) = (size(resident.least_bytes), size(resident.most_bytes));
+        let span = if least == most {
+            most
+        } else {
+            format!("{least} to {most}")
+        };
+        format!("{span} of the model resident")
+    });
+    let parts = [
+        reads.or(measured.then(|| "no reads during steps".into())),
+        resident,
+        leaders(model, |tensor| tensor.disk_bytes).map(|most| format!("most missed: {most}")),
+    ];
+    joined(parts, "; ").unwrap_or_else(|| "not measured".into())
+}

@@ -1,0 +1,277 @@
+//! The report's tables.
+
+use tokenroof_analysis::summary::{ModelSummary, Overlap, PhaseSummary, Share, ratio};
+use tokenroof_trace::Phase;
+
+use super::units::{activity, billions, bytes, counted, duration, number, whole};
+use super::{Detail, Traced};
+use crate::figures::percent;
+use crate::table;
+
+const ROWS_OF_A_GROUP: usize = 5;
+const ROWS_OF_LAYERS: usize = 4;
+const ROWS_OF_CONTEXTS: usize = 8;
+const ABSENT: &str = "-";
+const NOT_MEASURED: &str = "not measured";
+
+fn render(header: &[&str], rows: &[Vec<String>], text_columns: usize) -> String {
+    let header: Vec<_> = header.iter().map(|&title| title.to_owned()).collect();
+    table::render(&header, rows, text_columns)
+}
+
+fn shown(value: Option<f64>, spell: impl Fn(f64) -> String) -> String {
+    value.map_or_else(|| ABSENT.to_owned(), spell)
+}
+
+fn read(weight_bytes: u64, kv_bytes: u64, partial: bool, tokens: u64) -> String {
+    let amount = ratio(weight_bytes.saturating_add(kv_bytes), tokens).filter(|&read| read > 0.0);
+    let bound = if partial { ">" } else { "" };
+    shown(amount, |amount| format!("{bound}{}", bytes(amount)))
+}
+
+pub(super) fn phases(model: &ModelSummary) -> String {
+    let rows = model.phases.iter().map(|phase| {
+        vec![
+            phase.phase.name().to_owned(),
+            whole(phase.steps),
+            whole(phase.tokens),
+            shown(phase.tokens_per_second, number),
+            duration(phase.median_step_ns as f64),
+            read(
+                phase.weight_bytes,
+                phase.kv_bytes,
+                phase.partial,
+                phase.tokens,
+            ),
+            shown(phase.bytes_per_second, billions),
+            shown(phase.share_of_limit, percent),
+        ]
+    });
+    let header = [
+        "Phase",
+        "Steps",
+        "Tokens",
+        "Tokens/s",
+        "Median step",
+        "Read/token",
+        "GB/s",
+        "Of limit",
+    ];
+    render(&header, &rows.collect::<Vec<_>>(), 1)
+}
+
+/// Empty unless a phase's figure mixes several contexts or thread counts.
+pub(super) fn contexts(model: &ModelSummary, detail: Detail) -> String {
+    if model.contexts.len() == model.phases.len() {
+        return String::new();
+    }
+    let rows = (model.contexts.iter().take(detail.rows(ROWS_OF_CONTEXTS))).map(|speed| {
+        vec![
+            speed.phase.name().to_owned(),
+            speed.context.to_string(),
+            speed.pid.to_string(),
+            shown(speed.threads.map(f64::from), |threads| threads.to_string()),
+            whole(speed.tokens),
+            shown(speed.tokens_per_second, number),
+        ]
+    });
+    let rows: Vec<_> = rows.collect();
+    let header = [
+        "By context",
+        "Context",
+        "Process",
+        "Threads",
+        "Tokens",
+        "Tokens/s",
+    ];
+    let mut text = render(&header, &rows, 1);
+    if rows.len() < model.contexts.len() {
+        text += &format!(
+            "and {} more, which --all lists\n",
+            model.contexts.len() - rows.len()
+        );
+    }
+    text
+}
+
+/// One phase by operator, component and layer, with the prompt's shares of time beside it.
+pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, detail: Detail) -> String {
+    let prompt = (model.phase(Phase::Prompt)).filter(|prompt| prompt.phase != phase.phase);
+    let mut rows = Rows {
+        phase,
+        prompt,
+        rows: Vec::new(),
+    };
+    let most = detail.rows(ROWS_OF_A_GROUP);
+    let name = |key: &String| key.clone();
+    rows.ranked("By operator", |phase| &phase.by_op, name, most);
+    rows.outside("untimed", |phase| Some(phase.untimed_ns));
+    rows.outside("outside the graph", |phase| phase.overhead_ns);
+    rows.ranked(
+        "By component",
+        |phase| &phase.by_component,
+        name,
+        most.saturating_add(2),
+    );
+    rows.layers(detail.rows(ROWS_OF_LAYERS));
+    if phase.by_backend.len() > 1 {
+        rows.ranked("By back end", |phase| &phase.by_backend, name, most);
+    }
+    if detail == Detail::Everything {
+        let name = |key: &Option<String>| key.as_deref().unwrap_or("no weights").to_owned();
+        rows.ranked("By type", |phase| &phase.by_type, name, most);
+    }
+    let title = format!("In {}", activity(phase.phase));
+    let mut header = vec![
+        &*title,
+        "Time",
+        "Per token",
+        "Read/token",
+        "GB/s",
+        "Of limit",
+    ];
+    header.extend(prompt.map(|_| "Prompt"));
+    render(&header, &rows.rows, 1)
+}
+
+struct Rows<'a> {
+    phase: &'a PhaseSummary,
+    prompt: Option<&'a PhaseSummary>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Rows<'_> {
+    fn ranked<Key: PartialEq>(
+        &mut self,
+        title: &str,
+        shares: fn(&PhaseSummary) -> &Vec<Share<Key>>,
+        name: impl Fn(&Key) -> String,
+        most: usize,
+    ) {
+        self.rows.push(vec![title.to_owned()]);
+        let all = shares(self.phase);
+        let named = if all.len() > most.saturating_add(1) {
+            &all[..most]
+        } else {
+            all
+        };
+        for share in named {
+            self.row(&name(&share.key), shares, |key| *key == share.key);
+        }
+        if named.len() < all.len() {
+            let others = counted((all.len() - named.len()) as u64, "other");
+            self.row(&others, shares, |key| {
+                named.iter().all(|share| share.key != *key)
+            });
+        }
+    }
+
+    fn layers(&mut self, most: usize) {
+        self.rows.push(vec!["By layer".to_owned()]);
+        let layers: Vec<_> = (self.phase.by_layer.iter().filter_map(|share| share.key)).collect();
+        for span in layers.chunks(layers.len().div_ceil(most).max(1)) {
+            let (first, last) = (span[0], span[span.len() - 1]);
+            let name = if first == last {
+                first.to_string()
+            } else {
+                format!("{first} to {last}")
+            };
+            let is_inside =
+                |key: &Option<u32>| key.is_some_and(|key| (first..=last).contains(&key));
+            self.row(&name, |phase| &phase.by_layer, is_inside);
+        }
+        if layers.len() < self.phase.by_layer.len() {
+            self.row(
+                "outside the layers",
+                |phase| &phase.by_layer,
+                Option::is_none,
+            );
+        }
+    }
+
+    /// One row for all the shares that `belongs` picks.
+    fn row<Key>(
+        &mut self,
+        name: &str,
+        shares: fn(&PhaseSummary) -> &Vec<Share<Key>>,
+        belongs: impl Fn(&Key) -> bool,
+    ) {
+        let total = |phase: &PhaseSummary| {
+            let picked = shares(phase).iter().filter(|share| belongs(&share.key));
+            Share::total(picked, phase)
+        };
+        let share = total(self.phase);
+        let mut row = vec![
+            format!("  {name}"),
+            time_share(&share),
+            shown(self.per_token(share.time_ns), duration),
+            read(
+                share.weight_bytes,
+                share.kv_bytes,
+                share.partial,
+                self.phase.tokens,
+            ),
+            shown(share.bytes_per_second, billions),
+            shown(share.share_of_limit, percent),
+        ];
+        row.extend(self.prompt.map(|prompt| time_share(&total(prompt))));
+        self.rows.push(row);
+    }
+
+    /// Time that belongs to no operator, if it is enough to show.
+    fn outside(&mut self, name: &str, time_ns: fn(&PhaseSummary) -> Option<u64>) {
+        let share = |phase: &PhaseSummary| ratio(time_ns(phase)?, phase.time_ns);
+        let phases = [self.phase].into_iter().chain(self.prompt);
+        if phases.filter_map(share).all(|share| share < 0.005) {
+            return;
+        }
+        let mut row = vec![
+            format!("  {name}"),
+            shown(share(self.phase), percent),
+            shown(self.per_token(time_ns(self.phase)), duration),
+        ];
+        row.resize(6, ABSENT.to_owned());
+        row.extend(self.prompt.map(|prompt| shown(share(prompt), percent)));
+        self.rows.push(row);
+    }
+
+    fn per_token(&self, time_ns: Option<u64>) -> Option<f64> {
+        ratio(time_ns?, self.phase.tokens)
+    }
+}
+
+fn time_share(share: &Share<()>) -> String {
+    match share.share_of_time {
+        Some(part) if share.untimed_runs > 0 => format!(">{}", percent(part)),
+        None if share.untimed_runs > 0 => NOT_MEASURED.to_owned(),
+        part => shown(part, percent),
+    }
+}
+
+/// A row for each trace's hot experts, and a column for each trace that they are scored on.
+pub(super) fn hot_experts(traces: &[Traced], overlaps: &[Overlap]) -> String {
+    let mut compared: Vec<_> = overlaps.iter().map(|pair| pair.chosen_on).collect();
+    compared.dedup();
+    let rows = compared.iter().map(|&chosen_on| {
+        let cells = compared.iter().map(|&scored_on| {
+            let mut pairs = overlaps.iter();
+            match pairs.find(|pair| (pair.chosen_on, pair.scored_on) == (chosen_on, scored_on)) {
+                None => "other model".to_owned(),
+                Some(pair) if chosen_on == scored_on => percent(pair.coverage),
+                Some(pair) => format!("{} ({})", percent(pair.coverage), percent(pair.shared)),
+            }
+        });
+        let name = format!(
+            "{}: {}",
+            chosen_on + 1,
+            super::prose::file_name(&traces[chosen_on].path)
+        );
+        [name].into_iter().chain(cells).collect()
+    });
+    let columns = compared.iter().map(|trace| format!("In {}", trace + 1));
+    let header: Vec<_> = ["Hot experts of".to_owned()]
+        .into_iter()
+        .chain(columns)
+        .collect();
+    table::render(&header, &rows.collect::<Vec<_>>(), 1)
+}

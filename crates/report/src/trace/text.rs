@@ -1,0 +1,123 @@
+//! The report for a terminal of 80 columns.
+
+use tokenroof_analysis::findings;
+use tokenroof_analysis::summary::ModelSummary;
+
+use super::units::counted;
+use super::{Traced, caveats, finding, hot_experts, prose, tables};
+use crate::figures::{percent, wrapped};
+
+const WIDTH: usize = 80;
+const HEADING_WIDTH: usize = 9;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    /// A screen or two: one model of one trace in detail, or several traces' speeds and findings.
+    Brief,
+    /// Every row of every phase, model and trace.
+    Everything,
+}
+
+impl Detail {
+    pub(super) fn rows(self, when_brief: usize) -> usize {
+        match self {
+            Self::Brief => when_brief,
+            Self::Everything => usize::MAX,
+        }
+    }
+}
+
+pub fn text(traces: &[Traced], detail: Detail) -> String {
+    let mut blocks = Vec::new();
+    for trace in traces {
+        let in_detail = detail.rows(usize::from(traces.len() == 1));
+        describe(trace, in_detail, detail, &mut blocks);
+    }
+    if traces.len() > 1 {
+        blocks.extend(comparison(traces));
+    }
+    blocks.retain(|block| !block.is_empty());
+    blocks.join("\n")
+}
+
+/// `in_detail` is the number of models that get more than their speeds.
+fn describe(trace: &Traced, in_detail: usize, detail: Detail, blocks: &mut Vec<String>) {
+    let summary = &trace.summary;
+    let mut head = entries([
+        ("Trace", Some(trace.path.clone())),
+        ("Program", prose::program(summary)),
+        ("Machine", prose::machine(summary).filter(|_| in_detail > 0)),
+    ]);
+    for (index, model) in summary.models.iter().enumerate() {
+        head += &entries([
+            ("Model", Some(prose::model(model))),
+            ("Start", prose::start(model).filter(|_| index < in_detail)),
+        ]);
+        blocks.extend([std::mem::take(&mut head), tables::phases(model)]);
+        if index < in_detail {
+            details(trace, model, detail, blocks);
+        }
+    }
+    blocks.push(head);
+    let mut notes = caveats(summary);
+    if summary.warmup_steps > 0 && !summary.includes_warmup && !summary.models.is_empty() {
+        let steps = counted(summary.warmup_steps, "step");
+        notes.push(format!(
+            "Warm-up ({steps}) is left out; --warmup counts it."
+        ));
+    }
+    blocks.push(list("Notes", &notes, |_| "- ".into()));
+    let findings: Vec<_> = findings::of(summary).iter().map(finding).collect();
+    blocks.push(list("Findings", &findings, |number| format!("{number}. ")));
+}
+
+fn details(trace: &Traced, model: &ModelSummary, detail: Detail, blocks: &mut Vec<String>) {
+    blocks.push(tables::contexts(model, detail));
+    let phases = match detail {
+        Detail::Brief => Vec::from_iter(model.main_phase()),
+        Detail::Everything => model.phases.iter().collect(),
+    };
+    blocks.extend((phases.into_iter()).map(|phase| tables::breakdown(model, phase, detail)));
+    blocks.push(entries([
+        ("Pace", prose::pace(&trace.summary, model)),
+        ("Hot", prose::hot(model)),
+        ("Cold", prose::cold(model)),
+        ("Experts", prose::experts(model)),
+        ("Reuse", prose::reuse(model)),
+        ("Order", prose::order(model)),
+        ("Disk", Some(prose::disk(model))),
+    ]));
+}
+
+fn comparison(traces: &[Traced]) -> Vec<String> {
+    let overlaps = hot_experts(traces);
+    let Some(first) = overlaps.first() else {
+        let reason = "not compared, since no two of these traces have the routing of one model";
+        return vec![entries([("Experts", Some(reason.into()))])];
+    };
+    let legend = format!(
+        "The share of a trace's choices that went to each layer's hottest quarter of experts in \
+         another, and in brackets the share of those experts that is hot in both. Chance gives {}.",
+        percent(first.chance)
+    );
+    vec![tables::hot_experts(traces, &overlaps) + &wrapped("", &legend, 0, WIDTH)]
+}
+
+fn entries<const N: usize>(entries: [(&str, Option<String>); N]) -> String {
+    let lines = entries.into_iter().filter_map(|(heading, text)| {
+        let heading = format!("{heading:HEADING_WIDTH$}");
+        Some(wrapped(&heading, &text?, HEADING_WIDTH, WIDTH))
+    });
+    lines.collect()
+}
+
+fn list(title: &str, items: &[String], marker: fn(usize) -> String) -> String {
+    if items.is_empty() {
+        return String::new();
+    }
+    let lines = (1..).zip(items).map(|(number, item)| {
+        let marker = marker(number);
+        wrapped(&marker, item, marker.len(), WIDTH)
+    });
+    format!("{title}\n{}", lines.collect::<String>())
+}
