@@ -70,7 +70,8 @@ impl Case {
         let problem = operator
             .params
             .iter()
-            .try_for_each(|param| param.admit(&arguments[param.name]))
+            .filter_map(|param| Some((param, arguments.get(param.name)?)))
+            .try_for_each(|(param, value)| param.admit(value))
             .and_then(|()| (operator.define)(Args(&arguments)))
             .map_err(|error| ParamError(format!("{}: {error}", operator.name)))?;
         Ok(Self {

@@ -1,6 +1,7 @@
 //! Internal to tokenroof, with no stable API: operator cases, checking, timing and results.
 #![doc(hidden)]
 
+mod aliases;
 pub mod backend;
 pub mod case;
 pub mod check;
@@ -9,12 +10,16 @@ pub mod dtype;
 mod fill;
 mod float8;
 pub mod host;
+pub mod job;
 pub mod ops;
 pub mod params;
 pub mod record;
 pub mod result_file;
 pub mod results;
+pub mod resume;
 pub mod runner;
 pub mod sampling;
+mod saved;
 pub mod selection;
 pub mod tensor;
+pub mod workload;

@@ -42,6 +42,8 @@ enum Kind {
         standard: &'static str,
         optional: bool,
     },
+    /// A case names it only to leave the first choice, so cases stored before it existed still fit.
+    Variant { choices: &'static [&'static str] },
 }
 
 impl Param {
@@ -100,8 +102,21 @@ impl Param {
         }
     }
 
+    pub(crate) const fn variant(name: &'static str, choices: &'static [&'static str]) -> Self {
+        Self {
+            name,
+            kind: Kind::Variant { choices },
+        }
+    }
+
+    /// Whether a case leaves the parameter out at this normalised value.
+    pub(crate) fn is_implied(&self, value: &Value) -> bool {
+        matches!(self.kind, Kind::Variant { choices } if value == choices[0])
+    }
+
     pub fn standard(&self) -> Value {
         match self.kind {
+            Kind::Variant { choices } => choices[0].into(),
             Kind::Count { standard, .. } => standard.into(),
             Kind::Choice { standard, .. } => standard.into(),
         }
@@ -109,6 +124,7 @@ impl Param {
 
     pub(crate) fn default(&self) -> Option<Value> {
         match self.kind {
+            Kind::Variant { .. } => Some(self.standard()),
             Kind::Count { default, .. } => default.map(Value::from),
             Kind::Choice {
                 standard, optional, ..
@@ -120,12 +136,8 @@ impl Param {
     pub(crate) fn normalise(&self, value: &Value) -> Value {
         let text = plain(value).trim().to_ascii_lowercase();
         match self.kind {
-            Kind::Count { .. } => text
-                .replace('_', "")
-                .trim_end_matches(".0")
-                .parse::<u64>()
-                .map_or(value.clone(), Value::from),
-            Kind::Choice { .. } => Dtype::from_name(&text)
+            Kind::Count { .. } => whole(value).map_or(value.clone(), Value::from),
+            Kind::Choice { .. } | Kind::Variant { .. } => Dtype::from_name(&text)
                 .map_or(text.as_str(), |dtype| dtype.name())
                 .into(),
         }
@@ -143,7 +155,7 @@ impl Param {
                     "{name} must be a whole number from {least} to {MAX_COUNT}, not `{given}`"
                 ),
             ),
-            Kind::Choice { choices, .. } => require(
+            Kind::Choice { choices, .. } | Kind::Variant { choices } => require(
                 choices.contains(&given.as_str()),
                 &format!("{name} must be {}, not `{given}`", choices.join(" or ")),
             ),
@@ -156,6 +168,12 @@ pub fn plain(value: &Value) -> String {
     value
         .as_str()
         .map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// A count, however it is spelled: `1024`, `1024.0` or `"1_024"`.
+pub(crate) fn whole(value: &Value) -> Option<u64> {
+    let text = plain(value).replace('_', "");
+    text.trim().trim_end_matches(".0").parse().ok()
 }
 
 /// Says that `given` is no known `what`, and names the nearest one or else all.
@@ -196,6 +214,10 @@ impl<'a> Args<'a> {
 
     pub fn text(self, name: &str) -> &'a str {
         self.0[name].as_str().expect("the parameter is a choice")
+    }
+
+    pub fn is(self, name: &str, choice: &str) -> bool {
+        self.0.get(name).is_some_and(|value| value == choice)
     }
 
     pub fn dtype(self, name: &str) -> Dtype {

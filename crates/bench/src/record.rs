@@ -40,6 +40,18 @@ pub struct Record {
     pub method: Option<Method>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub machine: Option<Machine>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<Rank>,
+}
+
+/// One of the processes of a job.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rank {
+    pub number: usize,
+    pub world_size: usize,
+    /// Its number among the ranks of its host.
+    pub local: usize,
+    pub host: String,
 }
 
 /// The median time, and rates from the least work that the operator can do.
@@ -62,6 +74,28 @@ pub struct Targets {
     pub tera_ops_per_s: f64,
     #[serde(default)]
     pub calc_mem_ratio: f64,
+    #[serde(flatten)]
+    pub traffic: Option<Traffic>,
+    /// Only xpu-perf writes it, for a collective.
+    #[serde(
+        rename = "latency_list(us)",
+        default,
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub rank_latencies_us: Vec<f64>,
+}
+
+/// A collective's sizes and rates, as nccl-tests defines them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    #[serde(rename = "algo_size(B)", serialize_with = "whole")]
+    pub algorithm_bytes: f64,
+    #[serde(rename = "bus_size(B)", serialize_with = "whole")]
+    pub bus_bytes: f64,
+    #[serde(rename = "algo_bw(GB/s)")]
+    pub algorithm_gb_per_s: f64,
+    #[serde(rename = "bus_bw(GB/s)")]
+    pub bus_gb_per_s: f64,
 }
 
 fn whole<S: serde::Serializer>(count: &f64, serializer: S) -> Result<S::Ok, S::Error> {

@@ -36,14 +36,34 @@ impl ResultFile {
         }
     }
 
+    /// As `open`, but what it holds is kept.
+    pub fn extend(path: &Path) -> Result<Self, WriteError> {
+        let opened = Self::open(path)?;
+        let about = opened
+            .file
+            .metadata()
+            .map_err(|cause| opened.error(cause))?;
+        Ok(Self {
+            len: about.len(),
+            ..opened
+        })
+    }
+
+    /// Does now what the first record would.
+    pub fn drop_earlier_run(&self) -> Result<(), WriteError> {
+        (self.keep_only_whole_lines()).map_err(|cause| self.error(cause))
+    }
+
+    fn error(&self, cause: io::Error) -> WriteError {
+        let path = self.path.clone();
+        WriteError { path, cause }
+    }
+
     pub fn append(&mut self, record: &Record) -> Result<(), WriteError> {
         self.write_line(&line(record)).map_err(|cause| {
             // The write's own error is the one to report.
             let _ = self.keep_only_whole_lines();
-            WriteError {
-                path: self.path.clone(),
-                cause,
-            }
+            self.error(cause)
         })
     }
 

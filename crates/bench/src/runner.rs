@@ -1,5 +1,6 @@
 //! Runs one case on every back end: checks first, then samples the providers in turn.
 
+pub mod collective;
 mod entrant;
 
 use std::time::{Duration, Instant};
@@ -10,6 +11,7 @@ use self::entrant::Entrant;
 use crate::backend::{Backend, Failure};
 use crate::case::Case;
 use crate::host;
+use crate::job::Job;
 use crate::record::{Limits, Record};
 
 /// What a case is busy with. Never reported during a sample.
@@ -81,7 +83,16 @@ fn require_memory(case: &Case, backends: &[Box<dyn Backend>]) -> Result<(), Fail
             .iter()
             .map(|backend| backend.host_bytes(case))
             .sum::<f64>();
-    match host::free_bytes() {
+    require_free(needed)
+}
+
+fn require_free(needed: f64) -> Result<(), Failure> {
+    // The ranks on one machine allocate at the same moment.
+    let ranks = Job::current()
+        .ok()
+        .flatten()
+        .map_or(1, |job| job.neighbours);
+    match host::free_bytes().map(|free| free / ranks as u64) {
         Some(free) if needed > free as f64 => {
             let size = if needed < u64::MAX as f64 {
                 ByteSize(needed as u64).to_string()
@@ -89,8 +100,9 @@ fn require_memory(case: &Case, backends: &[Box<dyn Backend>]) -> Result<(), Fail
                 format!("{needed:.1e} bytes")
             };
             Err(Failure(format!(
-                "needs {size} of memory, and {} is free; choose a smaller shape with --set",
-                ByteSize(free)
+                "needs {size} of memory, and {} is free{}; choose a smaller shape with --set",
+                ByteSize(free),
+                if ranks > 1 { " for each rank" } else { "" }
             )))
         }
         _ => Ok(()),

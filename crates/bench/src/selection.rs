@@ -1,17 +1,18 @@
 //! Turns operator names and `--set` values into cases.
 
+use crate::aliases;
 use crate::case::Case;
 use crate::ops::{self, Operator};
 use crate::params::{ParamError, unknown};
 use crate::record::Arguments;
 
-const MOST_CASES: usize = 100_000;
+pub(crate) const MOST_CASES: usize = 100_000;
 
 /// A parameter and the values to run it at.
 #[derive(Clone, Debug)]
 pub struct Setting {
-    key: String,
-    values: Vec<String>,
+    pub(crate) key: String,
+    pub(crate) values: Vec<String>,
 }
 
 impl std::str::FromStr for Setting {
@@ -28,6 +29,12 @@ impl std::str::FromStr for Setting {
     }
 }
 
+impl Setting {
+    pub fn is_of(&self, parameter: &str) -> bool {
+        self.key == parameter
+    }
+}
+
 pub struct Selection {
     pub cases: Vec<Case>,
     /// Why cases of operators that nobody named were left out.
@@ -37,7 +44,7 @@ pub struct Selection {
 /// Every combination of the settings for each named operator, or for all if none is named.
 /// A setting applies to the operators that have its parameter.
 pub fn select(names: &[String], settings: &[Setting]) -> Result<Selection, ParamError> {
-    let known = || ops::ALL.iter().map(|operator| operator.name);
+    let known = || (ops::ALL.iter().chain(ops::COLLECTIVES)).map(|operator| operator.name);
     if let Some(setting) = names.iter().find(|name| name.contains('=')) {
         return Err(ParamError(format!(
             "`{setting}` is not an operator; did you mean `--set {setting}`?"
@@ -51,18 +58,14 @@ pub fn select(names: &[String], settings: &[Setting]) -> Result<Selection, Param
     } else {
         named.collect::<Result<_, _>>()?
     };
-    for (at, Setting { key, .. }) in settings.iter().enumerate() {
-        if !operators.iter().any(|operator| operator.has(key)) {
+    require_distinct(settings)?;
+    for Setting { key, .. } in settings {
+        if !(operators.iter()).any(|operator| aliases::parameter(operator, key).is_some()) {
             return Err(unknown(
                 "parameter",
                 key,
                 operators.iter().flat_map(|operator| operator.param_names()),
             ));
-        }
-        if settings[..at].iter().any(|earlier| earlier.key == *key) {
-            return Err(ParamError(format!(
-                "{key} is set twice; for several values write {key}=A,B"
-            )));
         }
     }
 
@@ -84,6 +87,17 @@ pub fn select(names: &[String], settings: &[Setting]) -> Result<Selection, Param
     Ok(selection)
 }
 
+pub(crate) fn require_distinct(settings: &[Setting]) -> Result<(), ParamError> {
+    for (at, Setting { key, .. }) in settings.iter().enumerate() {
+        if settings[..at].iter().any(|earlier| earlier.key == *key) {
+            return Err(ParamError(format!(
+                "{key} is set twice; for several values write {key}=A,B"
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// Whether every change suits some other operator, as `dtype=float32` does beside an int8 product.
 fn applies_elsewhere(operator: &Operator, changes: &Arguments) -> bool {
     changes.iter().all(|(key, value)| {
@@ -96,7 +110,8 @@ fn applies_elsewhere(operator: &Operator, changes: &Arguments) -> bool {
 
 fn combinations(operator: &Operator, settings: &[Setting]) -> Result<Vec<Arguments>, ParamError> {
     let mut all = vec![Arguments::new()];
-    for Setting { key, values } in settings.iter().filter(|setting| operator.has(&setting.key)) {
+    let applies = |setting: &&Setting| aliases::parameter(operator, &setting.key).is_some();
+    for Setting { key, values } in settings.iter().filter(applies) {
         if all.len() * values.len() > MOST_CASES {
             return Err(ParamError(format!(
                 "the values make over {MOST_CASES} cases of {}; set fewer",
@@ -113,5 +128,7 @@ fn combinations(operator: &Operator, settings: &[Setting]) -> Result<Vec<Argumen
             .flat_map(|changes| values.iter().map(move |value| with(changes, value)))
             .collect();
     }
-    Ok(all)
+    all.into_iter()
+        .map(|changes| aliases::rename(operator, changes))
+        .collect()
 }

@@ -65,6 +65,7 @@ fn as_saved(text: &str) -> Vec<Vec<u8>> {
         format!("\n{}", text.replace('\n', " \n\n  ")).into(),
         text.trim_end().into(),
         format!("# A title\n{text}").into(),
+        format!("Measured on Monday\n\n{text}").into(),
     ]
 }
 
@@ -117,15 +118,55 @@ fn a_table_reads_the_same_however_it_is_typed() {
 }
 
 #[test]
+fn a_table_reads_the_same_from_a_spreadsheet() {
+    let with_commas = TABLE.replace('.', ",");
+    assert_eq!(entries(&with_commas), entries(TABLE));
+    for separator in [";", "\t"] {
+        let cells = with_commas.replace('|', separator);
+        assert_eq!(entries(cells), entries(TABLE), "{separator}");
+    }
+    assert_eq!(entries(TABLE.replace('|', ",")), entries(TABLE));
+}
+
+const SHEET: &str = "\
+sku_name,op_name,provider,arg_type,dim_size,q_lens,latency(us),io_bytes(B),mem_bw(GB/s),kernels
+Card,cos,base,default,1024,,155.492,4096.0,0.026,[]
+Card,cos,base,default,,\"[1, 2]\",20.5,4096,0.2,[]
+";
+
+#[test]
+fn another_tools_csv_reads_the_same_however_it_is_saved() {
+    let clean = entries(SHEET);
+    assert_eq!(
+        clean.iter().map(time).collect::<Vec<_>>(),
+        [Some(155.492), Some(20.5)]
+    );
+    assert_eq!(json!(clean[0].record.arguments)["dim_size"], 1024);
+    assert_eq!(json!(clean[1].record.arguments)["q_lens"], json!([1, 2]));
+    assert_eq!(clean[0].record.targets.as_ref().unwrap().io_bytes, 4096.0);
+
+    let german = (SHEET.replace(',', ";").replace('.', ","))
+        .replace("1; 2", "1, 2")
+        .replace("1024", "1.024")
+        .replace("latency(us)", "LATENCY(US)");
+    for saved in as_saved(SHEET)
+        .into_iter()
+        .chain(as_saved(&format!("sep=;\n{german};;;\n")))
+    {
+        assert_eq!(entries(saved), clean);
+    }
+    let message = error(SHEET.replace("\nCard", "\n\nCard").replace("20.5", "20,5"));
+    assert!(
+        message.contains("line 5: the row has 11 cells"),
+        "{message}"
+    );
+}
+
+#[test]
 fn a_doubtful_table_is_refused_with_its_line() {
     let edits = [
-        (
-            "12.50",
-            "12,50",
-            "line 7: `12,50` under Käfer is not a time",
-        ),
-        ("12.50", "1,250", "line 7: `1,250`"),
-        ("12.50", "1.250,5", "line 7: `1.250,5`"),
+        ("12.50", "fast", "line 7: `fast` under Käfer is not a time"),
+        ("12.50", "1,250", "`1,250` under Käfer may have decimals"),
         ("12.50", "NaN", "line 7: `NaN`"),
         ("12.50", "-1", "line 7: `-1`"),
         ("| 8 |", "|", "line 7: the row has 5 cells and its header 6"),
@@ -167,7 +208,8 @@ fn a_file_of_another_kind_is_named() {
         (String::new(), "holds no results"),
         ("Just words.".into(), "holds no results"),
         ("GGUF\x03\0\0\0\x01".into(), "is not text"),
-        ("op_name,latency(us)\ncos,1".into(), "is a CSV file"),
+        ("operator,latency_us\ncos,1".into(), "is a CSV file"),
+        ("\"{\"\"sku_name".into(), "a spreadsheet has put in quotes"),
         (format!("[{good}]"), "jq -c"),
         (format!("{:#}", json!(record("A", 1.0))), "jq -c"),
         ("{\"cases\": []}".into(), "line 1: not a benchmark result"),

@@ -1,23 +1,25 @@
 //! `tokenroof bench`.
 
+mod interrupt;
+mod plan;
+mod progress;
+mod session;
+
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
-use tokenroof_bench::backend::{Backend, Kind, Options, torch};
+use tokenroof_bench::backend::{Kind, Options, torch};
 use tokenroof_bench::case::Case;
-use tokenroof_bench::compare::IMPLAUSIBLE_FRACTION;
-use tokenroof_bench::host;
+use tokenroof_bench::job::Job;
+use tokenroof_bench::ops::is_collective;
 use tokenroof_bench::params::ParamError;
-use tokenroof_bench::record::{Bound, Record};
-use tokenroof_bench::result_file::{self, ResultFile};
-use tokenroof_bench::runner::{Stage, run_case};
-use tokenroof_bench::selection::{Setting, select};
+use tokenroof_bench::selection::Setting;
 use tokenroof_kernels::Isa;
 use tokenroof_report::bench as view;
 
+use self::plan::Plan;
 use crate::console::{self, WrongCall};
 use crate::python;
 
@@ -28,7 +30,9 @@ Examples:
   tokenroof bench softmax --set dim_size=4096      another shape
   tokenroof bench cos exp --set dtype=f32,f16,bf16 a sweep
   tokenroof bench --backend cpu --backend torch:cpu   beside PyTorch
-  tokenroof bench -o mine.jsonl                    keep the results for `tokenroof compare`";
+  tokenroof bench -o mine.jsonl                    keep the results for `tokenroof compare`
+  tokenroof bench --workload workloads/ -o run.jsonl --resume   start or continue a long sweep
+  torchrun --nproc-per-node 8 --no-python tokenroof bench all_reduce --backend torch:cuda";
 
 /// Time operators, check their outputs, and set them against the hardware's limits
 #[derive(clap::Args)]
@@ -37,13 +41,17 @@ pub struct Args {
     #[arg(value_name = "OP")]
     operators: Vec<String>,
 
+    /// Run the cases of an xpu-perf workload, or of a folder of them; OP and --set narrow it
+    #[arg(long = "workload", value_name = "FILE|FOLDER")]
+    workloads: Vec<PathBuf>,
+
     /// Change a parameter of every chosen operator that has it; KEY=A,B runs both
     #[arg(long = "set", value_name = "KEY=VALUE")]
     settings: Vec<Setting>,
 
     /// Where to run, as `tokenroof devices` lists them; repeat it to compare
-    #[arg(long = "backend", value_name = "NAME", default_value = "cpu")]
-    backends: Vec<Kind>,
+    #[arg(long = "backend", value_name = "NAME", default_value = "cpu", value_parser = parse_backend)]
+    backends: Vec<String>,
 
     /// CPU threads [default: all cores]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
@@ -60,6 +68,10 @@ pub struct Args {
     /// Also write the results to FILE, a JSON object a line
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+
+    /// Keep the results that are in the -o file, and run only the others
+    #[arg(long, requires = "output")]
+    resume: bool,
 
     /// What to print
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
@@ -111,151 +123,108 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
         .ok_or("give a number of seconds, such as 10")
 }
 
+fn parse_backend(name: &str) -> Result<String, ParamError> {
+    name.parse::<Kind>().map(|_| name.to_owned())
+}
+
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let selection = select(&args.operators, &args.settings).map_err(|error| WrongCall(error.0))?;
-    for reason in &selection.skipped {
-        console::warn(format_args!("skipping {reason}"));
+    let job = Job::current()?;
+    let job = job.as_ref();
+    let mut plan = Plan::new(args, job)?;
+    if let Some(job) = job {
+        plan = plan.admit(|case| job.own_share(case));
     }
     if args.list {
-        list(&selection.cases, args.format)?;
+        plan.warn_of_skipped(job);
+        plan.list(args.format)?;
         return Ok(ExitCode::SUCCESS);
     }
-    if cfg!(debug_assertions) {
-        console::warn("this is a debug build, whose kernels are slow; build with --release");
-    }
-    let mut backends = open_backends(args)?;
-    let mut file = args.output.as_deref().map(ResultFile::open).transpose()?;
+    let has_target = args.collective_target(job)?.is_some();
+    let plan = plan.admit(|case| require_ranks(&case, job, has_target).map(|()| case));
+    plan.warn_of_skipped(job);
+    let cases = plan.into_cases();
+    anyhow::ensure!(!cases.is_empty(), "no case can run; see the warnings above");
+    let results = session::run(args, &cases)?;
 
-    let bar = ProgressBar::new(selection.cases.len() as u64).with_style(
-        ProgressStyle::with_template("{bar:28} {pos}/{len} {elapsed:>3} {wide_msg}")?,
-    );
-    let mut cases = Vec::new();
-    for case in &selection.cases {
-        let name = format!(
-            "{} {}",
-            case.operator.name,
-            view::case_label(case.operator.name, &case.arguments)
-        );
-        let records = run_case(case, &mut backends, args.max_time, &|stage| {
-            let doing = match stage {
-                Stage::Generating => "making inputs",
-                Stage::Checking => "checking",
-                Stage::Timing => "timing",
-            };
-            bar.set_message(format!("{name}: {doing}"));
-        });
-        if records.is_empty() {
-            bar.suspend(|| console::warn(format_args!("no chosen provider implements {name}")));
-        }
-        for record in &records {
-            bar.suspend(|| remark(&name, record));
-            if let Some(file) = &mut file {
-                file.append(record)?;
-            }
-            if args.format == Format::Json {
-                match bar.suspend(|| io::stdout().write_all(result_file::line(record).as_bytes())) {
-                    // The file still wants the other cases.
-                    Err(error) if error.kind() == io::ErrorKind::BrokenPipe && file.is_some() => {}
-                    outcome => outcome?,
-                }
-            }
-        }
-        cases.push(records);
-        bar.inc(1);
-    }
-    bar.finish_and_clear();
-
+    // A rank beyond the size of every collective has only stood by.
+    let stood_by = job.is_some() && cases.iter().all(|case| is_collective(case.operator.name));
     anyhow::ensure!(
-        cases.iter().any(|records| !records.is_empty()),
+        stood_by || results.iter().any(|records| !records.is_empty()),
         "nothing ran; choose other operators or providers"
     );
-    let failed = cases.iter().flatten().any(|record| record.error.is_some());
-    if args.format == Format::Text {
-        io::stdout().write_all(view::text(&cases).as_bytes())?;
+    let merged = args.output.as_ref().filter(|_| job.is_some());
+    let speaks = merged.is_none() || job.is_some_and(|job| job.rank.number == 0);
+    if args.format == Format::Text && speaks {
+        io::stdout().write_all(view::text(&results).as_bytes())?;
     }
+    if let Some(path) = merged.filter(|_| speaks) {
+        console::note(format_args!(
+            "for all ranks, run `tokenroof compare {}`",
+            path.display()
+        ));
+    }
+    let failed = results
+        .iter()
+        .flatten()
+        .any(|record| record.error.is_some());
     Ok(ExitCode::from(u8::from(failed)))
 }
 
-fn open_backends(args: &Args) -> anyhow::Result<Vec<Box<dyn Backend>>> {
-    if !args.providers.is_empty()
-        && !args
-            .backends
-            .iter()
-            .any(|kind| matches!(kind, Kind::Torch(_)))
-    {
-        anyhow::bail!(WrongCall(
-            "--provider needs a PyTorch back end; add --backend torch:cpu or another".to_owned()
-        ));
+fn require_ranks(case: &Case, job: Option<&Job>, has_target: bool) -> Result<(), ParamError> {
+    let name = case.operator.name;
+    if !is_collective(name) {
+        return Ok(());
     }
-    let settings = args.python.settings();
-    let options = Options {
-        threads: args.threads.map(usize::from),
-        isa: args.isa,
-        torch: torch::Settings {
-            providers: args.providers.clone(),
-            timeout: args.timeout.unwrap_or(settings.timeout),
-            ..settings
-        },
-    };
-    let first_mentions = args
-        .backends
-        .iter()
-        .enumerate()
-        .filter(|&(at, kind)| !args.backends[..at].contains(kind));
-    first_mentions
-        .map(|(_, kind)| Ok(kind.open(&options)?))
-        .collect()
-}
-
-fn list(cases: &[Case], format: Format) -> io::Result<()> {
-    let mut out = io::stdout().lock();
-    for Case {
-        operator,
-        arguments,
-        ..
-    } in cases
-    {
-        if format == Format::Json {
-            writeln!(
-                out,
-                "{}",
-                serde_json::json!({ "op_name": operator.name, "arguments": arguments })
-            )?;
-        } else {
-            writeln!(out, "{}", view::list_line(operator.name, arguments))?;
+    let needs = match job.map(|job| job.rank.world_size) {
+        None => "several ranks; start them with `torchrun --nproc-per-node N --no-python tokenroof bench ...` or srun".to_owned(),
+        Some(_) if !has_target => "a PyTorch back end; add --backend torch:cpu or another".to_owned(),
+        Some(ranks) if ranks < case.args().count("world_size") => {
+            format!("more ranks than this job's {ranks}; start more, or --set world_size={ranks}")
         }
-    }
-    Ok(())
+        Some(_) => return Ok(()),
+    };
+    Err(ParamError(format!("{name} needs {needs}")))
 }
 
-fn remark(case: &str, record: &Record) {
-    let subject = format!("{case} on {} ({})", record.backend, record.provider);
-    let on_host = record
-        .machine
-        .as_ref()
-        .is_some_and(|machine| machine.is_host(&record.sku_name));
-    if on_host
-        && record
-            .roofline
-            .as_ref()
-            .is_some_and(|roofline| roofline.bound == Bound::Compute)
-        && let Some(instruction) = host::unmeasured_int8_instruction()
-    {
-        console::warn(format_args!(
-            "{subject}: our peak loop does not use this processor's {instruction}, so the true roofline fraction may be far lower"
-        ));
+impl Args {
+    /// Each once, and in a job on the rank's own device.
+    fn kinds(&self, job: Option<&Job>) -> Result<Vec<Kind>, ParamError> {
+        let mut kinds = Vec::new();
+        for name in &self.backends {
+            let kind = job
+                .map_or(name.clone(), |job| job.own_device(name))
+                .parse()?;
+            if !kinds.contains(&kind) {
+                kinds.push(kind);
+            }
+        }
+        Ok(kinds)
     }
-    if let Some(error) = &record.error {
-        console::error(format_args!("{subject}: {error}"));
+
+    /// The first PyTorch back end.
+    fn collective_target(&self, job: Option<&Job>) -> Result<Option<torch::Target>, ParamError> {
+        Ok(self.kinds(job)?.into_iter().find_map(|kind| match kind {
+            Kind::Torch(target) => Some(target),
+            _ => None,
+        }))
     }
-    if let Some(roofline) = record
-        .roofline
-        .as_ref()
-        .filter(|roofline| roofline.fraction > IMPLAUSIBLE_FRACTION)
-    {
-        console::warn(format_args!(
-            "{subject} reached {:.0}% of its roofline, so the limit was measured too low or the provider skips work; run it again on a quiet machine",
-            100.0 * roofline.fraction
-        ));
+
+    fn options(&self, job: Option<&Job>) -> anyhow::Result<Options> {
+        if !self.providers.is_empty() && self.collective_target(job)?.is_none() {
+            anyhow::bail!(WrongCall(
+                "--provider needs a PyTorch back end; add --backend torch:cpu or another"
+                    .to_owned()
+            ));
+        }
+        let settings = self.python.settings();
+        Ok(Options {
+            threads: (self.threads.map(usize::from)).or(job.map(Job::own_threads)),
+            isa: self.isa,
+            torch: torch::Settings {
+                providers: self.providers.clone(),
+                timeout: self.timeout.unwrap_or(settings.timeout),
+                ..settings
+            },
+        })
     }
 }

@@ -69,8 +69,7 @@ enum Format {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let runs = args.files.iter().map(|path| results::read(path));
-    let runs = runs.collect::<Result<Vec<_>, _>>()?;
+    let runs = results::read_all(&args.files)?;
     runs.iter()
         .flat_map(|run| &run.warnings)
         .for_each(console::warn);

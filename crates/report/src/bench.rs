@@ -7,57 +7,81 @@ use tokenroof_bench::params::plain;
 use tokenroof_bench::record::{Arguments, Bound, Limits, Record, Status};
 use tokenroof_bench::sampling::Samples;
 
-use crate::figures::{count, decimals, factor, paragraph, percent, settings};
+use crate::figures::{count, factor, paragraph, percent, settings, significant};
 use crate::table;
 use crate::text::for_terminal;
 
-const TEXT_COLUMNS: usize = 2;
+const FIGURES: [&str; 6] = ["time (us)", "±", "rate", "roofline", "bound", "check"];
+const COLLECTIVE_FIGURES: [&str; 5] = ["time (us)", "±", "algo (GB/s)", "bus (GB/s)", "check"];
 
 /// `cases` holds each case's records. Ratios are to the first of them.
 pub fn text(cases: &[Vec<Record>]) -> String {
-    let several = cases.iter().any(|records| records.len() > 1);
-    let mut header = vec![
-        "operator",
-        "case",
-        "time (us)",
-        "±",
-        "rate",
-        "roofline",
-        "bound",
-        "check",
-    ];
-    if several {
-        header.insert(TEXT_COLUMNS, "provider");
-        header.push("ratio");
+    let with_records = cases.iter().filter(|records| !records.is_empty());
+    let (collectives, others): (Vec<&[Record]>, Vec<&[Record]>) = (with_records.map(Vec::as_slice))
+        .partition(|records| ops::is_collective(&records[0].op_name));
+    let mut text = devices(cases);
+    if !collectives.is_empty() {
+        text += &line_a_case(&collectives, &COLLECTIVE_FIGURES, collective_figures);
     }
-    let mut rows = Vec::new();
-    for records in cases {
+    if others.iter().any(|records| records.len() > 1) {
+        text += &line_a_provider(&others);
+    } else if !others.is_empty() {
+        text += &line_a_case(&others, &FIGURES, figures);
+    }
+    text + &means(&others) + &legend(cases)
+}
+
+fn line_a_case(cases: &[&[Record]], names: &[&str], figures: fn(&Record) -> Vec<String>) -> String {
+    let header = ["operator", "case"]
+        .iter()
+        .chain(names)
+        .map(|&name| name.to_owned());
+    let row = |record: &Record| {
+        let mut label = case_label(&record.op_name, &record.arguments);
+        label.extend(reduced_precision(record).map(|dtype| format!(" (in {dtype})")));
+        [vec![record.op_name.clone(), label], figures(record)].concat()
+    };
+    let rows: Vec<_> = cases.iter().copied().flatten().map(row).collect();
+    "\n".to_owned() + &table::render(&header.collect::<Vec<_>>(), &rows, 2)
+}
+
+/// Each case heads its providers' lines, which keeps the table narrow.
+fn line_a_provider(cases: &[&[Record]]) -> String {
+    let header = ["provider"].into_iter().chain(FIGURES).chain(["ratio"]);
+    let rows_of = |records: &&[Record]| {
+        let mut rows = Vec::new();
         for (at, record) in records.iter().enumerate() {
-            let mut row = if at == 0 {
-                vec![
-                    record.op_name.clone(),
-                    case_label(&record.op_name, &record.arguments),
-                ]
-            } else {
-                vec![String::new(); TEXT_COLUMNS]
-            };
-            row.extend(several.then(|| provider_label(record)));
+            let mut row = vec![provider_label(record)];
             row.extend(figures(record));
             row.extend((at > 0).then(|| ratio_cell(&records[0], record)));
             rows.push(row);
+            rows.extend(reduced_precision(record).map(|dtype| vec![format!("  (in {dtype})")]));
         }
+        rows
+    };
+    let rows: Vec<_> = cases.iter().map(rows_of).collect();
+    let grid = table::render(
+        &header.map(str::to_owned).collect::<Vec<_>>(),
+        &rows.concat(),
+        1,
+    );
+    let mut lines = grid.split_inclusive('\n');
+    let mut text = "\n".to_owned() + lines.next().unwrap_or_default();
+    for (records, rows) in cases.iter().zip(&rows) {
+        let Record {
+            op_name, arguments, ..
+        } = &records[0];
+        text += &format!("\n{op_name} {}\n", case_label(op_name, arguments));
+        text.extend(lines.by_ref().take(rows.len()));
     }
-    let header: Vec<String> = header.into_iter().map(str::to_owned).collect();
-    devices(cases)
-        + "\n"
-        + &table::render(&header, &rows, TEXT_COLUMNS + usize::from(several))
-        + &means(cases)
-        + &legend(cases)
+    text
 }
 
-/// A case as `--list` prints it.
-pub fn list_line(operator: &str, arguments: &Arguments) -> String {
-    format!("{operator} {}", settings(arguments))
+/// A case as `--list` prints it, with the reason if it cannot run.
+pub fn list_line(operator: &str, arguments: &Arguments, skipped: Option<&str>) -> String {
+    let mut line = format!("{operator} {}", settings(arguments));
+    line.extend(skipped.map(|reason| format!("  # skipped: {reason}")));
+    for_terminal(&line).into_owned()
 }
 
 /// The type, and whichever parameters differ from the standard case's.
@@ -79,29 +103,42 @@ fn reduced_precision(record: &Record) -> Option<&String> {
 }
 
 fn provider_label(record: &Record) -> String {
-    let reduced = reduced_precision(record);
-    format!(
-        "{} {}{}",
-        record.backend,
-        record.provider,
-        reduced.map_or(String::new(), |dtype| format!(" (in {dtype})"))
-    )
+    format!("{} {}", record.backend, record.provider)
 }
 
-fn figures(record: &Record) -> [String; 6] {
+/// The time and its interval, then `rates`, then the check.
+fn between_time_and_check(record: &Record, rates: &[String]) -> Vec<String> {
     let check = match record.check.as_ref().map(|check| check.status) {
         Some(Status::Fail) => "FAIL",
         Some(Status::Pass) if record.targets.is_some() => "pass",
         _ => "not run",
     };
-    let (Some(targets), Some(spread), Some(roofline)) =
-        (&record.targets, &record.spread, &record.roofline)
-    else {
-        return ["-", "", "", "", "", check].map(str::to_owned);
+    let time = Timing::of(record).zip(record.spread.as_ref());
+    let mut cells = time.map_or(vec!["-".to_owned(), String::new()], |(time, spread)| {
+        let reach = percent(time.relative_error().unwrap_or(0.0));
+        let mark = if spread.stable { "" } else { "*" };
+        vec![significant(time.median_us), format!("{mark}{reach}")]
+    });
+    cells.extend_from_slice(rates);
+    cells.push(check.to_owned());
+    cells
+}
+
+fn collective_figures(record: &Record) -> Vec<String> {
+    let traffic = record.targets.as_ref().and_then(|targets| targets.traffic);
+    let rates = traffic.map(|traffic| [traffic.algorithm_gb_per_s, traffic.bus_gb_per_s]);
+    between_time_and_check(
+        record,
+        &rates
+            .map(|rates| rates.map(significant))
+            .unwrap_or_default(),
+    )
+}
+
+fn figures(record: &Record) -> Vec<String> {
+    let (Some(targets), Some(roofline)) = (&record.targets, &record.roofline) else {
+        return between_time_and_check(record, &<[String; 3]>::default());
     };
-    let reach = Timing::of(record)
-        .and_then(Timing::relative_error)
-        .unwrap_or(0.0);
     let rate = match roofline.bound {
         Bound::Compute => format!("{} TOP/s", significant(targets.tera_ops_per_s)),
         Bound::Copy | Bound::Read => format!("{} GB/s", significant(targets.gb_per_s)),
@@ -111,14 +148,10 @@ fn figures(record: &Record) -> [String; 6] {
         Bound::Read => "read",
         Bound::Compute => "compute",
     };
-    [
-        significant(targets.latency_us),
-        format!("{}{}", if spread.stable { "" } else { "*" }, percent(reach)),
-        rate,
-        percent(roofline.fraction),
-        bound.to_owned(),
-        check.to_owned(),
-    ]
+    between_time_and_check(
+        record,
+        &[rate, percent(roofline.fraction), bound.to_owned()],
+    )
 }
 
 /// How many times as long `other` takes, and whether that is beyond the noise.
@@ -140,14 +173,9 @@ fn ratio_cell(first: &Record, other: &Record) -> String {
     })
 }
 
-/// Three significant digits, or all those before the point.
-fn significant(value: f64) -> String {
-    format!("{value:.0$}", decimals(value, 3))
-}
-
 /// The geometric mean of each provider's ratios, and of the best rival's in each case.
-fn means(cases: &[Vec<Record>]) -> String {
-    let name = |record: &Record| format!("{} {}", record.backend, record.provider);
+fn means(cases: &[&[Record]]) -> String {
+    let name = provider_label;
     let Some(baseline) = cases.iter().find_map(|records| records.first()).map(name) else {
         return String::new();
     };
@@ -231,6 +259,10 @@ fn devices(cases: &[Vec<Record>]) -> String {
             facts.extend(on_host.then(|| count(machine.threads, "thread")));
             facts.extend(machine.isa.clone());
         }
+        facts.extend(
+            (first.rank.as_ref())
+                .map(|rank| format!("rank {} of {}", rank.number, rank.world_size)),
+        );
         let mut limit = |name: &str, unit: &str, of: &dyn Fn(&Limits) -> Option<f64>| {
             let mut readings = Samples::default();
             let rooflines = records()
@@ -270,9 +302,16 @@ fn legend(cases: &[Vec<Record>]) -> String {
     if spreads.peek().is_none() {
         return String::new();
     }
-    let mut legend = "\nTimes are medians, ± their 95% interval. Roofline is the share reached of the limits measured\nbeside that case, which may differ from their medians above.\n".to_owned();
+    let mut legend = "\nTimes are medians, ± their 95% interval.\n".to_owned();
+    if cases
+        .iter()
+        .flatten()
+        .any(|record| record.roofline.is_some())
+    {
+        legend += "Roofline is the share reached of the limits measured beside that case, which may\ndiffer from their medians above.\n";
+    }
     if spreads.any(|spread| !spread.stable) {
-        legend += "* The median had not settled at the time cap. Quieten the machine, or raise --max-time.\n";
+        legend += "* Not settled at the time cap. Quieten the machine, or raise --max-time.\n";
     }
     if cases.iter().any(|records| {
         records

@@ -16,6 +16,11 @@ pub(crate) fn factor(ratio: f64) -> String {
     format!("{ratio:.0$}x", decimals(ratio, 3))
 }
 
+/// Three significant digits, or all those before the point.
+pub(crate) fn significant(value: f64) -> String {
+    format!("{value:.0$}", decimals(value, 3))
+}
+
 pub(crate) fn decimals(number: f64, digits: i32) -> usize {
     if number == 0.0 {
         return 0;

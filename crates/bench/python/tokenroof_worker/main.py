@@ -9,6 +9,7 @@ from .channel import Channel, Message
 from .errors import Spoiled, explain
 
 if TYPE_CHECKING:
+    from .collectives import Member
     from .session import Session
 
 
@@ -24,9 +25,10 @@ def main() -> None:
     files = [file["path"] for file in request["files"]]
     try:
         environment.require_packages(request["kind"])
+        from .collectives import Member
         from .session import Session
 
-        session = Session(channel, request)
+        session = (Member if request["command"] == "join" else Session)(channel, request)
     except (Exception, SystemExit) as error:
         traceback.print_exc()
         channel.send({"fatal": explain(error, files)})
@@ -39,7 +41,7 @@ def main() -> None:
         os._exit(0)
 
 
-def serve(channel: Channel, session: "Session", request: Message, files: list[str]) -> None:
+def serve(channel: Channel, session: "Session | Member", request: Message, files: list[str]) -> None:
     try:
         value, tensors = session.answer(request)
     except (Exception, SystemExit) as error:

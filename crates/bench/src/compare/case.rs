@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 
+use crate::aliases::{self, is_annotation};
 use crate::ops::{self, Group};
 use crate::record::{Arguments, Record};
 use crate::results::Run;
@@ -72,7 +73,7 @@ impl Case {
         let given: Arguments = (given.into_iter())
             .map(|(key, value)| (key.to_lowercase(), value))
             .collect();
-        let (arguments, flag) = match operator.canonical(&given) {
+        let (arguments, flag) = match aliases::from_file(operator, &given) {
             Ok(arguments) => (arguments, None),
             Err(error) => {
                 let fits = |other: &&&ops::Operator| other.canonical(&given).is_ok();
@@ -91,6 +92,15 @@ impl Case {
         }
     }
 
+    /// Whether the parameter has the value that `bench` gives it unless told otherwise.
+    pub fn is_standard(&self, parameter: &str) -> bool {
+        let operator = ops::find(&self.operator).filter(|_| self.flag.is_none());
+        let mut params = operator.into_iter().flat_map(|operator| operator.params);
+        params.any(|param| {
+            param.name == parameter && self.arguments.get(parameter) == Some(&param.standard())
+        })
+    }
+
     /// The case as `bench` would run it, if it can.
     pub(super) fn definition(&self) -> Option<crate::case::Case> {
         let operator = ops::find(&self.operator).filter(|_| self.flag.is_none())?;
@@ -103,11 +113,6 @@ impl Case {
             .collect();
         (self.operator.clone(), arguments)
     }
-}
-
-/// xpu-perf's selector of a parameter set, or one of its comments.
-fn is_annotation(key: &str) -> bool {
-    key.eq_ignore_ascii_case("arg_type") || key.starts_with("__")
 }
 
 /// One spelling for `1024`, `1024.0` and `"1024"`, and for `Float16` and `float16`.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::{
-    Case, CaseId, CompareError, IMPLAUSIBLE_FRACTION, MAX_DEVICES, MAX_PROVIDERS, Outcome, Peak,
+    Case, CaseId, CompareError, Fleet, IMPLAUSIBLE_FRACTION, MAX_DEVICES, MAX_PROVIDERS, Outcome,
+    Peak,
 };
 use crate::record::Record;
 use crate::results::{Kind, Run};
@@ -25,6 +26,8 @@ pub struct Device {
     /// For each case, an outcome from each provider that tried it.
     pub outcomes: BTreeMap<CaseId, Vec<Rc<Outcome>>>,
     pub peak: Option<Peak>,
+    /// If it stands for the ranks of a job.
+    pub fleet: Option<Fleet>,
     pub(super) run: usize,
     /// Tells apart two cards of one model: the 1 of `cuda:1`.
     pub(super) ordinal: u32,
@@ -70,6 +73,9 @@ pub(super) fn collect(
             ));
         }
     }
+    for device in &mut devices {
+        device.fleet = Fleet::of(device);
+    }
     Ok(devices)
 }
 
@@ -89,6 +95,7 @@ impl Device {
             providers: Vec::new(),
             outcomes: BTreeMap::new(),
             peak: None,
+            fleet: None,
             run: run_index,
             ordinal: ordinal(record),
         }

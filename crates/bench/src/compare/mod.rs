@@ -8,7 +8,9 @@ mod layout;
 mod names;
 mod outcome;
 mod pair;
+mod ranks;
 mod stats;
+mod sweep;
 
 pub use case::{Case, CaseId};
 pub use column::{Choice, Column, WinBack};
@@ -17,7 +19,9 @@ pub use gate::{Finding, Gate, Verdict};
 pub use layout::{Subject, Table};
 pub use outcome::{Floor, Outcome, Peak};
 pub use pair::{Gap, LeftOut, Pair, Ratio};
+pub use ranks::{Fleet, RankTime, Standing};
 pub use stats::{Noise, Timing, geometric_mean};
+pub use sweep::{Sweep, sweeps};
 
 use crate::results::Run;
 
@@ -76,6 +80,7 @@ pub enum CompareError {
 
 pub fn compare(runs: &[Run], options: &Options) -> Result<Comparison, CompareError> {
     let mut warnings = Vec::new();
+    let runs = &*ranks::merge(runs);
     let (cases, case_ids) = case::join(runs);
     let mut devices = device::collect(runs, &case_ids, &mut warnings)?;
     names::assign(&mut devices, &options.names)?;

@@ -1,9 +1,10 @@
 //! What one provider made of one case.
 
+use super::ranks::{self, RankTime};
 use super::stats::{PLAUSIBLE_US, Timing};
 use crate::case::Case;
 use crate::dtype::Dtype;
-use crate::record::{Bound, Limits, Record, Status, Work};
+use crate::record::{Bound, Limits, Record, Status, Traffic, Work};
 use crate::results::Entry;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -14,6 +15,8 @@ pub struct Outcome {
     /// The time, or why there is none.
     pub timing: Result<Timing, String>,
     pub floor: Option<Floor>,
+    /// In order. Empty unless a job measured it.
+    pub ranks: Vec<RankTime>,
 }
 
 /// A case's roofline: the least time that the device's limits allow.
@@ -42,6 +45,11 @@ impl Outcome {
             note: entry.note.clone(),
             timing: Timing::of(record).ok_or_else(|| failure(record)),
             floor: None,
+            ranks: if entry.ranks.is_empty() {
+                ranks::listed(record)
+            } else {
+                entry.ranks.clone()
+            },
         };
         if let Some(roofline) = &record.roofline {
             outcome.floor = outcome.floor_at(roofline.latency_us, roofline.bound, false);
@@ -51,6 +59,23 @@ impl Outcome {
 
     pub fn time(&self) -> Option<Timing> {
         self.timing.as_ref().ok().copied()
+    }
+
+    /// Of a collective that has a time.
+    pub fn traffic(&self) -> Option<Traffic> {
+        self.time().and(self.record.targets.as_ref()?.traffic)
+    }
+
+    /// A rank that failed counts as the slowest.
+    pub fn slowest_rank(&self) -> Option<usize> {
+        let time = |rank: &RankTime| rank.timing.map_or(f64::INFINITY, |time| time.median_us);
+        let slowest =
+            (self.ranks.iter().rev()).max_by(|one, other| time(one).total_cmp(&time(other)));
+        Some(slowest?.rank.number)
+    }
+
+    pub fn outlier_ranks(&self) -> impl Iterator<Item = usize> {
+        (self.ranks.iter().filter(|time| time.is_outlier)).map(|time| time.rank.number)
     }
 
     pub fn reduced_precision(&self) -> Option<&str> {
@@ -79,6 +104,10 @@ impl Outcome {
 
     /// The roofline under `peak`, with the measured matrix peak if none was given.
     pub(super) fn datasheet_floor(&self, peak: Peak, definition: Option<&Case>) -> Option<Floor> {
+        if self.traffic().is_some() {
+            // The links bound a collective, not the memory.
+            return None;
+        }
         let work = self.work().or(definition.map(Case::work))?;
         let measured = self.measured_limits();
         // A datasheet's peak is taken to be for int8.

@@ -1,6 +1,7 @@
 //! The operators. Each is defined in one file: its parameters, tensors, least work, reference and
 //! tolerance, and the call to our CPU kernel.
 
+pub(crate) mod collectives;
 mod elementwise;
 mod head_rms_norm;
 mod indexed_rows;
@@ -14,6 +15,7 @@ mod softmax;
 mod store_kv_cache;
 mod topk;
 
+pub use self::collectives::COLLECTIVES;
 use crate::case::Problem;
 use crate::params::{Args, Param, ParamError, unknown};
 use crate::record::Arguments;
@@ -40,9 +42,14 @@ pub const ALL: &[&Operator] = &[
 ];
 
 pub fn find(name: &str) -> Option<&'static Operator> {
-    ALL.iter()
-        .copied()
+    let name = crate::aliases::operator_name(name);
+    (ALL.iter().chain(COLLECTIVES).copied())
         .find(|operator| operator.name.eq_ignore_ascii_case(name))
+}
+
+/// Whether the ranks of a job run it together, in place of each back end on its own.
+pub fn is_collective(name: &str) -> bool {
+    COLLECTIVES.iter().any(|operator| operator.name == name)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,9 +113,11 @@ impl Operator {
                     self.name, param.name
                 ))
             };
-            Ok((param.name.to_owned(), value.ok_or_else(missing)?))
+            let value = value.ok_or_else(missing)?;
+            Ok((!param.is_implied(&value)).then(|| (param.name.to_owned(), value)))
         };
-        self.params.iter().map(entry).collect()
+        let entries = self.params.iter().map(entry);
+        entries.filter_map(Result::transpose).collect()
     }
 }
 

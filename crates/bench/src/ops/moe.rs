@@ -15,9 +15,11 @@ pub(super) const SP_SIZE: Param = Param::optional("sp_size", 1, 1);
 pub(super) const NUM_EXPERTS: Param = Param::size("num_experts", 64);
 pub(super) const TOPK: Param = Param::size("topk", 4);
 pub(super) const EP_SIZE: Param = Param::optional("ep_size", 1, 8);
+/// `spread` is how xpu-perf's newer generation routes.
+pub(super) const ROUTING: Param = Param::variant("routing", &["block", "spread"]);
 
 /// The parameters of the two quantising operators.
-pub(super) const fn quantizer_params(hidden_size: usize) -> [Param; 12] {
+pub(super) const fn quantizer_params(hidden_size: usize) -> [Param; 13] {
     [
         Param::choice("dtype", FLOATS, "bfloat16"),
         Param::optional_choice("dst_dtype", &["int8"], "int8"),
@@ -31,13 +33,14 @@ pub(super) const fn quantizer_params(hidden_size: usize) -> [Param; 12] {
         NUM_EXPERTS,
         TOPK,
         EP_SIZE,
+        ROUTING,
     ]
 }
 
 pub(super) const SCALE: Fill = Fill::Uniform(0.5, 1.5);
 
-/// One rank's experts and tokens. Shared experts come first. The choices of the rank's own block
-/// of tokens go round its routed experts in turn.
+/// One rank's experts and tokens. Shared experts come first. The choices that fall to the rank go
+/// round its routed experts in turn.
 #[derive(Clone, Debug)]
 pub struct Share {
     pub tokens: usize,
@@ -45,7 +48,9 @@ pub struct Share {
     pub all_experts: usize,
     /// The routed experts, as the router numbers them.
     pub routed: Range<usize>,
-    pub routed_tokens: Range<usize>,
+    /// The choices that name them are every `stride`th of these places in `[tokens, topk]`.
+    choices: Range<usize>,
+    stride: usize,
     pub shared_experts: usize,
     pub shared_tokens: Range<usize>,
 }
@@ -66,12 +71,22 @@ impl Share {
         require(topk <= all_experts, "topk must be at most num_experts")?;
         let block = |number: usize, len: usize| number * len..(number + 1) * len;
         let shared_experts = args.count("num_shared_experts") / args.count("dp_size");
+        let (choices, stride) = if args.is("routing", "spread") {
+            require(
+                all_experts.is_multiple_of(ranks),
+                "with routing=spread, ep_size must divide num_experts",
+            )?;
+            (rank..tokens * topk, ranks)
+        } else {
+            (block(rank, tokens / ranks * topk), 1)
+        };
         let share = Self {
             tokens,
             topk,
             all_experts,
             routed: block(rank, all_experts / ranks),
-            routed_tokens: block(rank, tokens / ranks),
+            choices,
+            stride,
             shared_experts,
             shared_tokens: if shared_experts > 0 {
                 block(rank % sp_size, tokens / sp_size)
@@ -99,7 +114,39 @@ impl Share {
     }
 
     pub(super) fn routed_rows(&self) -> usize {
-        self.routed_tokens.len() * self.topk
+        self.choices.len().div_ceil(self.stride)
+    }
+
+    /// The expert that choice `at` of the flattened `[tokens, topk]` names.
+    pub(super) fn selected_expert(&self, at: usize) -> usize {
+        let each = self.routed.len();
+        if self.stride > 1 {
+            at % self.stride * each + at / self.stride % each
+        } else if self.choices.contains(&at) {
+            self.routed.start + (at - self.choices.start) % each
+        } else {
+            (self.routed.end + at % self.topk % (self.all_experts - each)) % self.all_experts
+        }
+    }
+
+    /// How many of `tokens` choose one of the rank's routed experts.
+    fn routed_among(&self, tokens: Range<usize>) -> usize {
+        let rows_before = |token: usize| {
+            let end = (token * self.topk).min(self.choices.end);
+            (self.choices.start..end).len().div_ceil(self.stride)
+        };
+        let rows = rows_before(tokens.end) - rows_before(tokens.start);
+        match self.stride {
+            1 => rows / self.topk,
+            // Either every token has a row, or none has two.
+            _ => rows.min(tokens.len()),
+        }
+    }
+
+    /// The tokens that have a row.
+    pub(super) fn used_tokens(&self) -> usize {
+        self.routed_among(0..self.tokens) + self.shared_tokens.len()
+            - self.routed_among(self.shared_tokens.clone())
     }
 
     /// The experts that have rows. No other's weights need be read.

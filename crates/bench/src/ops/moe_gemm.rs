@@ -27,6 +27,7 @@ pub(super) const MOE_QUANT_GROUP_GEMM: Operator = Operator {
         moe::EP_SIZE,
         Param::size("hidden_size", 4096),
         Param::size("new_hidden_size", 2048),
+        moe::ROUTING,
     ],
     define: |args| {
         let (depth, width) = (args.count("hidden_size"), args.count("new_hidden_size"));

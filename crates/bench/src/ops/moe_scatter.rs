@@ -28,16 +28,6 @@ struct Scatter {
     width: usize,
 }
 
-/// The expert that choice `at` of the flattened `[tokens, topk]` names.
-fn selected_expert(share: &Share, at: usize) -> usize {
-    if share.routed_tokens.contains(&(at / share.topk)) {
-        share.routed.start + (at - share.routed_tokens.start * share.topk) % share.routed.len()
-    } else {
-        (share.routed.end + at % share.topk % (share.all_experts - share.routed.len()))
-            % share.all_experts
-    }
-}
-
 impl Scatter {
     /// Each row's expert, token and weight.
     fn route(&self, inputs: &Tensors) -> Vec<(usize, usize, f64)> {
@@ -83,7 +73,7 @@ impl Problem for Scatter {
                 "selected_experts",
                 Dtype::Int32,
                 &choices,
-                Fill::computed(move |at| selected_expert(&share, at) as f64),
+                Fill::computed(move |at| share.selected_expert(at) as f64),
             ),
             Spec::new("moe_weights", Dtype::Float32, &choices, SCALE),
             Spec::new(
@@ -108,13 +98,9 @@ impl Problem for Scatter {
 
     fn work(&self) -> Work {
         let share = &self.share;
-        let (routed, shared) = (&share.routed_tokens, &share.shared_tokens);
-        let in_both = (routed.start.max(shared.start)..routed.end.min(shared.end)).len();
         Work {
-            read_bytes: bytes(
-                self.dtype,
-                &[routed.len() + shared.len() - in_both, self.width],
-            ) + bytes(Dtype::Int32, &[share.tokens, share.topk])
+            read_bytes: bytes(self.dtype, &[share.used_tokens(), self.width])
+                + bytes(Dtype::Int32, &[share.tokens, share.topk])
                 + bytes(Dtype::Float32, &[share.routed_rows()])
                 + bytes(Dtype::Float32, &[share.busy_experts(), self.width]),
             write_bytes: self.outputs().iter().map(Spec::bytes).sum(),

@@ -2,9 +2,24 @@
 
 use serde_json::{Map, Value};
 
-use super::decode::Line;
 use super::{Entry, MAX_RESULTS, Problem};
 use crate::record::{FORMAT_VERSION, Record};
+use crate::saved::decode::Line;
+
+/// Without comments, and without a title above the first result.
+pub(crate) fn without_remarks<'a>(lines: &[Line<'a>]) -> Vec<Line<'a>> {
+    let title = lines
+        .iter()
+        .position(|line| line.text.contains(['{', '}', '[', '|']))
+        .filter(|&first| lines[first].text.starts_with("{\""));
+    let is_remark = |line: &Line| {
+        ["#", "//", "```"]
+            .iter()
+            .any(|mark| line.text.starts_with(mark))
+    };
+    let rest = lines[title.unwrap_or(0)..].iter().copied();
+    rest.filter(|line| !is_remark(line)).collect()
+}
 
 pub(super) fn parse(lines: &[Line], warnings: &mut Vec<String>) -> Result<Vec<Entry>, Problem> {
     if lines.len() > 1 && lines[0].text == "{" {
@@ -16,10 +31,7 @@ pub(super) fn parse(lines: &[Line], warnings: &mut Vec<String>) -> Result<Vec<En
     let mut entries = Vec::new();
     for (index, line) in lines.iter().enumerate() {
         match serde_json::from_str(line.text) {
-            Ok(object) => entries.push(Entry {
-                record: record(object, line)?,
-                note: None,
-            }),
+            Ok(object) => entries.push(record(object, line)?.into()),
             Err(error) if error.is_eof() && index > 0 && index + 1 == lines.len() => {
                 warnings.push(format!(
                     "line {} is cut off, as after a crash; the results before it are used",

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use serde_json::Value;
-
-use super::decode::Line;
 use super::{Entry, MAX_RESULTS, Problem};
 use crate::record::{Arguments, Record, Targets};
+use crate::saved::decode::Line;
+use crate::saved::number::{Doubt, Notation};
+use crate::saved::sheet;
 
 /// Every time in a row gets a copy of the row's parameters, so both are bounded.
 const MAX_COLUMNS: usize = 128;
@@ -18,7 +18,39 @@ enum Column {
     Device(String),
 }
 
+/// The layout as a spreadsheet saves it once it has been split into cells.
+pub(super) fn parse_cells(text: &str, separator: u8) -> Result<Vec<Entry>, Problem> {
+    let mut width = 0;
+    let as_markdown = |row: sheet::Row| {
+        let cells = row.cells.iter().skip_while(|cell| cell.is_empty());
+        let mut cells: Vec<_> = cells.map(|cell| cell.replace('|', "\\|")).collect();
+        if cells[0].eq_ignore_ascii_case("params") {
+            width = cells.len().min(MAX_COLUMNS);
+        } else if cells[0].eq_ignore_ascii_case("value") {
+            cells.resize(width.max(cells.len()), String::new());
+        } else if cells[0].starts_with('#') || cells[0].to_lowercase().ends_with(" op") {
+            return Some((row.line, format!("#{}", cells[0])));
+        } else {
+            return None;
+        }
+        Some((row.line, format!("|{}|", cells.join("|"))))
+    };
+    let rows = sheet::rows(text, separator, 0).filter_map(as_markdown);
+    let rows: Vec<_> = rows.take(3 * MAX_RESULTS + 1).collect();
+    if rows.len() > 3 * MAX_RESULTS {
+        return Err(Problem::TooMany);
+    }
+    let lines = rows.iter().map(|(number, text)| Line {
+        number: *number,
+        text,
+    });
+    parse(&lines.collect::<Vec<_>>())
+}
+
 pub(super) fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
+    let pieces = (lines.iter().filter(|line| line.text.contains('|')))
+        .flat_map(|line| line.text.split(['|', '(', ')', '*']));
+    let notation = Notation::of(pieces.map(str::trim));
     let mut entries = Vec::new();
     let mut operator = None;
     let mut columns: Option<Vec<Column>> = None;
@@ -50,7 +82,7 @@ pub(super) fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
             columns = header(&cells).map_err(|cause| line.problem(cause))?;
         } else if titled("value") || line.text.starts_with('|') {
             let row = match (&columns, &operator) {
-                (Some(columns), Some(operator)) => row(operator, columns, &cells),
+                (Some(columns), Some(operator)) => row(operator, columns, &cells, notation),
                 (Some(_), None) => Err("put a heading such as `## softmax op` above it".into()),
                 (None, _) if titled("value") => Err("put a `Params` row above it".into()),
                 (None, _) => continue,
@@ -152,7 +184,12 @@ fn header(cells: &[String]) -> Result<Option<Vec<Column>>, String> {
     }
 }
 
-fn row(operator: &str, columns: &[Column], cells: &[String]) -> Result<Vec<Entry>, String> {
+fn row(
+    operator: &str,
+    columns: &[Column],
+    cells: &[String],
+    notation: Notation,
+) -> Result<Vec<Entry>, String> {
     if cells.len() != columns.len() {
         return Err(format!(
             "the row has {} cells and its header {}; give it one for each column",
@@ -163,7 +200,7 @@ fn row(operator: &str, columns: &[Column], cells: &[String]) -> Result<Vec<Entry
     let filled = || (columns.iter().zip(cells)).filter(|(_, cell)| !is_absent(cell));
     let arguments: Arguments = filled()
         .filter_map(|(column, cell)| match column {
-            Column::Parameter(name) => Some((name.clone(), value(cell))),
+            Column::Parameter(name) => Some((name.clone(), notation.value(cell))),
             _ => None,
         })
         .collect();
@@ -173,7 +210,7 @@ fn row(operator: &str, columns: &[Column], cells: &[String]) -> Result<Vec<Entry
             continue;
         };
         let (figure, note) = match cell.strip_suffix(')').and_then(|open| open.split_once('(')) {
-            Some((figure, note)) => (figure.trim(), Some(note.trim().to_owned())),
+            Some((figure, note)) => (figure.trim(), Some(with_point(note.trim(), notation))),
             None => (cell.as_str(), None),
         };
         let mut record = Record {
@@ -185,17 +222,17 @@ fn row(operator: &str, columns: &[Column], cells: &[String]) -> Result<Vec<Entry
         if figure.eq_ignore_ascii_case("failed") {
             record.error = Some("marked as failed in the table".into());
         } else {
-            let latency_us = microseconds(figure).ok_or_else(|| {
-                format!(
-                    "`{cell}` under {device} is not a time; write it as 1234.5, `failed` or `-`"
-                )
-            })?;
+            let latency_us = microseconds(figure, notation)
+                .map_err(|cause| format!("`{cell}` under {device} {cause}"))?;
             record.targets = Some(Targets {
                 latency_us,
                 ..Targets::default()
             });
         }
-        entries.push(Entry { record, note });
+        entries.push(Entry {
+            note,
+            ..record.into()
+        });
     }
     Ok(entries)
 }
@@ -204,19 +241,21 @@ fn is_absent(cell: &str) -> bool {
     ["", "-", "\u{2013}", "\u{2014}"].contains(&cell) || cell.eq_ignore_ascii_case("n/a")
 }
 
-fn value(cell: &str) -> Value {
-    serde_json::from_str(cell).unwrap_or_else(|_| cell.into())
+/// A note that is a number reads the same from every copy of the table.
+fn with_point(note: &str, notation: Notation) -> String {
+    let swapped = note.replace(',', ".");
+    match notation.number(note) {
+        Ok(number) if swapped.parse() == Ok(number) => swapped,
+        _ => note.to_owned(),
+    }
 }
 
-/// Takes 1,234.5, but neither 1,234 nor 1.234,5, whose comma may be a decimal one.
-fn microseconds(figure: &str) -> Option<f64> {
-    let grouped = figure.split_once('.').is_some_and(|(whole, decimals)| {
-        !decimals.contains(',') && whole.split(',').skip(1).all(|group| group.len() == 3)
-    });
-    let time: f64 = if grouped {
-        figure.replace(',', "").parse().ok()?
-    } else {
-        figure.parse().ok()?
-    };
-    (time.is_finite() && time > 0.0).then_some(time)
+pub(super) fn microseconds(figure: &str, notation: Notation) -> Result<f64, &'static str> {
+    match notation.number(figure) {
+        Ok(time) if time > 0.0 => Ok(time),
+        Err(Doubt::Ambiguous) => {
+            Err("may have decimals or thousands; write it as 1234.0 or 1.2340")
+        }
+        _ => Err("is not a time; write it as 1234.5, `failed` or `-`"),
+    }
 }

@@ -1,15 +1,20 @@
-//! Reads results: JSON lines, ours or xpu-perf's, and Markdown comparison tables.
+//! Reads results: JSON lines, ours or xpu-perf's, its CSV, and Markdown comparison tables.
 
-mod decode;
+mod csv;
+mod jobs;
 mod jsonl;
 mod markdown;
 
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use self::decode::Line;
+pub use self::jobs::read_all;
+pub(crate) use self::jsonl::without_remarks;
+use crate::compare::RankTime;
 use crate::record::{FORMAT_VERSION, Record};
+use crate::saved;
+use crate::saved::decode::{self, Line};
+use crate::saved::sheet::Sheet;
 
 /// The most that one run may hold, whether it is a file or a folder.
 const MAX_MEBIBYTES: u64 = 64;
@@ -26,6 +31,7 @@ pub struct Run {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// Records, whether from JSON lines or from xpu-perf's CSV.
     JsonLines,
     /// Bare figures: no provider, check, spread or roofline.
     Table,
@@ -36,6 +42,8 @@ pub struct Entry {
     pub record: Record,
     /// What a table has in brackets after the figure.
     pub note: Option<String>,
+    /// Empty until `compare` merges a job's ranks.
+    pub(crate) ranks: Vec<RankTime>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,8 +63,10 @@ pub enum Problem {
     TooMany,
     #[error("is not text; give a file that `tokenroof bench -o FILE` wrote")]
     Binary,
-    #[error("is a CSV file; give the .jsonl file that it was made from")]
+    #[error("is a CSV file that `compare` wrote; give the results that it was made from")]
     Csv,
+    #[error("is JSON that a spreadsheet has put in quotes; give the file as it was before")]
+    Quoted,
     #[error(
         "is JSON, but not one result a line; rewrite it with `jq -c .`, or an array with `jq -c '.[]'`"
     )]
@@ -81,9 +91,7 @@ pub fn read(path: &Path) -> Result<Run, ReadError> {
     if !path.is_dir() {
         return parse(path, &load(path, &mut bytes_left)?);
     }
-    let mut files = Vec::new();
-    find_json_lines(path, &mut files).map_err(at(path))?;
-    files.sort();
+    let files = saved::files_under(path, &["jsonl"]).map_err(at(path))?;
     let mut run = Run {
         path: path.to_owned(),
         kind: Kind::JsonLines,
@@ -118,7 +126,7 @@ pub fn read(path: &Path) -> Result<Run, ReadError> {
 /// Reads the content of a file; `path` only names it.
 pub fn parse(path: &Path, bytes: &[u8]) -> Result<Run, ReadError> {
     let mut warnings = Vec::new();
-    let (kind, entries) = parse_content(bytes, &mut warnings).map_err(at(path))?;
+    let (kind, entries) = parse_content(path, bytes, &mut warnings).map_err(at(path))?;
     let named = |warning| format!("{}: {warning}", path.display());
     Ok(Run {
         path: path.to_owned(),
@@ -128,22 +136,24 @@ pub fn parse(path: &Path, bytes: &[u8]) -> Result<Run, ReadError> {
     })
 }
 
-fn parse_content(bytes: &[u8], warnings: &mut Vec<String>) -> Result<(Kind, Vec<Entry>), Problem> {
-    let text = decode::text(bytes, warnings)?;
+fn parse_content(
+    path: &Path,
+    bytes: &[u8],
+    warnings: &mut Vec<String>,
+) -> Result<(Kind, Vec<Entry>), Problem> {
+    let text = decode::text(bytes, warnings).ok_or(Problem::Binary)?;
     let lines = decode::lines(&text);
-    let is_remark = |line: &Line| {
-        ["#", "//", "```"]
-            .iter()
-            .any(|mark| line.text.starts_with(mark))
-    };
-    let data: Vec<_> = lines
-        .iter()
-        .copied()
-        .filter(|line| !is_remark(line))
-        .collect();
+    let data = jsonl::without_remarks(&lines);
     let first = data.first().map_or("", |line| line.text);
     let (kind, entries) = if first.starts_with('{') {
         (Kind::JsonLines, jsonl::parse(&data, warnings)?)
+    } else if let Some(sheet) = Sheet::find(&text, &[csv::LATENCY]) {
+        (Kind::JsonLines, csv::parse(path, &sheet)?)
+    } else if let Some(sheet) = Sheet::find(&text, &["params"]) {
+        (
+            Kind::Table,
+            markdown::parse_cells(&text, sheet.separator())?,
+        )
     } else {
         (Kind::Table, markdown::parse(&lines)?)
     };
@@ -151,9 +161,10 @@ fn parse_content(bytes: &[u8], warnings: &mut Vec<String>) -> Result<(Kind, Vec<
         Ok((kind, entries))
     } else if first == "[" || first.starts_with("[{") {
         Err(Problem::NotOneALine)
-    } else if kind == Kind::Table && (first.contains("latency(us)") || first.contains("latency_us"))
-    {
+    } else if Sheet::find(&text, &["latency_us"]).is_some() {
         Err(Problem::Csv)
+    } else if first.starts_with("\"{") {
+        Err(Problem::Quoted)
     } else {
         Err(Problem::NoResults)
     }
@@ -167,29 +178,25 @@ fn at<P: Into<Problem>>(path: &Path) -> impl Fn(P) -> ReadError {
 }
 
 fn load(path: &Path, bytes_left: &mut u64) -> Result<Vec<u8>, ReadError> {
-    let file = File::open(path).map_err(at(path))?;
-    let mut bytes = Vec::new();
-    // A pipe has no length, so the read is bounded too.
-    let mut length = file.metadata().map_err(at(path))?.len();
-    if length <= *bytes_left {
-        let mut bounded = file.take(*bytes_left + 1);
-        length = bounded.read_to_end(&mut bytes).map_err(at(path))? as u64;
-    }
-    *bytes_left = (bytes_left.checked_sub(length)).ok_or_else(|| at(path)(Problem::TooLarge))?;
-    Ok(bytes)
+    let bytes = saved::load(path, bytes_left).map_err(at(path))?;
+    bytes.ok_or_else(|| at(path)(Problem::TooLarge))
 }
 
-fn find_json_lines(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let path = entry.path();
-        let extension = path.extension().unwrap_or_default();
-        // Links to folders are not followed: they may form a loop.
-        if entry.file_type()?.is_dir() {
-            find_json_lines(&path, files)?;
-        } else if extension.eq_ignore_ascii_case("jsonl") && path.is_file() {
-            files.push(path);
+impl Line<'_> {
+    fn problem(&self, cause: impl Into<String>) -> Problem {
+        Problem::Line {
+            line: self.number,
+            cause: cause.into(),
         }
     }
-    Ok(())
+}
+
+impl From<Record> for Entry {
+    fn from(record: Record) -> Self {
+        Self {
+            record,
+            note: None,
+            ranks: Vec::new(),
+        }
+    }
 }

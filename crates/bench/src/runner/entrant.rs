@@ -143,33 +143,21 @@ impl<'a> Entrant<'a> {
 
     pub(super) fn into_records(self, limits: Option<Limits>) -> Vec<Record> {
         let (case, work) = (self.case, self.case.work());
-        let mut arguments = case.arguments.clone();
-        arguments.shift_insert(
-            0,
-            "arg_type".to_owned(),
-            case.operator.group.arg_type().into(),
-        );
         let record = |mut provider: Provider| {
             provider.require_possible(work, limits);
             let samples = provider.timing.as_ref().ok().map(|(_, samples)| samples);
             let latency_us = samples.and_then(Samples::median).map(tidy);
             let (form, check) = provider.checked.unzip();
             Record {
-                sku_name: self.description.device.clone(),
-                op_name: case.operator.name.to_owned(),
-                provider: provider.name,
-                arguments: arguments.clone(),
                 targets: latency_us.map(|latency_us| targets(latency_us, work)),
-                format_version: FORMAT_VERSION,
-                backend: self.description.name.clone(),
                 check,
                 spread: samples.and_then(Samples::spread),
                 roofline: latency_us
                     .zip(limits)
                     .map(|(latency_us, limits)| roofline(latency_us, work, limits)),
                 method: form.map(method),
-                machine: Some(self.description.machine.clone()),
                 error: provider.timing.err().map(|failure| failure.0),
+                ..blank_record(case, &self.description, provider.name)
             }
         };
         self.providers.into_iter().map(record).collect()
@@ -264,7 +252,24 @@ fn warm_up(loaded: &mut dyn Loaded, form: usize, to_beat: Duration) -> Result<Du
     Ok(best)
 }
 
-fn targets(latency_us: f64, work: Work) -> Targets {
+/// Says what ran where, and nothing of how it went.
+pub(super) fn blank_record(case: &Case, backend: &Description, provider: String) -> Record {
+    let mut arguments = case.arguments.clone();
+    let arg_type = case.operator.group.arg_type();
+    arguments.shift_insert(0, "arg_type".to_owned(), arg_type.into());
+    Record {
+        sku_name: backend.device.clone(),
+        op_name: case.operator.name.to_owned(),
+        provider,
+        arguments,
+        format_version: FORMAT_VERSION,
+        backend: backend.name.clone(),
+        machine: Some(backend.machine.clone()),
+        ..Record::default()
+    }
+}
+
+pub(super) fn targets(latency_us: f64, work: Work) -> Targets {
     let io_bytes = work.read_bytes + work.write_bytes;
     Targets {
         latency_us,
@@ -275,6 +280,7 @@ fn targets(latency_us: f64, work: Work) -> Targets {
         calc_flops: work.operations,
         tera_ops_per_s: tidy(work.operations / latency_us / 1e6),
         calc_mem_ratio: tidy(work.operations / io_bytes),
+        ..Targets::default()
     }
 }
 
@@ -298,6 +304,6 @@ fn method(form: Form) -> Method {
 }
 
 /// Seven significant digits, more than any measurement has.
-fn tidy(value: f64) -> f64 {
+pub(super) fn tidy(value: f64) -> f64 {
     format!("{value:.6e}").parse().unwrap_or(value)
 }

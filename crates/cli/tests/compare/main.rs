@@ -3,5 +3,6 @@
 mod gate;
 mod input;
 mod pairing;
+mod ranks;
 mod support;
 mod views;

@@ -88,11 +88,12 @@ fn csv_has_a_row_for_each_cell() {
         folder.stdout("a --format csv"),
         "table,operator,arguments,device,backend,provider,status,latency_us,median_low_us,\
          median_high_us,roofline_us,roofline_fraction,roofline_source,win_back_us,baseline_device,\
-         baseline_provider,speedup,noise,hardware,software,reduced_precision,note,flag,error\n\
+         baseline_provider,speedup,noise,hardware,software,reduced_precision,note,flag,error,\
+         algo_gb_per_s,bus_gb_per_s,slowest_rank,outlier_ranks\n\
          1,cos,dtype=bfloat16 batch_size=500 dim_size=500,A,cpu,own,passed,100,99,101,10,0.1,\
-         measured,90,,,,,,,,,,\n\
+         measured,90,,,,,,,,,,,,,,\n\
          1,cos,dtype=bfloat16 batch_size=500 dim_size=500,B,cpu,own,passed,25,24.75,25.25,10,0.4,\
-         measured,15,A,own,4,beyond,1,4,,,,\n"
+         measured,15,A,own,4,beyond,1,4,,,,,,,,\n"
     );
 }
 

@@ -5,7 +5,7 @@ use tokenroof_bench::compare::{CaseId, Column, Comparison, Pair, Table};
 use super::words;
 use crate::text::{for_spreadsheet, for_terminal};
 
-const HEADER: [&str; 24] = [
+const HEADER: [&str; 28] = [
     "table",
     "operator",
     "arguments",
@@ -30,6 +30,10 @@ const HEADER: [&str; 24] = [
     "note",
     "flag",
     "error",
+    "algo_gb_per_s",
+    "bus_gb_per_s",
+    "slowest_rank",
+    "outlier_ranks",
 ];
 
 pub fn csv(comparison: &Comparison) -> Result<Vec<u8>, csv::Error> {
@@ -86,5 +90,9 @@ fn row(
         maybe(outcome.note.as_deref()),
         maybe(case.flag.as_deref()),
         maybe(outcome.timing.as_ref().err().map(String::as_str)),
+        number(outcome.traffic().map(|traffic| traffic.algorithm_gb_per_s)),
+        number(outcome.traffic().map(|traffic| traffic.bus_gb_per_s)),
+        number(outcome.slowest_rank().map(|rank| rank as f64)),
+        Vec::from_iter(outcome.outlier_ranks().map(|rank| rank.to_string())).join(" "),
     ]
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tokenroof_bench::compare::{
-    Column, Comparison, Device, Gate, Outcome, Pair, Subject, Table, Verdict,
+    Column, Comparison, Device, Fleet, Gate, Outcome, Pair, Subject, Table, Verdict,
 };
 use tokenroof_bench::results::Kind;
 
@@ -32,6 +32,30 @@ fn device(device: &Device) -> Value {
         "file": device.path.to_string_lossy(),
         "from_table": device.kind == Kind::Table,
         "machine": machine,
+        "job": device.fleet.as_ref().map(job),
+    })
+}
+
+fn job(fleet: &Fleet) -> Value {
+    let ranks = fleet.ranks.iter().map(|standing| {
+        json!({
+            "rank": standing.rank.number,
+            "host": standing.rank.host,
+            "results": standing.results,
+            "failed": standing.failed,
+            "over_others": standing.over_others,
+            "outlier_in": standing.outlier_in.len(),
+        })
+    });
+    let slowest = fleet
+        .ranks
+        .first()
+        .filter(|first| first.over_others.is_some());
+    json!({
+        "world_size": fleet.world_size,
+        "slowest_rank": slowest.map(|standing| standing.rank.number),
+        "incomplete": fleet.incomplete,
+        "ranks": ranks.collect::<Value>(),
     })
 }
 
@@ -81,6 +105,13 @@ fn column(comparison: &Comparison, column: &Column, pair: Option<&Pair>) -> Valu
 fn measured(outcome: &Outcome) -> Value {
     let record = &outcome.record;
     let interval = outcome.time().and_then(|time| time.interval_us);
+    let ranks = outcome.ranks.iter().map(|time| {
+        json!({
+            "rank": time.rank.number,
+            "latency_us": time.timing.map(|time| time.median_us),
+            "outlier": time.is_outlier,
+        })
+    });
     json!({
         "backend": record.backend,
         "provider": record.provider,
@@ -98,6 +129,10 @@ fn measured(outcome: &Outcome) -> Value {
         "roofline_source": words::roofline_source(outcome),
         "roofline_bound": outcome.floor.map(|floor| floor.bound),
         "win_back_us": outcome.win_back_us(),
+        "algo_gb_per_s": outcome.traffic().map(|traffic| traffic.algorithm_gb_per_s),
+        "bus_gb_per_s": outcome.traffic().map(|traffic| traffic.bus_gb_per_s),
+        "slowest_rank": outcome.slowest_rank(),
+        "ranks": ranks.collect::<Value>(),
     })
 }
 

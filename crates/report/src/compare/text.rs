@@ -3,6 +3,7 @@
 use tokenroof_bench::compare::{Comparison, Device, Noise};
 use tokenroof_bench::results::Kind;
 
+use super::ranks;
 use super::text_table::TableView;
 use super::words::{self, CaseLabel, paragraph};
 
@@ -13,6 +14,8 @@ pub fn text(comparison: &Comparison) -> String {
         let view = TableView::new(comparison, table, &labels);
         sections.extend([view.grid(), view.summary()]);
     }
+    let jobs = comparison.devices.iter();
+    sections.extend(jobs.filter_map(|device| ranks::section(device, &labels)));
     sections.extend([case_notes(comparison, &labels), key(comparison)]);
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
@@ -57,6 +60,7 @@ fn case_notes(comparison: &Comparison, labels: &[CaseLabel]) -> String {
         if label.is_numbered {
             notes.push(format!("{name}: {}", words::arguments(case)));
         }
+        notes.extend((label.shared.iter()).map(|shape| format!("{} has {shape}.", case.operator)));
         if let Some(flag) = &case.flag {
             notes.push(format!(
                 "{name} is flagged, and matched only with exact copies: {flag}."
@@ -109,6 +113,18 @@ fn key(comparison: &Comparison) -> String {
         (
             ratios().any(|ratio| ratio.gap.is_some()),
             "speed-up = hardware (the ratio of rooflines) x software (the ratio of roofs).",
+        ),
+        (
+            cells().any(|cell| cell.record.rank.is_some()),
+            "rank: the slowest, whose time is shown.",
+        ),
+        (
+            cells().any(|cell| cell.record.rank.is_none() && !cell.ranks.is_empty()),
+            "xpu-perf's time for a collective is its fastest rank's or the mean, not the slowest's.",
+        ),
+        (
+            cells().any(|cell| cell.traffic().is_some()),
+            "algo, bus: the bandwidths of nccl-tests, in GB/s.",
         ),
         (
             cells().any(|cell| cell.reduced_precision().is_some()),

@@ -143,6 +143,15 @@ impl<'a> TableView<'a> {
                 ))
             }),
             of_cell("roof", &|cell| Some(words::percent(cell.floor?.fraction))),
+            of_cell("algo", &|cell| {
+                Some(words::significant(cell.traffic()?.algorithm_gb_per_s))
+            }),
+            of_cell("bus", &|cell| {
+                Some(words::significant(cell.traffic()?.bus_gb_per_s))
+            }),
+            of_cell("rank", &|cell| {
+                Some(cell.record.rank.as_ref()?.number.to_string())
+            }),
         ];
         strips.retain(has_cells);
         strips

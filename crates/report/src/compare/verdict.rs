@@ -2,7 +2,7 @@
 
 use tokenroof_bench::compare::{Comparison, Finding, Gate, Verdict};
 
-use super::words;
+use super::{ranks, words};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Remark {
@@ -21,9 +21,11 @@ pub fn remarks(comparison: &Comparison) -> Vec<Remark> {
     warnings.extend(flags.iter().map(|(operator, flag)| {
         format!("a case of {operator} is flagged, and matched only with exact copies: {flag}")
     }));
+    let labels = words::case_labels(&comparison.cases);
+    let jobs = comparison.devices.iter();
+    warnings.extend(jobs.flat_map(|device| ranks::warnings(device, &labels)));
     let mut remarks: Vec<_> = warnings.into_iter().map(Remark::Warning).collect();
     if let Some(gate) = &comparison.gate {
-        let labels = words::case_labels(&comparison.cases);
         remarks.extend(gate.findings.iter().map(|finding| {
             let place = format!(
                 "{} {}",

@@ -3,7 +3,7 @@
 use tokenroof_bench::compare::{Case, Choice, Column, Comparison, Noise, Outcome};
 
 use crate::figures::settings;
-pub(super) use crate::figures::{count, factor, microseconds, paragraph, percent};
+pub(super) use crate::figures::{count, factor, microseconds, paragraph, percent, significant};
 
 pub(super) fn arguments(case: &Case) -> String {
     settings(&case.arguments)
@@ -13,6 +13,8 @@ pub(super) struct CaseLabel {
     pub(super) text: String,
     /// The label does not show what sets the case apart, so a note must.
     pub(super) is_numbered: bool,
+    /// On an operator's first case: what all its cases share, unless the standard case has it too.
+    pub(super) shared: Option<String>,
 }
 
 /// The operator, with what tells its cases apart, or their numbers if that is long.
@@ -36,6 +38,7 @@ pub(super) fn case_labels(cases: &[Case]) -> Vec<CaseLabel> {
                 .to_owned()
         };
         let is_numbered = same.len() > 1 && same.iter().any(|case| spelled(case).len() > LONGEST);
+        let shared = settings(common.iter().filter(|(key, _)| !same[0].is_standard(key)));
         labels.extend((1..).zip(same).map(|(number, case)| CaseLabel {
             text: if is_numbered {
                 format!("{} #{number}", case.operator)
@@ -43,6 +46,7 @@ pub(super) fn case_labels(cases: &[Case]) -> Vec<CaseLabel> {
                 spelled(case)
             },
             is_numbered,
+            shared: (number == 1 && !is_numbered && !shared.is_empty()).then(|| shared.clone()),
         }));
     }
     labels

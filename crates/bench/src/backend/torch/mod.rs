@@ -1,5 +1,6 @@
 //! PyTorch on any of its devices, in a worker process whose source is in `python/`.
 
+mod group;
 mod limits;
 mod loaded;
 mod process;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+pub use self::group::Group;
 use self::limits::OwnLoops;
 use self::loaded::LoadedCase;
 pub use self::settings::{Provider, Settings};

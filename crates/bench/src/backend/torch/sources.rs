@@ -16,6 +16,7 @@ const FILES: &[(&str, &str)] = embed![
     "tokenroof_torch.py",
     "tokenroof_worker/__init__.py",
     "tokenroof_worker/channel.py",
+    "tokenroof_worker/collectives.py",
     "tokenroof_worker/compiler.py",
     "tokenroof_worker/devices.py",
     "tokenroof_worker/environment.py",

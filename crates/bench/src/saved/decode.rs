@@ -1,24 +1,14 @@
 //! Turns a file as editors and shells save it into lines of text.
 
-use super::Problem;
-
 /// A line that is not blank, trimmed, and its number from 1.
 #[derive(Clone, Copy)]
-pub(super) struct Line<'a> {
-    pub(super) number: usize,
-    pub(super) text: &'a str,
+pub(crate) struct Line<'a> {
+    pub(crate) number: usize,
+    pub(crate) text: &'a str,
 }
 
-impl Line<'_> {
-    pub(super) fn problem(&self, cause: impl Into<String>) -> Problem {
-        Problem::Line {
-            line: self.number,
-            cause: cause.into(),
-        }
-    }
-}
-
-pub(super) fn text(bytes: &[u8], warnings: &mut Vec<String>) -> Result<String, Problem> {
+/// `None` if it is not text.
+pub(crate) fn text(bytes: &[u8], warnings: &mut Vec<String>) -> Option<String> {
     let text = match bytes {
         [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => utf16(bytes, u16::from_le_bytes),
         [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => utf16(bytes, u16::from_be_bytes),
@@ -33,10 +23,7 @@ pub(super) fn text(bytes: &[u8], warnings: &mut Vec<String>) -> Result<String, P
     };
     // A power cut may leave zeros at the end, and DOS tools leave a Ctrl-Z.
     let text = text.trim_end_matches(['\0', '\x1a']);
-    if text.contains('\0') {
-        return Err(Problem::Binary);
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    (!text.contains('\0')).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
@@ -46,9 +33,12 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
         .collect()
 }
 
-pub(super) fn lines(text: &str) -> Vec<Line<'_>> {
-    // Files joined with `cat` have byte-order marks in the middle.
-    let is_blank = |character: char| character.is_whitespace() || character == '\u{feff}';
+/// Files joined with `cat` have byte-order marks in the middle.
+pub(crate) fn is_blank(character: char) -> bool {
+    character.is_whitespace() || character == '\u{feff}'
+}
+
+pub(crate) fn lines(text: &str) -> Vec<Line<'_>> {
     (1..)
         .zip(text.lines())
         .map(|(number, text)| Line {

@@ -1,0 +1,260 @@
+//! This process as one rank of a job that torchrun or Slurm's srun started.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::case::Case;
+use crate::params::{ParamError, require};
+use crate::record::{Arguments, Rank};
+
+/// By the kind of device: the variables with which a scheduler shows a task only its own.
+const VISIBLE_DEVICES: &[(&str, &[&str])] = &[
+    (
+        "cuda",
+        &[
+            "CUDA_VISIBLE_DEVICES",
+            "HIP_VISIBLE_DEVICES",
+            "ROCR_VISIBLE_DEVICES",
+        ],
+    ),
+    ("xpu", &["ZE_AFFINITY_MASK"]),
+    ("hpu", &["HABANA_VISIBLE_MODULES"]),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Job {
+    pub rank: Rank,
+    /// The ranks on this machine, this one included.
+    pub neighbours: usize,
+    /// The host and port where the ranks meet.
+    pub(crate) meeting_point: Option<(String, String)>,
+    /// The cores that the launcher gave this rank, if it says.
+    cores: Option<usize>,
+    /// The kinds of device of which the launcher shows this rank only one.
+    bound: Vec<&'static str>,
+}
+
+type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl Job {
+    /// `None` without a launcher, and for a job of one rank.
+    pub fn current() -> Result<Option<Self>, ParamError> {
+        Self::from_environment(&|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    }
+
+    fn from_environment(get: Environment) -> Result<Option<Self>, ParamError> {
+        // torchrun first, since srun may have started it.
+        let job = match Self::of_torchrun(get)? {
+            Some(job) => Some(job),
+            None => Self::of_srun(get)?,
+        };
+        Ok(job.filter(|job| job.rank.world_size > 1))
+    }
+
+    fn of_torchrun(get: Environment) -> Result<Option<Self>, ParamError> {
+        let Some(rank) = rank(get, ["RANK", "WORLD_SIZE", "LOCAL_RANK"])? else {
+            return Ok(None);
+        };
+        Ok(Some(Self {
+            rank,
+            neighbours: number(get, "LOCAL_WORLD_SIZE")?.unwrap_or(1).max(1),
+            meeting_point: get("MASTER_ADDR").zip(get("MASTER_PORT")),
+            cores: None,
+            bound: Vec::new(),
+        }))
+    }
+
+    fn of_srun(get: Environment) -> Result<Option<Self>, ParamError> {
+        let of_step = |step, job| if get(step).is_some() { step } else { job };
+        let size = of_step("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS");
+        let Some(rank) = rank(get, ["SLURM_PROCID", size, "SLURM_LOCALID"])? else {
+            return Ok(None);
+        };
+        // A batch script has the variables of task 0, though it runs alone.
+        let in_step = size == "SLURM_STEP_NUM_TASKS" || get("SLURM_STEP_ID").is_some();
+        if !in_step && rank.number == 0 && get("SLURM_JOB_ID").is_some() {
+            return Ok(None);
+        }
+        let nodes = get(of_step("SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST"));
+        let port = get("MASTER_PORT").unwrap_or_else(|| {
+            let [job, step] = ["SLURM_JOB_ID", "SLURM_STEP_ID"]
+                .map(|name| number(get, name).ok().flatten().unwrap_or(0) % 10_000);
+            // Below the ports that Linux hands out, and apart from other jobs' on the node.
+            (20_000 + (job * 37 + step) % 10_000).to_string()
+        });
+        let node_count = number(get, of_step("SLURM_STEP_NUM_NODES", "SLURM_NNODES"))?;
+        let shows_one = |name: &&str| get(name).is_some_and(|list| !list.contains(','));
+        Ok(Some(Self {
+            neighbours: rank.world_size.div_ceil(node_count.unwrap_or(1).max(1)),
+            rank,
+            meeting_point: (get("MASTER_ADDR").or(nodes.as_deref().map(first_node)))
+                .map(|host| (host, port)),
+            cores: Some(number(get, "SLURM_CPUS_PER_TASK")?.unwrap_or(usize::MAX)),
+            bound: (VISIBLE_DEVICES.iter())
+                .filter(|(_, variables)| variables.iter().any(shows_one))
+                .map(|(kind, _)| *kind)
+                .collect(),
+        }))
+    }
+
+    /// `cuda` becomes `cuda:N`, this rank's own. A name with a number stays as it is.
+    pub fn own_device(&self, backend: &str) -> String {
+        let lower = backend.to_ascii_lowercase();
+        let kind = lower.trim_start_matches("torch:");
+        if VISIBLE_DEVICES.iter().any(|(known, _)| *known == kind) && !self.bound.contains(&kind) {
+            format!("{lower}:{}", self.rank.local)
+        } else {
+            lower
+        }
+    }
+
+    /// Slurm binds a task to its cores. Under torchrun the machine's ranks share them.
+    pub fn own_threads(&self) -> usize {
+        let all = std::thread::available_parallelism().map_or(1, usize::from);
+        self.cores.unwrap_or(all / self.neighbours).clamp(1, all)
+    }
+
+    /// `run.jsonl` becomes `run.rank3.jsonl`.
+    pub fn own_file(&self, path: &Path) -> PathBuf {
+        let is_stream = path.metadata().is_ok_and(|about| !about.is_file());
+        let Some(stem) = path.file_stem().filter(|_| !is_stream) else {
+            return path.to_owned();
+        };
+        let mut name = OsString::from(stem);
+        name.push(format!(".rank{}", self.rank.number));
+        if let Some(extension) = path.extension() {
+            name.extend([".".as_ref(), extension]);
+        }
+        path.with_file_name(name)
+    }
+
+    /// A collective grows to the whole job.
+    pub fn on_all_ranks(&self, case: Case) -> Result<Case, ParamError> {
+        if !crate::ops::is_collective(case.operator.name) {
+            return Ok(case);
+        }
+        let mut arguments = case.arguments;
+        arguments["world_size"] = self.rank.world_size.into();
+        Case::new(case.operator, &arguments)
+    }
+
+    /// An MoE case moves on to this rank's experts. Any other is the same on all ranks.
+    pub fn own_share(&self, case: Case) -> Result<Case, ParamError> {
+        let mut arguments = case.arguments.clone();
+        if shift_share(&mut arguments, self.rank.number as i128) {
+            Case::new(case.operator, &arguments)
+        } else {
+            Ok(case)
+        }
+    }
+}
+
+/// Adds `by` to `rank`, modulo `ep_size`. Returns whether the case has them.
+pub(crate) fn shift_share(arguments: &mut Arguments, by: i128) -> bool {
+    let count = |name| Some(i128::from(arguments.get(name)?.as_u64()?));
+    let (Some(rank), Some(ranks @ 1..)) = (count("rank"), count("ep_size")) else {
+        return false;
+    };
+    arguments["rank"] = ((rank + by).rem_euclid(ranks) as u64).into();
+    true
+}
+
+/// The path that `own_file` made this one from, if it did.
+pub(crate) fn shared_file(path: &Path) -> Option<PathBuf> {
+    let (stem, rest) = path.file_name()?.to_str()?.rsplit_once(".rank")?;
+    let extension = rest.trim_start_matches(|digit: char| digit.is_ascii_digit());
+    (extension.len() < rest.len() && (extension.is_empty() || extension.starts_with('.')))
+        .then(|| path.with_file_name(format!("{stem}{extension}")))
+}
+
+fn number(get: Environment, name: &str) -> Result<Option<usize>, ParamError> {
+    let parse = |text: String| {
+        text.trim().parse().map_err(|_| {
+            ParamError(format!(
+                "the variable {name} is `{text}`, where a launcher would put a whole number; unset it"
+            ))
+        })
+    };
+    get(name).map(parse).transpose()
+}
+
+fn rank(get: Environment, [own, size, local]: [&str; 3]) -> Result<Option<Rank>, ParamError> {
+    if get(own).is_none() || get(size).is_none() {
+        return Ok(None);
+    }
+    let rank = Rank {
+        number: number(get, own)?.unwrap_or(0),
+        world_size: number(get, size)?.unwrap_or(0),
+        local: number(get, local)?.unwrap_or(0),
+        host: sysinfo::System::host_name().unwrap_or_default(),
+    };
+    require(
+        rank.number < rank.world_size,
+        &format!("the variable {own} must be below {size}; unset them to run alone"),
+    )?;
+    Ok(Some(rank))
+}
+
+/// Of a list such as `gpu[07-09,12],login1`.
+fn first_node(list: &str) -> String {
+    let mut name = String::new();
+    let mut characters = list.chars();
+    while let Some(character) = characters.next().filter(|&character| character != ',') {
+        if character == '[' {
+            let range: String = (characters.by_ref().take_while(|&inner| inner != ']')).collect();
+            name.extend(range.chars().take_while(char::is_ascii_digit));
+        } else {
+            name.push(character);
+        }
+    }
+    name
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn job(variables: &str) -> Option<Job> {
+        let get = |name: &str| {
+            let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
+            Some(pairs.find(|(key, _)| *key == name)?.1.to_owned())
+        };
+        Job::from_environment(&get).unwrap()
+    }
+
+    const STEP: &str = "SLURM_JOB_ID=9 SLURM_STEP_ID=0 SLURM_PROCID=5 SLURM_LOCALID=1 \
+                        SLURM_NTASKS=16 SLURM_STEP_NUM_TASKS=8 SLURM_STEP_NUM_NODES=2 \
+                        SLURM_STEP_NODELIST=r[2-3]gpu[07,09],login";
+
+    #[test]
+    fn a_slurm_task_takes_its_own_device_and_meets_on_the_first_node() {
+        let task = job(STEP).unwrap();
+        assert_eq!((task.rank.number, task.rank.world_size), (5, 8));
+        assert_eq!(task.neighbours, 4);
+        assert_eq!(task.meeting_point.clone().unwrap().0, "r2gpu07");
+        assert_eq!(
+            ["cuda", "Torch:HPU", "torch:cuda:0", "torch:cpu"].map(|name| task.own_device(name)),
+            ["cuda:1", "torch:hpu:1", "torch:cuda:0", "torch:cpu"]
+        );
+        let bound = job(&format!("{STEP} CUDA_VISIBLE_DEVICES=3")).unwrap();
+        assert_eq!(bound.own_device("torch:cuda"), "torch:cuda");
+    }
+
+    #[test]
+    fn torchrun_counts_before_slurm_and_a_batch_script_is_no_rank() {
+        let inner = job(&format!("{STEP} RANK=2 WORLD_SIZE=3 LOCAL_RANK=2")).unwrap();
+        assert_eq!((inner.rank.number, inner.rank.world_size), (2, 3));
+        assert_eq!(job("SLURM_JOB_ID=9 SLURM_PROCID=0 SLURM_NTASKS=8"), None);
+        assert_eq!(job("RANK=0 WORLD_SIZE=1"), None);
+        assert_eq!(job("RANK=captain"), None);
+    }
+
+    #[test]
+    fn a_ranks_file_leads_back_to_the_name_that_was_given() {
+        for given in ["out/run.jsonl", "run", "a.rank.b.jsonl"].map(Path::new) {
+            let own = job(STEP).unwrap().own_file(given);
+            assert_eq!(shared_file(&own).unwrap(), given);
+            assert_eq!(shared_file(given), None);
+        }
+    }
+}

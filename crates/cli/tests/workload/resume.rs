@@ -1,0 +1,37 @@
+//! `--resume`.
+
+use crate::{Folder, lines};
+
+const SWEEP: &str = r#"{"cases": [{"dtype": "float32", "batch_size": [1, 2, 1], "dim_size": 8}]}"#;
+const RESUME: &str = "bench --workload cos.json --max-time 0 --threads 1 -o run.jsonl --resume";
+
+#[test]
+fn a_resumed_sweep_neither_repeats_nor_loses_a_case() {
+    let folder = Folder::with(&[("cos.json", SWEEP)]);
+    folder.run(RESUME).ends(0, "");
+    let whole = folder.read("run.jsonl");
+    let (first, rest) = whole.split_once('\n').unwrap();
+
+    folder.write("run.jsonl", format!("\u{feff}{first}\r\n{}", &rest[..40]));
+    let ran = folder.run(RESUME).ends(0, "1 of 3 cases are done");
+    assert_eq!(ran.out.matches(" pass\n").count(), 3);
+    let resumed = folder.read("run.jsonl");
+    let records = lines(resumed.trim_start_matches('\u{feff}'));
+    let sizes = records.iter().map(|line| &line["arguments"]["batch_size"]);
+    assert_eq!(Vec::from_iter(sizes), [1, 2, 1]);
+    assert_eq!(records[0], lines(first)[0]);
+
+    folder.run(RESUME).ends(0, "3 of 3 cases are done");
+    (folder.run(&RESUME.replace("threads 1", "threads 2"))).ends(1, "it was measured on");
+    assert_eq!(folder.read("run.jsonl"), resumed);
+}
+
+#[test]
+fn a_file_of_something_else_is_left_alone() {
+    let folder = Folder::with(&[("cos.json", SWEEP), ("run.jsonl", "My thesis\n")]);
+    folder
+        .run(RESUME)
+        .ends(1, "cannot resume run.jsonl: line 1");
+    assert_eq!(folder.read("run.jsonl"), "My thesis\n");
+    folder.run("bench --resume").ends(2, "--output");
+}

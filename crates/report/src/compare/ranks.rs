@@ -1,0 +1,109 @@
+//! How a job's ranks stand against each other.
+
+use tokenroof_bench::compare::{Device, Fleet, Standing};
+
+use super::words::{self, CaseLabel, paragraph};
+use crate::table;
+
+/// A larger job shows its slowest ranks, and those with something to report.
+const MOST_ROWS: usize = 16;
+const NAMED_IN_A_LINE: usize = 5;
+
+pub(super) fn section(device: &Device, labels: &[CaseLabel]) -> Option<String> {
+    let fleet = device.fleet.as_ref()?;
+    let is_shown = |&(place, standing): &(usize, &Standing)| {
+        place < MOST_ROWS || standing.failed > 0 || !standing.outlier_in.is_empty()
+    };
+    let row = |(_, standing): (usize, &Standing)| {
+        vec![
+            standing.rank.number.to_string(),
+            standing.rank.host.clone(),
+            standing.results.to_string(),
+            standing.failed.to_string(),
+            standing.over_others.map(words::factor).unwrap_or_default(),
+            standing.outlier_in.len().to_string(),
+        ]
+    };
+    let rows: Vec<_> = (fleet.ranks.iter().enumerate().filter(is_shown).map(row)).collect();
+    let header = [
+        "rank",
+        "host",
+        "results",
+        "failed",
+        "over others",
+        "outlier in",
+    ];
+    let mut text = paragraph(&format!(
+        "Ranks of {}, {} of {}, the slowest first",
+        device.label,
+        rows.len(),
+        fleet.world_size
+    ));
+    text += &table::render(&header.map(String::from), &rows, 2);
+    let slowest = fleet.ranks.first();
+    if let Some((slowest, ratio)) = slowest.and_then(|first| Some((first, first.over_others?))) {
+        text += &paragraph(&format!(
+            "The slowest is {}: {} the time of the others' median, as a geometric mean.",
+            name(slowest),
+            words::factor(ratio)
+        ));
+    }
+    text.extend(outliers(fleet, labels).map(|line| paragraph(&format!("{line}."))));
+    Some(text)
+}
+
+pub(super) fn warnings(device: &Device, labels: &[CaseLabel]) -> Vec<String> {
+    let Some(fleet) = &device.fleet else {
+        return Vec::new();
+    };
+    let mut warnings: Vec<_> = outliers(fleet, labels).collect();
+    let missing = fleet.missing().map(|number| number.to_string());
+    if let count @ 1.. = fleet.world_size.saturating_sub(fleet.ranks.len()) {
+        warnings.push(format!(
+            "no results from rank {} of {}; give every rank's file",
+            first_few(missing, count),
+            fleet.world_size
+        ));
+    }
+    if fleet.incomplete > 0 {
+        warnings.push(format!(
+            "some ranks lack {}, whose slowest rank is thus unknown; `bench --resume` completes them",
+            words::count(fleet.incomplete, "result")
+        ));
+    }
+    let named = |warning| format!("{}: {warning}", device.label);
+    warnings.iter().map(named).collect()
+}
+
+fn outliers(fleet: &Fleet, labels: &[CaseLabel]) -> impl Iterator<Item = String> {
+    let flagged = (fleet.ranks.iter()).filter(|standing| !standing.outlier_in.is_empty());
+    flagged.map(|standing| {
+        let cases = standing.outlier_in.iter().map(|(case, provider, ratio)| {
+            format!(
+                "{} ({provider}, {})",
+                labels[*case].text,
+                words::factor(*ratio)
+            )
+        });
+        format!(
+            "{} is an outlier in {}",
+            name(standing),
+            first_few(cases, standing.outlier_in.len())
+        )
+    })
+}
+
+fn name(standing: &Standing) -> String {
+    match standing.rank.host.as_str() {
+        "" => format!("rank {}", standing.rank.number),
+        host => format!("rank {} on {host}", standing.rank.number),
+    }
+}
+
+fn first_few(items: impl Iterator<Item = String>, count: usize) -> String {
+    let named = items.take(NAMED_IN_A_LINE).collect::<Vec<_>>().join(", ");
+    match count.saturating_sub(NAMED_IN_A_LINE) {
+        0 => named,
+        rest => format!("{named} and {rest} more"),
+    }
+}
