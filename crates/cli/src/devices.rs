@@ -10,8 +10,16 @@ use tokenroof_report::table;
 
 use crate::python;
 
+const EXAMPLES: &str = "\
+Examples:
+  See what `bench --backend` can take here:
+    tokenroof devices
+  Look for the devices of another PyTorch:
+    tokenroof devices --python .venv/bin/python --format json";
+
 /// List the back ends that can run here, and why each other one cannot
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// What to print
     #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]

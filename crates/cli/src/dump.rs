@@ -1,21 +1,24 @@
 //! `tokenroof dump`, which is also the `llama-gguf-dump` binary.
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueEnum;
-use tokenroof_model::Model;
+use tokenroof_model::Reader;
 use tokenroof_report::dump::{self, CsvStyle, Listing};
 
 use crate::console;
 
-/// Lists a GGUF model's tensors as CSV: offset, size, layer, component and shape.
+pub const MODEL_HELP: &str = "A GGUF or safetensors model: a file, a folder, - for standard input, \
+    a URL, hf:OWNER/REPO[/FILE][@REVISION] or ollama:NAME[:TAG]. Only headers are read";
+
+/// Lists a model's tensors as CSV: offset, size, layer, component and shape.
 #[derive(clap::Args)]
 pub struct Args {
-    /// A GGUF file. Only its header is read
-    model: PathBuf,
+    #[arg(help = MODEL_HELP, value_hint = clap::ValueHint::AnyPath)]
+    model: OsString,
     /// Append the columns type, shard, expert and file
     #[arg(long)]
     wide: bool,
@@ -49,16 +52,16 @@ Examples:
   # The ten largest tensors
   {program} model.gguf | sort -t, -k3 -n -r | head
   # Where each expert lies, in every file of a split model
-  {program} --experts --all-shards model-00001-of-00003.gguf"
+  {program} --experts --all-shards model-00001-of-00003.gguf
+  # A model on Hugging Face, without downloading it
+  {program} hf:HuggingFaceTB/SmolLM2-135M-Instruct"
     )
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let model = if args.all_shards {
-        Model::open_all_shards(&args.model)?
-    } else {
-        Model::open(&args.model)?
-    };
+    let model = Reader::new()
+        .all_shards(args.all_shards)
+        .open(&args.model)?;
     let listing = Listing {
         model: &model,
         experts: args.experts,
@@ -68,7 +71,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let written = match args.format {
         Format::Csv => {
             let style = CsvStyle {
-                wide: args.wide || args.all_shards,
+                // An offset means nothing without its file.
+                wide: args.wide || args.all_shards || model.files().len() > 1,
                 terminal: out.is_terminal(),
             };
             dump::write_csv(listing, style, out)

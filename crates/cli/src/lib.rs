@@ -3,9 +3,12 @@
 
 pub mod bench;
 pub mod compare;
+pub mod completions;
 pub mod console;
 pub mod devices;
+pub mod diff;
 pub mod dump;
+pub mod inspect;
 pub mod output;
 pub mod python;
 pub mod report;

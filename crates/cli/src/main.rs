@@ -1,11 +1,20 @@
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use tokenroof::{bench, compare, console, devices, dump};
+use clap::{CommandFactory, Parser, Subcommand};
+use tokenroof::{bench, compare, completions, console, devices, diff, dump, inspect};
+
+const EXAMPLES: &str = "\
+Examples:
+  See what a model needs, and how fast it can be:
+    tokenroof inspect model.gguf --context 8192
+  Time the standard operators on this machine:
+    tokenroof bench
+  Read about one command:
+    tokenroof inspect --help";
 
 /// Shows where an LLM's time and bytes go: in the model file and on the hardware.
 #[derive(Parser)]
-#[command(version, arg_required_else_help = true)]
+#[command(version, arg_required_else_help = true, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -15,20 +24,26 @@ struct Cli {
 enum Command {
     #[command(after_help = dump::examples("tokenroof dump"))]
     Dump(dump::Args),
+    Inspect(inspect::Args),
+    Diff(diff::Args),
     Compare(compare::Args),
     #[command(after_help = bench::EXAMPLES)]
     Bench(bench::Args),
     Devices(devices::Args),
     #[command(after_help = tokenroof::report::EXAMPLES)]
     Report(tokenroof::report::Args),
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
     console::finish(match Cli::parse().command {
         Command::Dump(args) => dump::run(&args),
+        Command::Inspect(args) => inspect::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Compare(args) => compare::run(args),
         Command::Bench(args) => bench::run(&args),
         Command::Devices(args) => devices::run(&args),
         Command::Report(args) => tokenroof::report::run(&args),
+        Command::Completions(args) => completions::run(&args, Cli::command()),
     })
 }

@@ -3,11 +3,18 @@
 use std::fmt;
 
 /// How a tensor's elements are stored. Displays as ggml's name, such as `Q4_K`, or as
-/// `unknown(139)` for an id that ggml does not assign.
+/// `unknown(139)` for an id that ggml does not assign. A safetensors type has that format's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DataType {
-    id: u32,
+    id: Id,
     block: Option<Block>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Id {
+    Ggml(u32),
+    /// The start of the name in ASCII, then zeros. Held inline, so that the type stays `Copy`.
+    Safetensors([u8; 15]),
 }
 
 /// The unit in which a row is stored.
@@ -21,6 +28,16 @@ pub(crate) struct Block {
 impl DataType {
     pub(crate) fn from_ggml(id: u32) -> Self {
         let block = ggml_block(id);
+        let id = Id::Ggml(id);
+        Self { id, block }
+    }
+
+    pub(crate) fn from_safetensors(name: &str) -> Self {
+        let mut start = [0; 15];
+        for (place, byte) in start.iter_mut().zip(name.bytes()) {
+            *place = if byte.is_ascii_graphic() { byte } else { b'?' };
+        }
+        let (id, block) = (Id::Safetensors(start), None);
         Self { id, block }
     }
 
@@ -36,20 +53,26 @@ impl DataType {
 
     /// BitNet stores its TL2 type under the id of MXFP4 or of Q2_0, depending on the release.
     pub(crate) fn is_reused_by_a_fork(self) -> bool {
-        matches!(self.id, 39 | 42)
+        matches!(self.id, Id::Ggml(39 | 42))
     }
 
-    /// The type's id in a GGUF file. `None` is kept for types of other formats.
+    /// The type's id in a GGUF file. `None` for types of other formats.
     pub fn ggml_id(self) -> Option<u32> {
-        Some(self.id)
+        match self.id {
+            Id::Ggml(id) => Some(id),
+            Id::Safetensors(_) => None,
+        }
     }
 }
 
 impl fmt::Display for DataType {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.block {
-            Some(block) => formatter.pad(block.name),
-            None => formatter.pad(&format!("unknown({})", self.id)),
+        match (self.block, self.id) {
+            (Some(block), _) => formatter.pad(block.name),
+            (None, Id::Ggml(id)) => formatter.pad(&format!("unknown({id})")),
+            (None, Id::Safetensors(name)) => {
+                formatter.pad(String::from_utf8_lossy(&name).trim_end_matches('\0'))
+            }
         }
     }
 }

@@ -27,6 +27,14 @@ pub enum ErrorKind {
     Corrupt,
     /// A split model lacks a shard, or its shards do not belong together.
     Shards,
+    /// The source holds several models, and one must be named.
+    Ambiguous,
+    /// The source is misspelt, or a setting that it needs is.
+    InvalidSource,
+    /// The server wants a token, or refuses the one given.
+    Denied,
+    /// The server could not be reached, or its answer could not be used.
+    Network,
 }
 
 impl Error {
@@ -34,10 +42,23 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.kind == ErrorKind::Io(io::ErrorKind::NotFound)
+    }
+
+    pub(crate) fn into_warning(self, kind: WarningKind) -> Warning {
+        Warning {
+            location: self.location,
+            kind,
+            message: self.message,
+        }
+    }
 }
 
 /// An [`Error`] that has yet to be told which file it is about.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.1)]
 pub(crate) struct Fault(Box<(ErrorKind, String)>);
 
 impl Fault {
@@ -53,6 +74,19 @@ impl Fault {
         Self::new(ErrorKind::Corrupt, message)
     }
 
+    #[cold]
+    pub(crate) fn truncated(len: u64, detail: &str) -> Self {
+        let message = format!(
+            "the file is truncated: it ends inside its header, after {len} bytes{detail}; finish \
+             or repeat the download"
+        );
+        Self::new(ErrorKind::Truncated, message)
+    }
+
+    pub(crate) fn not_found(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Io(io::ErrorKind::NotFound), message)
+    }
+
     pub(crate) fn at(self, location: &str) -> Error {
         let (kind, message) = *self.0;
         Error {
@@ -65,6 +99,11 @@ impl Fault {
 
 impl From<io::Error> for Fault {
     fn from(cause: io::Error) -> Self {
+        // A remote file's reader has already said what went wrong.
+        let cause = match cause.downcast::<Self>() {
+            Ok(fault) => return fault,
+            Err(cause) => cause,
+        };
         let message = match cause.kind() {
             io::ErrorKind::NotFound => "no such file; check the path".to_owned(),
             _ => format!("cannot read the file: {cause}"),
@@ -103,6 +142,8 @@ pub enum WarningKind {
     MissingShard,
     /// The size that the header states for a tensor is not that of its type and shape.
     WrongSize,
+    /// The `config.json` beside a safetensors file could not be used.
+    InvalidConfig,
 }
 
 impl Warning {

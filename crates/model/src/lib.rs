@@ -1,4 +1,4 @@
-//! Reads the tensor table of a model file and says what each tensor is.
+//! Reads the tensor table of a GGUF or safetensors model and says what each tensor is.
 //!
 //! Only the header is read, so the time taken does not depend on the size of the weights.
 //!
@@ -12,15 +12,22 @@
 //! }
 //! # Ok::<(), tokenroof_model::Error>(())
 //! ```
+//!
+//! [`Reader`] also reads folders, standard input and Ollama's models. With the feature `remote`, it
+//! reads URLs and Hugging Face repositories.
 #![warn(missing_docs)]
 
 mod data_type;
 mod diagnostic;
 mod gguf;
+mod layout;
 mod model;
 mod names;
+mod reader;
+mod safetensors;
 mod shards;
 mod source;
+mod table;
 mod tensor;
 mod value;
 
@@ -28,5 +35,6 @@ pub use data_type::DataType;
 pub use diagnostic::{Error, ErrorKind, Warning, WarningKind};
 pub use model::{Format, Model, ModelFile, Shard};
 pub use names::Component;
+pub use reader::Reader;
 pub use tensor::{SizeSource, Tensor};
 pub use value::{Key, Value};

@@ -3,7 +3,8 @@
 use std::io::Read;
 use std::path::Path;
 
-use crate::{Error, Key, Tensor, Value, Warning, gguf, shards, source, value};
+use crate::source::Place;
+use crate::{Error, Key, Reader, Tensor, Value, Warning, names, value};
 
 /// The tensor table of one file, or of all the files of a split model.
 #[derive(Clone, Debug)]
@@ -18,11 +19,10 @@ pub struct Model {
 
 impl Model {
     /// Reads the header of one file, which may be a pipe. A shard gives only its own tensors.
+    ///
+    /// [`Reader`] also takes folders, URLs and names.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let path = path.as_ref();
-        let location = path.display().to_string();
-        let (file, len) = source::open(path).map_err(|fault| fault.at(&location))?;
-        Self::from_reader(&location, file, len)
+        Reader::new().read(&Place::Path(path.as_ref().to_owned()))
     }
 
     /// Reads every shard of the split model that `path` is any one shard of, in order.
@@ -30,7 +30,9 @@ impl Model {
     ///
     /// A missing shard, or one that does not belong, is an error.
     pub fn open_all_shards(path: impl AsRef<Path>) -> Result<Self, Error> {
-        shards::open_all(path.as_ref())
+        Reader::new()
+            .all_shards(true)
+            .read(&Place::Path(path.as_ref().to_owned()))
     }
 
     /// Reads a header from the start of `reader`, which needs no buffer of its own.
@@ -42,8 +44,11 @@ impl Model {
         mut reader: impl Read,
         len: Option<u64>,
     ) -> Result<Self, Error> {
-        gguf::read(location, &mut reader, len, gguf::Allowance::BRIEF)
-            .map_err(|fault| fault.at(location))
+        let mut model = Reader::new()
+            .header(location, &mut reader, len)
+            .map_err(|fault| fault.at(location))?;
+        names::label(&mut model);
+        Ok(model)
     }
 
     /// The architecture, such as `llama`. Of a split model, only the first shard has it.
@@ -56,7 +61,8 @@ impl Model {
         self.name.as_deref()
     }
 
-    /// The metadata, in the file's order. Long arrays, such as a vocabulary, are cut short.
+    /// The metadata, in the file's order. Long arrays, such as a vocabulary, are cut short unless
+    /// [`Reader::whole_metadata`] is set. The entries of a `config.json` begin with `config.`.
     pub fn keys(&self) -> &[Key] {
         &self.keys
     }
@@ -114,9 +120,12 @@ pub enum Format {
         /// The number of metadata keys.
         key_count: u64,
     },
+    /// Hugging Face's format.
+    #[non_exhaustive]
+    Safetensors {},
 }
 
-/// A file's place in a split model, as its header states it.
+/// A file's place in a split model, as its header states it, or for safetensors its name or the index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Shard {

@@ -35,7 +35,8 @@ pub struct Tensor {
 pub enum SizeSource {
     /// Calculated from the type and the dimensions: exact, without padding.
     Type,
-    /// The distance to the next tensor or the end of the file, so it may include padding.
+    /// The distance to the next tensor or the end of the file, so it may include padding. In
+    /// safetensors, the range that the header states.
     Offsets,
     /// Neither was available, and the size is given as 0.
     Unknown,
@@ -77,11 +78,18 @@ impl Tensor {
         if !self.packs_experts() || self.size_source != SizeSource::Type || self.size == 0 {
             return None;
         }
-        // Writers drop or keep trailing 1s, so the last stored dimension need not be the one.
-        let axis = names::expert_axis(&self.name)?;
+        let axis = match self.data_type.ggml_id() {
+            // GGUF's writers drop or keep trailing 1s, so the last dimension need not be the one.
+            Some(_) => names::expert_axis(&self.name)?,
+            None => self.dims.len().checked_sub(1)?,
+        };
         let (&count, outer) = self.dims.get(axis..)?.split_first()?;
         let count = u32::try_from(count).ok()?;
-        let cuts_blocks = axis == 0 && self.data_type.block()?.elements > 1;
+        let in_blocks = self
+            .data_type
+            .block()
+            .is_some_and(|block| block.elements > 1);
+        let cuts_blocks = (axis == 0 && in_blocks) || !self.size.is_multiple_of(count.into());
         let unbroken = outer.iter().all(|&dim| dim == 1) && !cuts_blocks;
         (unbroken && (2..=MAX_EXPERTS).contains(&count)).then_some((axis, count))
     }

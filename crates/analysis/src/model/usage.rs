@@ -19,8 +19,9 @@ const NOT_GENERATING: [&str; 10] = [
     "rnd1",
     "wavtokenizer-dec",
 ];
-/// The labels of what runs on images, sound or the prompt alone, or only when drafting.
-const ASIDE: [&str; 7] = [
+/// The labels of what runs on images, sound or the prompt alone, only when drafting, or never.
+const ASIDE: [&str; 8] = [
+    "Attention Mask",
     "Vision ",
     "Audio ",
     "Encoder",

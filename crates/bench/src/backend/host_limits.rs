@@ -21,6 +21,7 @@ const CACHES_PER_BUFFER: usize = 8;
 /// With fewer, a loop would measure the caches.
 const FEWEST_CACHES_PER_BUFFER: usize = 2;
 const TRIALS: usize = 7;
+const QUICK_TRIALS: usize = 3;
 
 /// What a loop measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,12 +75,7 @@ impl HostLimits {
     /// Tries each way to copy and to read, and keeps the fastest.
     pub fn new(cpu: &Cpu) -> Result<Self, Failure> {
         let bytes = buffer_bytes();
-        let too_little = || {
-            Failure(format!(
-                "measuring memory bandwidth needs {}; free some memory",
-                ByteSize(3 * bytes as u64)
-            ))
-        };
+        let too_little = || too_little_memory(3 * bytes);
         if host::free_bytes().is_some_and(|free| free < 3 * bytes as u64) {
             return Err(too_little());
         }
@@ -136,6 +132,32 @@ impl HostLimits {
         };
         amount / start.elapsed().as_secs_f64()
     }
+}
+
+/// The bytes a second at which all cores read memory, taken quickly with a single buffer.
+pub fn read_bandwidth() -> Result<f64, Failure> {
+    let (cpu, bytes) = (Cpu::new()?, buffer_bytes());
+    let fits = host::free_bytes().is_none_or(|free| free >= bytes as u64);
+    let Some(Ok(buffer)) = fits.then(|| allocate(bytes).map(touched)) else {
+        return Err(too_little_memory(bytes));
+    };
+    let median_rate = |walk| {
+        let mut rates = Samples::default();
+        for _ in 0..QUICK_TRIALS {
+            let start = Instant::now();
+            limits::read(&cpu, walk, &buffer);
+            rates.push(bytes as f64 / start.elapsed().as_secs_f64());
+        }
+        rates.median().unwrap_or(0.0)
+    };
+    Ok(Walk::ALL.map(median_rate).into_iter().fold(0.0, f64::max))
+}
+
+fn too_little_memory(needed: usize) -> Failure {
+    Failure(format!(
+        "measuring memory bandwidth needs {}; free some memory",
+        ByteSize(needed as u64)
+    ))
 }
 
 /// Untouched pages all map to one page of zeros, which would be read from the cache. All cores

@@ -2,13 +2,12 @@
 
 use std::io::{self, Read};
 
-use crate::diagnostic::{ErrorKind, Fault};
+use crate::diagnostic::Fault;
+use crate::table::MAX_NAME_BYTES;
 use crate::value;
 
 /// The largest real headers have tens of megabytes.
 const MAX_HEADER_BYTES: u64 = 1 << 30;
-/// The format's own limit for a key.
-const MAX_NAME_BYTES: u64 = 65_535;
 const BUFFER_BYTES: usize = 64 << 10;
 
 /// Unlike `BufReader`, this can look ahead across a short read, which pipes make.
@@ -71,7 +70,7 @@ impl<'a> Cursor<'a> {
     #[inline]
     fn take(&mut self, count: usize) -> Result<&[u8], Fault> {
         if self.buffered() < count && self.peek(count)?.len() < count {
-            return Err(truncated(self.bytes_read, ""));
+            return Err(Fault::truncated(self.bytes_read, ""));
         }
         self.start += count;
         Ok(&self.buffer[self.start - count..self.start])
@@ -118,7 +117,7 @@ impl<'a> Cursor<'a> {
             )));
         }
         match self.file_len {
-            Some(len) if end > len => Err(truncated(
+            Some(len) if end > len => Err(Fault::truncated(
                 len,
                 &format!(", too few for its count of {count} {items}"),
             )),
@@ -162,13 +161,4 @@ impl<'a> Cursor<'a> {
         }
         Ok(bytes)
     }
-}
-
-#[cold]
-fn truncated(len: u64, detail: &str) -> Fault {
-    let message = format!(
-        "the file is truncated: it ends inside its header, after {len} bytes{detail}; finish or \
-         repeat the download"
-    );
-    Fault::new(ErrorKind::Truncated, message)
 }

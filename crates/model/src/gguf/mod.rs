@@ -2,21 +2,18 @@
 
 mod cursor;
 mod metadata;
-mod sizes;
 mod values;
 
-use std::collections::HashSet;
 use std::io::Read;
 
 use crate::diagnostic::{Fault, Warnings};
-use crate::{DataType, ErrorKind, Format, Model, ModelFile, SizeSource, Tensor, WarningKind};
-use crate::{names, source, value};
+use crate::table::{MAX_DIMS, MAX_ENTRIES};
+use crate::{
+    Component, DataType, ErrorKind, Format, Model, ModelFile, SizeSource, Tensor, WarningKind,
+};
+use crate::{layout, source, table, value};
 use cursor::Cursor;
 pub(crate) use values::Allowance;
-
-/// The limit on keys and on tensors. Real files have at most a few thousand of either.
-const MAX_ENTRIES: u64 = 1_000_000;
-const MAX_DIMS: u32 = 16;
 
 pub(crate) fn read(
     location: &str,
@@ -32,15 +29,14 @@ pub(crate) fn read(
     let keys = metadata::read(&mut cursor, key_count, allowance, &mut warnings)?;
     let alignment = metadata::alignment(&keys)?;
     let text = |name| Some(value::find(&keys, name)?.as_str()?.to_owned());
-    let architecture = text("general.architecture");
     let mut tensors = (0..tensor_count)
-        .map(|_| read_tensor(&mut cursor, architecture.as_deref()))
+        .map(|_| read_tensor(&mut cursor))
         .collect::<Result<Vec<_>, _>>()?;
-    check_names(&tensors, &mut warnings);
+    table::check_names(&tensors, &mut warnings);
 
     // This cannot overflow: the result is the alignment itself or under twice the header's limit.
     let data_offset = cursor.position().next_multiple_of(alignment);
-    sizes::locate(&mut tensors, data_offset, alignment, len, &mut warnings)?;
+    layout::locate(&mut tensors, data_offset, alignment, len, &mut warnings)?;
 
     let file = ModelFile {
         location: location.to_owned(),
@@ -55,7 +51,7 @@ pub(crate) fn read(
         shard: metadata::shard(&keys),
     };
     Ok(Model {
-        architecture,
+        architecture: text("general.architecture"),
         name: text("general.name"),
         keys,
         files: vec![file],
@@ -106,8 +102,8 @@ fn read_count(cursor: &mut Cursor, entries: &str) -> Result<u64, Fault> {
     Ok(count)
 }
 
-/// One table entry, as yet without a size and with its offset relative to the data.
-fn read_tensor(cursor: &mut Cursor, architecture: Option<&str>) -> Result<Tensor, Fault> {
+/// One table entry, as yet without a size or a label, and with its offset relative to the data.
+fn read_tensor(cursor: &mut Cursor) -> Result<Tensor, Fault> {
     let name = cursor.name()?;
     let dim_count = cursor.u32()?;
     if name.is_empty() && dim_count == 0 {
@@ -125,7 +121,6 @@ fn read_tensor(cursor: &mut Cursor, architecture: Option<&str>) -> Result<Tensor
         .collect::<Result<_, _>>()?;
     let data_type = DataType::from_ggml(cursor.u32()?);
     let offset = cursor.unsigned::<8>()?;
-    let (layer, component) = names::classify(&name, architecture);
     Ok(Tensor {
         name,
         file: 0,
@@ -134,20 +129,7 @@ fn read_tensor(cursor: &mut Cursor, architecture: Option<&str>) -> Result<Tensor
         size_source: SizeSource::Unknown,
         dims,
         data_type,
-        layer,
-        component,
+        layer: None,
+        component: Component::UNLABELLED,
     })
-}
-
-fn check_names(tensors: &[Tensor], warnings: &mut Warnings) {
-    let names = || tensors.iter().map(|tensor| tensor.name.as_str());
-    let mut seen = HashSet::with_capacity(tensors.len());
-    let repeated = names().filter(|name| !seen.insert(*name));
-    warnings.add_first(WarningKind::RepeatedTensor, repeated, |name| {
-        format!("the tensor name \"{name}\" is repeated, which llama.cpp refuses")
-    });
-    let invalid = names().filter(|name| name.contains(char::REPLACEMENT_CHARACTER));
-    warnings.add_first(WarningKind::InvalidName, invalid, |name| {
-        format!("the tensor name \"{name}\" has bytes that are not UTF-8")
-    });
 }

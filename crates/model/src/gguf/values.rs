@@ -25,7 +25,6 @@ impl Allowance {
         bytes_left: 16 << 20,
     };
     /// The largest real vocabulary takes about 50 MiB.
-    #[expect(dead_code, reason = "no caller asks for all of it yet")]
     pub(crate) const WHOLE: Self = Self {
         longest_array: u64::MAX,
         longest_text: u64::MAX,

@@ -118,6 +118,7 @@ fn attention(stem: &str) -> Label {
         "attn_kv" => "Attention KV",
         "attn_gate" | "attn_ve_gate" => "Attention Gate",
         "attn_sinks" | "attn_sink_proj" => "Attention Sinks",
+        "attn_mask" => "Attention Mask",
         "attn_rot_embd" => "RoPE Frequencies",
         "attn_rel" | "attn_rel_b" | "attn_rel_bias" | "attn_rel_clip" => "Attention Position",
         "attn_ssmax" | "attn_q_clip" | "attn_xsa_alpha" | "cca_temp" => "Attention Scale",
@@ -264,7 +265,7 @@ pub(super) fn by_operation(path: &str) -> Label {
 }
 
 /// Image and video models keep PyTorch's names, and some of their files have no keys at all.
-pub(super) fn fallback(path: &str, architecture: Option<&str>) -> &'static str {
+pub(super) fn is_diffusion(path: &str, architecture: Option<&str>) -> bool {
     const ARCHITECTURES: [&str; 12] = [
         "flux",
         "sd1",
@@ -296,9 +297,5 @@ pub(super) fn fallback(path: &str, architecture: Option<&str>) -> &'static str {
         "guidance_in.",
         "final_layer.",
     ];
-    if starts(path, &PREFIXES) || architecture.is_some_and(|name| ARCHITECTURES.contains(&name)) {
-        "Diffusion Model"
-    } else {
-        "Other"
-    }
+    starts(path, &PREFIXES) || architecture.is_some_and(|name| ARCHITECTURES.contains(&name))
 }

@@ -1,8 +1,11 @@
 //! Takes a tensor's name apart: `[tower.][blk.N.]stem[.suffix]`.
 
 mod labels;
+mod pytorch;
 
 use std::fmt;
+
+use crate::Model;
 
 /// What a tensor is for. Displays as a label such as `Attention Q`, `Vision FFN Up` or
 /// `MoE Expert 3`, and as `Other` for a name that no known model uses.
@@ -20,6 +23,8 @@ enum Part {
 }
 
 impl Component {
+    pub(crate) const UNLABELLED: Self = Self::plain("Other");
+
     /// The expert's number, if the tensor belongs to just one expert.
     pub fn expert(self) -> Option<u32> {
         match self.part {
@@ -37,7 +42,7 @@ impl Component {
         Self { part, ..self }
     }
 
-    fn plain(label: &'static str) -> Self {
+    const fn plain(label: &'static str) -> Self {
         Self {
             tower: None,
             part: Part::Plain(label),
@@ -61,16 +66,38 @@ impl fmt::Display for Component {
     }
 }
 
-/// The layer and the component of the tensor called `name`.
-pub(crate) fn classify(name: &str, architecture: Option<&str>) -> (Option<u32>, Component) {
+/// Gives each tensor its layer and its component. Some depend on the rest of the model.
+pub(crate) fn label(model: &mut Model) {
+    let style = pytorch::Style::of(&model.tensors);
+    for tensor in &mut model.tensors {
+        (tensor.layer, tensor.component) =
+            classify(&tensor.name, model.architecture.as_deref(), style);
+    }
+}
+
+fn classify(
+    name: &str,
+    architecture: Option<&str>,
+    style: pytorch::Style,
+) -> (Option<u32>, Component) {
     let (path, _) = split_suffix(name);
     if let Some(layer) = path.strip_prefix("direction.").and_then(number) {
         return (Some(layer), Component::plain("Control Vector"));
     }
     let layer = split_layer(name).map(|(layer, _)| layer);
-    let component =
-        component(path).unwrap_or_else(|| Component::plain(labels::fallback(path, architecture)));
-    (layer, component)
+    let component = component(path);
+    if component.is_none() && labels::is_diffusion(path, architecture) {
+        return (layer, Component::plain("Diffusion Model"));
+    }
+    // Both conventions have towers with these names.
+    let either = ["encoder.", "decoder.", "model."]
+        .iter()
+        .any(|start| path.starts_with(start));
+    if layer.is_none() && (component.is_none() || either) {
+        let (layer, found) = pytorch::classify(path, style);
+        return (layer, found.or(component).unwrap_or(Component::UNLABELLED));
+    }
+    (layer, component.unwrap_or(Component::UNLABELLED))
 }
 
 fn component(path: &str) -> Option<Component> {

@@ -20,7 +20,7 @@ fn assert_refused(bytes: &[u8], kind: ErrorKind, words: &str) {
 
 #[test]
 fn a_wrong_file_is_named_for_what_it_is() {
-    let cases: [(&[u8], &str); 14] = [
+    let cases: [(&[u8], &str); 13] = [
         (b"", "empty"),
         (
             b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n",
@@ -36,7 +36,6 @@ fn a_wrong_file_is_named_for_what_it_is() {
         (b"fmgg\x01\0\0\0", "older GGMF"),
         (b"tjgg\x03\0\0\0", "older GGJT"),
         (b"PK\x03\x04", "PyTorch"),
-        (b"\x40\x01\0\0\0\0\0\0{\"a\":", "safetensors"),
         (b"\x1f\x8b\x08", "decompress"),
         (&[0; 300], "zeros"),
         (b"Entry not found", "Entry not found"),

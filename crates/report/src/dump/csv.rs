@@ -31,7 +31,9 @@ pub struct CsvStyle {
 
 pub fn write_csv(listing: Listing, style: CsvStyle, out: impl Write) -> io::Result<()> {
     let mut writer = Writer {
-        csv: csv::Writer::from_writer(out),
+        csv: csv::WriterBuilder::new()
+            .buffer_capacity(64 << 10)
+            .from_writer(out),
         cell: String::new(),
         style,
     };

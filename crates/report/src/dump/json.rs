@@ -1,30 +1,27 @@
 //! The listing as one JSON object, with a line for each tensor.
 
-use std::io::{self, BufWriter, Write};
+use std::fmt::Display;
+use std::io::{self, Write};
 
-use serde::Serialize;
-use serde_json::ser::Formatter;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use tokenroof_model::{Format, ModelFile, SizeSource};
+use tokenroof_model::{Component, DataType, Format, ModelFile, SizeSource};
 
 use super::{Listing, Row, shard_number};
-use crate::text::steers_terminal;
+use crate::json_object::JsonObject;
 
 pub fn write_json(listing: Listing, warnings: &[String], out: impl Write) -> io::Result<()> {
     let model = listing.model;
-    let mut out = BufWriter::new(out);
-    out.write_all(b"{\n  \"format_version\": 1,\n  \"architecture\": ")?;
-    write_value(&mut out, model.architecture())?;
-    out.write_all(b",\n  \"name\": ")?;
-    write_value(&mut out, model.name())?;
-    write_list(&mut out, "files", model.files().iter().map(file))?;
-    write_list(&mut out, "warnings", warnings.iter())?;
-    write_list(&mut out, "tensors", listing.rows().map(tensor))?;
-    out.write_all(b"\n}\n")?;
-    out.flush()
+    let mut object = JsonObject::begin(out, 1)?;
+    object.value("architecture", model.architecture())?;
+    object.value("name", model.name())?;
+    object.list("files", model.files().iter().map(file))?;
+    object.list("warnings", warnings)?;
+    object.list("tensors", listing.rows())?;
+    object.end()
 }
 
-fn file(file: &ModelFile) -> Value {
+pub(crate) fn file(file: &ModelFile) -> Value {
     let mut object = json!({
         "path": file.location,
         "shard": shard_number(file),
@@ -43,71 +40,56 @@ fn file(file: &ModelFile) -> Value {
         object["version"] = version.into();
         object["byte_order"] = if big_endian { "big" } else { "little" }.into();
         object["alignment"] = alignment.into();
+    } else if let Format::Safetensors { .. } = file.format {
+        object["format"] = "safetensors".into();
+        object["byte_order"] = "little".into();
     }
     object
 }
 
-fn tensor(row: Row) -> Value {
-    let tensor = &row.tensor;
-    json!({
-        "tensor_name": tensor.name,
-        "file_offset": tensor.offset,
-        "size_bytes": tensor.size,
-        "layer_id": row.layer_id(),
-        "component_type": tensor.component.to_string(),
-        "n_dims": tensor.dims.len(),
-        "dims": tensor.dims,
-        "type": tensor.data_type.to_string(),
-        "shard": shard_number(row.file),
-        "expert": row.expert(),
-        "file": row.file_name(),
-        "size_source": match tensor.size_source {
-            SizeSource::Type => "type",
-            SizeSource::Offsets => "offsets",
-            _ => "unknown",
-        },
-    })
+#[derive(Serialize)]
+struct Fields<'a> {
+    tensor_name: &'a str,
+    file_offset: u64,
+    size_bytes: u64,
+    layer_id: i64,
+    #[serde(serialize_with = "as_text")]
+    component_type: Component,
+    n_dims: usize,
+    dims: &'a [u64],
+    #[serde(rename = "type", serialize_with = "as_text")]
+    data_type: DataType,
+    shard: u32,
+    expert: i64,
+    file: &'a str,
+    size_source: &'a str,
 }
 
-fn write_list(
-    out: &mut impl Write,
-    key: &str,
-    items: impl Iterator<Item = impl Serialize>,
-) -> io::Result<()> {
-    write!(out, ",\n  \"{key}\": [")?;
-    let mut empty = true;
-    for item in items {
-        out.write_all(if empty { b"\n    " } else { b",\n    " })?;
-        write_value(out, item)?;
-        empty = false;
+impl Serialize for Row<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let tensor = &self.tensor;
+        let fields = Fields {
+            tensor_name: &tensor.name,
+            file_offset: tensor.offset,
+            size_bytes: tensor.size,
+            layer_id: self.layer_id(),
+            component_type: tensor.component,
+            n_dims: tensor.dims.len(),
+            dims: &tensor.dims,
+            data_type: tensor.data_type,
+            shard: shard_number(self.file),
+            expert: self.expert(),
+            file: self.file_name(),
+            size_source: match tensor.size_source {
+                SizeSource::Type => "type",
+                SizeSource::Offsets => "offsets",
+                _ => "unknown",
+            },
+        };
+        fields.serialize(serializer)
     }
-    out.write_all(if empty { b"]" } else { b"\n  ]" })
 }
 
-fn write_value(out: &mut impl Write, value: impl Serialize) -> io::Result<()> {
-    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(
-        out,
-        TerminalSafe,
-    ))?)
-}
-
-/// Also escapes the characters that JSON allows but a terminal obeys. The text is the same.
-struct TerminalSafe;
-
-impl Formatter for TerminalSafe {
-    fn write_string_fragment<W: ?Sized + Write>(
-        &mut self,
-        out: &mut W,
-        text: &str,
-    ) -> io::Result<()> {
-        let mut written = 0;
-        for (at, found) in text
-            .char_indices()
-            .filter(|&(_, character)| steers_terminal(character))
-        {
-            write!(out, "{}\\u{:04x}", &text[written..at], u32::from(found))?;
-            written = at + found.len_utf8();
-        }
-        out.write_all(&text.as_bytes()[written..])
-    }
+fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(value)
 }

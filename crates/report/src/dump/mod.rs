@@ -10,6 +10,7 @@ use std::path::Path;
 use tokenroof_model::{Model, ModelFile, Tensor};
 
 pub use self::csv::{CsvStyle, write_csv};
+pub(crate) use json::file as file_json;
 pub use json::write_json;
 pub use summary::{summary, warnings};
 
@@ -22,7 +23,7 @@ pub struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    fn rows(self) -> impl Iterator<Item = Row<'a>> {
+    pub(crate) fn rows(self) -> impl Iterator<Item = Row<'a>> {
         self.model.tensors().iter().flat_map(move |tensor| {
             let count = tensor.expert_count().filter(|_| self.experts);
             let whole = count.is_none().then_some(Cow::Borrowed(tensor));
@@ -36,7 +37,7 @@ impl<'a> Listing<'a> {
     }
 }
 
-struct Row<'a> {
+pub(crate) struct Row<'a> {
     tensor: Cow<'a, Tensor>,
     file: &'a ModelFile,
 }

@@ -42,6 +42,8 @@ fn describe(file: &ModelFile) -> String {
         facts.extend(big_endian.then(|| "big-endian".to_owned()));
         let keys = if key_count == 1 { "key" } else { "keys" };
         facts.push(format!("{key_count} {keys}, alignment {alignment}"));
+    } else if let Format::Safetensors { .. } = file.format {
+        facts.push("safetensors".to_owned());
     }
     facts.push(format!("data from byte {}", file.data_offset));
     facts.extend(

@@ -1,39 +1,8 @@
-//! Opens a local file, and names what it is when it is not a model.
-
-use std::fs::{self, File};
-use std::io;
-use std::path::Path;
+//! Names what a file is when it is not a model.
 
 use crate::diagnostic::{ErrorKind, Fault};
 
-/// The open file, and its length unless it is a pipe or a device.
-pub(crate) fn open(path: &Path) -> Result<(File, Option<u64>), Fault> {
-    if path.is_dir() {
-        let example = first_model_in(path).map(|file| format!(", such as {file}"));
-        let example = example.unwrap_or_default();
-        return Err(Fault::new(
-            ErrorKind::Io(io::ErrorKind::IsADirectory),
-            format!("this is a directory; name a GGUF file{example}"),
-        ));
-    }
-    let file = File::open(path)?;
-    let metadata = file.metadata()?;
-    Ok((file, metadata.is_file().then_some(metadata.len())))
-}
-
-fn first_model_in(directory: &Path) -> Option<String> {
-    let paths = fs::read_dir(directory)
-        .ok()?
-        .flatten()
-        .map(|entry| entry.path());
-    let models = paths.filter(|path| {
-        path.extension()
-            .is_some_and(|end| end.eq_ignore_ascii_case("gguf"))
-    });
-    Some(models.min()?.display().to_string())
-}
-
-/// Explains a file that begins with `start` rather than with GGUF's magic.
+/// Explains a file that begins with `start` and is neither GGUF nor safetensors.
 pub(crate) fn not_a_model(start: &[u8]) -> Fault {
     let text = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start);
     let text = text.trim_ascii_start().to_ascii_lowercase();
@@ -57,7 +26,6 @@ pub(crate) fn not_a_model(start: &[u8]) -> Fault {
             the original with llama.cpp's convert_lora_to_gguf.py"
             .into(),
         [b'P', b'K', 3, 4, ..] => convert("a zip archive, perhaps a PyTorch checkpoint"),
-        [_, _, _, _, 0, 0, 0, 0, b'{', ..] => convert("a safetensors file"),
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             "this is a compressed file, not GGUF; decompress it first".into()
         }
@@ -77,7 +45,7 @@ pub(crate) fn not_a_model(start: &[u8]) -> Fault {
             start[..start.len().min(60)].escape_ascii()
         ),
         _ => format!(
-            "this is not a GGUF file: it starts \"{}\"; if it is one piece of a file (such as \
+            "this is not a GGUF file, nor safetensors: it starts \"{}\"; if it is one piece of a file (such as \
              .part2of2), join the pieces with `cat` first",
             start[..start.len().min(4)].escape_ascii()
         ),

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::diagnostic::{Fault, Warnings};
 use crate::{DataType, SizeSource, Tensor, WarningKind};
 
-pub(super) fn locate(
+pub(crate) fn locate(
     tensors: &mut [Tensor],
     data_offset: u64,
     alignment: u64,
@@ -22,25 +22,20 @@ pub(super) fn locate(
             ))
         })?;
     }
-    // An empty tensor has no bytes to get wrong, and shares its offset with the next.
-    let mut stored: Vec<_> = tensors
-        .iter_mut()
-        .filter(|tensor| !tensor.dims.contains(&0))
-        .collect();
-    stored.sort_by_key(|tensor| tensor.offset);
-    let starts = stored.iter().map(|tensor| tensor.offset).collect();
-    let mut layout = Layout {
-        stored,
-        starts,
-        alignment,
-        file_len,
-    };
+    let mut layout = Layout::new(tensors, alignment, file_len);
     layout.disown_reused_ids();
     layout.infer_sizes();
     layout.warn_of_inexact_sizes(warnings);
     layout.warn_of_mismatches(warnings);
     layout.warn_of_file_length(warnings);
     Ok(())
+}
+
+/// Checks tensors whose sizes the header states, and which follow each other without padding.
+pub(crate) fn check_packed(tensors: &mut [Tensor], file_len: Option<u64>, warnings: &mut Warnings) {
+    let layout = Layout::new(tensors, 1, file_len);
+    layout.warn_of_mismatches(warnings);
+    layout.warn_of_file_length(warnings);
 }
 
 /// Makes the offset absolute, and sets the size if the type gives it. `None` on overflow.
@@ -70,7 +65,22 @@ struct Layout<'a> {
     file_len: Option<u64>,
 }
 
-impl Layout<'_> {
+impl<'a> Layout<'a> {
+    fn new(tensors: &'a mut [Tensor], alignment: u64, file_len: Option<u64>) -> Self {
+        // An empty tensor has no bytes to get wrong, and shares its offset with the next.
+        let mut stored: Vec<_> = tensors
+            .iter_mut()
+            .filter(|tensor| !tensor.dims.contains(&0))
+            .collect();
+        stored.sort_by_key(|tensor| tensor.offset);
+        Self {
+            starts: stored.iter().map(|tensor| tensor.offset).collect(),
+            stored,
+            alignment,
+            file_len,
+        }
+    }
+
     /// The distance from `offset` to the next higher one.
     fn room(&self, offset: u64) -> Option<u64> {
         let next = self.starts.partition_point(|&start| start <= offset);
@@ -181,9 +191,10 @@ impl Layout<'_> {
         warnings.add_first(WarningKind::SizeMismatch, mismatches, |(tensor, next)| {
             let room = next.offset - tensor.offset;
             let effect = if room < tensor.size { "they overlap" } else { "there is a gap" };
+            let or_a_fork = tensor.data_type.ggml_id().map_or("", |_| ", or a fork gives the type id another meaning");
             format!(
                 "\"{}\" takes {} bytes as {}, but \"{}\" starts {room} bytes after it, so {effect}; \
-                 the table is damaged, or a fork gives the type id another meaning",
+                 the table is damaged{or_a_fork}",
                 tensor.name, tensor.size, tensor.data_type, next.name
             )
         });

@@ -1,0 +1,313 @@
+//! Names as PyTorch has them, such as `model.layers.0.self_attn.q_proj`. Each is put into GGUF's
+//! words, so that a model has the same labels in both formats.
+
+use super::{Component, Part, labels, number, part_of_layer};
+use crate::Tensor;
+
+const LAYER_LISTS: [&str; 6] = ["layers", "layer", "h", "blocks", "block", "resblocks"];
+/// What quantisers and adapters put where GGUF has `weight` or `bias`.
+const SUFFIXES: [&str; 16] = [
+    "qweight",
+    "qzeros",
+    "g_idx",
+    "biases",
+    "weight_packed",
+    "weight_scale",
+    "weight_scale_2",
+    "weight_scale_inv",
+    "weight_shape",
+    "weight_zero_point",
+    "weight_format",
+    "SCB",
+    "lora_A",
+    "lora_B",
+    "gamma",
+    "beta",
+];
+
+/// What one name alone does not tell.
+#[derive(Clone, Copy)]
+pub(super) struct Style {
+    /// With a norm after the feed-forward network, `post_attention_layernorm` means what it says.
+    /// Without one, it is that network's input norm.
+    norms_follow: bool,
+}
+
+impl Style {
+    pub(super) fn of(tensors: &[Tensor]) -> Self {
+        let follows = |tensor: &Tensor| tensor.name.ends_with("post_feedforward_layernorm.weight");
+        Self {
+            norms_follow: tensors.iter().any(follows),
+        }
+    }
+}
+
+pub(super) fn classify(path: &str, style: Style) -> (Option<u32>, Option<Component>) {
+    let mut words: Vec<_> = path.split('.').collect();
+    words.pop_if(|last| SUFFIXES.contains(last));
+    let in_list = |at: usize| {
+        let layer = number(words[at + 1]).filter(|_| LAYER_LISTS.contains(&words[at]))?;
+        Some((at, layer))
+    };
+    let found = (0..words.len().saturating_sub(2)).find_map(in_list);
+    let outer = found.map_or(&words[..], |(at, _)| &words[..=at]);
+    if let Some(label) = outer.iter().find_map(|word| module(word)) {
+        return (None, Some(Component::plain(label)));
+    }
+    let tower = tower(outer).and_then(labels::tower).map(|(tower, _)| tower);
+    let part = match found {
+        Some((at, _)) => in_layer(&words[at + 2..], style),
+        None => outside_layers(&words)
+            .and_then(labels::outside_layers)
+            .map(Part::Plain),
+    };
+    let component = match (tower, part) {
+        (Some(tower), None) => Some(Component::plain(tower.whole)),
+        (tower, part) => part.map(|part| Component {
+            tower: tower.map(|tower| tower.adjective),
+            part,
+        }),
+    };
+    (found.map(|(_, layer)| layer), component)
+}
+
+fn module(word: &str) -> Option<&'static str> {
+    labels::module(match word {
+        "multi_modal_projector"
+        | "mm_projector"
+        | "connector"
+        | "merger"
+        | "embed_vision"
+        | "embed_audio"
+        | "deepstack_merger_list"
+        | "vision_adapter" => "mm",
+        "mtp" => "nextn",
+        _ => return None,
+    })
+}
+
+/// GGUF's prefix for the tower.
+fn tower(outer: &[&str]) -> Option<&'static str> {
+    // BERT's only stack is called `encoder.layer`.
+    let only_stack = outer.last() == Some(&"layer");
+    outer.iter().find_map(|word| match *word {
+        "vision_tower" | "vision_model" | "vision_encoder" | "visual" => Some("v."),
+        "audio_tower" | "audio_model" | "audio_encoder" => Some("a."),
+        "encoder" if !only_stack && !outer.contains(&"transformer") => Some("enc."),
+        "decoder" if !outer.contains(&"cls") => Some("dec."),
+        _ => None,
+    })
+}
+
+fn outside_layers(words: &[&str]) -> Option<&'static str> {
+    Some(match words {
+        [
+            "cls" | "classifier" | "score" | "pre_classifier" | "qa_outputs",
+            ..,
+        ] => "cls",
+        [.., "pooler", _] => "cls",
+        [.., "embeddings", "LayerNorm" | "norm"] => "token_embd_norm",
+        [.., "patch_embed" | "patch_embeddings", _] => "patch_embedding",
+        [.., last] => match *last {
+            "embed_tokens" | "tok_embeddings" | "wte" | "word_embeddings" | "embed_in"
+            | "embeddings" | "embedding" | "shared" => "token_embd",
+            "wpe"
+            | "position_embeddings"
+            | "position_embedding"
+            | "embed_positions"
+            | "position_ids" => "position_embd",
+            "token_type_embeddings" => "token_types",
+            "word_embeddings_layernorm" | "layernorm_embedding" | "emb_ln" => "token_embd_norm",
+            "patch_embedding" => "patch_embedding",
+            "embed_tokens_per_layer" => "per_layer_token_embd",
+            "per_layer_model_projection" | "per_layer_projection_norm" => "per_layer_model_proj",
+            "lm_head" | "embed_out" | "output_layer" | "output" | "head" => "output",
+            "norm" | "ln_f" | "norm_f" | "final_layernorm" | "final_layer_norm" | "final_norm"
+            | "embedding_norm" | "layer_norm" | "post_layernorm" | "ln_out" => "output_norm",
+            "inv_freq" => "rope_freqs",
+            _ => return None,
+        },
+        [] => return None,
+    })
+}
+
+fn in_layer(words: &[&str], style: Style) -> Option<Part> {
+    // T5 numbers the sublayers of a block.
+    let words = match words {
+        ["layer", _, rest @ ..] => rest,
+        _ => words,
+    };
+    let (&module, rest) = words.split_first()?;
+    let stem = match (module, rest) {
+        (_, ["experts", index, _, ..]) | ("experts", [index, _, ..]) if number(index).is_some() => {
+            return number(index).map(Part::Expert);
+        }
+        ("attn", [] | ["masked_bias"]) => Some("attn_mask"),
+        ("self_attn" | "attn" | "attention" | "self_attention" | "SelfAttention", _) => {
+            attention(rest)
+        }
+        ("encoder_attn" | "cross_attn" | "EncDecAttention" | "crossattention", _) => {
+            cross_attention(rest)
+        }
+        ("mlp" | "feed_forward" | "ffn" | "block_sparse_moe" | "moe" | "DenseReluDense", _) => {
+            feed_forward(rest)
+        }
+        ("shared_mlp" | "experts" | "router", _) => feed_forward(words),
+        ("mamba" | "linear_attn", _) => recurrent(rest),
+        ("mixer", _) => attention(rest)
+            .filter(|_| rest != ["out_proj"])
+            .or_else(|| feed_forward(rest))
+            .or_else(|| recurrent(rest)),
+        ("conv", [_]) => Some("shortconv.conv"),
+        ("intermediate", ["dense"]) | ("fc1", []) => Some("ffn_up"),
+        ("output", ["dense"]) | ("fc2", []) => Some("ffn_down"),
+        ("output", ["LayerNorm"]) => Some("layer_output_norm"),
+        ("eh_proj" | "enorm" | "hnorm" | "shared_head" | "embed_tokens", _) => {
+            Some("nextn.eh_proj")
+        }
+        ("altup", _) => Some("altup_router"),
+        ("laurel", _) => Some("laurel_l"),
+        (_, []) => beside_modules(module, style),
+        _ => None,
+    };
+    part_of_layer(stem?)
+}
+
+fn beside_modules(word: &str, style: Style) -> Option<&'static str> {
+    Some(match word {
+        "input_layernorm"
+        | "attention_norm"
+        | "ln_1"
+        | "ln_attn"
+        | "norm"
+        | "norm1"
+        | "norm_1"
+        | "layer_norm"
+        | "layer_norm1"
+        | "self_attn_layer_norm"
+        | "operator_norm"
+        | "layernorm_before"
+        | "ln_mlp" => "attn_norm",
+        "post_attention_layernorm" if style.norms_follow => "post_attention_norm",
+        "post_attention_layernorm"
+        | "pre_feedforward_layernorm"
+        | "pre_ff_layernorm"
+        | "ffn_norm"
+        | "ln_2"
+        | "norm2"
+        | "norm_2"
+        | "layer_norm2"
+        | "final_layer_norm"
+        | "layernorm_after" => "ffn_norm",
+        "post_self_attn_layernorm" | "sa_layer_norm" => "post_attention_norm",
+        "post_feedforward_layernorm" | "post_mlp_layernorm" | "output_layer_norm" => {
+            "post_ffw_norm"
+        }
+        "encoder_attn_layer_norm" => "cross_attn_norm",
+        "per_layer_input_gate" | "per_layer_projection" | "post_per_layer_input_norm" => "inp_gate",
+        "layer_scalar" => "layer_output_scale",
+        _ => return None,
+    })
+}
+
+fn attention(words: &[&str]) -> Option<&'static str> {
+    Some(match words {
+        ["indexer", ..] => "indexer.proj",
+        ["output", "LayerNorm"] => "attn_output_norm",
+        [.., last] => match *last {
+            "q_proj" | "wq" | "query" | "q" | "q_lin" => "attn_q",
+            "k_proj" | "wk" | "key" | "k" | "k_lin" => "attn_k",
+            "v_proj" | "wv" | "value" | "v" | "v_lin" => "attn_v",
+            "o_proj" | "out_proj" | "wo" | "dense" | "c_proj" | "proj" | "o" | "out"
+            | "out_lin" => "attn_output",
+            "qkv_proj" | "query_key_value" | "c_attn" | "Wqkv" | "wqkv" | "qkv" | "W_pack" => {
+                "attn_qkv"
+            }
+            "q_norm" | "q_layernorm" | "query_layernorm" => "attn_q_norm",
+            "k_norm" | "k_layernorm" | "key_layernorm" => "attn_k_norm",
+            "q_a_proj" => "attn_q_a",
+            "q_b_proj" => "attn_q_b",
+            "kv_a_proj_with_mqa" => "attn_kv_a_mqa",
+            "kv_b_proj" => "attn_kv_b",
+            "q_a_layernorm" | "kv_a_layernorm" => "attn_kv_a_norm",
+            "gate_proj" | "g_proj" => "attn_gate",
+            "sinks" => "attn_sinks",
+            "attn_sub_norm" | "inner_attn_ln" => "attn_sub_norm",
+            "inv_freq" => "attn_rot_embd",
+            "relative_attention_bias" => "attn_rel_b",
+            _ => return None,
+        },
+        [] => return None,
+    })
+}
+
+fn cross_attention(words: &[&str]) -> Option<&'static str> {
+    Some(match attention(words)? {
+        "attn_q" => "cross_attn_q",
+        "attn_k" => "cross_attn_k",
+        "attn_v" => "cross_attn_v",
+        "attn_output" => "cross_attn_o",
+        "attn_rel_b" => "cross_attn_rel_b",
+        _ => return None,
+    })
+}
+
+fn feed_forward(words: &[&str]) -> Option<&'static str> {
+    let matrix = |word: &str, [gate, up, down, both]: [&'static str; 4]| {
+        let word = ["_blocks", "_scales", "_bias", "_scale_inv", "_scale"]
+            .iter()
+            .find_map(|end| word.strip_suffix(end))
+            .unwrap_or(word);
+        Some(match word {
+            "gate_proj" | "w1" | "wi_0" => gate,
+            "up_proj" | "w3" | "wi" | "wi_1" | "c_fc" | "fc1" | "fc_in" | "dense_h_to_4h"
+            | "lin1" | "linear_fc1" => up,
+            "down_proj" | "w2" | "wo" | "c_proj" | "fc2" | "fc_out" | "dense_4h_to_h" | "lin2"
+            | "linear_fc2" | "output_linear" => down,
+            "gate_up_proj" | "input_linear" => both,
+            _ => return None,
+        })
+    };
+    match words {
+        [
+            "gate" | "router" | "e_score_correction_bias" | "expert_bias",
+            ..,
+        ] => Some("ffn_gate_inp"),
+        ["shared_expert_gate"] => Some("ffn_gate_inp_shexp"),
+        ["ffn_sub_norm"] => Some("ffn_sub_norm"),
+        ["shared_expert" | "shared_experts" | "shared_mlp", word] => matrix(
+            word,
+            [
+                "ffn_gate_shexp",
+                "ffn_up_shexp",
+                "ffn_down_shexp",
+                "ffn_up_shexp",
+            ],
+        ),
+        ["experts" | "switch_mlp", word, ..] | [word @ ("input_linear" | "output_linear")] => {
+            matrix(
+                word,
+                [
+                    "ffn_gate_exps",
+                    "ffn_up_exps",
+                    "ffn_down_exps",
+                    "ffn_gate_up_exps",
+                ],
+            )
+        }
+        [word] => matrix(word, ["ffn_gate", "ffn_up", "ffn_down", "ffn_up"]),
+        _ => None,
+    }
+}
+
+fn recurrent(words: &[&str]) -> Option<&'static str> {
+    Some(match *words.first()? {
+        "in_proj" | "in_proj_qkvz" => "ssm_in",
+        "in_proj_qkv" => "attn_qkv",
+        "in_proj_z" => "attn_gate",
+        "out_proj" => "ssm_out",
+        "conv1d" => "ssm_conv1d",
+        word if word.ends_with("norm") => "ssm_norm",
+        _ => "ssm_a",
+    })
+}

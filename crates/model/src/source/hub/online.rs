@@ -1,0 +1,143 @@
+//! The hub itself, or a mirror of it.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::{Name, home, is_set};
+use crate::diagnostic::Fault;
+use crate::source::http::{Client, Remote, Url, url};
+use crate::source::{Place, choice, invalid, path_setting, setting};
+use crate::{Error, ErrorKind, Model, Reader};
+
+const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
+const MAX_LISTING_BYTES: u64 = 64 << 20;
+const MAX_TOKEN_BYTES: u64 = 64 << 10;
+
+#[derive(Deserialize)]
+struct Listing {
+    siblings: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    rfilename: String,
+}
+
+struct Hub {
+    endpoint: Url,
+    client: Arc<Client>,
+}
+
+pub(super) fn open(reader: Reader, name: &Name) -> Result<Model, Error> {
+    let hub = Hub::configured()?;
+    if name.is_file() {
+        return reader.read(&hub.file(name, name.path));
+    }
+    let reader = reader.all_shards(true);
+    let failure = match hub.files(name) {
+        Ok(files) => {
+            let file = name
+                .choose(&files)
+                .map_err(|fault| fault.at(&name.to_string()))?;
+            return reader.read(&hub.file(name, &file));
+        }
+        Err(fault) => fault.at(&name.to_string()),
+    };
+    // Some mirrors serve files but no listing.
+    let refused = |error: &Error| error.is_not_found() || error.kind() == ErrorKind::Denied;
+    if refused(&failure) && name.is_whole_repository() {
+        for file in choice::USUAL_NAMES {
+            match reader.read(&hub.file(name, file)) {
+                Err(error) if error.is_not_found() || error.kind() == failure.kind() => {}
+                outcome => return outcome,
+            }
+        }
+    }
+    Err(failure)
+}
+
+/// Any URL. One of a page on the hub stands for the repository or the file that the page shows.
+pub(in crate::source) fn open_url(reader: Reader, text: &str) -> Result<Model, Error> {
+    let given = Url::parse(text).map_err(|fault| fault.at("the URL"))?;
+    let hub = Hub::configured()?;
+    if let Some(path) = given.path_below(&hub.endpoint) {
+        let name = match path
+            .trim_end_matches('/')
+            .splitn(5, '/')
+            .collect::<Vec<_>>()[..]
+        {
+            [owner, name] if !choice::is_model_file(name) => Some(format!("{owner}/{name}")),
+            [owner, name, "tree", revision] => Some(format!("{owner}/{name}@{revision}")),
+            [owner, name, "tree" | "blob", revision, path] => {
+                Some(format!("{owner}/{name}/{path}@{revision}"))
+            }
+            _ => None,
+        };
+        if let Some(name) = name {
+            return super::open(reader, &url::decode(&name));
+        }
+    }
+    reader.read(&Place::Remote(Remote::new(hub.client, given)))
+}
+
+impl Hub {
+    fn configured() -> Result<Self, Error> {
+        let endpoint = setting("HF_ENDPOINT").unwrap_or_else(|| DEFAULT_ENDPOINT.to_owned());
+        let endpoint = Url::parse(&endpoint).map_err(|fault| fault.at("HF_ENDPOINT"))?;
+        let token = token();
+        if token
+            .as_ref()
+            .is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic()))
+        {
+            let message =
+                "the token has spaces or other characters that no token has; copy it again";
+            return Err(invalid(message).at("HF_TOKEN"));
+        }
+        let client = Arc::new(Client::new(endpoint.clone(), token)?);
+        Ok(Self { endpoint, client })
+    }
+
+    fn place(&self, path: &str) -> Place {
+        Place::Remote(Remote::new(self.client.clone(), self.endpoint.below(path)))
+    }
+
+    fn file(&self, name: &Name, file: &str) -> Place {
+        let [repository, file] = [name.repository, file].map(url::encode_path);
+        let revision = url::encode_part(name.revision);
+        self.place(&format!("{repository}/resolve/{revision}/{file}"))
+    }
+
+    fn files(&self, name: &Name) -> Result<Vec<String>, Fault> {
+        let (repository, revision) = (
+            url::encode_path(name.repository),
+            url::encode_part(name.revision),
+        );
+        let text = self
+            .place(&format!("api/models/{repository}/revision/{revision}"))
+            .text(MAX_LISTING_BYTES)?;
+        let listing: Listing = serde_json::from_str(&text).map_err(|_| {
+            let message = "the server's answer is no list of files; check HF_ENDPOINT and your \
+                           proxy, or name a file, as in hf:OWNER/REPO/FILE";
+            Fault::new(ErrorKind::Network, message)
+        })?;
+        Ok(listing
+            .siblings
+            .into_iter()
+            .map(|file| file.rfilename)
+            .collect())
+    }
+}
+
+fn token() -> Option<String> {
+    if is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
+        return None;
+    }
+    setting("HF_TOKEN")
+        .or_else(|| setting("HUGGING_FACE_HUB_TOKEN"))
+        .or_else(|| {
+            let file = path_setting("HF_TOKEN_PATH").or_else(|| Some(home()?.join("token")))?;
+            let text = Place::Path(file).text(MAX_TOKEN_BYTES).ok()?;
+            Some(text.trim().to_owned()).filter(|token| !token.is_empty())
+        })
+}

@@ -1,0 +1,41 @@
+//! What `--check` found.
+
+use tokenroof_analysis::model::Problem;
+use tokenroof_model::Model;
+
+use crate::figures::count;
+use crate::text::for_terminal;
+
+const SHOWN_OF_A_KIND: usize = 20;
+
+/// `model` is `None` if it could not be read at all. `problems` are grouped by kind.
+pub fn check_text(model: Option<&Model>, problems: &[Problem]) -> String {
+    let mut lines = Vec::new();
+    for alike in problems.chunk_by(|a, b| a.kind == b.kind) {
+        let kind = alike[0].kind.name().replace('_', " ");
+        let shown = alike.iter().take(SHOWN_OF_A_KIND);
+        lines.extend(shown.map(|problem| format!("{kind}: {}", for_terminal(&problem.message))));
+        if alike.len() > SHOWN_OF_A_KIND {
+            let more = alike.len() - SHOWN_OF_A_KIND;
+            lines.push(format!(
+                "{kind}: and {more} more, which --format json lists"
+            ));
+        }
+    }
+    let found = match problems.len() {
+        0 => "No problems".to_owned(),
+        some => count(some, "problem"),
+    };
+    lines.push(match model {
+        Some(model) => format!(
+            "{found} in the layout of {} in {}. The weights themselves were not read.",
+            count(model.tensors().len(), "tensor"),
+            count(model.files().len(), "file")
+        ),
+        None => format!("{found}, which kept the rest from being checked."),
+    });
+    if model.is_some_and(|model| model.files().iter().any(|file| file.len.is_none())) {
+        lines.push("The server gives no length, so missing data would go unnoticed.".to_owned());
+    }
+    lines.join("\n") + "\n"
+}

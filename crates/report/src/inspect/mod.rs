@@ -1,0 +1,10 @@
+//! The views of `inspect`.
+
+mod check;
+mod json;
+mod text;
+pub(crate) mod words;
+
+pub use check::check_text;
+pub use json::{document, write_json, write_problems_json};
+pub use text::{metadata_text, text};

@@ -1,0 +1,35 @@
+//! How a model's figures are spelled.
+
+use bytesize::ByteSize;
+
+use crate::figures::decimals;
+
+pub(crate) fn size(bytes: u64) -> String {
+    match bytes {
+        ..1024 => format!("{bytes} B"),
+        // One decimal would round 1.04 GiB and 0.96 GiB alike.
+        _ => format!("{:.2}", ByteSize(bytes).display()),
+    }
+}
+
+/// As models are named: `135 M`, `1.33 B`.
+pub(crate) fn parameters(count: u64) -> String {
+    let units = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "K")];
+    match units.into_iter().find(|&(unit, _)| count as f64 >= unit) {
+        Some((unit, name)) => format!("{} {name}", three_digits(count as f64 / unit)),
+        None => count.to_string(),
+    }
+}
+
+pub(crate) fn three_digits(number: f64) -> String {
+    format!("{number:.0$}", decimals(number, 3))
+}
+
+pub(crate) fn shape(dims: &[u64]) -> String {
+    let dims: Vec<_> = dims.iter().map(u64::to_string).collect();
+    format!("[{}]", dims.join(", "))
+}
+
+pub(crate) fn or_dash(text: Option<String>) -> String {
+    text.unwrap_or_else(|| "-".to_owned())
+}

@@ -1,0 +1,78 @@
+//! Every difference, with whole values.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::json;
+use tokenroof_analysis::model::{Change, Difference};
+use tokenroof_model::{Key, Tensor};
+
+use crate::json_object::JsonObject;
+use crate::metadata::{Whole, type_name};
+
+#[derive(Serialize)]
+struct KeyEntry<'a> {
+    key: &'a str,
+    change: &'a str,
+    a: Option<KeySide<'a>>,
+    b: Option<KeySide<'a>>,
+}
+
+#[derive(Serialize)]
+struct KeySide<'a> {
+    #[serde(rename = "type")]
+    stored_as: String,
+    value: Whole<'a>,
+}
+
+pub fn write_json(difference: &Difference, out: impl Write) -> io::Result<()> {
+    let mut object = JsonObject::begin(out, 1)?;
+    object.value("kind", "models")?;
+    object.value("same", difference.is_empty())?;
+    for (side, key) in ["a", "b"].into_iter().enumerate() {
+        let summary = &difference.summaries[side];
+        let totals = json!({
+            "path": difference.models[side].files()[0].location,
+            "architecture": summary.architecture,
+            "tensor_count": summary.tensors,
+            "parameters": summary.parameters,
+            "size_bytes": summary.size_bytes,
+            "bits_per_weight": summary.bits_per_weight,
+            "bytes_per_token": summary.bytes_per_token,
+        });
+        object.value(key, totals)?;
+    }
+    let warnings = difference.models.iter().flat_map(|model| model.warnings());
+    object.list("warnings", warnings.map(ToString::to_string))?;
+    object.list("tensors", difference.tensors.iter().map(tensor))?;
+    object.list("metadata", difference.keys.iter().map(key))?;
+    object.end()
+}
+
+fn tensor(change: &Change<Tensor>) -> serde_json::Value {
+    let side = |tensor: &Tensor| json!({ "type": tensor.data_type.to_string(), "dims": tensor.dims, "size_bytes": tensor.size });
+    let [a, b] = change.sides.map(|tensor| tensor.map(side));
+    json!({ "tensor_name": change.name, "change": kind(change), "a": a, "b": b })
+}
+
+fn key<'a>(change: &Change<'a, Key>) -> KeyEntry<'a> {
+    let side = |key: &'a Key| KeySide {
+        stored_as: type_name(key),
+        value: Whole(&key.value),
+    };
+    let [a, b] = change.sides.map(|key| key.map(side));
+    KeyEntry {
+        key: change.name,
+        change: kind(change),
+        a,
+        b,
+    }
+}
+
+fn kind<T>(change: &Change<T>) -> &'static str {
+    match change.sides {
+        [None, _] => "added",
+        [_, None] => "removed",
+        _ => "changed",
+    }
+}

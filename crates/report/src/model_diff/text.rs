@@ -1,0 +1,93 @@
+//! The differences for people.
+
+use tokenroof_analysis::model::{Change, Difference, Summary};
+use tokenroof_model::{Key, Tensor};
+
+use crate::figures::count;
+use crate::inspect::words::{or_dash, parameters, shape, size};
+use crate::text::for_terminal;
+use crate::{metadata, table};
+
+/// Long values are shown from a little before the place where they part.
+const CHARACTERS_BEFORE: usize = 24;
+const ITEMS_BEFORE: usize = 2;
+
+pub fn text(difference: &Difference) -> String {
+    let [a, b] = difference
+        .models
+        .map(|model| for_terminal(&model.files()[0].location));
+    let mut sections = vec![format!("A: {a}\nB: {b}\n"), totals(&difference.summaries)];
+    if !difference.tensors.is_empty() {
+        let header = ["tensor", "A", "B", "size in A", "size in B"].map(str::to_owned);
+        let rows: Vec<_> = difference.tensors.iter().map(tensor).collect();
+        sections.push(table::render(&header, &rows, 3));
+    }
+    if !difference.keys.is_empty() {
+        sections.push(difference.keys.iter().map(key).collect());
+    }
+    let (tensors, keys) = (difference.tensors.len(), difference.keys.len());
+    let verdict = if difference.is_empty() {
+        "No differences".to_owned()
+    } else {
+        format!(
+            "{} and {} differ",
+            count(tensors, "tensor"),
+            count(keys, "key")
+        )
+    };
+    sections.push(format!(
+        "{verdict}; {} and {} are alike. The weights themselves were not compared.\n",
+        count(difference.same_tensors, "tensor"),
+        count(difference.same_keys, "key")
+    ));
+    sections.join("\n")
+}
+
+fn totals(summaries: &[Summary; 2]) -> String {
+    let row = |label: &str, cell: fn(&Summary) -> Option<String>| {
+        let [a, b] = summaries.each_ref().map(cell).map(or_dash);
+        vec![label.to_owned(), a, b]
+    };
+    let rows = [
+        row("tensors", |model| Some(model.tensors.to_string())),
+        row("parameters", |model| Some(parameters(model.parameters))),
+        row("weights", |model| Some(size(model.size_bytes))),
+        row("bits per weight", |model| {
+            model.bits_per_weight.map(|bits| format!("{bits:.2}"))
+        }),
+        row("bytes per token", |model| model.bytes_per_token.map(size)),
+    ];
+    table::render(&["total", "A", "B"].map(str::to_owned), &rows, 1)
+}
+
+fn tensor(change: &Change<Tensor>) -> Vec<String> {
+    let cells = |cell: fn(&Tensor) -> String| change.sides.map(|tensor| or_dash(tensor.map(cell)));
+    let forms = cells(|tensor| format!("{} {}", tensor.data_type, shape(&tensor.dims)));
+    // Each row is as wide as the widest.
+    let name = format!("{:.200}", change.name);
+    [&[name][..], &forms, &cells(|tensor| size(tensor.size))].concat()
+}
+
+fn key(change: &Change<Key>) -> String {
+    let is_text = change.sides[0].is_some_and(|key| key.value.as_str().is_some());
+    let before = if is_text {
+        CHARACTERS_BEFORE
+    } else {
+        ITEMS_BEFORE
+    };
+    let from = change.parts_at().unwrap_or(0).saturating_sub(before);
+    let [a, b] = change.sides.map(|key| match key {
+        Some(key) => format!(
+            "{} {}",
+            metadata::type_name(key),
+            metadata::brief(&key.value, from)
+        ),
+        None => "absent".to_owned(),
+    });
+    let place = change
+        .parts_at()
+        .filter(|_| from > 0)
+        .map(|at| format!(", from {} {at}", if is_text { "character" } else { "item" }));
+    let [name, a, b] = [change.name, &a, &b].map(for_terminal);
+    format!("{name}{}\n  A: {a}\n  B: {b}\n", place.unwrap_or_default())
+}
