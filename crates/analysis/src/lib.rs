@@ -1,9 +1,13 @@
 //! Internal to tokenroof, with no stable API: what models and traces say, as plain data.
 #![doc(hidden)]
 
+mod by_model;
+pub mod cache;
 pub mod cost;
+pub mod diff;
 pub mod findings;
 pub mod model;
+pub mod plan;
 pub mod routing;
 pub mod summary;
 pub mod usage;

@@ -59,8 +59,8 @@ impl ByScore {
     }
 
     #[inline]
-    pub(super) fn touch(&mut self, item: u32) {
-        self.scores[item as usize] += self.gain;
+    pub(super) fn touch(&mut self, item: u32, tokens: u32) {
+        self.scores[item as usize] += self.gain * f64::from(tokens);
     }
 
     #[inline]

@@ -116,18 +116,27 @@ impl Cache {
     ///
     /// No item of the request is evicted, so one that is too large exceeds the budget until the
     /// next.
+    pub fn request(&mut self, items: &[u32], change: impl FnMut(Change)) {
+        self.request_counted(items.iter().map(|&item| (item, 1)), change);
+    }
+
+    /// The same, with each item beside the number of tokens that use it.
     #[inline]
-    pub fn request(&mut self, items: &[u32], mut change: impl FnMut(Change)) {
+    pub fn request_counted(
+        &mut self,
+        items: impl IntoIterator<Item = (u32, u32)>,
+        mut change: impl FnMut(Change),
+    ) {
         self.requests += 1;
         self.loaded.clear();
-        for &number in items {
+        for (number, tokens) in items {
             let item = &mut self.items[number as usize];
             item.request = self.requests;
             match &mut self.order {
                 _ if item.pinned => {}
                 Order::Recency(order) => order.touch(number),
                 Order::Score(order) => {
-                    order.touch(number);
+                    order.touch(number, tokens);
                     if !item.resident {
                         self.loaded.push(number);
                     }
@@ -154,6 +163,10 @@ impl Cache {
         if let Order::Score(order) = &mut self.order {
             self.loaded.iter().for_each(|&number| order.insert(number));
         }
+    }
+
+    pub fn is_pinned(&self, item: u32) -> bool {
+        self.items[item as usize].pinned
     }
 
     pub fn is_resident(&self, item: u32) -> bool {

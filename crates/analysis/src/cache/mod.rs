@@ -1,0 +1,179 @@
+//! The cache simulator: what each way of choosing weights to keep would read from disk.
+
+mod accesses;
+mod belady;
+mod replay;
+
+use std::cmp::Reverse;
+
+use serde::{Serialize, Serializer};
+use tokenroof_probe::cache::Cache;
+pub use tokenroof_probe::cache::Policy;
+
+pub use accesses::{Items, Run};
+pub(crate) use accesses::{Requests, Use};
+use belady::Belady;
+pub use replay::Loads;
+use replay::{OneAtATime, replay};
+
+/// All but the first keep the dense weights, and load a router's choices together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// Textbook LRU over every weight, as a page cache without readahead would be.
+    PlainLru,
+    /// What `tokenroof run` can do.
+    Online(Policy),
+    /// The experts that other tokens used most are never evicted.
+    HotSet,
+    Belady,
+}
+
+impl Strategy {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let online = Policy::ALL.into_iter().map(Self::Online);
+        ([Self::PlainLru].into_iter().chain(online)).chain([Self::HotSet, Self::Belady])
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PlainLru => "plain_lru",
+            Self::Online(policy) => policy.name(),
+            Self::HotSet => "hot_set",
+            Self::Belady => "belady",
+        }
+    }
+}
+
+impl Serialize for Strategy {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+/// Replays runs of one model, each from an empty memory.
+pub struct Simulator<'a> {
+    items: &'a Items,
+    runs: &'a [Run],
+    /// The dense items that were read, in the order of first use.
+    dense: Vec<u32>,
+    /// The largest request of one token, which must always fit.
+    spare: u64,
+    /// The same among experts.
+    expert_spare: u64,
+}
+
+impl<'a> Simulator<'a> {
+    pub fn new(items: &'a Items, runs: &'a [Run]) -> Self {
+        let mut seen = vec![false; items.sizes.len()];
+        let (mut dense, mut spare, mut expert_spare) = (Vec::new(), 0, 0);
+        for step in runs.iter().flat_map(Run::steps) {
+            for request in step.each() {
+                let first = request[0].item as usize;
+                let sizes = request.iter().map(|used| items.sizes[used.item as usize]);
+                let bytes = sizes.fold(0, u64::saturating_add);
+                if !items.is_expert[first] {
+                    spare = spare.max(bytes);
+                    if !std::mem::replace(&mut seen[first], true) {
+                        dense.push(first as u32);
+                    }
+                } else if step.generates {
+                    expert_spare = expert_spare.max(bytes / u64::from(step.tokens));
+                }
+            }
+        }
+        Self {
+            items,
+            runs,
+            dense,
+            spare: spare.max(expert_spare),
+            expert_spare,
+        }
+    }
+
+    /// The dense weights and one layer's experts: with less, even dense weights come from disk.
+    pub fn least_budget(&self) -> u64 {
+        let sizes = (self.dense.iter()).map(|&item| self.items.sizes[item as usize]);
+        sizes.fold(self.expert_spare, u64::saturating_add)
+    }
+
+    /// For each run, what each step loads.
+    pub fn replay(&self, strategy: Strategy, budget: u64) -> Vec<Vec<Loads>> {
+        let sizes = &self.items.sizes;
+        let replay_one = |(index, run)| match strategy {
+            Strategy::PlainLru => {
+                let cache = Cache::new(Policy::Lru, sizes, budget);
+                replay(run, sizes, OneAtATime(cache))
+            }
+            Strategy::Online(policy) => replay(run, sizes, self.cache(policy, budget, &[])),
+            Strategy::HotSet => self.hot_set(index, budget),
+            Strategy::Belady => {
+                let cache = self.cache(Policy::Lru, budget, &[]);
+                let pinned = (0..sizes.len() as u32).map(|item| cache.is_pinned(item));
+                replay(
+                    run,
+                    sizes,
+                    Belady::new(run, sizes, pinned.collect(), budget),
+                )
+            }
+        };
+        self.runs.iter().enumerate().map(replay_one).collect()
+    }
+
+    fn cache(&self, policy: Policy, budget: u64, hot: &[u32]) -> Cache {
+        let mut cache = Cache::new(policy, &self.items.sizes, budget);
+        let spare = match budget >= self.least_budget() {
+            true => self.expert_spare,
+            false => self.spare,
+        };
+        cache.pin(self.dense.iter().chain(hot).copied(), spare);
+        cache
+    }
+
+    /// No step is scored with a set that it helped to choose. Several runs are each scored with
+    /// the set of the others, and a lone run's halves with each other's.
+    fn hot_set(&self, index: usize, budget: u64) -> Vec<Loads> {
+        let run = &self.runs[index];
+        let with_set_of = |steps: &mut dyn Iterator<Item = Requests>| {
+            let cache = self.cache(Policy::Lru, budget, &self.hottest_first(steps));
+            replay(run, &self.items.sizes, cache)
+        };
+        if self.runs.len() > 1 {
+            let others = self.runs[..index].iter().chain(&self.runs[index + 1..]);
+            return with_set_of(&mut others.flat_map(Run::steps));
+        }
+        let generating = (run.steps().enumerate()).filter(|(_, step)| step.generates);
+        let generating: Vec<_> = generating.map(|(position, _)| position).collect();
+        let middle = generating.get(generating.len() / 2).copied().unwrap_or(0);
+        let mut loads = with_set_of(&mut run.steps().skip(middle));
+        loads.truncate(middle);
+        loads.extend(&with_set_of(&mut run.steps().take(middle))[middle..]);
+        loads
+    }
+
+    fn hottest_first(&self, steps: &mut dyn Iterator<Item = Requests>) -> Vec<u32> {
+        let mut counts = vec![0_u64; self.items.sizes.len()];
+        for used in steps.filter(|step| step.generates).flat_map(Requests::uses) {
+            counts[used.item as usize] += u64::from(used.tokens);
+        }
+        // A tensor that is never read, such as one on a GPU, must not take room.
+        let mut read = vec![
+            false;
+            self.items
+                .tensors
+                .last()
+                .map_or(0, |&last| last as usize + 1)
+        ];
+        for used in self.runs.iter().flat_map(|run| &run.uses) {
+            read[self.items.tensors[used.item as usize] as usize] = true;
+        }
+        let mut experts: Vec<_> = (0..counts.len())
+            .filter(|&item| self.items.is_expert[item] && read[self.items.tensors[item] as usize])
+            .map(|item| item as u32)
+            .collect();
+        experts.sort_by_key(|&item| Reverse(counts[item as usize]));
+        experts
+    }
+}
+
+#[cfg(test)]
+mod tests;

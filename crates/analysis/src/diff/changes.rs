@@ -1,0 +1,264 @@
+//! How two runs' settings differ, and which part of the time each difference bears on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use serde::Serialize;
+use tokenroof_trace::Place;
+
+use super::profile::Part;
+use super::setup::{Setup, Weight, slot};
+use crate::cost::{ACTIVATIONS, KV_CACHE};
+
+/// Means that differ by less than this factor count as the same setting.
+const SAME_WITHIN: f64 = 1.25;
+/// llama.cpp pads the context to twice this many tokens, so a smaller difference costs little.
+const SAME_DEPTH_WITHIN: f64 = 128.0;
+/// The share of the weights, for each token, from which reading the disk is worth a mention.
+const NOTABLE_DISK_SHARE: f64 = 1e-4;
+
+/// One respect in which runs can differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Aspect {
+    Model,
+    WeightType,
+    Placement,
+    Threads,
+    FlashAttention,
+    KvType,
+    /// How far into the context the tokens lie.
+    Depth,
+    /// Tokens in a step.
+    Batch,
+    Disk,
+    /// Whether weights are read from the mapped file or from a copy, perhaps repacked.
+    Copying,
+    Fusion,
+    CpuFeatures,
+    Build,
+    Machine,
+    Command,
+    /// Not a setting: the time outside the graph.
+    BetweenSteps,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Change {
+    pub aspect: Aspect,
+    pub a: Value,
+    pub b: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Value {
+    Text(String),
+    /// For [`Aspect::Disk`], bytes.
+    Number(f64),
+    /// Bytes of weights by type, back end or place, the largest first.
+    Shares(Vec<(String, u64)>),
+}
+
+/// Two setups of one phase.
+pub(super) struct Pair<'a> {
+    a: &'a Setup,
+    b: &'a Setup,
+    pub(super) changes: Vec<Change>,
+}
+
+impl<'a> Pair<'a> {
+    pub(super) fn new(a: &'a Setup, b: &'a Setup) -> Self {
+        let changes = Vec::new();
+        let mut pair = Self { a, b, changes };
+        pair.compare_weights();
+        pair.compare_settings();
+        pair.changes.sort_by_key(|change| change.aspect);
+        pair
+    }
+
+    fn note<T>(&mut self, aspect: Aspect, sides: [T; 2], value: impl Fn(T) -> Value) {
+        let [a, b] = sides.map(value);
+        self.changes.push(Change { aspect, a, b });
+    }
+
+    /// What a trace does not know has not changed.
+    fn compare<T: Display + PartialEq>(
+        &mut self,
+        aspect: Aspect,
+        of: impl Fn(&Setup) -> Option<T>,
+    ) {
+        if let (Some(a), Some(b)) = (of(self.a), of(self.b))
+            && a != b
+        {
+            self.note(aspect, [a, b], |value| Value::Text(value.to_string()));
+        }
+    }
+
+    fn compare_means(&mut self, aspect: Aspect, least: f64, of: impl Fn(&Setup) -> Option<f64>) {
+        if let (Some(a), Some(b)) = (of(self.a), of(self.b))
+            && a.max(b) > SAME_WITHIN * a.min(b)
+            && (a - b).abs() > least
+        {
+            self.note(aspect, [a, b], Value::Number);
+        }
+    }
+
+    /// Notes only the words that one side lacks.
+    fn compare_sets(&mut self, aspect: Aspect, of: impl Fn(&Setup) -> Option<Vec<String>>) {
+        let (Some(a), Some(b)) = (of(self.a), of(self.b)) else {
+            return;
+        };
+        let only = |own: &[String], other: &[String]| {
+            let other: BTreeSet<_> = other.iter().collect();
+            let words = own.iter().filter(|word| !other.contains(word));
+            words.cloned().collect::<Vec<_>>().join(" ")
+        };
+        let (a, b) = (only(&a, &b), only(&b, &a));
+        if a != b {
+            self.note(aspect, [a, b], Value::Text);
+        }
+    }
+
+    fn compare_shares(
+        &mut self,
+        aspect: Aspect,
+        differs: fn(&Weight, &Weight) -> bool,
+        name: fn(&Weight) -> String,
+    ) {
+        let (a, b) = (self.a, self.b);
+        if (a.weights.iter()).any(|(slot, a)| b.weights.get(slot).is_some_and(|b| differs(a, b))) {
+            self.note(aspect, [a, b], |setup| {
+                let mut shares = BTreeMap::<_, u64>::new();
+                for weight in setup.weights.values() {
+                    *shares.entry(name(weight)).or_default() += weight.bytes;
+                }
+                let mut shares = Vec::from_iter(shares);
+                shares.sort_by_key(|share| std::cmp::Reverse(share.1));
+                Value::Shares(shares)
+            });
+        }
+    }
+
+    fn compare_weights(&mut self) {
+        let (a, b) = (self.a, self.b);
+        // Converters differ in a few small tensors, such as RoPE's factors.
+        if (a.parameters - b.parameters).abs() > 1e-3 * a.parameters {
+            self.note(Aspect::Model, [a, b], |it| Value::Text(it.model.clone()));
+        }
+        self.compare_shares(Aspect::WeightType, retyped, |it| it.data_type.clone());
+        self.compare_shares(Aspect::Placement, moved, |weight| match weight.place {
+            Place::Uploaded => format!("uploaded to {}", weight.backend),
+            _ => weight.backend.clone(),
+        });
+        self.compare_shares(Aspect::Copying, copied, |weight| {
+            format!("{:?}", weight.place).to_lowercase()
+        });
+    }
+
+    fn compare_settings(&mut self) {
+        let known = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        self.compare(Aspect::Threads, |setup| setup.threads);
+        self.compare(Aspect::FlashAttention, |setup| {
+            Some(if setup.flash_attention { "on" } else { "off" })
+        });
+        self.compare(Aspect::KvType, |setup| {
+            known(&Vec::from_iter(setup.kv_types.iter().cloned()).join(", "))
+        });
+        self.compare(Aspect::Build, |setup| setup.process.build.clone());
+        self.compare(Aspect::Machine, |setup| known(&setup.machine));
+        self.compare_means(Aspect::Depth, SAME_DEPTH_WITHIN, |setup| setup.depth);
+        self.compare_means(Aspect::Batch, 0.0, |setup| Some(setup.batch));
+        let notable = NOTABLE_DISK_SHARE * self.a.model_bytes;
+        self.compare_means(Aspect::Disk, notable, |setup| Some(setup.disk_bytes));
+        self.compare_sets(Aspect::CpuFeatures, |setup| {
+            setup.process.cpu_features.clone()
+        });
+        if !self.has(Aspect::Placement) {
+            self.compare_sets(Aspect::Fusion, |setup| {
+                Some(Vec::from_iter(setup.fused.clone()))
+            });
+        }
+        self.compare_sets(Aspect::Command, |setup| {
+            Some(flags_with_values(&setup.process.command))
+        });
+    }
+
+    pub(super) fn has(&self, aspect: Aspect) -> bool {
+        self.changes.iter().any(|change| change.aspect == aspect)
+    }
+
+    /// The changes that bear on every operator, which one pair of traces cannot tell apart. The
+    /// command is one only if nothing else accounts for its words.
+    pub(super) fn general(&self) -> Vec<Aspect> {
+        use Aspect::{Batch, Build, Command, CpuFeatures, Machine, Model, Threads};
+        let mut aspects = vec![Model, Threads, Batch, CpuFeatures, Build, Machine];
+        aspects.extend((self.changes.len() == 1).then_some(Command));
+        aspects.retain(|&aspect| self.has(aspect));
+        aspects
+    }
+
+    /// The change that bears on this part in particular.
+    pub(super) fn particular(&self, part: &Part) -> Option<Aspect> {
+        use Aspect::{Depth, FlashAttention, KvType, Placement, WeightType};
+        let first_of = |aspects: &[Aspect]| aspects.iter().copied().find(|&it| self.has(it));
+        let label = match part {
+            Part::Disk => return Some(Aspect::Disk),
+            Part::Overhead | Part::Between => return Some(Aspect::BetweenSteps),
+            _ if self.has(Aspect::Model) => return None,
+            Part::Untimed if self.a.on_gpu || self.b.on_gpu => {
+                return first_of(&[Placement, WeightType, FlashAttention, KvType, Depth]);
+            }
+            Part::Untimed => return first_of(&[Placement]),
+            Part::Operator(label) => label,
+        };
+        let (slot, key) = (slot(label), (label.op.clone(), slot(label)));
+        let weights = self.a.weights.get(&slot).zip(self.b.weights.get(&slot));
+        let differs = |test: fn(&Weight, &Weight) -> bool| weights.is_some_and(|(a, b)| test(a, b));
+        let backends = self.a.backends.get(&key).zip(self.b.backends.get(&key));
+        let attends = label.component == KV_CACHE
+            || label.component == ACTIVATIONS && matches!(&*label.op, "SOFT_MAX" | "CONT");
+        let fused_in_one = self.a.fused.symmetric_difference(&self.b.fused);
+        let fuses = (fused_in_one.flat_map(|ops| ops.split('+')))
+            .any(|op| label.op.split('+').any(|own| own == op));
+        let candidates = [
+            (
+                Placement,
+                differs(moved) || backends.is_some_and(|(a, b)| a != b),
+            ),
+            (WeightType, differs(retyped)),
+            (Aspect::Copying, differs(copied)),
+            (FlashAttention, attends),
+            (KvType, attends),
+            (Depth, attends),
+            (Aspect::Fusion, fuses),
+        ];
+        let found = candidates
+            .into_iter()
+            .find(|&(aspect, bears)| bears && self.has(aspect));
+        found.map(|(aspect, _)| aspect)
+    }
+}
+
+fn retyped(a: &Weight, b: &Weight) -> bool {
+    a.data_type != b.data_type
+}
+
+fn moved(a: &Weight, b: &Weight) -> bool {
+    a.backend != b.backend || (a.place == Place::Uploaded) != (b.place == Place::Uploaded)
+}
+
+fn copied(a: &Weight, b: &Weight) -> bool {
+    matches!(
+        (a.place, b.place),
+        (Place::Mapped, Place::Copied) | (Place::Copied, Place::Mapped)
+    )
+}
+
+/// The words after the program, each value joined to its flag.
+fn flags_with_values(command: &[String]) -> Vec<String> {
+    let words = command.get(1..).unwrap_or_default();
+    let is_value = |word: &str| !word.starts_with('-') || word.parse::<f64>().is_ok();
+    let groups = words.chunk_by(|_, next| is_value(next));
+    groups.map(|group| group.join(" ")).collect()
+}

@@ -1,0 +1,239 @@
+//! Why one run is slower than another.
+
+mod changes;
+mod noise;
+mod profile;
+mod setup;
+mod split;
+mod start;
+mod sums;
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use tokenroof_trace::Phase;
+
+use crate::cost::Label;
+use changes::Pair;
+pub use changes::{Aspect, Change, Value};
+use profile::Part;
+pub use profile::{Empty, Profile, Profiler};
+use split::Sides;
+pub use split::Times;
+
+/// How much two runs of one command may differ on a busy machine, as a share of the faster.
+pub const USUAL_DRIFT: f64 = 0.25;
+/// A part that changed by less than this share of the whole is no cause, however sure the change.
+const NOTABLE_SHARE: f64 = 0.04;
+/// Among phases that say as much.
+const PHASE_ORDER: [Phase; 5] = [
+    Phase::Generate,
+    Phase::Mixed,
+    Phase::Prompt,
+    Phase::Unknown,
+    Phase::Load,
+];
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} and {1} have no phase in common; record both with a prompt, or both with generation")]
+pub struct NothingInCommon(String, String);
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Difference {
+    pub a: Vec<String>,
+    pub b: Vec<String>,
+    /// The drift from run to run that was allowed for; `None` where repeated runs measured it.
+    pub assumed_drift: Option<f64>,
+    /// The one that says most comes first.
+    pub phases: Vec<PhaseDifference>,
+    /// Those that only one side has.
+    pub unmatched_phases: Vec<Phase>,
+    pub notices: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PhaseDifference {
+    /// `load` stands for the whole start, with the warm-up.
+    pub phase: Phase,
+    pub verdict: Verdict,
+    pub a_tokens: u64,
+    pub b_tokens: u64,
+    #[serde(flatten)]
+    pub times: Times,
+    pub changes: Vec<Change>,
+    /// They add up to the change. The largest real one comes first.
+    pub causes: Vec<Cause>,
+    #[serde(flatten)]
+    pub tables: Tables,
+}
+
+/// Each adds up to the change. Layers are in order, and other rows by the size of their change.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Tables {
+    pub by_operator: Vec<Row>,
+    pub by_component: Vec<Row>,
+    pub by_backend: Vec<Row>,
+    pub by_layer: Vec<Row>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Real,
+    /// A setting differs, and the change is beyond the traces' spread but within drift.
+    Unconfirmed,
+    Noise,
+}
+
+/// The change in the parts that some settings bear on.
+#[derive(Clone, Debug, Serialize)]
+pub struct Cause {
+    /// Empty where nothing that was recorded differs.
+    pub aspects: Vec<Aspect>,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Row {
+    #[serde(flatten)]
+    pub name: RowName,
+    #[serde(flatten)]
+    pub times: Times,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(tag = "kind", content = "name", rename_all = "snake_case")]
+pub enum RowName {
+    Named(String),
+    Layer(u32),
+    OutsideLayers,
+    Disk,
+    Untimed,
+    Overhead,
+    BetweenSteps,
+}
+
+/// Each side is one or more runs of one command. The first of each stands for its settings.
+pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, NothingInCommon> {
+    let all = || a.iter().chain(b);
+    let seen: BTreeSet<_> = all().flat_map(|run| run.phases.keys().copied()).collect();
+    let (mut phases, mut unmatched_phases) = (Vec::new(), Vec::new());
+    for phase in seen {
+        let runs =
+            [a, b].map(|runs| Vec::from_iter(runs.iter().filter_map(|run| run.phases.get(&phase))));
+        match runs.iter().any(Vec::is_empty) {
+            true => unmatched_phases.push(phase),
+            false => phases.push(of_phase(phase, &Sides { runs, drift })),
+        }
+    }
+    let names = |runs: &[Profile]| Vec::from_iter(runs.iter().map(|run| run.location.clone()));
+    let Some(changes) = phases.last().map(|phase| phase.changes.clone()) else {
+        return Err(NothingInCommon(names(a).join(", "), names(b).join(", ")));
+    };
+    phases.extend(start::difference(a, b, &changes));
+    phases.sort_by_key(|phase| {
+        let unexplained = phase
+            .causes
+            .first()
+            .is_none_or(|cause| cause.aspects.is_empty());
+        let position = PHASE_ORDER.iter().position(|&other| other == phase.phase);
+        (
+            phase.verdict,
+            phase.verdict == Verdict::Real && unexplained,
+            position,
+        )
+    });
+    Ok(Difference {
+        assumed_drift: (a.len() < 2 || b.len() < 2).then_some(drift),
+        a: names(a),
+        b: names(b),
+        phases,
+        unmatched_phases,
+        notices: all().flat_map(|run| run.notices.clone()).collect(),
+    })
+}
+
+fn of_phase(phase: Phase, sides: &Sides) -> PhaseDifference {
+    let pair = Pair::new(&sides.runs[0][0].setup, &sides.runs[1][0].setup);
+    let times = sides.rows(|_| ())[0].1;
+    let notable = |part: &Times| part.change_ms.abs() >= NOTABLE_SHARE * times.a_ms.min(times.b_ms);
+    let causes = sides.rows(|part| pair.particular(part)).into_iter();
+    let mut causes: Vec<_> = (causes.filter(|(_, times)| took_time(times)))
+        .map(|(aspect, mut times)| {
+            times.real &= notable(&times);
+            let aspects = aspect.map_or_else(|| pair.general(), |aspect| vec![aspect]);
+            Cause { aspects, times }
+        })
+        .collect();
+    causes.sort_by(|a, b| {
+        b.times
+            .real
+            .cmp(&a.times.real)
+            .then(larger_first(&a.times, &b.times))
+    });
+    let tables = Tables::of(sides);
+
+    // Drift slows every part about alike, so one part that stands far out is no drift.
+    let stands_out = |part: &Times| notable(part) && part.change_ms.abs() > 2.0 * part.noise_ms;
+    let mut with_a_change = (causes.iter())
+        .filter(|cause| cause.aspects.iter().any(|&aspect| pair.has(aspect)))
+        .map(|cause| &cause.times);
+    let verdict = if times.real
+        || with_a_change.clone().any(|part| part.real)
+        || tables.by_component.iter().any(|row| stands_out(&row.times))
+    {
+        Verdict::Real
+    } else if with_a_change.any(|part| notable(part) && part.change_ms.abs() > part.spread_ms) {
+        Verdict::Unconfirmed
+    } else {
+        Verdict::Noise
+    };
+    let [a_tokens, b_tokens] = sides.tokens().map(|tokens| tokens as u64);
+    PhaseDifference {
+        phase,
+        verdict,
+        a_tokens,
+        b_tokens,
+        times,
+        causes,
+        tables,
+        changes: pair.changes,
+    }
+}
+
+impl Tables {
+    fn of(sides: &Sides) -> Self {
+        let table = |name: fn(&Label) -> RowName| {
+            let rows = sides.rows(|part| match part {
+                Part::Operator(label) => name(label),
+                Part::Disk => RowName::Disk,
+                Part::Untimed => RowName::Untimed,
+                Part::Overhead => RowName::Overhead,
+                Part::Between => RowName::BetweenSteps,
+            });
+            let rows = rows.into_iter().filter(|(_, times)| took_time(times));
+            let mut rows: Vec<_> = rows.map(|(name, times)| Row { name, times }).collect();
+            rows.sort_by(|a, b| larger_first(&a.times, &b.times));
+            rows
+        };
+        let mut by_layer =
+            table(|label| label.layer.map_or(RowName::OutsideLayers, RowName::Layer));
+        by_layer.sort_by(|a, b| a.name.cmp(&b.name));
+        Self {
+            by_operator: table(|label| RowName::Named(label.op.clone())),
+            by_component: table(|label| RowName::Named(label.component.clone())),
+            by_backend: table(|label| RowName::Named(label.backend.clone())),
+            by_layer,
+        }
+    }
+}
+
+fn took_time(times: &Times) -> bool {
+    times.a_ms != 0.0 || times.b_ms != 0.0
+}
+
+fn larger_first(a: &Times, b: &Times) -> Ordering {
+    b.change_ms.abs().total_cmp(&a.change_ms.abs())
+}

@@ -1,0 +1,44 @@
+//! How large a difference chance alone could make.
+
+/// Student's t for 95 %, two-sided, by degrees of freedom from 1.
+const T_95: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
+
+/// The half-width of the 95 % interval of the difference between two means. A side with one sample
+/// shows no spread.
+pub(super) fn of_difference(sides: [&[f64]; 2]) -> f64 {
+    let freedom: usize = sides.iter().map(|side| side.len().saturating_sub(1)).sum();
+    let t = match T_95.get(freedom.wrapping_sub(1)) {
+        Some(&t) => t,
+        None if freedom == 0 => return 0.0,
+        None => 1.96 + 2.6 / freedom as f64,
+    };
+    t * sides.map(variance_of_mean).iter().sum::<f64>().sqrt()
+}
+
+fn variance_of_mean(samples: &[f64]) -> f64 {
+    let count = samples.len() as f64;
+    let mean = samples.iter().sum::<f64>() / count;
+    let squares: f64 = samples.iter().map(|sample| (sample - mean).powi(2)).sum();
+    squares / (count - 1.0).max(1.0) / count
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::SmallRng;
+    use rand::{RngExt, SeedableRng};
+
+    #[test]
+    fn one_difference_in_twenty_between_like_samples_passes_for_real() {
+        let mut random = SmallRng::seed_from_u64(1);
+        for count in [3, 8, 16] {
+            let mut bell = || (0..6).map(|_| random.random::<f64>()).sum::<f64>();
+            let alarms = (0..4000).filter(|_| {
+                let [a, b]: [Vec<_>; 2] = [(); 2].map(|()| (0..count).map(|_| bell()).collect());
+                let change = (b.iter().sum::<f64>() - a.iter().sum::<f64>()) / f64::from(count);
+                change.abs() > super::of_difference([&a, &b])
+            });
+            let alarms = alarms.count();
+            assert!((150..250).contains(&alarms), "{alarms} with {count}");
+        }
+    }
+}

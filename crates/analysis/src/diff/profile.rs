@@ -1,0 +1,189 @@
+//! One trace's time, cut into parts that add up and into stretches that show its noise.
+
+use std::collections::{BTreeMap, HashMap};
+
+use tokenroof_trace::{Info, Phase, Step};
+
+use super::setup::Setup;
+use super::sums::{Sums, merged};
+use crate::by_model::ByModel;
+use crate::cost::{Costs, Label};
+
+/// A phase keeps between half this many stretches and this many.
+const MAX_STRETCHES: usize = 16;
+/// A longer pause before a token, unless the token itself is slow, is a user's and not the model's.
+const IDLE_NS: u64 = 2_000_000_000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}: the trace has no prompt and no generated token; record a run that reaches one")]
+pub struct Empty(String);
+
+/// Where time went. A step's parts add up to the time from the end of the one before it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Part {
+    Operator(Label),
+    /// What operators took beyond their usual time, while their weights came from disk.
+    Disk,
+    /// In the graph, but in no operator that could be timed: a GPU's work, mostly.
+    Untimed,
+    /// In the decoding call, around the graph.
+    Overhead,
+    Between,
+}
+
+/// Consecutive steps of one phase.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Stretch {
+    pub(super) tokens: f64,
+    pub(super) nanoseconds: Vec<(Part, f64)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PhaseProfile {
+    pub(crate) setup: Setup,
+    pub(super) stretches: Vec<Stretch>,
+}
+
+/// Loading the model and warming it up.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Start {
+    pub(super) nanoseconds: f64,
+    pub(super) disk_bytes: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub(super) location: String,
+    pub(crate) phases: BTreeMap<Phase, PhaseProfile>,
+    pub(super) start: Option<Start>,
+    pub(super) notices: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Profiler {
+    costs: Costs,
+    models: ByModel<Gathered>,
+    /// When each context's last step ended.
+    ends: HashMap<u32, u64>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    phases: BTreeMap<Phase, Stretches>,
+    warm_up_ns: f64,
+    warm_up_disk_bytes: f64,
+}
+
+#[derive(Default)]
+struct Stretches {
+    sums: Vec<Sums>,
+    /// Each stretch is two to this power steps long.
+    doublings: u32,
+    /// The first of the steps with most tokens.
+    sample: Step,
+}
+
+impl Stretches {
+    fn current(&mut self) -> &mut Sums {
+        if (self.sums.last()).is_none_or(|last| last.steps >= 1 << self.doublings) {
+            if self.sums.len() == MAX_STRETCHES {
+                self.sums = self.sums.chunks(2).map(merged).collect();
+                self.doublings += 1;
+            }
+            self.sums.push(Sums::default());
+        }
+        let last = self.sums.len() - 1;
+        &mut self.sums[last]
+    }
+
+    fn finish(mut self, labels: &[Label], info: &Info) -> PhaseProfile {
+        // A short last stretch would pass for noise.
+        if let [.., full, rest] = &mut self.sums[..]
+            && rest.tokens < full.tokens / 2.0
+        {
+            full.merge(rest);
+            self.sums.pop();
+        }
+        let all = merged(&self.sums);
+        let paces = all.warm_paces(labels, info);
+        let stretches = self.sums.iter().map(|sums| sums.parts(labels, &paces));
+        PhaseProfile {
+            setup: Setup::of(&self.sample, &all, info),
+            stretches: stretches.collect(),
+        }
+    }
+}
+
+impl Profiler {
+    pub fn add(&mut self, step: &Step, info: &Info) {
+        if step.phase == Phase::Load || step.tokens == 0 {
+            return;
+        }
+        let last_end = (self.ends).insert(step.context, step.time_ns + step.duration_ns);
+        let gathered = self.models.of(step, info);
+        if step.phase == Phase::Warmup {
+            if gathered.phases.is_empty() {
+                gathered.warm_up_ns += step.duration_ns as f64;
+                gathered.warm_up_disk_bytes += step.disk_bytes.unwrap_or(0) as f64;
+            }
+            return;
+        }
+        // What comes before a prompt is the wait for it.
+        let pause = last_end.filter(|_| matches!(step.phase, Phase::Generate | Phase::Mixed));
+        let pause = pause.map(|end| step.time_ns.saturating_sub(end));
+        let pause = pause.filter(|&pause| pause < IDLE_NS.max(10 * step.duration_ns));
+        let between_ns = pause
+            .unwrap_or(0)
+            .saturating_sub(step.overhead_ns.unwrap_or(0));
+        let stretches = gathered.phases.entry(step.phase).or_default();
+        if step.tokens > stretches.sample.tokens {
+            stretches.sample = step.clone();
+        }
+        let (costs, labels) = self.costs.of(step, info);
+        stretches
+            .current()
+            .add(step, costs, labels.len(), between_ns);
+    }
+
+    /// Only the largest model is profiled. A draft model's time falls between its steps.
+    pub fn finish(self, location: &str, info: &Info) -> Result<Profile, Empty> {
+        let main = self.models.into_main(info);
+        let main = main.filter(|(_, gathered)| !gathered.phases.is_empty());
+        let (model, gathered) = main.ok_or_else(|| Empty(location.to_owned()))?;
+        let load = info.loads.iter().find(|load| load.model as usize == model);
+        let labels = self.costs.labels();
+        Ok(Profile {
+            location: location.to_owned(),
+            start: load.map(|load| Start {
+                nanoseconds: load.duration_ns as f64 + gathered.warm_up_ns,
+                disk_bytes: (load.disk_bytes)
+                    .map(|bytes| bytes as f64 + gathered.warm_up_disk_bytes),
+            }),
+            phases: (gathered.phases.into_iter())
+                .map(|(phase, stretches)| (phase, stretches.finish(labels, info)))
+                .collect(),
+            notices: info.notices.clone(),
+        })
+    }
+}
+
+impl Profile {
+    pub fn is_same_run(&self, other: &Self) -> bool {
+        let times = |run: &Self| Vec::from_iter(run.phases.values().map(PhaseProfile::seconds));
+        times(self) == times(other)
+    }
+}
+
+impl PhaseProfile {
+    pub(crate) fn tokens(&self) -> f64 {
+        self.stretches.iter().map(|stretch| stretch.tokens).sum()
+    }
+
+    pub(crate) fn seconds(&self) -> f64 {
+        let parts = self
+            .stretches
+            .iter()
+            .flat_map(|stretch| &stretch.nanoseconds);
+        parts.map(|part| part.1).sum::<f64>() / 1e9
+    }
+}

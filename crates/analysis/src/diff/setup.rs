@@ -1,0 +1,103 @@
+//! What a run was given, as far as one phase of its trace shows it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tokenroof_trace::{Info, Place, Process, Role, Step};
+
+use super::sums::Sums;
+use crate::by_model::size_of;
+use crate::cost::{Costs, Label};
+
+/// A component of one layer.
+pub(super) type Slot = (String, Option<u32>);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Setup {
+    pub(crate) process: Process,
+    pub(crate) threads: Option<u32>,
+    pub(crate) flash_attention: bool,
+    pub(crate) kv_types: BTreeSet<String>,
+    pub(crate) largest_batch: u32,
+    pub(crate) on_gpu: bool,
+    pub(crate) all_on_gpu: bool,
+    pub(super) model: String,
+    /// The number of weights, which tells models apart whatever their types.
+    pub(super) parameters: f64,
+    pub(super) model_bytes: f64,
+    pub(super) machine: String,
+    /// The tokens' mean position.
+    pub(super) depth: Option<f64>,
+    /// The mean number of tokens in a step.
+    pub(super) batch: f64,
+    /// For a token.
+    pub(super) disk_bytes: f64,
+    pub(super) weights: BTreeMap<Slot, Weight>,
+    /// By operator.
+    pub(super) backends: BTreeMap<(String, Slot), String>,
+    pub(super) fused: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Weight {
+    pub(super) data_type: String,
+    pub(super) backend: String,
+    pub(super) place: Place,
+    pub(super) bytes: u64,
+}
+
+pub(super) fn slot(label: &Label) -> Slot {
+    (label.component.clone(), label.layer)
+}
+
+impl Setup {
+    pub(super) fn of(sample: &Step, sums: &Sums, info: &Info) -> Self {
+        let context = &info.contexts[sample.context as usize];
+        let model = &info.models[context.model as usize];
+        let nodes = &sample.graph.nodes;
+        let (mut weights, mut backends) = (BTreeMap::new(), BTreeMap::new());
+        let mut fused = BTreeSet::new();
+        let mut costs = Costs::default();
+        let (costs, labels) = costs.of(sample, info);
+        for cost in costs {
+            let label = &labels[cost.label];
+            backends.insert((label.op.clone(), slot(label)), label.backend.clone());
+            fused.extend(label.op.contains('+').then(|| label.op.clone()));
+            let own = &nodes[cost.node as usize..][..cost.node_count as usize];
+            let read = own.iter().flat_map(|node| node.weights());
+            if let Some((source, weight)) = read.max_by_key(|(source, _)| source.bytes) {
+                let weight = Weight {
+                    data_type: label.data_type.clone().unwrap_or_default(),
+                    backend: label.backend.clone(),
+                    place: weight.place,
+                    bytes: source.bytes,
+                };
+                weights.insert(slot(label), weight);
+            }
+        }
+        let caches = (nodes.iter().flat_map(|node| &node.sources))
+            .filter(|source| source.role == Role::KvCache);
+        let count = |dims: &[u64]| dims.iter().map(|&dim| dim as f64).product::<f64>();
+        let mut in_layers = weights.iter().filter(|(slot, _)| slot.1.is_some());
+        Self {
+            process: info.processes[context.process as usize].clone(),
+            threads: sample.threads,
+            flash_attention: nodes.iter().any(|node| node.op == "FLASH_ATTN_EXT"),
+            kv_types: caches.map(|cache| cache.data_type.to_uppercase()).collect(),
+            largest_batch: sample.tokens,
+            on_gpu: weights.values().any(|weight| weight.place == Place::Device),
+            all_on_gpu: in_layers.all(|(_, weight)| weight.place == Place::Device),
+            model: (model.name.clone())
+                .or_else(|| Some(model.files.first()?.path.clone()))
+                .unwrap_or_default(),
+            parameters: model.tensors.iter().map(|tensor| count(&tensor.dims)).sum(),
+            model_bytes: size_of(model) as f64,
+            machine: info.run.machine.cpu.clone(),
+            depth: (!sample.batch.is_empty()).then(|| sums.positions / sums.tokens),
+            batch: sums.tokens / sums.steps as f64,
+            disk_bytes: sums.disk_bytes / sums.tokens,
+            weights,
+            backends,
+            fused,
+        }
+    }
+}

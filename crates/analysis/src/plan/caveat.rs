@@ -1,0 +1,68 @@
+//! Why a plan could not be made, and what its reader should know.
+
+use serde::Serialize;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "{0}: the trace has no generated tokens; record a run that generates some, or give the model instead"
+    )]
+    NoGeneration(String),
+    #[error(
+        "{0}: the trace does not show which experts generated tokens chose; give the model instead, to plan for even routing"
+    )]
+    NoRouting(String),
+    #[error("{0}: no weight in the trace was joined to a model; give the model instead")]
+    NoWeights(String),
+    #[error("{0} and {1} are traces of different models; plan for each on its own")]
+    OtherModel(String, String),
+    #[error(
+        "the model has more tensors, experts or bytes than any real one; check the file with `tokenroof inspect`"
+    )]
+    TooLarge,
+    #[error("cannot plan for this model. {0} Give a whole model that generates text")]
+    Unplannable(String),
+    #[error("another KV type needs the traced model's header; give the file with --model")]
+    NeedsModel,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Caveat {
+    EvenRouting,
+    /// No operator was timed, so speeds follow from bandwidth alone.
+    Untimed,
+    /// Hardly a traced step was free of the disk.
+    TracedFromDisk,
+    /// The trace ran on repacked or copied weights, which `run` cannot use.
+    TracedOnCopies,
+    /// The context was changed, but attention costs what it did in the trace.
+    TracedDepth,
+    GpuNotValidated,
+    /// The speeds are not those of the traced machine.
+    OtherMachine,
+    FlagsAssumed,
+    /// Giving a placement switches off llama.cpp's own.
+    ReplacesFit,
+    KvUnknown,
+    KvScaled,
+    OtherModels,
+    FewTokens {
+        tokens: u64,
+    },
+    NotReplayed {
+        tokens: u64,
+    },
+    UnseenRouting {
+        steps: u64,
+    },
+    OtherSetup {
+        trace: String,
+    },
+    Repeated {
+        trace: String,
+    },
+    Notice {
+        text: String,
+    },
+}

@@ -1,0 +1,26 @@
+//! What misses cost in time under `tokenroof run`.
+//!
+//! A layer cannot go on before its missing experts are in. They are requested together, so it
+//! waits once for the disk's latency, and then for their bytes at the speed of scattered reads.
+//! Each page must also be allocated, mapped and later released, which a read past the page cache
+//! does not show.
+
+use super::{Estimate, Speeds};
+use crate::cache::Loads;
+
+const PAGE_BYTES: f64 = 4096.0;
+const SECONDS_PER_PAGE: Estimate = Estimate::new(0.5e-6, 1e-6, 2e-6);
+/// That of a solid-state disk, for a speed that was given without one.
+const USUAL_LATENCY_SECONDS: f64 = 100e-6;
+/// The disk's speed was measured for a moment, and with other requests than these.
+const DISK_DOUBT: Estimate = Estimate::new(0.8, 1.0, 1.4);
+
+/// `None` if something is loaded and the disk's speed is not known.
+pub(super) fn seconds(loads: Loads, speeds: &Speeds) -> Option<Estimate> {
+    if loads.misses == 0 {
+        return Some(Estimate::default());
+    }
+    let latency = speeds.disk_latency_seconds.unwrap_or(USUAL_LATENCY_SECONDS);
+    let waiting = loads.waits as f64 * latency + loads.bytes / speeds.disk_bytes_per_second?;
+    Some(DISK_DOUBT * waiting + SECONDS_PER_PAGE * (loads.bytes / PAGE_BYTES))
+}

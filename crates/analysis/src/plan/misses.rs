@@ -1,0 +1,155 @@
+//! The weights left on the host, replayed at one budget or many.
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::placement::Placement;
+use super::{Estimate, Speeds, Subject, disk_time};
+use crate::cache::{Items, Loads, Policy, Run, Simulator, Strategy};
+
+const CURVE_POINTS: u64 = 20;
+/// The stretches of text whose differences give the range of a miss rate.
+const STRETCHES: usize = 4;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Curve {
+    pub policy: Strategy,
+    pub points: Vec<Point>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Point {
+    pub ram_bytes: u64,
+    /// In all the steps, prompts included.
+    pub total_misses: u64,
+    pub total_disk_bytes: f64,
+    /// For one generated token, like those below.
+    pub misses_per_token: f64,
+    pub disk_bytes_per_token: f64,
+    /// The share of the token's weights that comes from disk.
+    pub miss_ratio: f64,
+    /// Predicted, if a router's choices are requested together. `None` for plain LRU.
+    pub tokens_per_second: Option<f64>,
+}
+
+pub(super) struct Host<'a> {
+    items: &'a Items,
+    runs: Vec<Run>,
+    weight_bytes: u64,
+    read_bytes: f64,
+    speeds: Speeds,
+    compute_seconds: Option<Estimate>,
+}
+
+pub(super) fn tokens_per_second(
+    compute: Option<Estimate>,
+    disk: Option<Estimate>,
+) -> Option<Estimate> {
+    Some((compute? + disk?).inverse()).filter(|speed| speed.high.is_finite())
+}
+
+fn generating(steps: &[Loads]) -> Vec<Loads> {
+    let generating = steps.iter().filter(|step| step.generated_tokens > 0);
+    generating.copied().collect()
+}
+
+impl<'a> Host<'a> {
+    pub(super) fn new(
+        subject: &'a Subject,
+        placement: Placement,
+        weight_bytes: u64,
+        speeds: Speeds,
+        compute_seconds: Option<Estimate>,
+    ) -> Self {
+        let on_host =
+            |site| (subject.sites.get(site)).is_some_and(|usage| !placement.on_gpu(*site, usage));
+        let on_host: Vec<_> = subject.site_of.iter().map(on_host).collect();
+        let items = &subject.items;
+        let keep = |item: u32| on_host[items.tensors[item as usize] as usize];
+        let runs: Vec<_> = subject.runs.iter().map(|run| run.only(keep)).collect();
+        let steps = runs
+            .iter()
+            .flat_map(Run::steps)
+            .filter(|step| step.generates);
+        let uses = steps.flat_map(|step| step.uses());
+        Self {
+            items,
+            read_bytes: uses
+                .map(|used| items.sizes[used.item as usize] as f64)
+                .sum(),
+            runs,
+            weight_bytes,
+            speeds,
+            compute_seconds,
+        }
+    }
+
+    fn simulator(&self) -> Simulator<'_> {
+        Simulator::new(self.items, &self.runs)
+    }
+
+    pub(super) fn least_budget(&self) -> u64 {
+        self.simulator().least_budget()
+    }
+
+    pub(super) fn all_budgets(&self) -> Vec<u64> {
+        let budgets = (1..=CURVE_POINTS).map(|part| self.weight_bytes * part / CURVE_POINTS);
+        budgets.filter(|&budget| budget > 0).collect()
+    }
+
+    /// The bytes and the seconds that a generated token spends on the disk under `tokenroof run`.
+    pub(super) fn disk(&self, budget: u64) -> (Estimate, Option<Estimate>) {
+        // Then llama.cpp reads the whole file at its start.
+        if budget >= self.weight_bytes {
+            return (Estimate::default(), Some(Estimate::default()));
+        }
+        let runs = (self.simulator()).replay(Strategy::Online(Policy::default()), budget);
+        let mut stretches: Vec<Loads> = Vec::new();
+        for steps in runs.iter().map(|steps| generating(steps)) {
+            let length = steps.len().div_ceil(STRETCHES.div_ceil(runs.len())).max(1);
+            stretches.extend(
+                steps
+                    .chunks(length)
+                    .map(|steps| steps.iter().sum::<Loads>()),
+            );
+        }
+        let all: Loads = stretches.iter().sum();
+        let per_token = |loads: &Loads| loads.bytes / loads.generated_tokens as f64;
+        let bytes = Estimate::among(per_token(&all), stretches.iter().map(per_token));
+        let relative = bytes * bytes.expected.max(1.0).recip();
+        (bytes, self.seconds(all).map(|seconds| seconds * relative))
+    }
+
+    fn seconds(&self, loads: Loads) -> Option<Estimate> {
+        Some(disk_time::seconds(loads, &self.speeds)? * (loads.generated_tokens as f64).recip())
+    }
+
+    pub(super) fn curves(&self, budgets: &[u64]) -> Vec<Curve> {
+        let simulator = self.simulator();
+        let point = |policy, ram_bytes| {
+            let steps = simulator.replay(policy, ram_bytes).concat();
+            let total: Loads = steps.iter().sum();
+            let mut loads: Loads = generating(&steps).iter().sum();
+            let tokens = loads.generated_tokens as f64;
+            if ram_bytes >= self.weight_bytes {
+                (loads.misses, loads.bytes) = (0, 0.0);
+            }
+            let speed = tokens_per_second(self.compute_seconds, self.seconds(loads));
+            let speed = speed.filter(|_| policy != Strategy::PlainLru);
+            Point {
+                ram_bytes,
+                total_misses: total.misses,
+                total_disk_bytes: total.bytes,
+                misses_per_token: loads.misses as f64 / tokens,
+                disk_bytes_per_token: loads.bytes / tokens,
+                miss_ratio: loads.bytes / self.read_bytes.max(1.0),
+                tokens_per_second: speed.map(|speed| speed.expected),
+            }
+        };
+        let curve = |policy| Curve {
+            policy,
+            points: (budgets.par_iter().map(|&budget| point(policy, budget))).collect(),
+        };
+        Strategy::all().map(curve).collect()
+    }
+}

@@ -1,0 +1,308 @@
+//! What to keep where, and the speed to expect.
+
+mod buffers;
+mod caveat;
+mod command;
+mod compute_time;
+mod disk_time;
+mod estimate;
+mod from_model;
+mod from_traces;
+mod misses;
+mod placement;
+mod subject;
+mod timing;
+pub mod trial;
+
+use serde::Serialize;
+
+use crate::by_model::size_of;
+use buffers::Peaks;
+pub use caveat::{Caveat, Error};
+pub use command::{CommandLine, Knob, Setting};
+pub use estimate::Estimate;
+pub use from_traces::{Recorder, Recording};
+use misses::Host;
+pub use misses::{Curve, Point};
+use placement::Placement;
+pub use placement::{Footprint, Split};
+pub use subject::Subject;
+
+/// The share of the memory's speed beyond which no setting has much to gain.
+const NEAR_THE_LIMIT: f64 = 0.7;
+/// What the system and llama.cpp's code take of a machine's memory, at most.
+const MAX_SYSTEM_BYTES: u64 = 2 << 30;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Speeds {
+    pub memory_bytes_per_second: Option<f64>,
+    /// For scattered reads of an expert's size.
+    pub disk_bytes_per_second: Option<f64>,
+    pub disk_latency_seconds: Option<f64>,
+    pub gpu_bytes_per_second: Option<f64>,
+}
+
+impl From<&tokenroof_trace::Speeds> for Speeds {
+    fn from(speeds: &tokenroof_trace::Speeds) -> Self {
+        let real = |speed: Option<f64>| speed.filter(|speed| (1.0..1e18).contains(speed));
+        let disk = real(speeds.disk_scattered_bytes_per_second);
+        Self {
+            memory_bytes_per_second: real(speeds.memory_bytes_per_second),
+            disk_bytes_per_second: disk.or(real(speeds.disk_bytes_per_second)),
+            disk_latency_seconds: real(speeds.disk_latency_ns).map(|time| time / 1e9),
+            gpu_bytes_per_second: None,
+        }
+    }
+}
+
+impl Speeds {
+    /// Each of these, or else that of `other`.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            memory_bytes_per_second: (self.memory_bytes_per_second)
+                .or(other.memory_bytes_per_second),
+            disk_bytes_per_second: self.disk_bytes_per_second.or(other.disk_bytes_per_second),
+            disk_latency_seconds: self.disk_latency_seconds.or(other.disk_latency_seconds),
+            gpu_bytes_per_second: self.gpu_bytes_per_second.or(other.gpu_bytes_per_second),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// For weights. Without it, what the machine's memory leaves them.
+    pub ram: Option<u64>,
+    /// The machine's memory, where no trace tells it.
+    pub memory: Option<u64>,
+    pub vram: Option<u64>,
+    /// In place of the traced ones.
+    pub speeds: Speeds,
+    /// In place of the traced one.
+    pub command: Option<CommandLine>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Plan {
+    pub model_name: Option<String>,
+    pub model_path: Option<String>,
+    pub model_bytes: u64,
+    /// The different runs that were replayed; 0 for a model alone.
+    pub traces: usize,
+    pub generated_tokens: u64,
+    pub traced_tokens_per_second: Option<f64>,
+    pub context: Option<u64>,
+    pub ram_bytes: u64,
+    /// False if `ram_bytes` follows from the machine's memory.
+    pub ram_given: bool,
+    pub vram_bytes: Option<u64>,
+    pub speeds: Speeds,
+    pub split: Option<Split>,
+    /// Its weights are all that the CPU reads, whether they fit or not.
+    pub host: Footprint,
+    pub gpu: Option<Footprint>,
+    pub prediction: Prediction,
+    pub advice: Advice,
+    /// Each strategy at `ram_bytes`, as a curve of one point.
+    pub at_budget: Vec<Curve>,
+    pub curves: Vec<Curve>,
+    pub caveats: Vec<Caveat>,
+}
+
+/// For one generated token, with the advice taken. A time is `None` if a speed is lacking.
+#[derive(Clone, Debug, Serialize)]
+pub struct Prediction {
+    pub tokens_per_second: Option<Estimate>,
+    pub cpu_seconds: Option<Estimate>,
+    pub gpu_seconds: Option<Estimate>,
+    pub disk_seconds: Option<Estimate>,
+    pub disk_bytes: Estimate,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Advice {
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    pub settings: Vec<Setting>,
+    /// llama.cpp's command with the settings in it.
+    pub command: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Verdict {
+    /// Every weight has a place in memory.
+    Fits {
+        /// The share of the memory's speed at which the CPU is expected to read, if it was timed.
+        share_of_limit: Option<f64>,
+        near_the_limit: bool,
+    },
+    /// Experts must come from disk, which `tokenroof run` does best.
+    Run { ram_to_fit_bytes: u64 },
+    /// Even weights that every token reads would come from disk.
+    TooSmall {
+        /// With this much, `tokenroof run` can work; `None` for a model without experts.
+        ram_to_run_bytes: Option<u64>,
+        ram_to_fit_bytes: u64,
+        /// With this much, the rest fits the RAM given.
+        vram_to_fit_bytes: Option<u64>,
+    },
+}
+
+impl Subject {
+    fn command(&self, options: &Options) -> CommandLine {
+        let traced = (self.traced.as_ref()).map(|traced| CommandLine::of(&traced.process));
+        let mut command = options.command.clone().or(traced).unwrap_or_default();
+        if command.words.is_empty() {
+            let path = self.model.files.first().map_or("MODEL", |file| &file.path);
+            command.words = ["llama-cli", "-m", path].map(String::from).into();
+        }
+        command
+    }
+
+    pub fn placement_settings(&self, command: &CommandLine, vram: u64) -> Vec<Setting> {
+        (self.split(command, vram)).map_or_else(Vec::new, |split| split.settings(self, command))
+    }
+
+    /// The split that puts most within `vram`.
+    fn split(&self, command: &CommandLine, vram: u64) -> Option<Split> {
+        let peaks = Peaks::of(self);
+        placement::splits(self, command).into_iter().find(|&split| {
+            let [_, gpu] = Placement::Split(split).footprints(self, peaks);
+            gpu.total_bytes <= placement::usable(vram)
+        })
+    }
+
+    /// What is left for weights beside the buffers and the system.
+    fn default_ram(&self, options: &Options, host: Footprint) -> u64 {
+        let traced = self.traced.as_ref().and_then(|traced| traced.memory_bytes);
+        traced
+            .or(options.memory)
+            .map_or(host.weight_bytes, |memory| {
+                let left = memory - MAX_SYSTEM_BYTES.min(memory / 10);
+                left.saturating_sub(host.total_bytes - host.weight_bytes)
+            })
+    }
+
+    fn vram_to_fit(&self, command: &CommandLine, ram: u64) -> Option<u64> {
+        let peaks = Peaks::of(self);
+        let splits = placement::splits(self, command).into_iter().rev();
+        let mut footprints = splits.map(|split| Placement::Split(split).footprints(self, peaks));
+        let [_, gpu] = footprints.find(|[host, _]| host.weight_bytes <= ram)?;
+        Some(placement::with_reserve(gpu.total_bytes))
+    }
+
+    fn share_of_limit(
+        &self,
+        placement: Placement,
+        cpu: Option<Estimate>,
+        speeds: &Speeds,
+    ) -> Option<f64> {
+        self.traced.as_ref()?;
+        let mut bytes = 0.0;
+        for (&site, usage) in &self.sites {
+            if placement.on_gpu(site, usage) || usage.cpu_seconds.is_none() {
+                return None;
+            }
+            bytes += usage.read_bytes;
+        }
+        Some(bytes / cpu?.expected / speeds.memory_bytes_per_second?).filter(|it| it.is_finite())
+    }
+}
+
+pub fn plan(mut subject: Subject, options: &Options) -> Plan {
+    let mut command = subject.command(options);
+    if options.command.is_some() {
+        subject.session.read_batch_size(&command);
+    }
+    let subject = &subject;
+    let split = options.vram.and_then(|vram| subject.split(&command, vram));
+    let placement = split.map_or(Placement::Traced, Placement::Split);
+    let [host, gpu] = placement.footprints(subject, Peaks::of(subject));
+    let ram = (options.ram).unwrap_or_else(|| subject.default_ram(options, host));
+    let speeds = options.speeds.or(subject.speeds());
+
+    let cpu_seconds = compute_time::host_seconds(subject, placement, &speeds);
+    let gpu_seconds = compute_time::gpu_seconds(subject, placement, &speeds);
+    let compute = cpu_seconds.zip(gpu_seconds).map(|(cpu, gpu)| cpu + gpu);
+    let simulated = Host::new(subject, placement, host.weight_bytes, speeds, compute);
+    let (disk_bytes, disk_seconds) = simulated.disk(ram);
+
+    let mut settings = split.map_or_else(Vec::new, |split| split.settings(subject, &command));
+    let least = simulated.least_budget();
+    let verdict = if ram >= host.weight_bytes {
+        let share_of_limit = subject.share_of_limit(placement, cpu_seconds, &speeds);
+        Verdict::Fits {
+            share_of_limit,
+            near_the_limit: share_of_limit.is_some_and(|share| share >= NEAR_THE_LIMIT),
+        }
+    } else if ram >= least {
+        settings.extend(command.mapping_settings());
+        command = command.without(&[Knob::NoMmap, Knob::Mlock, Knob::LoadMode, Knob::Repack]);
+        Verdict::Run {
+            ram_to_fit_bytes: host.weight_bytes,
+        }
+    } else {
+        Verdict::TooSmall {
+            ram_to_run_bytes: (least < host.weight_bytes).then_some(least),
+            ram_to_fit_bytes: host.weight_bytes,
+            vram_to_fit_bytes: subject.vram_to_fit(&command, ram),
+        }
+    };
+    settings.extend(subject.session.changed_settings(&command, &settings));
+
+    let traced = subject.traced.as_ref();
+    let runs = matches!(verdict, Verdict::Run { .. });
+    let caveats = [
+        (
+            runs && traced.is_some_and(|traced| traced.copies_weights),
+            Caveat::TracedOnCopies,
+        ),
+        (gpu.weight_bytes > 0, Caveat::GpuNotValidated),
+        (
+            traced.is_some()
+                && speeds.memory_bytes_per_second != subject.speeds().memory_bytes_per_second,
+            Caveat::OtherMachine,
+        ),
+        (
+            !settings.is_empty() && command.flags.is_none(),
+            Caveat::FlagsAssumed,
+        ),
+        (
+            split.is_some() && command.accepts(Knob::Fit),
+            Caveat::ReplacesFit,
+        ),
+    ];
+    let caveats = (caveats.into_iter()).filter_map(|(holds, caveat)| holds.then_some(caveat));
+    Plan {
+        model_name: subject.model.name.clone(),
+        model_path: subject.model.files.first().map(|file| file.path.clone()),
+        model_bytes: size_of(&subject.model),
+        traces: traced.map_or(0, |_| subject.runs.len()),
+        generated_tokens: subject.runs.iter().map(|run| run.generated_tokens()).sum(),
+        traced_tokens_per_second: traced.map(|traced| traced.tokens_per_second),
+        context: Some(subject.session.context).filter(|&context| context > 0),
+        ram_bytes: ram,
+        ram_given: options.ram.is_some(),
+        vram_bytes: options.vram,
+        speeds,
+        split,
+        host,
+        gpu: (split.is_some() || gpu.weight_bytes > 0).then_some(gpu),
+        prediction: Prediction {
+            tokens_per_second: misses::tokens_per_second(compute, disk_seconds),
+            cpu_seconds,
+            gpu_seconds,
+            disk_seconds,
+            disk_bytes,
+        },
+        advice: Advice {
+            verdict,
+            command: command.with(&settings),
+            settings,
+        },
+        at_budget: simulated.curves(&[ram]),
+        curves: simulated.curves(&simulated.all_budgets()),
+        caveats: subject.caveats.iter().cloned().chain(caveats).collect(),
+    }
+}

@@ -1,0 +1,82 @@
+//! The settings worth timing against a command.
+
+use tokenroof_trace::{Machine, Phase};
+
+use crate::diff::Profile;
+use crate::plan::buffers::USUAL_MICRO_BATCH;
+use crate::plan::{CommandLine, Knob, Setting};
+
+/// `-ngl` for every layer of any model.
+const ALL_LAYERS: u32 = 999;
+
+/// Each changes one thing about the run that `baseline` shows. `placement` is a plan's advice.
+pub fn candidates(
+    command: &CommandLine,
+    baseline: &Profile,
+    machine: &Machine,
+    placement: Vec<Setting>,
+) -> Vec<Vec<Setting>> {
+    let prompt = baseline.phases.get(&Phase::Prompt);
+    let main = baseline.phases.get(&Phase::Generate);
+    let Some(setup) = main.or(baseline.phases.values().next()).map(|it| &it.setup) else {
+        return Vec::new();
+    };
+    let mut found = Vec::new();
+    let mut add = |settings: &[Option<Setting>]| {
+        found.extend(settings.iter().cloned().collect::<Option<Vec<_>>>());
+    };
+    if !placement.is_empty() {
+        add(&Vec::from_iter(placement.into_iter().map(Some)));
+    } else if setup.on_gpu && !setup.all_on_gpu {
+        add(&[command.setting(Knob::GpuLayers, ALL_LAYERS)]);
+    }
+    if !setup.all_on_gpu {
+        for threads in thread_counts(machine)
+            .into_iter()
+            .filter(|&it| Some(it) != setup.threads)
+        {
+            add(&[command.setting(Knob::Threads, threads)]);
+        }
+    }
+    if let Some(prompt) = prompt {
+        let current = command
+            .number(Knob::MicroBatch)
+            .unwrap_or(USUAL_MICRO_BATCH);
+        let largest = u64::from(prompt.setup.largest_batch);
+        if largest >= current {
+            let larger = current.saturating_mul(4).max(USUAL_MICRO_BATCH);
+            let mut settings = vec![command.setting(Knob::MicroBatch, larger)];
+            if command.number(Knob::Batch).unwrap_or(2048) < larger {
+                settings.push(command.setting(Knob::Batch, larger));
+            }
+            add(&settings);
+        }
+        if largest > USUAL_MICRO_BATCH / 2 {
+            add(&[command.setting(Knob::MicroBatch, (largest / 4).next_power_of_two())]);
+        }
+    }
+    let quantised = setup.kv_types.iter().any(|name| name.contains('Q'));
+    if !quantised {
+        add(&[command.flash_attention(!setup.flash_attention)]);
+    }
+    // llama.cpp quantises values only under flash attention.
+    let name = if quantised { "f16" } else { "q8_0" };
+    let types = [Knob::KeyType, Knob::ValueType].map(|knob| command.setting(knob, name));
+    add(&types[..if setup.flash_attention || quantised {
+        2
+    } else {
+        1
+    }]);
+    found
+}
+
+/// One for each core is the usual best. Fewer can win where memory is the limit or cores are
+/// unequal, and every hardware thread where arithmetic is.
+fn thread_counts(machine: &Machine) -> Vec<u32> {
+    let logical = machine.logical_cpus.unwrap_or(1);
+    let cores = machine.physical_cores.unwrap_or(logical).min(logical);
+    let mut counts = vec![cores / 2, cores, logical];
+    counts.retain(|&count| count > 0);
+    counts.dedup();
+    counts
+}

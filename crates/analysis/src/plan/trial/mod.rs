@@ -1,0 +1,275 @@
+//! Times candidate settings against an unchanged command, and picks only what won.
+//!
+//! A machine's speed drifts, so runs alternate and each is compared within its round. The best of
+//! several looks better than it is, so those that pass a first screening start again from nothing.
+
+mod candidates;
+
+use serde::Serialize;
+use tokenroof_trace::Phase;
+
+use super::{CommandLine, Knob, Setting};
+use crate::diff::Profile;
+pub use candidates::candidates;
+
+/// A candidate whose first run is this slow gets no second.
+const HOPELESS: f64 = 0.75;
+/// The speed-up in screening that makes a finalist.
+const PROMISING: f64 = 1.03;
+/// The median speed-up that a winner needs, besides winning every round.
+const WORTHWHILE: f64 = 1.05;
+const MAX_FINALISTS: usize = 3;
+
+/// One run's tokens and the seconds that they took, without its start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Sample {
+    pub prompt_tokens: f64,
+    pub prompt_seconds: f64,
+    pub generated_tokens: f64,
+    pub generate_seconds: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Trial {
+    pub baseline: Entrant,
+    pub candidates: Vec<Entrant>,
+    /// An index into `candidates`.
+    pub winner: Option<usize>,
+    pub rounds: u32,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Entrant {
+    pub settings: Vec<Setting>,
+    pub command: Vec<String>,
+    pub standing: Standing,
+    /// Why its last run failed.
+    pub failure: Option<String>,
+    /// Over the unchanged command, one for each round of the last stage that it reached.
+    pub speed_ups: Vec<f64>,
+    /// Their median.
+    pub speed_up: Option<f64>,
+    pub samples: Vec<Sample>,
+    /// Medians of `samples`.
+    pub prompt_tokens_per_second: Option<f64>,
+    pub tokens_per_second: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    Unchanged,
+    Failed,
+    /// Dropped in screening.
+    NotFaster,
+    /// Promising at first, but it lost a round or gained too little.
+    NotConfirmed,
+    Faster,
+}
+
+/// Runs a command. The inner error is the command's own failure, and the outer ends the trial.
+pub trait Runner {
+    type Error;
+
+    fn run(&mut self, entrant: &Entrant) -> Result<Result<Sample, String>, Self::Error>;
+
+    /// The error for an unchanged command that failed.
+    fn baseline_failed(&self, reason: String) -> Self::Error;
+}
+
+impl From<&Profile> for Sample {
+    fn from(profile: &Profile) -> Self {
+        let mut sample = Self::default();
+        for (&phase, measured) in &profile.phases {
+            let (tokens, seconds) = match phase {
+                Phase::Generate => (&mut sample.generated_tokens, &mut sample.generate_seconds),
+                _ => (&mut sample.prompt_tokens, &mut sample.prompt_seconds),
+            };
+            *tokens += measured.tokens();
+            *seconds += measured.seconds();
+        }
+        sample
+    }
+}
+
+impl Sample {
+    /// For the tokens of `baseline`, since sampling may end a text sooner or later.
+    fn speed_up_over(self, baseline: Self) -> Option<f64> {
+        let phases = |it: Self| {
+            [
+                (it.prompt_tokens, it.prompt_seconds),
+                (it.generated_tokens, it.generate_seconds),
+            ]
+        };
+        let mut seconds = 0.0;
+        for (own, wanted) in phases(self).into_iter().zip(phases(baseline)) {
+            if wanted.0 > 0.0 {
+                seconds += own.1 / own.0 * wanted.0;
+            }
+        }
+        Some((baseline.prompt_seconds + baseline.generate_seconds) / seconds)
+            .filter(|it| it.is_finite())
+    }
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.into_iter().filter(|it| it.is_finite()).collect();
+    values.sort_by(f64::total_cmp);
+    Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
+}
+
+impl Entrant {
+    fn new(command: &CommandLine, settings: Vec<Setting>, standing: Standing) -> Self {
+        Self {
+            command: command.with(&settings),
+            settings,
+            standing,
+            failure: None,
+            speed_ups: Vec::new(),
+            speed_up: None,
+            samples: Vec::new(),
+            prompt_tokens_per_second: None,
+            tokens_per_second: None,
+        }
+    }
+
+    fn record(&mut self, sample: Sample) {
+        self.samples.push(sample);
+        let speed = |of: fn(&Sample) -> f64| median(self.samples.iter().map(of));
+        self.prompt_tokens_per_second = speed(|it| it.prompt_tokens / it.prompt_seconds);
+        self.tokens_per_second = speed(|it| it.generated_tokens / it.generate_seconds);
+    }
+
+    fn reaches(&self, speed_up: f64) -> bool {
+        self.standing != Standing::Failed && self.speed_up.is_some_and(|own| own >= speed_up)
+    }
+
+    fn is_unbeaten(&self) -> bool {
+        self.standing != Standing::Failed && self.speed_ups.iter().all(|&round| round > 1.0)
+    }
+}
+
+impl Trial {
+    pub fn run<R: Runner>(
+        command: &CommandLine,
+        candidates: Vec<Vec<Setting>>,
+        rounds: u32,
+        runner: &mut R,
+    ) -> Result<Self, R::Error> {
+        let entrant = |settings| Entrant::new(command, settings, Standing::NotFaster);
+        let mut trial = Self {
+            baseline: Entrant::new(command, Vec::new(), Standing::Unchanged),
+            candidates: candidates.into_iter().map(entrant).collect(),
+            winner: None,
+            rounds,
+        };
+        let mut field: Vec<_> = (0..trial.candidates.len()).collect();
+        for (round, needed) in [(0, HOPELESS), (1, PROMISING)] {
+            trial.round(&field, round, runner)?;
+            field.retain(|&index| trial.candidates[index].reaches(needed));
+        }
+        field.sort_by(|&a, &b| trial.speed_up(b).total_cmp(&trial.speed_up(a)));
+        field.truncate(MAX_FINALISTS);
+        if let Some(settings) = trial.combination(&field) {
+            field.push(trial.candidates.len());
+            trial.candidates.push(entrant(settings));
+        }
+        for &index in &field {
+            trial.candidates[index].standing = Standing::NotConfirmed;
+            trial.candidates[index].speed_ups.clear();
+        }
+        for round in 0..rounds {
+            trial.round(&field, round, runner)?;
+            field.retain(|&index| trial.candidates[index].is_unbeaten());
+        }
+        field.retain(|&index| trial.candidates[index].reaches(WORTHWHILE));
+        for index in field {
+            trial.candidates[index].standing = Standing::Faster;
+            // Screening's favourite comes first and the combination last. To displace one before
+            // it, a candidate must beat it as it had to beat the unchanged command.
+            if trial.winner.is_none_or(|winner| trial.beats(index, winner)) {
+                trial.winner = Some(index);
+            }
+        }
+        Ok(trial)
+    }
+
+    fn speed_up(&self, index: usize) -> f64 {
+        self.candidates[index].speed_up.unwrap_or(0.0)
+    }
+
+    fn beats(&self, challenger: usize, holder: usize) -> bool {
+        let [own, other] = [challenger, holder].map(|index| &self.candidates[index].speed_ups);
+        let ratios: Vec<_> = own
+            .iter()
+            .zip(other)
+            .map(|(own, other)| own / other)
+            .collect();
+        ratios.iter().all(|&ratio| ratio > 1.0) && median(ratios) >= Some(WORTHWHILE)
+    }
+
+    /// The finalists together, leaving out one that sets what a better one has set.
+    fn combination(&self, finalists: &[usize]) -> Option<Vec<Setting>> {
+        let family = |setting: &Setting| match setting.knob {
+            Knob::KeyType | Knob::ValueType => Knob::FlashAttention,
+            knob => knob,
+        };
+        let (mut all, mut joined) = (Vec::<Setting>::new(), 0);
+        for settings in finalists
+            .iter()
+            .map(|&index| &self.candidates[index].settings)
+        {
+            if !(settings.iter()).any(|new| all.iter().any(|old| family(old) == family(new))) {
+                all.extend_from_slice(settings);
+                joined += 1;
+            }
+        }
+        (joined > 1).then_some(all)
+    }
+
+    /// The unchanged command runs in the middle, and every other round runs backwards.
+    fn round<R: Runner>(
+        &mut self,
+        field: &[usize],
+        round: u32,
+        runner: &mut R,
+    ) -> Result<(), R::Error> {
+        if field.is_empty() {
+            return Ok(());
+        }
+        let mut order: Vec<_> = field.iter().copied().map(Some).collect();
+        order.insert(order.len() / 2, None);
+        if round % 2 == 1 {
+            order.reverse();
+        }
+        let (mut baseline, mut results) = (Sample::default(), Vec::new());
+        for index in order {
+            if let Some(index) = index {
+                results.push((index, runner.run(&self.candidates[index])?));
+            } else {
+                let outcome = runner.run(&self.baseline)?;
+                baseline = outcome.map_err(|reason| runner.baseline_failed(reason))?;
+                self.baseline.record(baseline);
+            }
+        }
+        for (index, outcome) in results {
+            let entrant = &mut self.candidates[index];
+            let compared = outcome.and_then(|sample| {
+                entrant.record(sample);
+                let speed_up = sample.speed_up_over(baseline);
+                speed_up.ok_or_else(|| "it ended before it had done the same work".to_owned())
+            });
+            match compared {
+                Ok(speed_up) => entrant.speed_ups.push(speed_up),
+                Err(reason) => {
+                    (entrant.standing, entrant.failure) = (Standing::Failed, Some(reason))
+                }
+            }
+            entrant.speed_up = median(entrant.speed_ups.iter().copied());
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,100 @@
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+
+use super::{Entrant, Runner, Sample, Standing, Trial};
+use crate::plan::{CommandLine, Knob};
+
+/// Slows by up to a quarter, in spells of a few runs, with a little noise on top.
+struct Drifting {
+    random: SmallRng,
+    slowness: f64,
+    /// A flag's true speed-up; 0 makes the run fail.
+    effects: Vec<(&'static str, f64)>,
+}
+
+impl Runner for Drifting {
+    type Error = String;
+
+    fn run(&mut self, entrant: &Entrant) -> Result<Result<Sample, String>, String> {
+        if self.random.random_bool(0.3) {
+            self.slowness = self.random.random_range(1.0..1.25);
+        }
+        let given = |effect: &&(&str, f64)| entrant.command.iter().any(|word| word == effect.0);
+        let speed: f64 = self.effects.iter().filter(given).map(|it| it.1).product();
+        if speed == 0.0 {
+            return Ok(Err("out of memory".into()));
+        }
+        let generated_tokens = self.random.random_range(20.0..200.0);
+        let pace = self.slowness * self.random.random_range(0.97..1.03) / speed;
+        Ok(Ok(Sample {
+            generated_tokens,
+            generate_seconds: generated_tokens * pace,
+            ..Sample::default()
+        }))
+    }
+
+    fn baseline_failed(&self, reason: String) -> String {
+        reason
+    }
+}
+
+fn trial(seed: u64, effects: &[(&'static str, f64)]) -> Result<Trial, String> {
+    let command = CommandLine {
+        words: vec!["llama-cli".into()],
+        flags: None,
+    };
+    let knobs = [
+        Knob::Threads,
+        Knob::MicroBatch,
+        Knob::KeyType,
+        Knob::GpuLayers,
+    ];
+    let candidates = knobs.map(|knob| Vec::from_iter(command.setting(knob, 2)));
+    let mut machine = Drifting {
+        random: SmallRng::seed_from_u64(seed),
+        slowness: 1.0,
+        effects: effects.to_vec(),
+    };
+    Trial::run(&command, candidates.into(), 5, &mut machine)
+}
+
+/// How many of 200 trials advise exactly these flags.
+fn advising(flags: &[&str], effects: &[(&'static str, f64)]) -> usize {
+    let advises = |&seed: &u64| {
+        let trial = trial(seed, effects).unwrap();
+        let settings = trial
+            .winner
+            .iter()
+            .flat_map(|&it| &trial.candidates[it].settings);
+        settings
+            .map(|setting| setting.flag)
+            .eq(flags.iter().copied())
+    };
+    (0..200).filter(advises).count()
+}
+
+#[test]
+fn drift_alone_seldom_makes_a_winner() {
+    assert!(advising(&[], &[]) >= 195);
+}
+
+#[test]
+fn a_real_gain_wins_without_the_settings_that_do_nothing() {
+    assert!(advising(&["-t"], &[("-t", 1.6)]) >= 190);
+}
+
+#[test]
+fn two_gains_are_combined() {
+    assert!(advising(&["-t", "-ub"], &[("-t", 2.0), ("-ub", 1.4)]) >= 190);
+}
+
+#[test]
+fn a_candidate_that_fails_is_reported_and_a_command_that_fails_ends_the_trial() {
+    let failed = &trial(0, &[("-ngl", 0.0)]).unwrap().candidates[3];
+    assert_eq!(failed.standing, Standing::Failed);
+    assert_eq!(failed.failure.as_deref(), Some("out of memory"));
+    assert_eq!(
+        trial(0, &[("llama-cli", 0.0)]).unwrap_err(),
+        "out of memory"
+    );
+}
