@@ -6,7 +6,7 @@ mod json;
 mod prose;
 mod tables;
 mod text;
-mod units;
+pub(crate) mod units;
 
 use tokenroof_analysis::summary::{Overlap, Summary, overlaps};
 

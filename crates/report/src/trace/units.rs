@@ -4,7 +4,7 @@ use tokenroof_trace::Phase;
 
 use crate::figures::decimals;
 
-pub(super) fn number(value: f64) -> String {
+pub(crate) fn number(value: f64) -> String {
     format!("{value:.0$}", decimals(value, 3).min(3))
 }
 
@@ -19,27 +19,27 @@ fn scaled(mut value: f64, units: &[&str]) -> String {
     }
 }
 
-pub(super) fn bytes(amount: f64) -> String {
+pub(crate) fn bytes(amount: f64) -> String {
     scaled(amount, &["B", "kB", "MB", "GB", "TB", "PB"])
 }
 
-pub(super) fn duration(nanoseconds: f64) -> String {
+pub(crate) fn duration(nanoseconds: f64) -> String {
     scaled(nanoseconds, &["ns", "µs", "ms", "s"])
 }
 
-pub(super) fn billions(rate: f64) -> String {
+pub(crate) fn billions(rate: f64) -> String {
     format!("{:.1}", rate / 1e9)
 }
 
 /// With a comma between thousands.
-pub(super) fn whole(count: u64) -> String {
+pub(crate) fn whole(count: u64) -> String {
     match count {
         ..1000 => count.to_string(),
         _ => format!("{},{:03}", whole(count / 1000), count % 1000),
     }
 }
 
-pub(super) fn counted(count: u64, noun: &str) -> String {
+pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!(
         "{} {noun}{}",
         whole(count),
@@ -48,7 +48,7 @@ pub(super) fn counted(count: u64, noun: &str) -> String {
 }
 
 /// `a, b and c`
-pub(super) fn listed(items: &[String]) -> String {
+pub(crate) fn listed(items: &[String]) -> String {
     match items {
         [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
         _ => items.concat(),
@@ -56,7 +56,7 @@ pub(super) fn listed(items: &[String]) -> String {
 }
 
 /// A phase, as it is called in a sentence.
-pub(super) fn activity(phase: Phase) -> &'static str {
+pub(crate) fn activity(phase: Phase) -> &'static str {
     match phase {
         Phase::Load => "loading",
         Phase::Warmup => "warm-up",

@@ -1,0 +1,116 @@
+//! `tokenroof plan --try`, as text and JSON.
+
+use serde_json::{Value, json};
+use tokenroof_analysis::plan::trial::{Entrant, Standing, Trial};
+use tokenroof_analysis::plan::{Knob, Setting};
+
+use super::words::Lines;
+use crate::figures::{factor, paragraph, significant};
+use crate::{shell, table};
+
+/// The flags that set an entrant apart.
+pub fn name(entrant: &Entrant) -> String {
+    match entrant.standing {
+        Standing::Unchanged => "unchanged".to_owned(),
+        _ => shell::line(entrant.settings.iter().flat_map(Setting::words)),
+    }
+}
+
+fn winner(trial: &Trial) -> Option<&Entrant> {
+    trial.winner.map(|index| &trial.candidates[index])
+}
+
+fn rounds(entrant: &Entrant) -> String {
+    let speed_ups = || entrant.speed_ups.iter().copied();
+    match speed_ups()
+        .reduce(f64::min)
+        .zip(speed_ups().reduce(f64::max))
+    {
+        Some((low, high)) if low < high => format!("{} to {}", factor(low), factor(high)),
+        _ => String::new(),
+    }
+}
+
+fn recommendation(trial: &Trial) -> String {
+    let Some(winner) = winner(trial) else {
+        return "Change nothing: no candidate was reliably faster than the command as it is."
+            .to_owned();
+    };
+    let mut text = format!(
+        "Use {}. It measured {} as fast, and won each of {} rounds.",
+        name(winner),
+        factor(winner.speed_up.unwrap_or(1.0)),
+        trial.rounds
+    );
+    if (winner.settings.iter()).any(|setting| setting.knob == Knob::KeyType) {
+        text += " The KV cache's type also changes the output a little.";
+    }
+    text
+}
+
+fn lines(trial: &Trial) -> Lines {
+    winner(trial).map_or_else(Lines::default, |it| Lines::of(&it.command, &it.settings))
+}
+
+pub fn document(trial: &Trial) -> Value {
+    let mut document = json!(trial);
+    document["kind"] = "trial".into();
+    super::add_advice(
+        &mut document["advice"],
+        recommendation(trial),
+        &lines(trial),
+    );
+    document
+}
+
+pub fn text(trial: &Trial) -> String {
+    let entrants = || [&trial.baseline].into_iter().chain(&trial.candidates);
+    let row = |entrant: &Entrant| {
+        let standing = match entrant.standing {
+            Standing::Unchanged => "",
+            Standing::Failed => "failed",
+            Standing::NotFaster => "not faster",
+            Standing::NotConfirmed => "not confirmed",
+            Standing::Faster => "faster",
+        };
+        let speed = |speed: Option<f64>| speed.map(significant).unwrap_or_default();
+        vec![
+            name(entrant),
+            standing.to_owned(),
+            entrant.samples.len().to_string(),
+            speed(entrant.prompt_tokens_per_second),
+            speed(entrant.tokens_per_second),
+            entrant.speed_up.map(factor).unwrap_or_default(),
+            rounds(entrant),
+        ]
+    };
+    let header = [
+        "Settings",
+        "Result",
+        "Runs",
+        "Prompt tokens/s",
+        "Tokens/s",
+        "Speed-up",
+        "By round",
+    ];
+    let failures = entrants().filter_map(|entrant| {
+        Some(paragraph(&format!(
+            "{} failed: {}",
+            name(entrant),
+            entrant.failure.as_ref()?
+        )))
+    });
+    let sections = [
+        paragraph(&recommendation(trial)) + &lines(trial).text(),
+        table::render(
+            &header.map(String::from),
+            &entrants().map(row).collect::<Vec<_>>(),
+            2,
+        ),
+        failures.collect::<String>()
+            + &paragraph(
+                "A speed-up is for the command's own prompt and generation together, without loading.",
+            ),
+    ];
+    sections.join("\n")
+}

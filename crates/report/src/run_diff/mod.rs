@@ -1,0 +1,131 @@
+//! `tokenroof diff` on traces, as text and JSON.
+
+mod words;
+
+use serde_json::{Value, json};
+use tokenroof_analysis::diff::{Difference, PhaseDifference, Row, RowName, Times, Verdict};
+use tokenroof_trace::Phase;
+
+use crate::figures::{decimals, paragraph};
+use crate::table;
+use crate::trace::units::{counted, whole};
+
+const BRIEF_ROWS: usize = 6;
+
+pub fn document(difference: &Difference) -> Value {
+    let mut document = json!(difference);
+    for (index, phase) in difference.phases.iter().enumerate() {
+        let entry = &mut document["phases"][index];
+        entry["text"] = words::verdict(phase).into();
+        for (index, change) in phase.changes.iter().enumerate() {
+            entry["changes"][index]["text"] = words::change(change, phase.phase).into();
+        }
+        for (index, cause) in phase.causes.iter().enumerate() {
+            entry["causes"][index]["text"] = words::cause_name(cause).into();
+        }
+    }
+    document["kind"] = "traces".into();
+    document["verdict"] = document["phases"][0]["text"].clone();
+    document["caveats"] = words::caveats(difference).into();
+    document
+}
+
+/// Without `everything`, only the first phase has tables, and only their largest rows.
+pub fn text(difference: &Difference, everything: bool) -> String {
+    let sides = [("A", &difference.a), ("B", &difference.b)];
+    let sides = sides.map(|(side, names)| paragraph(&format!("{side}: {}", names.join(", "))));
+    let verdicts = difference
+        .phases
+        .iter()
+        .map(|phase| paragraph(&words::verdict(phase)));
+    let mut sections = vec![sides.concat(), verdicts.collect()];
+    let phases = difference
+        .phases
+        .iter()
+        .filter(|phase| phase.phase != Phase::Load);
+    for phase in phases.take(if everything { usize::MAX } else { 1 }) {
+        sections.extend(details(phase, everything));
+    }
+    let caveats = words::caveats(difference);
+    sections.push(caveats.iter().map(|text| paragraph(text)).collect());
+    sections.join("\n")
+}
+
+fn details(phase: &PhaseDifference, everything: bool) -> Vec<String> {
+    let mut sections = Vec::new();
+    if !phase.changes.is_empty() {
+        let rows = phase.changes.iter().map(|change| {
+            let [a, b] = [&change.a, &change.b].map(|side| words::value(change.aspect, side));
+            vec![words::aspect(change.aspect).to_owned(), a, b]
+        });
+        let header = ["What differs", "A", "B"].map(String::from);
+        sections.push(table::render(&header, &rows.collect::<Vec<_>>(), 3));
+    }
+    sections.push(paragraph(&format!(
+        "Milliseconds a token in {}, over {} of A and {} of B. A star marks a change beyond noise.",
+        words::subject(phase.phase),
+        counted(phase.a_tokens, "token"),
+        whole(phase.b_tokens)
+    )));
+    let causes = (phase.causes.iter()).map(|cause| (words::cause_name(cause), cause.times));
+    sections.push(times_table("Cause", causes.collect(), phase.times));
+    let tables = &phase.tables;
+    let named = |row: &&Row| matches!(row.name, RowName::Named(_));
+    let backends = tables.by_backend.iter().filter(named).count();
+    let changed = phase.verdict != Verdict::Noise;
+    for (title, rows, telling) in [
+        ("Operator", &tables.by_operator, true),
+        ("Component", &tables.by_component, changed),
+        ("Back end", &tables.by_backend, changed && backends > 1),
+        ("Layer", &tables.by_layer, changed),
+    ] {
+        if everything || telling {
+            let rows = rows
+                .iter()
+                .map(|row| (words::row_name(&row.name), row.times));
+            let rows = if everything {
+                rows.collect()
+            } else {
+                largest(rows.collect())
+            };
+            sections.push(times_table(title, rows, phase.times));
+        }
+    }
+    sections
+}
+
+/// The largest changes, and one row for the rest, so that the table still adds up.
+fn largest(mut rows: Vec<(String, Times)>) -> Vec<(String, Times)> {
+    rows.sort_by(|a, b| b.1.change_ms.abs().total_cmp(&a.1.change_ms.abs()));
+    if rows.len() > BRIEF_ROWS + 1 {
+        let others = rows.split_off(BRIEF_ROWS);
+        let sum = |of: fn(&Times) -> f64| others.iter().map(|row| of(&row.1)).sum();
+        let times = Times {
+            a_ms: sum(|times| times.a_ms),
+            b_ms: sum(|times| times.b_ms),
+            change_ms: sum(|times| times.change_ms),
+            noise_ms: f64::NAN,
+            ..Times::default()
+        };
+        rows.push((format!("{} others", others.len()), times));
+    }
+    rows
+}
+
+fn times_table(title: &str, mut rows: Vec<(String, Times)>, total: Times) -> String {
+    rows.push(("Total".to_owned(), total));
+    let digits = decimals(total.a_ms.min(total.b_ms), 4).min(4);
+    let cells = |(name, times): (String, Times)| {
+        let noise = (!times.noise_ms.is_nan()).then(|| format!("±{:.digits$}", times.noise_ms));
+        vec![
+            name,
+            format!("{:.digits$}", times.a_ms),
+            format!("{:.digits$}", times.b_ms),
+            format!("{:+.digits$}", times.change_ms),
+            noise.unwrap_or_default(),
+            if times.real { "*" } else { "" }.to_owned(),
+        ]
+    };
+    let header = [title, "A", "B", "Change", "Noise", ""].map(String::from);
+    table::render(&header, &rows.into_iter().map(cells).collect::<Vec<_>>(), 1)
+}

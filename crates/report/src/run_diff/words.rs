@@ -1,0 +1,246 @@
+//! The sentences of a difference between runs.
+
+use tokenroof_analysis::diff::{
+    Aspect, Cause, Change, Difference, PhaseDifference, RowName, Times, Value, Verdict,
+};
+use tokenroof_trace::Phase;
+
+use crate::figures::{factor, percent};
+use crate::trace::units::{activity, bytes, duration, listed, number};
+
+/// Types or back ends with less of the weights go unnamed.
+const NAMED_SHARE: f64 = 0.02;
+
+pub(super) fn aspect(aspect: Aspect) -> &'static str {
+    match aspect {
+        Aspect::Model => "the model",
+        Aspect::WeightType => "weight types",
+        Aspect::Placement => "placement",
+        Aspect::Threads => "threads",
+        Aspect::FlashAttention => "flash attention",
+        Aspect::KvType => "the KV cache's type",
+        Aspect::Depth => "position in the context",
+        Aspect::Batch => "tokens in a step",
+        Aspect::Disk => "reading from disk",
+        Aspect::Copying => "repacking or copying of weights",
+        Aspect::Fusion => "fused operators",
+        Aspect::CpuFeatures => "the build's CPU features",
+        Aspect::Build => "the build",
+        Aspect::Machine => "the machine",
+        Aspect::Command => "the command",
+        Aspect::BetweenSteps => "time between steps",
+    }
+}
+
+pub(super) fn value(aspect: Aspect, value: &Value) -> String {
+    match value {
+        Value::Text(text) if text.is_empty() => "none".to_owned(),
+        Value::Text(text) => text.clone(),
+        Value::Number(amount) if aspect == Aspect::Disk => bytes(*amount),
+        Value::Number(amount) if *amount >= 10.0 => format!("{amount:.0}"),
+        Value::Number(amount) => format!("{amount:.1}"),
+        Value::Shares(shares) => {
+            let total: f64 = shares.iter().map(|share| share.1 as f64).sum();
+            let named = shares
+                .iter()
+                .map(|(name, bytes)| (name, *bytes as f64 / total.max(1.0)));
+            let named: Vec<_> = named.filter(|it| it.1 >= NAMED_SHARE).collect();
+            match named[..] {
+                [(name, _)] => name.clone(),
+                _ => Vec::from_iter(named.iter().map(|it| format!("{} {}", percent(it.1), it.0)))
+                    .join(", "),
+            }
+        }
+    }
+}
+
+pub(super) fn change(change: &Change, phase: Phase) -> String {
+    let [a, b] = [&change.a, &change.b].map(|side| value(change.aspect, side));
+    let each = match (change.aspect, phase) {
+        (Aspect::Disk, Phase::Load) => "",
+        (Aspect::Disk, _) => ", for each token",
+        _ => "",
+    };
+    format!("{} (A: {a}; B: {b}{each})", aspect(change.aspect))
+}
+
+pub(super) fn cause_name(cause: &Cause) -> String {
+    match &cause.aspects[..] {
+        [] => "no recorded setting".to_owned(),
+        aspects => Vec::from_iter(aspects.iter().map(|&it| aspect(it))).join(" or "),
+    }
+}
+
+pub(super) fn row_name(name: &RowName) -> String {
+    match name {
+        RowName::Named(name) => name.clone(),
+        RowName::Layer(layer) => layer.to_string(),
+        RowName::OutsideLayers => "(outside the layers)".to_owned(),
+        RowName::Disk => "(waiting for the disk)".to_owned(),
+        RowName::Untimed => "(in the graph, not timed)".to_owned(),
+        RowName::Overhead => "(preparing the graph)".to_owned(),
+        RowName::BetweenSteps => "(between steps)".to_owned(),
+    }
+}
+
+pub(super) fn subject(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Load => "start-up",
+        _ => activity(phase),
+    }
+}
+
+fn time(ms: f64) -> String {
+    duration(ms.abs() * 1e6)
+}
+
+/// Such as `1.85x slower in generation, 40.1 ms a token against 21.7 ms`.
+fn comparison(phase: &PhaseDifference) -> String {
+    let Times { a_ms, b_ms, .. } = phase.times;
+    let direction = if b_ms > a_ms { "slower" } else { "faster" };
+    let ratio = a_ms.max(b_ms) / a_ms.min(b_ms);
+    let amount = match ratio {
+        _ if a_ms == b_ms => "as fast".to_owned(),
+        _ if !ratio.is_finite() => direction.to_owned(),
+        ..1.5 => format!("{} {direction}", percent(ratio - 1.0)),
+        _ => format!("{} {direction}", factor(ratio)),
+    };
+    let each = if phase.phase == Phase::Load {
+        ""
+    } else {
+        " a token"
+    };
+    format!(
+        "{amount} in {}, {}{each} against {}",
+        subject(phase.phase),
+        time(b_ms),
+        time(a_ms)
+    )
+}
+
+fn explanation(cause: &Cause, phase: &PhaseDifference) -> String {
+    let described = cause.aspects.iter().map(|&wanted| {
+        let found = phase.changes.iter().find(|it| it.aspect == wanted);
+        found.map_or_else(
+            || aspect(wanted).to_owned(),
+            |found| change(found, phase.phase),
+        )
+    });
+    let mut text = described.collect::<Vec<_>>().join(" or ");
+    if phase.phase != Phase::Load {
+        let verb = if cause.times.change_ms > 0.0 {
+            "adds"
+        } else {
+            "saves"
+        };
+        text += &format!(", which {verb} {}", time(cause.times.change_ms));
+    }
+    text
+}
+
+pub(super) fn verdict(phase: &PhaseDifference) -> String {
+    let comparison = comparison(phase);
+    let named = phase
+        .causes
+        .iter()
+        .filter(|cause| !cause.aspects.is_empty());
+    match phase.verdict {
+        Verdict::Noise => format!(
+            "No real change: B is {comparison}, and noise alone can make {}.",
+            time(phase.times.noise_ms)
+        ),
+        Verdict::Unconfirmed => {
+            let suspect = named.take(1).map(|cause| explanation(cause, phase));
+            format!(
+                "B is {comparison}, but drift from run to run could do that too. The suspect is {}.",
+                suspect.collect::<String>()
+            )
+        }
+        Verdict::Real => {
+            let mut text = format!("B is {comparison}.");
+            for (index, cause) in phase
+                .causes
+                .iter()
+                .filter(|cause| cause.times.real)
+                .enumerate()
+            {
+                text += &match (cause.aspects.is_empty(), index) {
+                    (true, 0) => " No recorded setting explains it. Suspect the machine's state: \
+                        other load, heat or power saving."
+                        .to_owned(),
+                    (true, _) => format!(
+                        " Another {} follows from no recorded setting.",
+                        time(cause.times.change_ms)
+                    ),
+                    (false, 0) => format!(" The cause is {}.", explanation(cause, phase)),
+                    (false, _) => format!(" Next comes {}.", explanation(cause, phase)),
+                };
+            }
+            let row = phase.tables.by_component.iter().find(|row| row.times.real);
+            if let Some(row) = row.filter(|_| !phase.times.real) {
+                let times = row.times;
+                text += &format!(
+                    " The total alone could be noise, but {} went from {} to {}.",
+                    row_name(&row.name),
+                    time(times.a_ms),
+                    time(times.b_ms)
+                );
+            }
+            text
+        }
+    }
+}
+
+pub(super) fn caveats(difference: &Difference) -> Vec<String> {
+    let mut caveats = Vec::from_iter(
+        difference
+            .notices
+            .iter()
+            .map(|text| format!("A trace says: {text}")),
+    );
+    if !difference.unmatched_phases.is_empty() {
+        let phases = difference
+            .unmatched_phases
+            .iter()
+            .map(|&phase| activity(phase).to_owned());
+        caveats.push(format!(
+            "Only one side has {}.",
+            listed(&phases.collect::<Vec<_>>())
+        ));
+    }
+    let tokens = || {
+        difference
+            .phases
+            .iter()
+            .filter(|phase| phase.phase != Phase::Load)
+    };
+    let general =
+        |cause: &Cause| cause.aspects.contains(&Aspect::Threads) || cause.aspects.len() > 1;
+    let settings = |phase: &PhaseDifference| {
+        let causes = phase
+            .causes
+            .iter()
+            .filter(|it| it.times.real && it.aspects != [Aspect::BetweenSteps]);
+        causes.map(|cause| cause.aspects.len()).sum::<usize>()
+    };
+    if tokens().any(|phase| settings(phase) > 1 && phase.causes.iter().any(general)) {
+        caveats.push(
+            "Several settings bear on the same operators, and one pair of runs cannot tell them \
+             apart. Change one at a time."
+                .to_owned(),
+        );
+    }
+    caveats.push(match difference.assumed_drift {
+        Some(drift) => format!(
+            "One pair of traces cannot show how much runs differ by chance, so {}% is allowed for \
+             that (--drift). To measure it, record both again in turns and add --also-a and --also-b.",
+            number(drift * 100.0).trim_end_matches(".0")
+        ),
+        None => format!(
+            "Noise was measured from {} runs of A and {} of B. That holds if they ran in turns.",
+            difference.a.len(),
+            difference.b.len()
+        ),
+    });
+    caveats
+}
