@@ -1,4 +1,15 @@
-//! Internal to tokenroof, with no stable API: the library that is preloaded into llama.cpp.
+//! Internal to tokenroof, with no stable API: the library preloaded into llama.cpp.
+//!
+//! The probe appends raw [`records`] to a spool file for each process. The launcher interprets them.
 #![doc(hidden)]
 
 pub mod cache;
+#[cfg(supported)]
+pub mod preload;
+pub mod records;
+pub mod spool;
+pub mod wire;
+
+/// The probe as a shared library. It is empty on a platform that the probe does not support.
+#[cfg(not(preload))]
+pub static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe.so"));

@@ -1,0 +1,267 @@
+//! The model's files: their loading, where they are mapped, and which of their pages are in memory.
+//!
+//! Nothing here touches a page, so looking does not change what is read from disk.
+
+use std::cell::Cell;
+use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, Path, PathBuf};
+
+use super::ggml::{Ggml, WEIGHTS_USAGE};
+use super::link::Call;
+use super::recorder::{self, Recorder};
+use super::{settings, system};
+use crate::records::{Address, Buffer, Loaded, Opened, Pages, Record};
+
+/// While nothing suggests a change, looking at pages takes one part in this many of the time.
+const IDLE_SHARE: u64 = 2000;
+/// The kernel's count of mapped pages is this inexact.
+const COUNT_SLACK_PAGES: u64 = 32;
+
+#[derive(Default)]
+pub(super) struct Files {
+    files: Vec<ModelFile>,
+    mappings_are_known: bool,
+    /// The bytes that the process had read when a file was opened, until its loading ends.
+    loading_from: Option<u64>,
+    last_look: Look,
+}
+
+pub(super) struct ModelFile {
+    /// Without links, as the kernel spells it.
+    pub(super) path: PathBuf,
+    /// The host's mappings: their addresses, and the offset in the file of each.
+    pub(super) mappings: Vec<(Range<Address>, usize)>,
+    /// 1 for each page that was in memory; `None` if the kernel does not tell.
+    resident: Option<Vec<u8>>,
+}
+
+#[derive(Default)]
+struct Look {
+    next_due_ns: u64,
+    disk_bytes: u64,
+    most_mapped_pages: u64,
+    /// After reading from disk, pages go on arriving and being evicted.
+    unsettled: bool,
+}
+
+impl Files {
+    pub(super) fn mappings_may_change(&mut self) {
+        self.mappings_are_known = false;
+    }
+
+    /// Every file opened so far, with its current mappings.
+    pub(super) fn all(&mut self) -> &[ModelFile] {
+        if !self.mappings_are_known {
+            let mappings = system::mappings();
+            for file in &mut self.files {
+                let own = (mappings.iter()).filter(|mapping| mapping.path == file.path.as_os_str().as_bytes());
+                file.mappings = own.map(|mapping| (mapping.addresses.clone(), mapping.file_offset)).collect();
+            }
+            self.mappings_are_known = true;
+            self.last_look.next_due_ns = 0;
+        }
+        &self.files
+    }
+
+    pub(super) fn mapped(&mut self) -> Vec<u32> {
+        let files = (0..).zip(self.all());
+        files.filter(|(_, file)| !file.mappings.is_empty()).map(|(number, _)| number).collect()
+    }
+
+    /// A look costs time in proportion to the model, so it is taken only if pages may have moved.
+    pub(super) fn before_step(&mut self) -> Vec<Pages> {
+        if self.mapped().is_empty() {
+            return Vec::new();
+        }
+        let (usage, mapped_pages, last) = (system::usage(), mapped_pages(), &mut self.last_look);
+        last.most_mapped_pages = last.most_mapped_pages.max(mapped_pages);
+        let due = last.unsettled
+            || usage.disk_bytes != last.disk_bytes
+            || mapped_pages + COUNT_SLACK_PAGES < last.most_mapped_pages
+            || usage.time_ns > last.next_due_ns;
+        if due { self.look(false) } else { Vec::new() }
+    }
+
+    pub(super) fn after_step(&mut self, read_from_disk: bool) -> Vec<Pages> {
+        if read_from_disk { self.look(true) } else { Vec::new() }
+    }
+
+    fn look(&mut self, unsettled: bool) -> Vec<Pages> {
+        let start = system::usage();
+        let mapped = self.mapped().into_iter();
+        let pages = mapped.filter_map(|number| self.files[number as usize].changes(number)).collect();
+        self.last_look = Look {
+            next_due_ns: start.time_ns + IDLE_SHARE * (system::now_ns() - start.time_ns),
+            disk_bytes: start.disk_bytes,
+            most_mapped_pages: mapped_pages(),
+            unsettled,
+        };
+        pages
+    }
+}
+
+/// The pages of all files that the process has in its page tables, which eviction lowers.
+fn mapped_pages() -> u64 {
+    let counts = fs::read_to_string("/proc/self/statm").unwrap_or_default();
+    counts.split(' ').nth(2).and_then(|count| count.parse().ok()).unwrap_or(0)
+}
+
+impl ModelFile {
+    fn changes(&mut self, number: u32) -> Option<Pages> {
+        let before = self.resident.as_ref()?;
+        let now = self.residency(before.len())?;
+        let (mut arrived, mut left) = (Vec::new(), Vec::new());
+        if now != *before {
+            for (page, (&now, _)) in (0..).zip(now.iter().zip(before)).filter(|(_, (now, before))| now != before) {
+                let runs: &mut Vec<(u64, u64)> = if now == 1 { &mut arrived } else { &mut left };
+                match runs.last_mut() {
+                    Some((_, end)) if *end == page => *end += 1,
+                    _ => runs.push((page, page + 1)),
+                }
+            }
+        }
+        self.resident = Some(now);
+        Some(Pages { file: number, arrived, left })
+    }
+
+    /// Asks through the host's mappings where it can, since their page tables answer faster.
+    fn residency(&self, page_count: usize) -> Option<Vec<u8>> {
+        let (file, page) = (File::open(&self.path).ok()?, system::page_bytes());
+        let mut pages = vec![0; page_count];
+        let unmapped = |pages: &mut [u8], range: Range<usize>| {
+            (range.is_empty() || system::residency_in(&file, range.start, &mut pages[range])).then_some(())
+        };
+        let mut done = 0;
+        for (addresses, offset) in &self.mappings {
+            let (first, end) = (offset / page, page_count.min((offset + addresses.len()) / page));
+            if (done..end).contains(&first) && system::residency_at(addresses.start, &mut pages[first..end]) {
+                unmapped(&mut pages, done..first)?;
+                done = end;
+            }
+        }
+        unmapped(&mut pages, done..page_count)?;
+        pages.iter_mut().for_each(|page| *page &= 1);
+        Some(pages)
+    }
+}
+
+impl Recorder {
+    fn open_file(&mut self, path: &Path) -> Option<()> {
+        let real_path = path.canonicalize().ok()?;
+        let len = real_path.metadata().ok().filter(fs::Metadata::is_file)?.len();
+        self.files.mappings_may_change();
+        let known = self.files.all().iter().position(|file| file.path == real_path);
+        let number = known.unwrap_or(self.files.files.len());
+        if known.is_none() {
+            if settings()?.cold {
+                system::evict(&File::open(path).ok()?);
+            }
+            let page_count = (len as usize).div_ceil(system::page_bytes());
+            self.files.files.push(ModelFile {
+                resident: system::tells_residency(&real_path).then(|| vec![0; page_count]),
+                path: real_path,
+                mappings: Vec::new(),
+            });
+        }
+        let opened = Opened {
+            file: number as u32,
+            path: path::absolute(path).ok()?.as_os_str().as_bytes().to_vec(),
+            pages: self.files.files[number].changes(number as u32),
+            usage: system::usage(),
+        };
+        self.files.loading_from.get_or_insert(opened.usage.disk_bytes);
+        self.write(&Record::Opened(opened));
+        Some(())
+    }
+
+    pub(super) fn end_loading(&mut self) {
+        let Some(disk_bytes) = self.files.loading_from.take() else {
+            return;
+        };
+        let usage = system::usage();
+        self.files.mappings_may_change();
+        self.files.all();
+        let files = (0..).zip(&mut self.files.files).filter(|_| usage.disk_bytes > disk_bytes);
+        let pages = files.filter_map(|(number, file)| file.changes(number)).collect();
+        self.write(&Record::Loaded(Loaded { usage, pages }));
+    }
+
+    pub(super) fn describe_buffer(&mut self, ggml: &Ggml, address: Address) -> Buffer {
+        self.named.insert(address);
+        let bytes = (ggml.call.buffer_bytes)(address);
+        let in_a_file = |files: &[ModelFile], base| {
+            let mut mappings = files.iter().flat_map(|file| &file.mappings);
+            mappings.any(|(addresses, _)| addresses.contains(&base))
+        };
+        Buffer {
+            address,
+            name: (ggml.call.buffer_name)(address).name(),
+            bytes,
+            holds_weights: (ggml.call.buffer_usage)(address) == WEIGHTS_USAGE,
+            on_host: ggml.is_on_host(address),
+            mapped: bytes > 0
+                && (ggml.call.buffer_is_host)(address)
+                && in_a_file(self.files.all(), (ggml.call.buffer_base)(address)),
+        }
+    }
+}
+
+thread_local! {
+    /// Opening by name goes on to open by stream.
+    static OPENING: Cell<bool> = const { Cell::new(false) };
+}
+
+pub(super) fn on_open(call: &Call) -> usize {
+    let path = call.arguments[0] as *const c_char;
+    if !path.is_null() {
+        // SAFETY: the argument is a C string.
+        let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
+        recorder::guarded_with(|recorder| recorder.open_file(path));
+    }
+    OPENING.set(true);
+    let result = call.pass_on();
+    OPENING.set(false);
+    result
+}
+
+pub(super) fn on_open_stream(call: &Call) -> usize {
+    unsafe extern "C" {
+        fn fileno(stream: Address) -> c_int;
+    }
+    let stream = call.arguments[0];
+    if stream != 0 && !OPENING.get() {
+        recorder::guarded_with(|recorder| {
+            // SAFETY: the argument is an open `FILE`.
+            let descriptor = unsafe { fileno(stream) };
+            recorder.open_file(&fs::read_link(format!("/proc/self/fd/{descriptor}")).ok()?)
+        });
+    }
+    call.pass_on()
+}
+
+pub(super) fn on_load(call: &Call) -> usize {
+    let model = call.pass_on_struct();
+    recorder::guarded_with(Recorder::end_loading);
+    model
+}
+
+pub(super) fn on_buffer_usage(call: &Call) -> usize {
+    let [buffer, usage, ..] = call.arguments;
+    let result = call.pass_on();
+    if usage as c_int == WEIGHTS_USAGE {
+        recorder::guarded_with(|recorder| {
+            let ggml = recorder.ggml(call)?;
+            // The buffers that make up a larger one are declared too.
+            if ggml.is_multi_buffer.is_none_or(|is_multi| !is_multi(buffer)) {
+                recorder.files.mappings_may_change();
+                let buffer = recorder.describe_buffer(ggml, buffer);
+                recorder.hold(&Record::Weights(buffer));
+            }
+            Some(())
+        });
+    }
+    result
+}

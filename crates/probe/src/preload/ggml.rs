@@ -1,0 +1,352 @@
+//! ggml's tensor, and the functions that the probe calls.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::mem::{self, offset_of, transmute};
+use std::sync::{Mutex, PoisonError};
+use std::{ptr, slice};
+
+use super::system::Scope;
+use crate::records::{Address, Build};
+use crate::wire::Name;
+
+/// `struct ggml_tensor`. [`Ggml::load`] checks that the library agrees.
+#[repr(C)]
+pub(super) struct Tensor {
+    pub(super) data_type: c_int,
+    pub(super) buffer: Address,
+    pub(super) dims: [u64; 4],
+    pub(super) strides: [usize; 4],
+    pub(super) op: c_int,
+    op_params: [i32; 16],
+    pub(super) flags: i32,
+    sources: [Address; 10],
+    view_of: Address,
+    pub(super) view_offset: usize,
+    pub(super) data: Address,
+    name: [u8; 64],
+    extra: Address,
+    padding: [u8; 8],
+}
+
+pub(super) const INPUT_FLAG: i32 = 1;
+pub(super) const OUTPUT_FLAG: i32 = 2;
+pub(super) const COMPUTE_FLAG: i32 = 16;
+pub(super) const WEIGHTS_USAGE: c_int = 1;
+pub(super) const COMPUTE_USAGE: c_int = 2;
+const CPU_DEVICE: c_int = 0;
+const I32_TYPE: c_int = 26;
+/// `struct ggml_object`, which `ggml_tensor_overhead` counts too.
+const OBJECT_BYTES: usize = 32;
+
+/// The tensor at an address that ggml gave during the current hook, or in a graph that it still holds.
+pub(super) fn tensor<'a>(address: Address) -> &'a Tensor {
+    // SAFETY: the layout was checked, and ggml does not change a graph while a hook for it runs.
+    unsafe { &*(address as *const Tensor) }
+}
+
+impl Tensor {
+    pub(super) fn address(&self) -> Address {
+        ptr::from_ref(self) as Address
+    }
+
+    pub(super) fn name(&self) -> &[u8] {
+        CStr::from_bytes_until_nul(&self.name).map_or(&self.name, CStr::to_bytes)
+    }
+
+    pub(super) fn source(&self, index: usize) -> Option<&Self> {
+        (self.sources[index] != 0).then(|| tensor(self.sources[index]))
+    }
+
+    pub(super) fn sources(&self) -> impl Iterator<Item = &Self> {
+        (0..self.sources.len()).filter_map(|index| self.source(index))
+    }
+
+    /// The tensor whose memory this one uses.
+    pub(super) fn root(&self) -> &Self {
+        if self.view_of == 0 { self } else { tensor(self.view_of) }
+    }
+
+    pub(super) fn elements(&self) -> u64 {
+        self.dims.iter().product()
+    }
+
+    pub(super) fn holds_integers(&self) -> bool {
+        self.data_type == I32_TYPE && self.elements() > 0
+    }
+
+    /// The bytes from the first integer to the last.
+    fn span(&self) -> usize {
+        let axes = self.dims.iter().zip(self.strides);
+        4 + axes.map(|(&len, stride)| (len as usize - 1) * stride).sum::<usize>()
+    }
+
+    fn gather(&self, bytes: &[u8]) -> Vec<u32> {
+        let mut integers = Vec::with_capacity(self.elements() as usize);
+        let [columns, rows, planes, _] = self.dims.map(|len| len as usize);
+        for row in 0..self.elements() as usize / columns {
+            let start = row % rows * self.strides[1]
+                + row / rows % planes * self.strides[2]
+                + row / rows / planes * self.strides[3];
+            let places = (0..columns).map(|column| start + column * self.strides[0]);
+            integers.extend(places.map(|at| u32::from_ne_bytes(bytes[at..].as_chunks().0[0])));
+        }
+        integers
+    }
+}
+
+/// Sets a tensor's flags, and gives the former ones.
+pub(super) fn replace_flags(address: Address, flags: i32) -> i32 {
+    // SAFETY: as for `tensor`; the caller holds no reference to it.
+    unsafe { ptr::replace((address + offset_of!(Tensor, flags)) as *mut i32, flags) }
+}
+
+/// A C string that ggml owns.
+#[repr(transparent)]
+pub(super) struct Text(*const c_char);
+
+impl Text {
+    pub(super) fn name(self) -> Name {
+        // SAFETY: ggml's functions return null or a C string.
+        Name::new(if self.0.is_null() { b"" } else { unsafe { CStr::from_ptr(self.0) }.to_bytes() })
+    }
+}
+
+/// The function of this name, which must have the type `F`.
+pub(super) unsafe fn function<F: Copy>(scope: Scope, name: &CStr) -> Option<F> {
+    // SAFETY: the caller vouches for the type.
+    scope.find(name).map(|address| unsafe { mem::transmute_copy(&address) })
+}
+
+macro_rules! functions {
+    ($($field:ident = $name:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        /// They take the addresses of live objects, as hooks receive them.
+        pub(super) struct Functions {
+            $(pub(super) $field: extern "C" fn($($argument),*) $(-> $result)?,)*
+        }
+
+        impl Functions {
+            fn find(scope: Scope) -> Result<Self, String> {
+                let missing = |name: &CStr| format!("this ggml has no {}", name.to_string_lossy());
+                Ok(Self {
+                    // SAFETY: the types are those of ggml's headers.
+                    $($field: unsafe { function(scope, $name) }.ok_or_else(|| missing($name))?,)*
+                })
+            }
+        }
+    };
+}
+
+functions! {
+    tensor_overhead = c"ggml_tensor_overhead": fn() -> usize;
+    tensor_name = c"ggml_get_name": fn(&Tensor) -> Address;
+    tensor_data = c"ggml_get_data": fn(&Tensor) -> Address;
+    tensor_elements = c"ggml_nelements": fn(&Tensor) -> u64;
+    tensor_get = c"ggml_backend_tensor_get": fn(&Tensor, *mut u8, usize, usize);
+    op_name = c"ggml_op_name": fn(c_int) -> Text;
+    op_description = c"ggml_op_desc": fn(&Tensor) -> Text;
+    type_name = c"ggml_type_name": fn(c_int) -> Text;
+    block_bytes = c"ggml_type_size": fn(c_int) -> u64;
+    block_elements = c"ggml_blck_size": fn(c_int) -> u64;
+    graph_nodes = c"ggml_graph_nodes": fn(Address) -> *const Address;
+    graph_len = c"ggml_graph_n_nodes": fn(Address) -> c_int;
+    buffer_name = c"ggml_backend_buffer_name": fn(Address) -> Text;
+    buffer_bytes = c"ggml_backend_buffer_get_size": fn(Address) -> u64;
+    buffer_base = c"ggml_backend_buffer_get_base": fn(Address) -> Address;
+    buffer_usage = c"ggml_backend_buffer_get_usage": fn(Address) -> c_int;
+    buffer_is_host = c"ggml_backend_buffer_is_host": fn(Address) -> bool;
+    buffer_type = c"ggml_backend_buffer_get_type": fn(Address) -> Address;
+    buffer_type_name = c"ggml_backend_buft_name": fn(Address) -> Text;
+    buffer_type_device = c"ggml_backend_buft_get_device": fn(Address) -> Address;
+    device_type = c"ggml_backend_dev_type": fn(Address) -> c_int;
+    device_registry = c"ggml_backend_dev_backend_reg": fn(Address) -> Address;
+    registry_function = c"ggml_backend_reg_get_proc_address": fn(Address, *const c_char) -> Address;
+    backend_name = c"ggml_backend_name": fn(Address) -> Text;
+    backend_device = c"ggml_backend_get_device": fn(Address) -> Address;
+    backend_count = c"ggml_backend_sched_get_n_backends": fn(Address) -> c_int;
+    backend = c"ggml_backend_sched_get_backend": fn(Address, c_int) -> Address;
+    compute_bytes = c"ggml_backend_sched_get_buffer_size": fn(Address, Address) -> u64;
+    synchronize = c"ggml_backend_sched_synchronize": fn(Address);
+}
+
+/// Room for a `struct ggml_cgraph`, whose size varies.
+#[repr(C)]
+pub(super) struct GraphView([usize; 64]);
+
+/// What the probe needs to know of an operator. Their numbers differ between builds.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Op {
+    /// Does no work.
+    View,
+    GetRows,
+    Rope,
+    /// Its third source holds expert ids.
+    Routed,
+    Other,
+}
+
+pub(super) struct Ggml {
+    pub(super) call: Functions,
+    pub(super) graph_view: Option<extern "C" fn(Address, c_int, c_int) -> GraphView>,
+    pub(super) is_multi_buffer: Option<extern "C" fn(Address) -> bool>,
+    compute_buffer_type: Option<extern "C" fn(Address, Address) -> Address>,
+    version: Option<Name>,
+    commit: Option<Name>,
+    ops: Vec<Op>,
+}
+
+impl Ggml {
+    /// The library that holds `function`, or why the probe cannot work with it.
+    pub(super) fn around(function: Address) -> Result<&'static Self, String> {
+        static KNOWN: Mutex<Vec<(Address, &'static Ggml)>> = Mutex::new(Vec::new());
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&(_, ggml)) = known.iter().find(|(known, _)| *known == function) {
+            return Ok(ggml);
+        }
+        let ggml = Self::load(Scope::around(function).unwrap_or(Scope::GLOBAL))?;
+        let ggml = Box::leak(Box::new(ggml));
+        known.push((function, ggml));
+        Ok(ggml)
+    }
+
+    fn load(scope: Scope) -> Result<Self, String> {
+        let call = Functions::find(scope)?;
+        if !has_our_layout(&call) {
+            return Err("this ggml's tensors have a layout that it does not know".to_owned());
+        }
+        let text = |name| {
+            // SAFETY: both functions take nothing and return a C string.
+            unsafe { function::<extern "C" fn() -> Text>(scope, name) }.map(|get| get().name())
+        };
+        // SAFETY: the types are those of ggml's headers. A larger struct is returned the same way.
+        unsafe {
+            Ok(Self {
+                graph_view: function(scope, c"ggml_graph_view"),
+                is_multi_buffer: function(scope, c"ggml_backend_buffer_is_multi_buffer"),
+                compute_buffer_type: function(scope, c"ggml_backend_sched_get_buffer_type"),
+                version: text(c"ggml_version"),
+                commit: text(c"ggml_commit"),
+                ops: operators(&call),
+                call,
+            })
+        }
+    }
+
+    #[inline]
+    pub(super) fn op(&self, node: &Tensor) -> Op {
+        self.ops.get(node.op as usize).copied().unwrap_or(Op::Other)
+    }
+
+    pub(super) fn nodes<'a>(&self, graph: Address) -> &'a [Address] {
+        match (self.call.graph_len)(graph) {
+            // SAFETY: ggml gives the array and its length.
+            len @ 1.. => unsafe { slice::from_raw_parts((self.call.graph_nodes)(graph), len as usize) },
+            _ => &[],
+        }
+    }
+
+    pub(super) fn backends(&self, scheduler: Address) -> impl Iterator<Item = Address> {
+        let indices = 0..(self.call.backend_count)(scheduler);
+        indices.map(move |index| (self.call.backend)(scheduler, index))
+    }
+
+    /// Whether a back end works apart from the calling thread and the host's memory.
+    pub(super) fn has_device(&self, scheduler: Address) -> bool {
+        let mut names = self.backends(scheduler).map(|backend| (self.call.backend_name)(backend).name());
+        names.any(|name| !matches!(name.bytes(), b"CPU" | b"BLAS"))
+    }
+
+    /// A buffer of repacked weights does not call itself a host buffer, but belongs to the CPU.
+    pub(super) fn is_on_host(&self, buffer: Address) -> bool {
+        let device = (self.call.buffer_type_device)((self.call.buffer_type)(buffer));
+        (self.call.buffer_is_host)(buffer) || device == 0 || (self.call.device_type)(device) == CPU_DEVICE
+    }
+
+    pub(super) fn compute_buffers(&self, scheduler: Address) -> Vec<(Name, u64)> {
+        let describe = |backend| {
+            let name = match self.compute_buffer_type {
+                Some(buffer_type) => (self.call.buffer_type_name)(buffer_type(scheduler, backend)),
+                None => (self.call.backend_name)(backend),
+            };
+            (name.name(), (self.call.compute_bytes)(scheduler, backend))
+        };
+        self.backends(scheduler).map(describe).collect()
+    }
+
+    /// A tensor's integers, the first axis varying fastest. No back end may be writing them.
+    pub(super) fn integers(&self, tensor: &Tensor) -> Option<Vec<u32>> {
+        let buffer = tensor.root().buffer;
+        if !tensor.holds_integers() || buffer == 0 || tensor.data == 0 {
+            return None;
+        }
+        if (self.call.buffer_is_host)(buffer) {
+            // SAFETY: the tensor's memory is the host's, and reaches to its last element.
+            let bytes = unsafe { slice::from_raw_parts(tensor.data as *const u8, tensor.span()) };
+            return Some(tensor.gather(bytes));
+        }
+        let mut bytes = vec![0; tensor.span()];
+        (self.call.tensor_get)(tensor, bytes.as_mut_ptr(), 0, bytes.len());
+        Some(tensor.gather(&bytes))
+    }
+
+    pub(super) fn build(&self, scheduler: Address) -> Build {
+        // SAFETY: llama.cpp's common code has these as functions in newer builds, and as
+        // variables in older ones.
+        let (llama_number, llama_commit) = unsafe {
+            let scope = Scope::GLOBAL;
+            let number = function::<extern "C" fn() -> u32>(scope, c"_Z18llama_build_numberv")
+                .map(|get| get())
+                .or_else(|| Some(*(scope.find(c"LLAMA_BUILD_NUMBER")? as *const u32)));
+            let commit = function::<extern "C" fn() -> Text>(scope, c"_Z12llama_commitv")
+                .map(|get| get())
+                .or_else(|| Some((scope.find(c"LLAMA_COMMIT")? as *const Text).read()));
+            (number, commit.map(Text::name))
+        };
+        Build {
+            llama_number,
+            llama_commit,
+            ggml_version: self.version,
+            ggml_commit: self.commit,
+            // The CPU is a scheduler's last back end.
+            cpu_features: self.backends(scheduler).last().and_then(|cpu| self.features(cpu)),
+        }
+    }
+
+    fn features(&self, backend: Address) -> Option<Vec<Name>> {
+        let device = Some((self.call.backend_device)(backend)).filter(|&device| device != 0)?;
+        let registry = (self.call.device_registry)(device);
+        let list = (self.call.registry_function)(registry, c"ggml_backend_get_features".as_ptr());
+        type List = Option<extern "C" fn(Address) -> *const [Text; 2]>;
+        // SAFETY: the function gives pairs of a name and a value, up to one without a name.
+        unsafe {
+            let pairs = transmute::<Address, List>(list)?(registry);
+            let names = (0..).map(|index| pairs.add(index).read()).map(|[name, _]| name.name());
+            Some(names.take_while(|name| !name.bytes().is_empty()).collect())
+        }
+    }
+}
+
+/// Shows ggml a tensor of our own making, and checks that it finds the fields where we put them.
+fn has_our_layout(call: &Functions) -> bool {
+    // SAFETY: a tensor has only numbers.
+    let mut tensor: Tensor = unsafe { mem::zeroed() };
+    (tensor.dims, tensor.data) = ([2, 3, 5, 7], 11);
+    (call.tensor_overhead)() == OBJECT_BYTES + size_of::<Tensor>()
+        && (call.tensor_name)(&tensor) == tensor.address() + offset_of!(Tensor, name)
+        && (call.tensor_data)(&tensor) == tensor.data
+        && (call.tensor_elements)(&tensor) == tensor.elements()
+        && (call.type_name)(I32_TYPE).name().bytes() == b"i32"
+}
+
+/// ggml does not tell how many operators it has, but in every build all that matter to us come
+/// before `FLASH_ATTN_EXT`.
+fn operators(call: &Functions) -> Vec<Op> {
+    let names = (0..128).map(|op| (call.op_name)(op).name());
+    let kind = |name: Name| match name.bytes() {
+        b"NONE" | b"VIEW" | b"RESHAPE" | b"PERMUTE" | b"TRANSPOSE" => Op::View,
+        b"GET_ROWS" => Op::GetRows,
+        b"ROPE" => Op::Rope,
+        b"MUL_MAT_ID" | b"ADD_ID" => Op::Routed,
+        _ => Op::Other,
+    };
+    names.take_while(|name| name.bytes() != b"FLASH_ATTN_EXT").map(kind).collect()
+}

@@ -1,0 +1,39 @@
+//! Every function that the probe stands in for.
+
+use super::link::hooks;
+use super::{batches, files, recorder, scheduler, step};
+
+// ggml calls these across libraries or through its own symbol table, whoever the host is.
+hooks! {
+    gguf_init_from_file => files::on_open,
+    gguf_init_from_file_ptr => files::on_open_stream,
+    ggml_backend_buffer_set_usage => files::on_buffer_usage,
+    ggml_backend_buffer_free => recorder::on_free,
+    ggml_backend_sched_reserve => scheduler::on_reserve,
+    ggml_backend_sched_alloc_graph => scheduler::on_allocate,
+    ggml_backend_sched_reset => scheduler::on_reset,
+    ggml_backend_sched_free => recorder::on_free,
+    ggml_backend_sched_graph_compute_async => step::on_step,
+    ggml_backend_graph_compute_async => step::on_part,
+    ggml_cpu_extra_compute_forward => step::on_node,
+    ggml_compute_forward_rms_norm_mul_fused => step::on_node,
+}
+
+// A host that looks llama.cpp's functions up by name, as Python does, passes these by.
+hooks! {
+    llama_model_load_from_file => files::on_load,
+    llama_model_load_from_splits => files::on_load,
+    llama_decode => batches::on_decode,
+    llama_encode => batches::on_decode,
+    llama_process => batches::on_process,
+    llama_batch_ext_add_token => batches::on_add_token,
+    llama_batch_ext_set_pos => batches::on_set_position,
+    llama_batch_ext_set_output_logits => batches::on_set_output,
+    llama_batch_ext_set_output_embd => batches::on_set_output,
+    llama_batch_ext_clear => batches::on_clear,
+    llama_batch_ext_free => batches::on_clear,
+    llama_set_warmup => batches::on_warmup,
+    llama_memory_clear => batches::on_cache_cleared,
+    llama_kv_self_clear => batches::on_cache_cleared,
+    llama_free => recorder::on_free,
+}

@@ -1,0 +1,190 @@
+//! One run of a graph: its parts, its nodes' start times and its routing.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::ptr;
+
+use super::batches::disguise;
+use super::ggml::{self, Ggml, Op, Tensor};
+use super::link::Call;
+use super::recorder::{self, Recorder};
+use super::scheduler::Plan;
+use super::{guarded, system};
+use crate::records::{Address, Part, Record, Step, Usage};
+
+struct Running {
+    ggml: &'static Ggml,
+    nodes: &'static [Address],
+    plan: Plan,
+    /// Nodes as they began, with the time.
+    marks: Vec<(Address, u64)>,
+    step: Box<Step>,
+}
+
+thread_local! {
+    /// The thread that asks for a step is also the CPU back end's first worker.
+    static RUNNING: Cell<*mut Running> = const { Cell::new(ptr::null_mut()) };
+}
+
+#[inline]
+fn with_running<T>(work: impl FnOnce(&mut Running) -> T) -> Option<T> {
+    // SAFETY: only this thread has the pointer, and no `work` calls a hooked function.
+    let running = unsafe { RUNNING.get().as_mut() }?;
+    guarded(|| work(running))
+}
+
+fn replace_running(running: Option<Box<Running>>) -> Option<Box<Running>> {
+    let former = RUNNING.replace(running.map_or(ptr::null_mut(), Box::into_raw));
+    // SAFETY: the pointer came from a box, and is no longer stored.
+    (!former.is_null()).then(|| unsafe { Box::from_raw(former) })
+}
+
+pub(super) fn on_step(call: &Call) -> usize {
+    // An exception may have ended the last step.
+    drop(replace_running(None));
+    recorder::guarded_with(|recorder| drop(replace_running(Running::begin(recorder, call))));
+    let status = call.pass_on();
+    let running = replace_running(None).filter(|_| status as c_int == 0);
+    guarded(|| running.map(Running::finish));
+    status
+}
+
+impl Running {
+    fn begin(recorder: &mut Recorder, call: &Call) -> Option<Box<Self>> {
+        let [scheduler, graph, ..] = call.arguments;
+        let ggml = recorder.ggml(call)?;
+        recorder.end_loading();
+        if !std::mem::replace(&mut recorder.build_is_recorded, true) {
+            recorder.hold(&Record::Build(ggml.build(scheduler)));
+        }
+        let nodes = Some(ggml.nodes(graph)).filter(|nodes| !nodes.is_empty())?;
+        let (plan, slot) = recorder.take_plan(ggml, scheduler, graph);
+        // Later nodes reuse the inputs' memory.
+        let read = |input| ggml.integers(ggml::tensor(input));
+        let lookups = plan.survey.lookups.iter().filter_map(|&(node, rows)| {
+            let index = nodes.iter().position(|&other| other == node)?;
+            Some((index as u32, read(rows)?.into_iter().map(disguise).collect()))
+        });
+        let step = Box::new(Step {
+            thread: system::thread(),
+            scheduler,
+            slot,
+            threads: None,
+            parts: Vec::new(),
+            marks: Vec::with_capacity(nodes.len()),
+            lookups: lookups.collect(),
+            positions: plan.survey.positions.and_then(read).unwrap_or_default(),
+            choices: vec![None; plan.survey.routers.len()],
+            mapped_files: recorder.files.mapped(),
+            pages_before: recorder.files.before_step(),
+            pages_after: Vec::new(),
+            start: system::usage(),
+            end: Usage::default(),
+        });
+        let marks = Vec::with_capacity(nodes.len());
+        Some(Box::new(Self { ggml, nodes, plan, marks, step }))
+    }
+
+    fn elapsed_ns(&self) -> u64 {
+        system::now_ns() - self.step.start.time_ns
+    }
+
+    #[inline]
+    fn begin_node(&mut self, node: &Tensor, threads: c_int) {
+        self.marks.push((node.address(), self.elapsed_ns()));
+        self.step.threads = Some(threads as u32);
+        if self.ggml.op(node) == Op::Routed && !self.plan.survey.has_expert_cache {
+            self.read_choice(node);
+        }
+    }
+
+    /// The first moment at which the CPU knows which experts a layer needs.
+    fn read_choice(&mut self, node: &Tensor) -> Option<()> {
+        let router = *self.plan.survey.router_of.get(&node.address())?;
+        let choice = &mut self.step.choices[router as usize];
+        if choice.is_none() {
+            *choice = self.ggml.integers(node.source(2)?);
+        }
+        Some(())
+    }
+
+    #[expect(clippy::boxed_local, reason = "it is only ever held in a box")]
+    fn finish(self: Box<Self>) {
+        let Self { ggml, nodes, plan, marks, mut step } = *self;
+        if ggml.has_device(step.scheduler) {
+            (ggml.call.synchronize)(step.scheduler);
+        }
+        step.end = system::usage();
+        for (choice, &ids) in step.choices.iter_mut().zip(&plan.survey.routers) {
+            if choice.is_none() && plan.keeps_routers {
+                *choice = ggml.integers(ggml::tensor(ids));
+            }
+        }
+        let mut rest = (0..).zip(nodes);
+        let number = |(node, time_ns)| Some((rest.find(|(_, other)| **other == node)?.0, time_ns));
+        step.marks.extend(marks.into_iter().filter_map(number));
+        recorder::with(|recorder| {
+            step.pages_after = recorder.files.after_step(step.end.disk_bytes > step.start.disk_bytes);
+            if let Some(scheduler) = recorder.schedulers.get_mut(&step.scheduler) {
+                scheduler.plan = Some(plan);
+            }
+            recorder.write(&Record::Step(step));
+        });
+    }
+}
+
+/// One back end's share of a step.
+pub(super) fn on_part(call: &Call) -> usize {
+    let [backend, graph, ..] = call.arguments;
+    let begun = with_running(|running| {
+        // A part is a view of the step's array of nodes.
+        let nodes = running.ggml.nodes(graph);
+        let first = running.nodes.element_offset(nodes.first()?)?;
+        let part = Part {
+            backend: (running.ggml.call.backend_name)(backend).name(),
+            first_node: first as u32,
+            node_count: nodes.len() as u32,
+            start_ns: running.elapsed_ns(),
+            end_ns: 0,
+        };
+        Some((running.ggml, part))
+    });
+    let Some((ggml, part)) = begun.flatten() else {
+        return call.pass_on();
+    };
+    // BLAS has no hook for nodes, but runs them one by one and can be handed them so.
+    let Some(view) = ggml.graph_view.filter(|_| part.backend.bytes() == b"BLAS") else {
+        let status = call.pass_on();
+        end_part(part);
+        return status;
+    };
+    for index in 0..part.node_count {
+        let single = view(graph, index as c_int, index as c_int + 1);
+        let start_ns = with_running(|running| running.elapsed_ns()).unwrap_or(0);
+        let status = call.pass_on_with([backend, ptr::from_ref(&single) as Address, 0, 0, 0]);
+        if status as c_int != 0 {
+            return status;
+        }
+        end_part(Part { first_node: part.first_node + index, node_count: 1, start_ns, ..part });
+    }
+    0
+}
+
+fn end_part(part: Part) {
+    with_running(|running| {
+        let end_ns = running.elapsed_ns();
+        running.step.parts.push(Part { end_ns, ..part });
+    });
+}
+
+/// Every CPU worker comes here before each node.
+#[inline]
+pub(super) fn on_node(call: &Call) -> usize {
+    let [parameters, node, ..] = call.arguments;
+    // SAFETY: `struct ggml_compute_params` begins with the worker's index and the number of workers.
+    let [worker, workers] = unsafe { *(parameters as *const [c_int; 2]) };
+    if worker == 0 {
+        with_running(|running| running.begin_node(ggml::tensor(node), workers));
+    }
+    call.pass_on()
+}

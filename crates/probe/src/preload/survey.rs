@@ -1,0 +1,73 @@
+//! Finds the tensors whose values the probe reads. This comes before the scheduler splits the graph,
+//! which swaps sources for copies that hold their value only for a moment.
+
+use std::collections::BTreeMap;
+
+use super::ggml::{self, Ggml, INPUT_FLAG, OUTPUT_FLAG, Op, Tensor, WEIGHTS_USAGE};
+use crate::records::Address;
+
+#[derive(Default)]
+pub(super) struct Survey {
+    /// The tensors that hold expert ids.
+    pub(super) routers: Vec<Address>,
+    /// For each node that takes expert ids, an index into `routers`.
+    pub(super) router_of: BTreeMap<Address, u32>,
+    /// Each node that picks rows of a weight by an input, and that input.
+    pub(super) lookups: Vec<(Address, Address)>,
+    pub(super) positions: Option<Address>,
+    /// A GPU's expert cache gives nodes slot numbers for ids, so only the router's own result serves.
+    pub(super) has_expert_cache: bool,
+}
+
+impl Survey {
+    pub(super) fn of(ggml: &Ggml, graph: Address) -> Self {
+        let mut survey = Self::default();
+        let mut last_choice = None;
+        let is_input = |tensor: &&Tensor| tensor.root().flags & INPUT_FLAG != 0;
+        for node in ggml.nodes(graph).iter().map(|&node| ggml::tensor(node)) {
+            if node.name().starts_with(b"ffn_moe_topk-") && !node.name().contains(&b' ') {
+                last_choice = Some(node);
+            }
+            let Some(first) = node.source(0).map(Tensor::root) else {
+                continue;
+            };
+            survey.has_expert_cache |= first.name().starts_with(b"moe_cache.");
+            match ggml.op(node) {
+                Op::Routed => {
+                    let ids = last_choice.filter(|_| survey.has_expert_cache).or(node.source(2));
+                    if let Some(ids) = ids.filter(|ids| ids.holds_integers()) {
+                        survey.add_routed(node, ids.address());
+                    }
+                }
+                Op::GetRows if first.buffer != 0 && (ggml.call.buffer_usage)(first.buffer) == WEIGHTS_USAGE => {
+                    let rows = node.source(1).filter(is_input);
+                    survey.lookups.extend(rows.map(|rows| (node.address(), rows.address())));
+                }
+                Op::Rope if survey.positions.is_none() => {
+                    survey.positions = node.source(1).filter(is_input).map(Tensor::address);
+                }
+                _ => {}
+            }
+        }
+        survey
+    }
+
+    fn add_routed(&mut self, node: &Tensor, ids: Address) {
+        let known = self.routers.iter().rposition(|&known| known == ids);
+        let router = known.unwrap_or_else(|| {
+            self.routers.push(ids);
+            self.routers.len() - 1
+        });
+        self.router_of.insert(node.address(), router as u32);
+    }
+
+    /// Marks the ids as outputs, so that no later node is given their memory. Gives each tensor's
+    /// former flags, to be put back in order once memory is planned: the mark would forbid fusions.
+    pub(super) fn keep_routers(&self) -> Vec<(Address, i32)> {
+        let with_root = |&ids: &Address| [ids, ggml::tensor(ids).root().address()];
+        let mark = |tensor| (tensor, ggml::replace_flags(tensor, ggml::tensor(tensor).flags | OUTPUT_FLAG));
+        let mut former: Vec<_> = self.routers.iter().flat_map(with_root).map(mark).collect();
+        former.reverse();
+        former
+    }
+}

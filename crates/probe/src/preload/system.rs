@@ -1,0 +1,158 @@
+//! The few system calls that the standard library lacks, as 64-bit Linux with glibc has them.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::ptr;
+
+use crate::records::{Address, Usage};
+
+unsafe extern "C" {
+    safe fn clock_gettime(clock: c_int, time: &mut [i64; 2]) -> c_int;
+    safe fn getrusage(who: c_int, usage: &mut [i64; 18]) -> c_int;
+    safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
+    safe fn getpagesize() -> c_int;
+    safe fn geteuid() -> u32;
+    safe fn pthread_self() -> usize;
+    safe fn posix_fadvise(file: c_int, offset: i64, len: i64, advice: c_int) -> c_int;
+    fn access(path: *const c_char, mode: c_int) -> c_int;
+    fn mincore(address: Address, len: usize, pages: *mut u8) -> c_int;
+    fn mmap(at: usize, len: usize, protection: c_int, flags: c_int, file: c_int, offset: i64) -> isize;
+    fn munmap(address: Address, len: usize) -> c_int;
+    fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
+    fn dlsym(library: *mut c_void, name: *const c_char) -> Address;
+    safe fn dladdr(address: Address, info: &mut [*const c_char; 4]) -> c_int;
+}
+
+const CLOCK_MONOTONIC: c_int = 1;
+const RUSAGE_SELF: c_int = 0;
+const RLIMIT_FSIZE: c_int = 1;
+const POSIX_FADV_DONTNEED: c_int = 4;
+const W_OK: c_int = 2;
+const PROT_NONE: c_int = 0;
+const MAP_SHARED: c_int = 1;
+const RTLD_LAZY: c_int = 1;
+const RTLD_NOLOAD: c_int = 4;
+
+pub(super) fn now_ns() -> u64 {
+    let mut time = [0; 2];
+    clock_gettime(CLOCK_MONOTONIC, &mut time);
+    (time[0] * 1_000_000_000 + time[1]) as u64
+}
+
+pub(super) fn usage() -> Usage {
+    let mut fields = [0; 18];
+    getrusage(RUSAGE_SELF, &mut fields);
+    let (major_faults, blocks_read) = (fields[9] as u64, fields[11] as u64);
+    Usage {
+        time_ns: now_ns(),
+        major_faults,
+        disk_bytes: blocks_read * 512,
+    }
+}
+
+pub(super) fn thread() -> Address {
+    pthread_self()
+}
+
+pub(super) fn page_bytes() -> usize {
+    getpagesize() as usize
+}
+
+pub(super) fn file_size_limit() -> u64 {
+    let mut limits = [u64::MAX; 2];
+    getrlimit(RLIMIT_FSIZE, &mut limits);
+    limits[0]
+}
+
+/// Drops the pages of `file` that no process has mapped.
+pub(super) fn evict(file: &File) {
+    // Pages that are not yet on disk would stay.
+    let _ = file.sync_data();
+    posix_fadvise(file.as_raw_fd(), 0, 0, POSIX_FADV_DONTNEED);
+}
+
+/// Of a file that the process neither owns nor may write, the kernel calls every page resident.
+pub(super) fn tells_residency(path: &Path) -> bool {
+    let writable = CString::new(path.as_os_str().as_bytes()).is_ok_and(|path| {
+        // SAFETY: the path ends in a zero.
+        unsafe { access(path.as_ptr(), W_OK) == 0 }
+    });
+    let owned = (path.metadata()).is_ok_and(|file| [0, file.uid()].contains(&geteuid()));
+    writable || owned
+}
+
+/// Sets the low bit of each of `pages` if that page from `address` on is in memory.
+pub(super) fn residency_at(address: Address, pages: &mut [u8]) -> bool {
+    // SAFETY: the kernel checks the range, and writes one byte for each of its pages.
+    unsafe { mincore(address, pages.len() * page_bytes(), pages.as_mut_ptr()) == 0 }
+}
+
+/// The same for pages of a file, through a mapping that is never touched and so reads nothing.
+pub(super) fn residency_in(file: &File, first_page: usize, pages: &mut [u8]) -> bool {
+    let (len, offset) = (pages.len() * page_bytes(), first_page * page_bytes());
+    // SAFETY: the kernel chooses the address, so nothing is overwritten.
+    let address = unsafe { mmap(0, len, PROT_NONE, MAP_SHARED, file.as_raw_fd(), offset as i64) };
+    if address == -1 {
+        return false;
+    }
+    let known = residency_at(address as Address, pages);
+    // SAFETY: this is the mapping made above, and nothing refers to it.
+    unsafe { munmap(address as Address, len) };
+    known
+}
+
+/// Where symbols are looked up.
+#[derive(Clone, Copy)]
+pub(super) struct Scope(*mut c_void);
+
+impl Scope {
+    pub(super) const GLOBAL: Self = Self(ptr::null_mut());
+    /// The global scope, after the probe.
+    pub(super) const NEXT: Self = Self(ptr::without_provenance_mut(usize::MAX));
+
+    /// A library that is loaded already, and its dependencies. It stays loaded from then on.
+    pub(super) fn of_library(path: &CStr) -> Option<Self> {
+        // SAFETY: the path ends in a zero, and with RTLD_NOLOAD no initialiser runs.
+        let library = unsafe { dlopen(path.as_ptr(), RTLD_LAZY | RTLD_NOLOAD) };
+        (!library.is_null()).then_some(Self(library))
+    }
+
+    /// The library that holds `address`.
+    pub(super) fn around(address: Address) -> Option<Self> {
+        let mut info = [ptr::null(); 4];
+        let found = dladdr(address, &mut info) != 0 && !info[0].is_null();
+        // SAFETY: the loader's name for a loaded library is a C string.
+        Self::of_library(found.then(|| unsafe { CStr::from_ptr(info[0]) })?)
+    }
+
+    pub(super) fn find(self, name: &CStr) -> Option<Address> {
+        // SAFETY: the handle is never closed, and the name ends in a zero.
+        Some(unsafe { dlsym(self.0, name.as_ptr()) }).filter(|&address| address != 0)
+    }
+}
+
+/// One line of `/proc/self/maps` that names a file.
+pub(super) struct Mapping {
+    pub(super) addresses: std::ops::Range<Address>,
+    pub(super) file_offset: usize,
+    pub(super) path: Vec<u8>,
+}
+
+pub(super) fn mappings() -> Vec<Mapping> {
+    let parse = |line: &[u8]| {
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let mut fields = str::from_utf8(fields).ok()?.split([' ', '-']);
+        let number = |field: Option<&str>| usize::from_str_radix(field?, 16).ok();
+        let addresses = number(fields.next())?..number(fields.next())?;
+        // The permissions come between, and their dashes split them into pieces.
+        let file_offset = number(fields.find(|field| field.len() >= 8))?;
+        let path = path.to_vec();
+        Some(Mapping { addresses, file_offset, path })
+    };
+    let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+    maps.split(|&byte| byte == b'\n').filter_map(parse).collect()
+}

@@ -1,0 +1,16 @@
+//! How the launcher and the probe find each other.
+//!
+//! A spool begins with [`HEADER_BYTES`] zeros, which the probe overwrites with its reason if it
+//! switches off: that takes no new room on a full disk. Each record follows its length, a `u32`.
+
+/// Names the folder for spools. Without it the probe only passes calls on.
+pub const FOLDER_VARIABLE: &str = "TOKENROOF_PROBE_FOLDER";
+/// If set, token ids are recorded.
+pub const TOKENS_VARIABLE: &str = "TOKENROOF_PROBE_TOKENS";
+/// If set, each model file is evicted from the page cache before it is first opened.
+pub const COLD_VARIABLE: &str = "TOKENROOF_PROBE_COLD";
+
+/// A file in the folder, which the launcher keeps locked for as long as it reads spools.
+pub const LOCK_FILE: &str = "reading";
+pub const EXTENSION: &str = "spool";
+pub const HEADER_BYTES: usize = 256;
