@@ -43,6 +43,9 @@ fn main() {
     if !compile(&OWN_UNWINDER).status.success() {
         let output = compile(&[]);
         let errors = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success(), "the probe failed to build:\n{errors}");
+        assert!(
+            output.status.success(),
+            "the probe failed to build:\n{errors}"
+        );
     }
 }

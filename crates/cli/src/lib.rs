@@ -12,4 +12,5 @@ pub mod inspect;
 pub mod output;
 pub mod python;
 pub mod report;
+pub mod trace;
 pub mod traces;

@@ -30,6 +30,8 @@ enum Command {
     #[command(after_help = bench::EXAMPLES)]
     Bench(bench::Args),
     Devices(devices::Args),
+    #[command(after_help = tokenroof::trace::EXAMPLES)]
+    Trace(tokenroof::trace::Args),
     #[command(after_help = tokenroof::report::EXAMPLES)]
     Report(tokenroof::report::Args),
     Completions(completions::Args),
@@ -43,6 +45,7 @@ fn main() -> ExitCode {
         Command::Compare(args) => compare::run(args),
         Command::Bench(args) => bench::run(&args),
         Command::Devices(args) => devices::run(&args),
+        Command::Trace(args) => tokenroof::trace::run(&args),
         Command::Report(args) => tokenroof::report::run(&args),
         Command::Completions(args) => completions::run(&args, Cli::command()),
     })

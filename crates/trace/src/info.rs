@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use tokenroof_model::{Model, Tensor};
 
+use crate::flags::Flags;
+
 /// The facts read so far. Processes, models and contexts are numbered in the order they appear.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Info {
@@ -28,6 +30,11 @@ pub enum Fact {
     Model(ModelTable),
     Context(Context),
     Load(Load),
+    /// The flags of an earlier process, which are asked for once the command has ended.
+    Flags {
+        process: u32,
+        flags: Flags,
+    },
     Notice(String),
     End(End),
 }
@@ -40,6 +47,11 @@ impl Info {
             Fact::Model(model) => self.models.push(model),
             Fact::Context(context) => self.contexts.push(context),
             Fact::Load(load) => self.loads.push(load),
+            Fact::Flags { process, flags } => {
+                if let Some(process) = self.processes.get_mut(process as usize) {
+                    process.flags = Some(flags);
+                }
+            }
             Fact::Notice(notice) => self.notices.push(notice),
             Fact::End(end) => self.end = Some(end),
         }
@@ -89,7 +101,7 @@ pub struct Process {
     /// What the build's CPU back end uses, in ggml's spelling.
     pub cpu_features: Option<Vec<String>>,
     /// The flags that the program's `--help` lists, each with its environment variable.
-    pub flags: Option<BTreeMap<String, Option<String>>>,
+    pub flags: Option<Flags>,
 }
 
 /// A model's tensor table, so that a trace can be read without the model.

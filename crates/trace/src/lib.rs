@@ -6,9 +6,12 @@
 
 mod access;
 mod error;
+pub mod flags;
 mod format;
 mod graph;
 mod info;
+#[cfg(target_os = "linux")]
+pub mod record;
 mod step;
 pub mod synthetic;
 

@@ -38,7 +38,9 @@ fn entries(batch: &Batch) -> Vec<Entry> {
     let len = batch.len.max(0) as usize;
     let entry = |index| Entry {
         token: element(batch.tokens, index).map(disguise),
-        sequence: element(batch.sequences, index).and_then(|ids| element(ids, 0)).unwrap_or(0),
+        sequence: element(batch.sequences, index)
+            .and_then(|ids| element(ids, 0))
+            .unwrap_or(0),
         position: element(batch.positions, index),
         output: element(batch.outputs, index).map_or(index + 1 == len, |output| output != 0),
     };
@@ -49,7 +51,9 @@ fn context_length(call: &Call) -> Option<u32> {
     static FUNCTION: OnceLock<Option<extern "C" fn(Address) -> u32>> = OnceLock::new();
     // SAFETY: the type is that of llama.h.
     let find = || unsafe { ggml::function(Scope::around(call.real)?, c"llama_n_ctx") };
-    FUNCTION.get_or_init(find).map(|length| length(call.arguments[0]))
+    FUNCTION
+        .get_or_init(find)
+        .map(|length| length(call.arguments[0]))
 }
 
 fn begin(recorder: &mut recorder::Recorder, call: &Call, batch: Vec<Entry>) {
@@ -66,13 +70,19 @@ fn begin(recorder: &mut recorder::Recorder, call: &Call, batch: Vec<Entry>) {
 
 fn end() {
     let returned = Record::Returned;
-    recorder::guarded_with(|recorder| recorder.write(&returned((system::thread(), system::now_ns()))));
+    recorder::guarded_with(|recorder| {
+        recorder.write(&returned((system::thread(), system::now_ns())))
+    });
 }
 
 pub(super) fn on_decode(call: &Call) -> usize {
     recorder::guarded_with(|recorder| {
         // SAFETY: the second argument is a batch, whose layout has been the same since 2024.
-        begin(recorder, call, entries(unsafe { &*(call.second_struct() as *const Batch) }));
+        begin(
+            recorder,
+            call,
+            entries(unsafe { &*(call.second_struct() as *const Batch) }),
+        );
     });
     let status = call.pass_on_struct();
     end();
@@ -124,7 +134,9 @@ fn change_entry(call: &Call, change: impl FnOnce(&mut Entry)) -> usize {
 
 pub(super) fn on_set_position(call: &Call) -> usize {
     // SAFETY: llama.cpp has accepted the pointer, and read it.
-    change_entry(call, |entry| entry.position = unsafe { (call.arguments[2] as *const u32).as_ref() }.copied())
+    change_entry(call, |entry| {
+        entry.position = unsafe { (call.arguments[2] as *const u32).as_ref() }.copied()
+    })
 }
 
 pub(super) fn on_set_output(call: &Call) -> usize {
@@ -138,7 +150,9 @@ pub(super) fn on_clear(call: &Call) -> usize {
 
 pub(super) fn on_warmup(call: &Call) -> usize {
     let [context, warming_up, ..] = call.arguments;
-    recorder::guarded_with(|recorder| recorder.hold(&Record::Warmup((context, warming_up as u8 != 0))));
+    recorder::guarded_with(|recorder| {
+        recorder.hold(&Record::Warmup((context, warming_up as u8 != 0)))
+    });
     call.pass_on()
 }
 

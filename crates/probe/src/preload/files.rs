@@ -57,8 +57,11 @@ impl Files {
         if !self.mappings_are_known {
             let mappings = system::mappings();
             for file in &mut self.files {
-                let own = (mappings.iter()).filter(|mapping| mapping.path == file.path.as_os_str().as_bytes());
-                file.mappings = own.map(|mapping| (mapping.addresses.clone(), mapping.file_offset)).collect();
+                let own = (mappings.iter())
+                    .filter(|mapping| mapping.path == file.path.as_os_str().as_bytes());
+                file.mappings = own
+                    .map(|mapping| (mapping.addresses.clone(), mapping.file_offset))
+                    .collect();
             }
             self.mappings_are_known = true;
             self.last_look.next_due_ns = 0;
@@ -68,7 +71,10 @@ impl Files {
 
     pub(super) fn mapped(&mut self) -> Vec<u32> {
         let files = (0..).zip(self.all());
-        files.filter(|(_, file)| !file.mappings.is_empty()).map(|(number, _)| number).collect()
+        files
+            .filter(|(_, file)| !file.mappings.is_empty())
+            .map(|(number, _)| number)
+            .collect()
     }
 
     /// A look costs time in proportion to the model, so it is taken only if pages may have moved.
@@ -86,13 +92,19 @@ impl Files {
     }
 
     pub(super) fn after_step(&mut self, read_from_disk: bool) -> Vec<Pages> {
-        if read_from_disk { self.look(true) } else { Vec::new() }
+        if read_from_disk {
+            self.look(true)
+        } else {
+            Vec::new()
+        }
     }
 
     fn look(&mut self, unsettled: bool) -> Vec<Pages> {
         let start = system::usage();
         let mapped = self.mapped().into_iter();
-        let pages = mapped.filter_map(|number| self.files[number as usize].changes(number)).collect();
+        let pages = mapped
+            .filter_map(|number| self.files[number as usize].changes(number))
+            .collect();
         self.last_look = Look {
             next_due_ns: start.time_ns + IDLE_SHARE * (system::now_ns() - start.time_ns),
             disk_bytes: start.disk_bytes,
@@ -106,7 +118,11 @@ impl Files {
 /// The pages of all files that the process has in its page tables, which eviction lowers.
 fn mapped_pages() -> u64 {
     let counts = fs::read_to_string("/proc/self/statm").unwrap_or_default();
-    counts.split(' ').nth(2).and_then(|count| count.parse().ok()).unwrap_or(0)
+    counts
+        .split(' ')
+        .nth(2)
+        .and_then(|count| count.parse().ok())
+        .unwrap_or(0)
 }
 
 impl ModelFile {
@@ -115,7 +131,10 @@ impl ModelFile {
         let now = self.residency(before.len())?;
         let (mut arrived, mut left) = (Vec::new(), Vec::new());
         if now != *before {
-            for (page, (&now, _)) in (0..).zip(now.iter().zip(before)).filter(|(_, (now, before))| now != before) {
+            for (page, (&now, _)) in (0..)
+                .zip(now.iter().zip(before))
+                .filter(|(_, (now, before))| now != before)
+            {
                 let runs: &mut Vec<(u64, u64)> = if now == 1 { &mut arrived } else { &mut left };
                 match runs.last_mut() {
                     Some((_, end)) if *end == page => *end += 1,
@@ -124,7 +143,11 @@ impl ModelFile {
             }
         }
         self.resident = Some(now);
-        Some(Pages { file: number, arrived, left })
+        Some(Pages {
+            file: number,
+            arrived,
+            left,
+        })
     }
 
     /// Asks through the host's mappings where it can, since their page tables answer faster.
@@ -132,12 +155,18 @@ impl ModelFile {
         let (file, page) = (File::open(&self.path).ok()?, system::page_bytes());
         let mut pages = vec![0; page_count];
         let unmapped = |pages: &mut [u8], range: Range<usize>| {
-            (range.is_empty() || system::residency_in(&file, range.start, &mut pages[range])).then_some(())
+            (range.is_empty() || system::residency_in(&file, range.start, &mut pages[range]))
+                .then_some(())
         };
         let mut done = 0;
         for (addresses, offset) in &self.mappings {
-            let (first, end) = (offset / page, page_count.min((offset + addresses.len()) / page));
-            if (done..end).contains(&first) && system::residency_at(addresses.start, &mut pages[first..end]) {
+            let (first, end) = (
+                offset / page,
+                page_count.min((offset + addresses.len()) / page),
+            );
+            if (done..end).contains(&first)
+                && system::residency_at(addresses.start, &mut pages[first..end])
+            {
                 unmapped(&mut pages, done..first)?;
                 done = end;
             }
@@ -151,9 +180,17 @@ impl ModelFile {
 impl Recorder {
     fn open_file(&mut self, path: &Path) -> Option<()> {
         let real_path = path.canonicalize().ok()?;
-        let len = real_path.metadata().ok().filter(fs::Metadata::is_file)?.len();
+        let len = real_path
+            .metadata()
+            .ok()
+            .filter(fs::Metadata::is_file)?
+            .len();
         self.files.mappings_may_change();
-        let known = self.files.all().iter().position(|file| file.path == real_path);
+        let known = self
+            .files
+            .all()
+            .iter()
+            .position(|file| file.path == real_path);
         let number = known.unwrap_or(self.files.files.len());
         if known.is_none() {
             if settings()?.cold {
@@ -172,7 +209,9 @@ impl Recorder {
             pages: self.files.files[number].changes(number as u32),
             usage: system::usage(),
         };
-        self.files.loading_from.get_or_insert(opened.usage.disk_bytes);
+        self.files
+            .loading_from
+            .get_or_insert(opened.usage.disk_bytes);
         self.write(&Record::Opened(opened));
         Some(())
     }
@@ -184,8 +223,12 @@ impl Recorder {
         let usage = system::usage();
         self.files.mappings_may_change();
         self.files.all();
-        let files = (0..).zip(&mut self.files.files).filter(|_| usage.disk_bytes > disk_bytes);
-        let pages = files.filter_map(|(number, file)| file.changes(number)).collect();
+        let files = (0..)
+            .zip(&mut self.files.files)
+            .filter(|_| usage.disk_bytes > disk_bytes);
+        let pages = files
+            .filter_map(|(number, file)| file.changes(number))
+            .collect();
         self.write(&Record::Loaded(Loaded { usage, pages }));
     }
 
@@ -218,7 +261,9 @@ pub(super) fn on_open(call: &Call) -> usize {
     let path = call.arguments[0] as *const c_char;
     if !path.is_null() {
         // SAFETY: the argument is a C string.
-        let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()));
+        let path = Path::new(OsStr::from_bytes(
+            unsafe { CStr::from_ptr(path) }.to_bytes(),
+        ));
         recorder::guarded_with(|recorder| recorder.open_file(path));
     }
     OPENING.set(true);
@@ -255,7 +300,10 @@ pub(super) fn on_buffer_usage(call: &Call) -> usize {
         recorder::guarded_with(|recorder| {
             let ggml = recorder.ggml(call)?;
             // The buffers that make up a larger one are declared too.
-            if ggml.is_multi_buffer.is_none_or(|is_multi| !is_multi(buffer)) {
+            if ggml
+                .is_multi_buffer
+                .is_none_or(|is_multi| !is_multi(buffer))
+            {
                 recorder.files.mappings_may_change();
                 let buffer = recorder.describe_buffer(ggml, buffer);
                 recorder.hold(&Record::Weights(buffer));

@@ -63,7 +63,11 @@ impl Tensor {
 
     /// The tensor whose memory this one uses.
     pub(super) fn root(&self) -> &Self {
-        if self.view_of == 0 { self } else { tensor(self.view_of) }
+        if self.view_of == 0 {
+            self
+        } else {
+            tensor(self.view_of)
+        }
     }
 
     pub(super) fn elements(&self) -> u64 {
@@ -77,7 +81,9 @@ impl Tensor {
     /// The bytes from the first integer to the last.
     fn span(&self) -> usize {
         let axes = self.dims.iter().zip(self.strides);
-        4 + axes.map(|(&len, stride)| (len as usize - 1) * stride).sum::<usize>()
+        4 + axes
+            .map(|(&len, stride)| (len as usize - 1) * stride)
+            .sum::<usize>()
     }
 
     fn gather(&self, bytes: &[u8]) -> Vec<u32> {
@@ -107,14 +113,20 @@ pub(super) struct Text(*const c_char);
 impl Text {
     pub(super) fn name(self) -> Name {
         // SAFETY: ggml's functions return null or a C string.
-        Name::new(if self.0.is_null() { b"" } else { unsafe { CStr::from_ptr(self.0) }.to_bytes() })
+        Name::new(if self.0.is_null() {
+            b""
+        } else {
+            unsafe { CStr::from_ptr(self.0) }.to_bytes()
+        })
     }
 }
 
 /// The function of this name, which must have the type `F`.
 pub(super) unsafe fn function<F: Copy>(scope: Scope, name: &CStr) -> Option<F> {
     // SAFETY: the caller vouches for the type.
-    scope.find(name).map(|address| unsafe { mem::transmute_copy(&address) })
+    scope
+        .find(name)
+        .map(|address| unsafe { mem::transmute_copy(&address) })
 }
 
 macro_rules! functions {
@@ -239,7 +251,9 @@ impl Ggml {
     pub(super) fn nodes<'a>(&self, graph: Address) -> &'a [Address] {
         match (self.call.graph_len)(graph) {
             // SAFETY: ggml gives the array and its length.
-            len @ 1.. => unsafe { slice::from_raw_parts((self.call.graph_nodes)(graph), len as usize) },
+            len @ 1.. => unsafe {
+                slice::from_raw_parts((self.call.graph_nodes)(graph), len as usize)
+            },
             _ => &[],
         }
     }
@@ -251,14 +265,18 @@ impl Ggml {
 
     /// Whether a back end works apart from the calling thread and the host's memory.
     pub(super) fn has_device(&self, scheduler: Address) -> bool {
-        let mut names = self.backends(scheduler).map(|backend| (self.call.backend_name)(backend).name());
+        let mut names = self
+            .backends(scheduler)
+            .map(|backend| (self.call.backend_name)(backend).name());
         names.any(|name| !matches!(name.bytes(), b"CPU" | b"BLAS"))
     }
 
     /// A buffer of repacked weights does not call itself a host buffer, but belongs to the CPU.
     pub(super) fn is_on_host(&self, buffer: Address) -> bool {
         let device = (self.call.buffer_type_device)((self.call.buffer_type)(buffer));
-        (self.call.buffer_is_host)(buffer) || device == 0 || (self.call.device_type)(device) == CPU_DEVICE
+        (self.call.buffer_is_host)(buffer)
+            || device == 0
+            || (self.call.device_type)(device) == CPU_DEVICE
     }
 
     pub(super) fn compute_buffers(&self, scheduler: Address) -> Vec<(Name, u64)> {
@@ -307,7 +325,10 @@ impl Ggml {
             ggml_version: self.version,
             ggml_commit: self.commit,
             // The CPU is a scheduler's last back end.
-            cpu_features: self.backends(scheduler).last().and_then(|cpu| self.features(cpu)),
+            cpu_features: self
+                .backends(scheduler)
+                .last()
+                .and_then(|cpu| self.features(cpu)),
         }
     }
 
@@ -319,7 +340,9 @@ impl Ggml {
         // SAFETY: the function gives pairs of a name and a value, up to one without a name.
         unsafe {
             let pairs = transmute::<Address, List>(list)?(registry);
-            let names = (0..).map(|index| pairs.add(index).read()).map(|[name, _]| name.name());
+            let names = (0..)
+                .map(|index| pairs.add(index).read())
+                .map(|[name, _]| name.name());
             Some(names.take_while(|name| !name.bytes().is_empty()).collect())
         }
     }
@@ -348,5 +371,8 @@ fn operators(call: &Functions) -> Vec<Op> {
         b"MUL_MAT_ID" | b"ADD_ID" => Op::Routed,
         _ => Op::Other,
     };
-    names.take_while(|name| name.bytes() != b"FLASH_ATTN_EXT").map(kind).collect()
+    names
+        .take_while(|name| name.bytes() != b"FLASH_ATTN_EXT")
+        .map(kind)
+        .collect()
 }

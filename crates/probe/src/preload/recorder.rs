@@ -45,14 +45,19 @@ impl Recorder {
     /// The library that a call goes to. If it is unknown, the probe switches off.
     pub(super) fn ggml(&mut self, call: &Call) -> Option<&'static Ggml> {
         self.open();
-        Ggml::around(call.real).map_err(|reason| self.switch_off(&reason)).ok()
+        Ggml::around(call.real)
+            .map_err(|reason| self.switch_off(&reason))
+            .ok()
     }
 
     /// Keeps a record for the next write.
     pub(super) fn hold(&mut self, record: &Record) {
         self.open();
         spool::append(record, &mut self.pending);
-        if matches!(record, Record::Opened(_) | Record::Weights(_) | Record::Loaded(_)) {
+        if matches!(
+            record,
+            Record::Opened(_) | Record::Weights(_) | Record::Loaded(_)
+        ) {
             spool::append(record, &mut self.inherited);
         }
     }
@@ -76,11 +81,16 @@ impl Recorder {
             return;
         };
         (self.pid, self.spool, self.build_is_recorded) = (pid, None, false);
-        self.schedulers.values_mut().for_each(Scheduler::forget_graphs);
+        self.schedulers
+            .values_mut()
+            .for_each(Scheduler::forget_graphs);
         self.pending.clear();
         let process = Process {
             pid,
-            executable: env::current_exe().unwrap_or_default().into_os_string().into_vec(),
+            executable: env::current_exe()
+                .unwrap_or_default()
+                .into_os_string()
+                .into_vec(),
             command: fs::read("/proc/self/cmdline").unwrap_or_default(),
             page_bytes: system::page_bytes() as u64,
         };
@@ -102,7 +112,10 @@ impl Recorder {
         OFF.store(true, Ordering::Relaxed);
         let spool = self.spool.take();
         if spool.is_none_or(|spool| spool.write_reason(reason).is_err()) {
-            let _ = writeln!(io::stderr(), "warning: tokenroof's probe switched off: {reason}");
+            let _ = writeln!(
+                io::stderr(),
+                "warning: tokenroof's probe switched off: {reason}"
+            );
         }
     }
 }

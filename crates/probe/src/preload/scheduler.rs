@@ -41,7 +41,12 @@ impl Scheduler {
 
 impl Recorder {
     /// Takes the plan of a graph that is about to run, with the slot in which the graph is recorded.
-    pub(super) fn take_plan(&mut self, ggml: &Ggml, address: Address, graph: Address) -> (Plan, u32) {
+    pub(super) fn take_plan(
+        &mut self,
+        ggml: &Ggml,
+        address: Address,
+        graph: Address,
+    ) -> (Plan, u32) {
         let scheduler = self.schedulers.entry(address).or_default();
         let planned = scheduler.plan.take().filter(|plan| plan.graph == graph);
         // Without a plan the graph has no memory yet, and its address will not say when it changes.
@@ -64,12 +69,19 @@ impl Recorder {
         let slot = scheduler.next_slot;
         scheduler.next_slot = (slot + 1) % GRAPH_SLOTS;
         scheduler.slots[slot].clone_from(&nodes);
-        let operands = nodes.iter().flat_map(|node| node.sources.iter().chain([&node.result]));
-        let buffers: BTreeSet<_> = operands.filter_map(|operand| Some(operand.stored.as_ref()?.buffer)).collect();
+        let operands = nodes
+            .iter()
+            .flat_map(|node| node.sources.iter().chain([&node.result]));
+        let buffers: BTreeSet<_> = operands
+            .filter_map(|operand| Some(operand.stored.as_ref()?.buffer))
+            .collect();
         let graph = Graph {
             scheduler: address,
             slot: slot as u32,
-            buffers: buffers.into_iter().map(|buffer| self.describe_buffer(ggml, buffer)).collect(),
+            buffers: buffers
+                .into_iter()
+                .map(|buffer| self.describe_buffer(ggml, buffer))
+                .collect(),
             compute_buffers: ggml.compute_buffers(address),
             nodes,
         };
@@ -87,13 +99,27 @@ fn plan_memory(call: &Call, will_run: bool) -> usize {
         let ggml = recorder.ggml(call)?;
         let scheduler = recorder.schedulers.entry(address).or_default();
         let (survey, keeps_routers) = (Survey::of(ggml, graph), ggml.has_device(address));
-        scheduler.former_flags = if keeps_routers { survey.keep_routers() } else { Vec::new() };
-        scheduler.plan = will_run.then_some(Plan { graph, survey, keeps_routers, slot: None });
+        scheduler.former_flags = if keeps_routers {
+            survey.keep_routers()
+        } else {
+            Vec::new()
+        };
+        scheduler.plan = will_run.then_some(Plan {
+            graph,
+            survey,
+            keeps_routers,
+            slot: None,
+        });
         Some(())
     });
     let result = call.pass_on();
     recorder::guarded_with(|recorder| {
-        for (tensor, flags) in recorder.schedulers.get_mut(&address)?.former_flags.drain(..) {
+        for (tensor, flags) in recorder
+            .schedulers
+            .get_mut(&address)?
+            .former_flags
+            .drain(..)
+        {
             ggml::replace_flags(tensor, flags);
         }
         Some(())

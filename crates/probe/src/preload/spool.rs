@@ -37,9 +37,19 @@ fn identity(file: &File) -> io::Result<(u64, u64)> {
 impl Spool {
     pub(super) fn create(folder: &Path) -> io::Result<Self> {
         // The time sorts the spools, and tells apart the programs that one process executes.
-        let name = format!("{:020}-{}.{EXTENSION}", system::now_ns(), std::process::id());
+        let name = format!(
+            "{:020}-{}.{EXTENSION}",
+            system::now_ns(),
+            std::process::id()
+        );
         let mut options = OpenOptions::new();
-        let file = options.write(true).create_new(true).mode(0o600).open(folder.join(name))?;
+        let file = options
+            .write(true)
+            .create_new(true)
+            .mode(0o600)
+            .open(folder.join(name))?;
+        // The lock ends with the process, which tells the launcher that no more will come.
+        let _ = file.lock();
         let mut spool = Self {
             identity: identity(&file)?,
             file: ManuallyDrop::new(file),

@@ -63,7 +63,10 @@ impl Running {
         let read = |input| ggml.integers(ggml::tensor(input));
         let lookups = plan.survey.lookups.iter().filter_map(|&(node, rows)| {
             let index = nodes.iter().position(|&other| other == node)?;
-            Some((index as u32, read(rows)?.into_iter().map(disguise).collect()))
+            Some((
+                index as u32,
+                read(rows)?.into_iter().map(disguise).collect(),
+            ))
         });
         let step = Box::new(Step {
             thread: system::thread(),
@@ -82,7 +85,13 @@ impl Running {
             end: Usage::default(),
         });
         let marks = Vec::with_capacity(nodes.len());
-        Some(Box::new(Self { ggml, nodes, plan, marks, step }))
+        Some(Box::new(Self {
+            ggml,
+            nodes,
+            plan,
+            marks,
+            step,
+        }))
     }
 
     fn elapsed_ns(&self) -> u64 {
@@ -110,7 +119,13 @@ impl Running {
 
     #[expect(clippy::boxed_local, reason = "it is only ever held in a box")]
     fn finish(self: Box<Self>) {
-        let Self { ggml, nodes, plan, marks, mut step } = *self;
+        let Self {
+            ggml,
+            nodes,
+            plan,
+            marks,
+            mut step,
+        } = *self;
         if ggml.has_device(step.scheduler) {
             (ggml.call.synchronize)(step.scheduler);
         }
@@ -124,7 +139,9 @@ impl Running {
         let number = |(node, time_ns)| Some((rest.find(|(_, other)| **other == node)?.0, time_ns));
         step.marks.extend(marks.into_iter().filter_map(number));
         recorder::with(|recorder| {
-            step.pages_after = recorder.files.after_step(step.end.disk_bytes > step.start.disk_bytes);
+            step.pages_after = recorder
+                .files
+                .after_step(step.end.disk_bytes > step.start.disk_bytes);
             if let Some(scheduler) = recorder.schedulers.get_mut(&step.scheduler) {
                 scheduler.plan = Some(plan);
             }
@@ -165,7 +182,12 @@ pub(super) fn on_part(call: &Call) -> usize {
         if status as c_int != 0 {
             return status;
         }
-        end_part(Part { first_node: part.first_node + index, node_count: 1, start_ns, ..part });
+        end_part(Part {
+            first_node: part.first_node + index,
+            node_count: 1,
+            start_ns,
+            ..part
+        });
     }
     0
 }

@@ -34,14 +34,21 @@ impl Survey {
             survey.has_expert_cache |= first.name().starts_with(b"moe_cache.");
             match ggml.op(node) {
                 Op::Routed => {
-                    let ids = last_choice.filter(|_| survey.has_expert_cache).or(node.source(2));
+                    let ids = last_choice
+                        .filter(|_| survey.has_expert_cache)
+                        .or(node.source(2));
                     if let Some(ids) = ids.filter(|ids| ids.holds_integers()) {
                         survey.add_routed(node, ids.address());
                     }
                 }
-                Op::GetRows if first.buffer != 0 && (ggml.call.buffer_usage)(first.buffer) == WEIGHTS_USAGE => {
+                Op::GetRows
+                    if first.buffer != 0
+                        && (ggml.call.buffer_usage)(first.buffer) == WEIGHTS_USAGE =>
+                {
                     let rows = node.source(1).filter(is_input);
-                    survey.lookups.extend(rows.map(|rows| (node.address(), rows.address())));
+                    survey
+                        .lookups
+                        .extend(rows.map(|rows| (node.address(), rows.address())));
                 }
                 Op::Rope if survey.positions.is_none() => {
                     survey.positions = node.source(1).filter(is_input).map(Tensor::address);
@@ -65,7 +72,12 @@ impl Survey {
     /// former flags, to be put back in order once memory is planned: the mark would forbid fusions.
     pub(super) fn keep_routers(&self) -> Vec<(Address, i32)> {
         let with_root = |&ids: &Address| [ids, ggml::tensor(ids).root().address()];
-        let mark = |tensor| (tensor, ggml::replace_flags(tensor, ggml::tensor(tensor).flags | OUTPUT_FLAG));
+        let mark = |tensor| {
+            (
+                tensor,
+                ggml::replace_flags(tensor, ggml::tensor(tensor).flags | OUTPUT_FLAG),
+            )
+        };
         let mut former: Vec<_> = self.routers.iter().flat_map(with_root).map(mark).collect();
         former.reverse();
         former

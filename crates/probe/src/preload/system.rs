@@ -20,7 +20,14 @@ unsafe extern "C" {
     safe fn posix_fadvise(file: c_int, offset: i64, len: i64, advice: c_int) -> c_int;
     fn access(path: *const c_char, mode: c_int) -> c_int;
     fn mincore(address: Address, len: usize, pages: *mut u8) -> c_int;
-    fn mmap(at: usize, len: usize, protection: c_int, flags: c_int, file: c_int, offset: i64) -> isize;
+    fn mmap(
+        at: usize,
+        len: usize,
+        protection: c_int,
+        flags: c_int,
+        file: c_int,
+        offset: i64,
+    ) -> isize;
     fn munmap(address: Address, len: usize) -> c_int;
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(library: *mut c_void, name: *const c_char) -> Address;
@@ -95,7 +102,16 @@ pub(super) fn residency_at(address: Address, pages: &mut [u8]) -> bool {
 pub(super) fn residency_in(file: &File, first_page: usize, pages: &mut [u8]) -> bool {
     let (len, offset) = (pages.len() * page_bytes(), first_page * page_bytes());
     // SAFETY: the kernel chooses the address, so nothing is overwritten.
-    let address = unsafe { mmap(0, len, PROT_NONE, MAP_SHARED, file.as_raw_fd(), offset as i64) };
+    let address = unsafe {
+        mmap(
+            0,
+            len,
+            PROT_NONE,
+            MAP_SHARED,
+            file.as_raw_fd(),
+            offset as i64,
+        )
+    };
     if address == -1 {
         return false;
     }
@@ -151,8 +167,14 @@ pub(super) fn mappings() -> Vec<Mapping> {
         // The permissions come between, and their dashes split them into pieces.
         let file_offset = number(fields.find(|field| field.len() >= 8))?;
         let path = path.to_vec();
-        Some(Mapping { addresses, file_offset, path })
+        Some(Mapping {
+            addresses,
+            file_offset,
+            path,
+        })
     };
     let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
-    maps.split(|&byte| byte == b'\n').filter_map(parse).collect()
+    maps.split(|&byte| byte == b'\n')
+        .filter_map(parse)
+        .collect()
 }

@@ -1,0 +1,125 @@
+//! Which model each buffer of weights belongs to, and what loading it cost.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use tokenroof_probe::records::{Address, Buffer, Loaded, Opened, Usage};
+
+use super::Output;
+use super::pages::{Residency, Runs};
+use super::tables::Header;
+
+/// llama.cpp also loads models only to measure them, so a load counts once a step uses it.
+pub(super) struct Load {
+    /// An index into the output's tables.
+    pub(super) table: usize,
+    /// The probe's number for each of the table's files.
+    pub(super) files: Vec<u32>,
+    pub(super) buffers: BTreeMap<String, u64>,
+    pub(super) start: Usage,
+    pub(super) end: Usage,
+    /// For each file, the bytes that came into memory.
+    pub(super) arrived: Option<Vec<Runs>>,
+    pub(super) resident_bytes: Option<u64>,
+    pub(super) is_written: bool,
+}
+
+struct Opening {
+    file: u32,
+    path: PathBuf,
+    usage: Usage,
+    /// Those declared before the next file was opened.
+    buffers: Vec<Buffer>,
+}
+
+#[derive(Default)]
+pub(super) struct Loads {
+    pub(super) loads: Vec<Load>,
+    /// For each buffer of weights, an index into `loads`.
+    pub(super) owners: HashMap<Address, usize>,
+    openings: Vec<Opening>,
+    /// By the probe's number. The same file is opened several times as a model is fitted to memory.
+    headers: HashMap<u32, Header>,
+}
+
+impl Loads {
+    pub(super) fn opened(&mut self, opened: Opened, residency: &mut Residency) {
+        residency.apply(opened.pages.as_slice());
+        self.openings.push(Opening {
+            file: opened.file,
+            path: OsString::from_vec(opened.path).into(),
+            usage: opened.usage,
+            buffers: Vec::new(),
+        });
+    }
+
+    pub(super) fn weights(&mut self, buffer: Buffer) {
+        if let Some(opening) = self.openings.last_mut() {
+            opening
+                .buffers
+                .retain(|known| known.address != buffer.address);
+            opening.buffers.push(buffer);
+        }
+    }
+
+    pub(super) fn loaded(
+        &mut self,
+        loaded: &Loaded,
+        residency: &mut Residency,
+        output: &mut Output,
+    ) {
+        let mut openings = std::mem::take(&mut self.openings);
+        openings.retain(|opening| self.read_header(opening, output));
+        let arrived = residency.apply(&loaded.pages);
+        let groups: Vec<_> = openings
+            .chunk_by(|_, next| self.headers[&next.file].shard > 1)
+            .collect();
+        for (index, group) in groups.iter().enumerate() {
+            let mut files: Vec<_> = group.iter().map(|opening| opening.file).collect();
+            files.sort_by_key(|file| self.headers[file].shard);
+            files.dedup();
+            let headers: Vec<_> = files.iter().map(|file| &self.headers[file]).collect();
+            let mut buffers = BTreeMap::new();
+            for buffer in group.iter().flat_map(|opening| &opening.buffers) {
+                *buffers.entry(buffer.name.text().into_owned()).or_default() += buffer.bytes;
+                self.owners.insert(buffer.address, self.loads.len());
+            }
+            let resident_bytes = residency.resident_bytes(&files);
+            let runs_of = |file| arrived.get(file).cloned().unwrap_or_default();
+            self.loads.push(Load {
+                table: output.table_of(&headers),
+                buffers,
+                start: group[0].usage,
+                end: groups
+                    .get(index + 1)
+                    .map_or(loaded.usage, |next| next[0].usage),
+                arrived: resident_bytes.map(|_| files.iter().map(runs_of).collect()),
+                resident_bytes,
+                files,
+                is_written: false,
+            });
+        }
+    }
+
+    fn read_header(&mut self, opening: &Opening, output: &mut Output) -> bool {
+        let unchanged =
+            |header: &Header| Header::key_of(&opening.path).is_ok_and(|key| key == header.key);
+        if self.headers.get(&opening.file).is_some_and(unchanged) {
+            return true;
+        }
+        match Header::read(&opening.path) {
+            Ok(header) => drop(self.headers.insert(opening.file, header)),
+            // A file that llama.cpp could not read either is for llama.cpp to report.
+            Err(_) if opening.buffers.is_empty() => return false,
+            Err(cause) => {
+                output.notice(format!(
+                    "weights are not joined to a file, as its table could not be read: {cause}"
+                ));
+                return false;
+            }
+        }
+        true
+    }
+}

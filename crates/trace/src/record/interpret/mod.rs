@@ -1,0 +1,229 @@
+//! Turns one process's raw records into facts and steps.
+
+mod graphs;
+mod held;
+mod loads;
+mod names;
+mod output;
+mod pages;
+mod phases;
+mod steps;
+mod tables;
+mod timings;
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use tokenroof_probe::records::{self as raw, Address, Record};
+
+use self::graphs::Joined;
+use self::held::Held;
+use self::loads::Loads;
+pub(super) use self::output::Output;
+use self::pages::Residency;
+use self::phases::{Batch, History};
+use super::{redact, system};
+use crate::{Fact, Phase, Process};
+
+/// llama.cpp's programs try a context out with at most this many tokens, and then clear it.
+const MAX_TRIAL_TOKENS: u32 = 2;
+
+#[derive(Default)]
+pub(super) struct Interpreter {
+    process: Process,
+    executable: PathBuf,
+    /// The process's place in the trace, from its first step on.
+    number: Option<u32>,
+    is_bench: bool,
+    /// `llama-bench` warms each context up with a whole test, and does not say so.
+    warms_up_silently: bool,
+    loads: Loads,
+    residency: Residency,
+    /// By scheduler and slot.
+    graphs: HashMap<(Address, u32), Slot>,
+    contexts: HashMap<Address, Context>,
+    warming_up: HashSet<Address>,
+    /// By thread.
+    calls: HashMap<Address, Call>,
+    last_context: HashMap<Address, Address>,
+    last_step_read_disk: bool,
+    held: Held,
+}
+
+/// A graph is joined at its first step, which tells its back ends.
+enum Slot {
+    Raw(raw::Graph),
+    Joined(Rc<Joined>),
+}
+
+struct Context {
+    number: u32,
+    load: Option<usize>,
+    history: History,
+    /// The tokens that it has run, warm-ups aside.
+    tokens: u64,
+    was_cleared: bool,
+}
+
+struct Call {
+    context: Address,
+    context_length: Option<u32>,
+    batch: Batch,
+    /// The call's time up to here has been given to steps.
+    counted_ns: u64,
+    has_steps: bool,
+}
+
+impl Interpreter {
+    pub(super) fn has_steps(&self) -> bool {
+        self.number.is_some()
+    }
+
+    pub(super) fn program(&self) -> Option<(u32, &Path)> {
+        Some((self.number?, &self.executable))
+    }
+
+    pub(super) fn take(&mut self, record: Record, output: &mut Output) {
+        match record {
+            Record::Process(process) => self.begin(&process, output),
+            Record::Build(build) => self.describe_build(&build),
+            Record::Opened(opened) => self.loads.opened(opened, &mut self.residency),
+            Record::Weights(buffer) => self.loads.weights(buffer),
+            Record::Loaded(loaded) => self.loads.loaded(&loaded, &mut self.residency, output),
+            Record::Call(call) => self.call(&call),
+            Record::Returned((thread, time_ns)) => self.returned(thread, time_ns),
+            Record::Graph(graph) => drop(
+                self.graphs
+                    .insert((graph.scheduler, graph.slot), Slot::Raw(graph)),
+            ),
+            Record::Step(step) => self.step(*step, output),
+            Record::Cleared(thread) => drop(self.cleared(thread)),
+            Record::Warmup((context, true)) => drop(self.warming_up.insert(context)),
+            Record::Warmup((context, false)) => drop(self.warming_up.remove(&context)),
+            Record::Freed(object) => {
+                self.graphs.retain(|&(scheduler, _), _| scheduler != object);
+                self.contexts.remove(&object);
+                self.warming_up.remove(&object);
+                self.loads.owners.remove(&object);
+            }
+        }
+        self.held.release(0, output);
+    }
+
+    /// Writes the steps that have waited long enough, or all if no more records will come.
+    pub(super) fn release(&mut self, output: &mut Output, has_ended: bool) {
+        self.held.release(
+            if has_ended {
+                u64::MAX
+            } else {
+                system::now_ns()
+            },
+            output,
+        );
+        if has_ended {
+            let (number, executable) = (self.number, std::mem::take(&mut self.executable));
+            *self = Self {
+                number,
+                executable,
+                ..Self::default()
+            };
+        }
+    }
+
+    fn begin(&mut self, process: &raw::Process, output: &Output) {
+        let line = process
+            .command
+            .strip_suffix(&[0])
+            .unwrap_or(&process.command);
+        let words: Vec<_> = line
+            .split(|&byte| byte == 0)
+            .map(String::from_utf8_lossy)
+            .collect();
+        self.executable = OsStr::from_bytes(&process.executable).into();
+        self.is_bench = self.executable.ends_with("llama-bench")
+            || (self.executable.ends_with("llama")
+                && words.get(1).is_some_and(|word| word == "bench"));
+        self.warms_up_silently = self.is_bench && !words.iter().any(|word| word == "--no-warmup");
+        self.process.pid = process.pid;
+        self.process.command = redact::command(&words, output.records_tokens);
+        self.residency.page_bytes = process.page_bytes;
+    }
+
+    fn describe_build(&mut self, build: &raw::Build) {
+        let part =
+            |what: &str, version: Option<String>, commit: Option<tokenroof_probe::wire::Name>| {
+                let commit = commit.filter(|commit| !matches!(commit.bytes(), b"" | b"unknown"));
+                let commit = commit.map(|commit| format!(" ({})", commit.text()));
+                Some(format!("{what} {}{}", version?, commit.unwrap_or_default()))
+            };
+        let number = build.llama_number.filter(|&number| number > 0);
+        let parts = [
+            part(
+                "llama.cpp build",
+                number.map(|number| number.to_string()),
+                build.llama_commit,
+            ),
+            part(
+                "ggml",
+                build
+                    .ggml_version
+                    .map(|version| version.text().into_owned()),
+                build.ggml_commit,
+            ),
+        ];
+        self.process.build = parts
+            .into_iter()
+            .flatten()
+            .reduce(|llama, ggml| format!("{llama}, {ggml}"));
+        let features = build.cpu_features.as_ref();
+        self.process.cpu_features =
+            features.map(|names| names.iter().map(|name| name.text().into_owned()).collect());
+    }
+
+    fn process_number(&mut self, output: &mut Output) -> u32 {
+        *self.number.get_or_insert_with(|| {
+            output.fact(Fact::Process(self.process.clone()));
+            output.info.processes.len() as u32 - 1
+        })
+    }
+
+    fn call(&mut self, call: &raw::Call) {
+        self.held.settle(call.thread);
+        let history = self
+            .contexts
+            .get(&call.context)
+            .map(|context| &context.history);
+        let begun = Call {
+            context: call.context,
+            context_length: call.context_length,
+            batch: Batch::new(&call.batch, history.unwrap_or(&History::default())),
+            counted_ns: call.time_ns,
+            has_steps: false,
+        };
+        self.calls.insert(call.thread, begun);
+    }
+
+    fn returned(&mut self, thread: Address, time_ns: u64) {
+        let call = self.calls.remove(&thread).filter(|call| call.has_steps);
+        if let Some((call, step)) = call.zip(self.held.steps(thread).next_back()) {
+            *step.overhead_ns.get_or_insert(0) += time_ns.saturating_sub(call.counted_ns);
+        }
+    }
+
+    /// A context's first tokens were a trial if they are few and its cache is cleared right after.
+    fn cleared(&mut self, thread: Address) -> Option<()> {
+        let context = self.contexts.get_mut(&self.last_context.remove(&thread)?)?;
+        (context.was_cleared, context.history) = (true, History::default());
+        if context.tokens <= MAX_TRIAL_TOKENS.into() && !self.is_bench {
+            context.tokens = 0;
+            self.held
+                .steps(thread)
+                .for_each(|step| step.phase = Phase::Warmup);
+        }
+        self.held.settle(thread);
+        Some(())
+    }
+}

@@ -1,0 +1,77 @@
+//! What all processes' interpreters write to.
+
+use std::collections::HashMap;
+use std::io;
+
+use super::tables::{Key, Table};
+use crate::record::Sink;
+use crate::{Fact, Info, Step};
+
+pub(crate) struct Output<'a> {
+    pub(super) info: Info,
+    pub(super) records_tokens: bool,
+    /// The tensor tables read so far, whether or not a step has used them.
+    pub(super) tables: Vec<Table>,
+    pub(super) table_numbers: HashMap<Vec<Key>, usize>,
+    sink: &'a mut dyn Sink,
+    error: Option<io::Error>,
+    start_ns: u64,
+}
+
+impl<'a> Output<'a> {
+    pub(crate) fn new(sink: &'a mut dyn Sink, start_ns: u64, records_tokens: bool) -> Self {
+        Self {
+            info: Info::default(),
+            records_tokens,
+            tables: Vec::new(),
+            table_numbers: HashMap::new(),
+            sink,
+            error: None,
+            start_ns,
+        }
+    }
+
+    pub(crate) fn since_start(&self, time_ns: u64) -> u64 {
+        time_ns.saturating_sub(self.start_ns)
+    }
+
+    fn write(&mut self, write: impl FnOnce(&mut dyn Sink, &Info) -> io::Result<()>) {
+        if self.error.is_none() {
+            self.error = write(self.sink, &self.info).err();
+            if let Some(error) = &self.error {
+                self.sink.warn(&format!(
+                    "the trace cannot be written ({error}), so tracing has switched off and the command runs on"
+                ));
+            }
+        }
+    }
+
+    pub(crate) fn fact(&mut self, fact: Fact) {
+        self.write(|sink, _| sink.fact(&fact));
+        self.info.add(fact);
+    }
+
+    /// Says each thing once.
+    pub(crate) fn notice(&mut self, notice: String) {
+        if !self.info.notices.contains(&notice) {
+            self.sink.warn(&notice);
+            self.fact(Fact::Notice(notice));
+        }
+    }
+
+    pub(super) fn step(&mut self, step: &Step) {
+        self.write(|sink, info| sink.step(step, info));
+    }
+
+    pub(crate) fn flush(&mut self) {
+        self.write(|sink, _| sink.flush());
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.error.is_some()
+    }
+
+    pub(crate) fn finish(self) -> (Info, Option<io::Error>) {
+        (self.info, self.error)
+    }
+}

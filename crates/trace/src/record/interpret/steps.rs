@@ -1,0 +1,265 @@
+//! Makes a step of the probe's record of one, and the facts that it is the first to need.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use tokenroof_probe::records::{self as raw, Address, Usage};
+
+use super::graphs::{self, Joined, Router};
+use super::pages::{self, Runs};
+use super::phases::{Content, History};
+use super::{Context, Interpreter, Output, Slot, timings};
+use crate::{Extent, Fact, Load, ModelTable, Phase, Place, Role, Routing, Rows, Step};
+
+/// A step with the times and counts between two moments.
+fn spanning(start: Usage, end: Usage, output: &Output) -> Step {
+    Step {
+        time_ns: output.since_start(start.time_ns),
+        duration_ns: end.time_ns.saturating_sub(start.time_ns),
+        major_faults: Some(end.major_faults.saturating_sub(start.major_faults)),
+        disk_bytes: Some(end.disk_bytes.saturating_sub(start.disk_bytes)),
+        ..Step::default()
+    }
+}
+
+fn routing(router: &Router, choices: &mut [Option<Vec<u32>>]) -> Routing {
+    let experts = choices
+        .get_mut(router.number as usize)
+        .and_then(Option::take);
+    let experts = experts.filter(|ids| ids.iter().all(|&id| id < router.expert_count));
+    Routing {
+        layer: router.layer,
+        per_token: router.per_token,
+        complete: experts.is_some(),
+        experts: experts.unwrap_or_default(),
+    }
+}
+
+impl Interpreter {
+    pub(super) fn step(&mut self, mut raw: raw::Step, output: &mut Output) {
+        let Some(joined) = self.joined_graph(&raw, output) else {
+            return;
+        };
+        let in_call = self.calls.get(&raw.thread).map(|call| call.context);
+        let key = in_call.or(joined.cache).unwrap_or(raw.scheduler);
+        if in_call.is_none() {
+            self.held.settle(raw.thread);
+        }
+        if !self.contexts.contains_key(&key) {
+            let context = self.begin_context(&joined, raw.thread, output);
+            self.contexts.insert(key, context);
+        }
+        let (Some(context), mut call) =
+            (self.contexts.get_mut(&key), self.calls.get_mut(&raw.thread))
+        else {
+            return;
+        };
+
+        let node_of = |index| joined.indices.binary_search(&index).ok();
+        let lookups = raw
+            .lookups
+            .iter()
+            .filter_map(|(index, numbers)| Some((node_of(*index)?, numbers)));
+        let tokens = lookups
+            .clone()
+            .next()
+            .map_or(&[][..], |(_, numbers)| numbers);
+        let batch = call.as_mut().map(|call| &mut call.batch);
+        let content = Content::of(
+            &joined.graph,
+            tokens,
+            &raw.positions,
+            batch,
+            &mut context.history,
+        );
+        let warms_up =
+            self.warming_up.contains(&key) || (self.warms_up_silently && !context.was_cleared);
+        context.tokens += if warms_up {
+            0
+        } else {
+            u64::from(content.tokens)
+        };
+        let rows = lookups.map(|(node, numbers)| Rows {
+            node: node as u32,
+            numbers: numbers.clone(),
+        });
+        let mut step = Step {
+            graph: joined.graph.clone(),
+            timings: timings::of_nodes(&joined.indices, &raw.parts, &raw.marks),
+            context: context.number,
+            phase: if warms_up {
+                Phase::Warmup
+            } else {
+                content.phase()
+            },
+            tokens: content.tokens,
+            outputs: content.outputs,
+            prompt_tokens: content.prompt_tokens,
+            batch: content.batch,
+            threads: raw.threads,
+            rows: if output.records_tokens {
+                rows.collect()
+            } else {
+                Vec::new()
+            },
+            routing: joined
+                .routers
+                .iter()
+                .map(|router| routing(router, &mut raw.choices))
+                .collect(),
+            ..spanning(raw.start, raw.end, output)
+        };
+        if let Some(call) = call {
+            step.overhead_ns = Some(raw.start.time_ns.saturating_sub(call.counted_ns));
+            (call.counted_ns, call.has_steps) = (raw.end.time_ns, true);
+        }
+        let load = context.load;
+        self.add_pages(&mut step, &raw, load, output);
+        self.last_context.insert(raw.thread, key);
+        self.held.push(step, raw.thread, raw.end.time_ns);
+    }
+
+    fn joined_graph(&mut self, step: &raw::Step, output: &mut Output) -> Option<Rc<Joined>> {
+        let slot = self.graphs.get_mut(&(step.scheduler, step.slot))?;
+        let joined = match slot {
+            Slot::Joined(joined) => return Some(Rc::clone(joined)),
+            Slot::Raw(graph) => Rc::new(graphs::join(graph, &step.parts, &self.loads, output)),
+        };
+        *slot = Slot::Joined(Rc::clone(&joined));
+        Some(joined)
+    }
+
+    fn begin_context(&mut self, joined: &Joined, thread: Address, output: &mut Output) -> Context {
+        let process = self.process_number(output);
+        let load = joined.load.map(|load| &mut self.loads.loads[load]);
+        let model = match &load {
+            Some(load) => output.model_number(load.table),
+            None => output.nameless_model(),
+        };
+        let number = output.info.contexts.len() as u32;
+        output.fact(Fact::Context(crate::Context {
+            process,
+            model,
+            length: self
+                .calls
+                .get(&thread)
+                .and_then(|call| call.context_length)
+                .or(joined.cache_length),
+            weight_buffers: load
+                .as_ref()
+                .map(|load| load.buffers.clone())
+                .unwrap_or_default(),
+            kv_buffers: joined.kv_buffers.clone(),
+            compute_buffers: joined.compute_buffers.clone(),
+        }));
+        if let Some(load) = load.filter(|load| !load.is_written) {
+            load.is_written = true;
+            let table = &output.tables[load.table];
+            let step = Step {
+                context: number,
+                phase: Phase::Load,
+                resident_bytes: load.resident_bytes.map(|bytes| within(bytes, &table.model)),
+                misses: load
+                    .arrived
+                    .take()
+                    .map(|runs| pages::misses(table, model, runs)),
+                ..spanning(load.start, load.end, output)
+            };
+            if step.misses.is_none() {
+                output.notice("resident bytes and misses are not measured: Linux tells them only to a user who owns the model's file or may write it".to_owned());
+            }
+            let Step {
+                time_ns,
+                duration_ns,
+                major_faults,
+                disk_bytes,
+                ..
+            } = step;
+            output.fact(Fact::Load(Load {
+                process,
+                model,
+                time_ns,
+                duration_ns,
+                major_faults,
+                disk_bytes,
+            }));
+            self.held.push(step, thread, load.end.time_ns);
+        }
+        Context {
+            number,
+            load: joined.load,
+            history: History::default(),
+            tokens: 0,
+            was_cleared: false,
+        }
+    }
+
+    fn add_pages(
+        &mut self,
+        step: &mut Step,
+        raw: &raw::Step,
+        load: Option<usize>,
+        output: &Output,
+    ) {
+        // Readahead that the last step started may have finished after it.
+        let mut arrived = self.residency.apply(&raw.pages_before);
+        let read_disk = step.disk_bytes > Some(0);
+        if !std::mem::replace(&mut self.last_step_read_disk, read_disk) {
+            arrived.clear();
+        }
+        let load = load.map(|load| &self.loads.loads[load]);
+        let mut runs = HashMap::<u32, Runs>::new();
+        if let Some(load) = load.filter(|_| read_disk) {
+            // What the step read and was not there came from disk, even if it has left again.
+            let (table, mut accesses) = (&output.tables[load.table], Vec::new());
+            step.accesses(&output.info, &mut accesses);
+            accesses.retain(|access| {
+                let is_placed = |source: &crate::Operand| {
+                    !matches!(source.role, Role::Weight(weight) if weight.extent == Extent::Rows)
+                };
+                Some(access.model) == table.number
+                    && access.place == Place::Mapped
+                    && step.graph.nodes[access.node as usize].sources.iter().all(is_placed)
+            });
+            for access in accesses {
+                let file = load.files[table.model.tensors[access.tensor as usize].file as usize];
+                let bytes = access.file_offset..access.file_offset + access.bytes;
+                self.residency
+                    .add_absent(file, bytes, runs.entry(file).or_default());
+            }
+        }
+        for (file, more) in arrived
+            .into_iter()
+            .chain(self.residency.apply(&raw.pages_after))
+        {
+            runs.entry(file).or_default().extend(more);
+        }
+
+        let Some((load, model)) =
+            load.and_then(|load| Some((load, output.tables[load.table].number?)))
+        else {
+            return;
+        };
+        let table = &output.tables[load.table];
+        if !load
+            .files
+            .iter()
+            .any(|file| raw.mapped_files.contains(file))
+        {
+            // The weights were copied, and the file is not read again.
+            step.misses = Some(Vec::new());
+        } else if let Some(bytes) = self.residency.resident_bytes(&load.files) {
+            step.resident_bytes = Some(within(bytes, &table.model));
+            let runs = load
+                .files
+                .iter()
+                .map(|file| runs.remove(file).unwrap_or_default());
+            step.misses = Some(pages::misses(table, model, runs.collect()));
+        }
+    }
+}
+
+/// A file's last page is not full.
+fn within(bytes: u64, model: &ModelTable) -> u64 {
+    bytes.min(model.files.iter().filter_map(|file| file.len).sum())
+}

@@ -1,0 +1,91 @@
+//! Puts the embedded probe where the loader can find it.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::process::{self, Command};
+
+use tokenroof_probe::LIBRARY;
+
+use super::{signals, system};
+
+const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
+
+pub(super) struct Library {
+    path: PathBuf,
+    _in_memory: Option<File>,
+}
+
+impl Library {
+    /// A file in the cache folder also serves programs that start after the launcher has ended.
+    pub(super) fn install() -> io::Result<Self> {
+        signals::survive_size_limit();
+        if let Some(path) = cache_folder().and_then(|folder| install_in(&folder)) {
+            return Ok(Self {
+                path,
+                _in_memory: None,
+            });
+        }
+        let mut file = system::file_in_memory()?;
+        file.write_all(LIBRARY)?;
+        let path = format!("/proc/{}/fd/{}", process::id(), file.as_raw_fd()).into();
+        Ok(Self {
+            path,
+            _in_memory: Some(file),
+        })
+    }
+
+    /// After the user's own libraries, some of which must come first.
+    pub(super) fn preload(&self, command: &mut Command) {
+        let given = command
+            .get_envs()
+            .find(|(name, _)| *name == PRELOAD_VARIABLE);
+        let others = given.map_or_else(
+            || env::var_os(PRELOAD_VARIABLE),
+            |(_, value)| value.map(OsString::from),
+        );
+        let mut list = others.unwrap_or_default();
+        if !list.is_empty() {
+            list.push(":");
+        }
+        list.push(&self.path);
+        command.env(PRELOAD_VARIABLE, list);
+    }
+}
+
+fn cache_folder() -> Option<PathBuf> {
+    let absolute = |name| {
+        env::var_os(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
+    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
+    // The loader splits its list at spaces and colons, and expands what follows a dollar.
+    let plain = !cache
+        .as_os_str()
+        .as_bytes()
+        .iter()
+        .any(|byte| b" :$".contains(byte));
+    plain.then(|| cache.join("tokenroof"))
+}
+
+fn install_in(folder: &Path) -> Option<PathBuf> {
+    fs::create_dir_all(folder).ok()?;
+    // Whoever else could write there could run code in the traced program.
+    let owner = folder.metadata().ok()?;
+    if owner.uid() != system::user() || owner.permissions().mode() & 0o002 != 0 {
+        return None;
+    }
+    let path = folder.join(format!("probe-{:08x}.so", crc32fast::hash(LIBRARY)));
+    if !fs::read(&path).is_ok_and(|bytes| bytes == LIBRARY) {
+        let mut file = tempfile::NamedTempFile::new_in(folder).ok()?;
+        file.write_all(LIBRARY).ok()?;
+        file.persist(&path).ok()?;
+    }
+    system::may_hold_code(&File::open(&path).ok()?).then_some(path)
+}

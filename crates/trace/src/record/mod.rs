@@ -1,0 +1,172 @@
+//! Runs a command with the probe preloaded, and turns what the probe saw into facts and steps.
+
+mod file;
+mod help;
+mod interpret;
+mod library;
+mod machine;
+mod redact;
+mod signals;
+mod spools;
+mod system;
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, SystemTime};
+
+use tokenroof_probe::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
+
+pub use self::file::TraceFile;
+use self::interpret::Output;
+use self::spools::Spools;
+use crate::{End, Fact, Info, Run, Step};
+
+/// How often spools are read. With the time that a step may be held back, it stays under a second.
+const POLL: Duration = Duration::from_millis(250);
+
+/// Where a recording goes. After an error it gets nothing more, and the command runs on untraced.
+pub trait Sink {
+    fn fact(&mut self, _fact: &Fact) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn step(&mut self, step: &Step, info: &Info) -> io::Result<()>;
+
+    /// Called a few times a second.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Something that the user should hear at once. It comes as a fact too.
+    fn warn(&mut self, _notice: &str) {}
+}
+
+impl<F: FnMut(&Step, &Info)> Sink for F {
+    fn step(&mut self, step: &Step, info: &Info) -> io::Result<()> {
+        self(step, info);
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub cold: bool,
+    pub records_tokens: bool,
+    /// Only stored; the caller tells the probe.
+    pub ram_budget: Option<u64>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LaunchError {
+    #[error(
+        "this tokenroof has no probe; tracing needs a build for Linux with glibc, on x86-64 or 64-bit Arm"
+    )]
+    NoProbe,
+    #[error("cannot set up the probe: {0}; make room in the temporary folder, or set TMPDIR")]
+    SetUp(io::Error),
+    #[error("cannot run {0}: {1}; check its name, and give its path if it is not on PATH")]
+    Start(String, io::Error),
+}
+
+/// How far the command got with ggml.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    #[default]
+    Nothing,
+    /// A process called ggml, but ran no graph.
+    Library,
+    Steps,
+}
+
+pub struct Recording {
+    pub info: Info,
+    pub status: ExitStatus,
+    pub reach: Reach,
+    /// Not yet given to the sink, so that the caller can add the machine's speeds.
+    pub end: End,
+    /// Why the sink was given no more.
+    pub sink_error: Option<io::Error>,
+    /// Until this is dropped, a signal does not end the process.
+    _signals: signals::Forwarding,
+}
+
+/// Runs `command` to its end. Its streams and environment are the caller's to set.
+pub fn record(
+    mut command: Command,
+    options: &Options,
+    sink: &mut dyn Sink,
+) -> Result<Recording, LaunchError> {
+    if tokenroof_probe::LIBRARY.is_empty() {
+        return Err(LaunchError::NoProbe);
+    }
+    let library = library::Library::install().map_err(LaunchError::SetUp)?;
+    let mut spools = Spools::create().map_err(LaunchError::SetUp)?;
+    library.preload(&mut command);
+    command.env(FOLDER_VARIABLE, spools.folder());
+    for (variable, set) in [
+        (COLD_VARIABLE, options.cold),
+        (TOKENS_VARIABLE, options.records_tokens),
+    ] {
+        match set {
+            true => command.env(variable, "1"),
+            false => command.env_remove(variable),
+        };
+    }
+
+    let run = describe(&command, options);
+    let mut output = Output::new(sink, system::now_ns(), options.records_tokens);
+    output.fact(Fact::Run(run));
+    let program = command.get_program().display().to_string();
+    let (child, signals) =
+        signals::spawn(&mut command).map_err(|error| LaunchError::Start(program, error))?;
+    let status = loop {
+        let status = child.wait(POLL);
+        spools.read(&mut output, status.is_some());
+        output.flush();
+        if output.has_failed() {
+            spools.abandon();
+        }
+        if let Some(status) = status {
+            break status;
+        }
+    };
+    let (status, ended_ns) = status;
+    let end = End {
+        time_ns: output.since_start(ended_ns),
+        exit_code: status.code(),
+        signal: status.signal(),
+        ..End::default()
+    };
+    let reach = spools.reach();
+    help::add_flags(spools.programs(), &mut output);
+    output.flush();
+    let (info, sink_error) = output.finish();
+    Ok(Recording {
+        info,
+        status,
+        reach,
+        end,
+        sink_error,
+        _signals: signals,
+    })
+}
+
+fn describe(command: &Command, options: &Options) -> Run {
+    let words = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args());
+    let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
+    Run {
+        recorder: concat!("tokenroof ", env!("CARGO_PKG_VERSION")).to_owned(),
+        started_unix_seconds: SystemTime::UNIX_EPOCH
+            .elapsed()
+            .ok()
+            .map(|time| time.as_secs()),
+        command: redact::command(&words, options.records_tokens),
+        cold: options.cold,
+        records_tokens: options.records_tokens,
+        ram_budget: options.ram_budget,
+        machine: machine::describe(),
+    }
+}

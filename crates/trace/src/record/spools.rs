@@ -1,0 +1,189 @@
+//! Reads the spools of all traced processes as they grow.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use tempfile::TempDir;
+use tokenroof_probe::records::Record;
+use tokenroof_probe::spool::{EXTENSION, HEADER_BYTES, LOCK_FILE};
+use tokenroof_probe::wire::Wire;
+
+use super::interpret::{Interpreter, Output};
+use super::{Reach, system};
+
+/// A spool is read, and its room given back, in pieces of this size.
+const PIECE_BYTES: u64 = 1 << 20;
+/// Bounds one turn's reading, so that a fast process delays neither the others nor a flush.
+const PIECES_A_TURN: usize = 16;
+
+pub(super) struct Spools {
+    folder: TempDir,
+    lock: Option<File>,
+    spools: Vec<Spool>,
+}
+
+struct Spool {
+    /// `None` once nothing more can come.
+    file: Option<File>,
+    /// Bytes up to here have been read.
+    position: u64,
+    discarded: u64,
+    unparsed: Vec<u8>,
+    interpreter: Interpreter,
+}
+
+#[derive(PartialEq)]
+enum Writer {
+    Running,
+    Gone,
+    Unknown,
+}
+
+impl Spools {
+    pub(super) fn create() -> io::Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        builder
+            .prefix("tokenroof-")
+            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.tempdir()?;
+        let lock = File::create(folder.path().join(LOCK_FILE))?;
+        // Where files cannot be locked, the probe cannot lock it either, and carries on.
+        let _ = lock.lock();
+        Ok(Self {
+            folder,
+            lock: Some(lock),
+            spools: Vec::new(),
+        })
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Lets the probes know that they can stop.
+    pub(super) fn abandon(&mut self) {
+        self.lock = None;
+    }
+
+    pub(super) fn reach(&self) -> Reach {
+        let reach = |spool: &Spool| match spool.interpreter.has_steps() {
+            true => Reach::Steps,
+            false => Reach::Library,
+        };
+        self.spools.iter().map(reach).max().unwrap_or_default()
+    }
+
+    /// Each process in the trace, with its executable.
+    pub(super) fn programs(&self) -> impl Iterator<Item = (u32, &Path)> {
+        self.spools
+            .iter()
+            .filter_map(|spool| spool.interpreter.program())
+    }
+
+    pub(super) fn read(&mut self, output: &mut Output, last_time: bool) {
+        self.adopt_new();
+        for spool in self.spools.iter_mut().filter(|spool| spool.file.is_some()) {
+            // What a process wrote before it let go of its lock is all that it wrote.
+            let writer = spool.writer();
+            let read = spool.read(output, if last_time { usize::MAX } else { PIECES_A_TURN });
+            let at_end = read.unwrap_or_else(|error| {
+                output.notice(format!(
+                    "the probe's records could not be read ({error}), so later steps are missing"
+                ));
+                spool.file = None;
+                true
+            });
+            if let Some(reason) = spool.reason_for_stopping().filter(|_| at_end) {
+                output.notice(format!(
+                    "the probe switched off, so later steps are missing: {reason}"
+                ));
+                spool.file = None;
+            } else if last_time && writer == Writer::Running {
+                output.notice("a traced process outlived the command, and its later steps are missing; run it in the foreground".to_owned());
+            }
+            if last_time || (at_end && writer == Writer::Gone) {
+                spool.file = None;
+            }
+            spool.interpreter.release(output, spool.file.is_none());
+        }
+    }
+
+    /// A spool loses its name at once, so that nothing is left on disk however the launcher ends.
+    fn adopt_new(&mut self) {
+        let entries = fs::read_dir(self.folder()).into_iter().flatten().flatten();
+        let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+        paths.retain(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == EXTENSION)
+        });
+        paths.sort();
+        for path in paths {
+            let opened = File::options().read(true).write(true).open(&path);
+            if let Ok(file) = opened.and_then(|file| fs::remove_file(&path).map(|()| file)) {
+                self.spools.push(Spool {
+                    file: Some(file),
+                    position: HEADER_BYTES as u64,
+                    discarded: PIECE_BYTES,
+                    unparsed: Vec::new(),
+                    interpreter: Interpreter::default(),
+                });
+            }
+        }
+    }
+}
+
+impl Spool {
+    /// The probe locks its spool before it writes the header.
+    fn writer(&self) -> Writer {
+        let begun = |file: &&File| file.metadata().is_ok_and(|file| file.len() > 0);
+        match self.file.as_ref().filter(begun).map(File::try_lock_shared) {
+            Some(Ok(())) => Writer::Gone,
+            Some(Err(TryLockError::WouldBlock)) => Writer::Running,
+            _ => Writer::Unknown,
+        }
+    }
+
+    /// Gives whether it got to the end.
+    fn read(&mut self, output: &mut Output, pieces: usize) -> io::Result<bool> {
+        let Some(mut file) = self.file.as_ref() else {
+            return Ok(true);
+        };
+        let end = file.metadata()?.len();
+        file.seek(SeekFrom::Start(self.position))?;
+        for _ in 0..pieces {
+            let wanted = end.saturating_sub(self.position).min(PIECE_BYTES);
+            let len = file.take(wanted).read_to_end(&mut self.unparsed)?;
+            if len == 0 {
+                return Ok(true);
+            }
+            self.position += len as u64;
+            let mut rest = self.unparsed.as_slice();
+            while let Some((mut body, after)) = split_record(rest) {
+                let record = Record::take(&mut body).ok_or(io::ErrorKind::InvalidData)?;
+                self.interpreter.take(record, output);
+                rest = after;
+            }
+            self.unparsed.drain(..self.unparsed.len() - rest.len());
+            if self.position >= self.discarded + PIECE_BYTES {
+                system::discard(file, self.discarded, PIECE_BYTES);
+                self.discarded += PIECE_BYTES;
+            }
+        }
+        Ok(false)
+    }
+
+    fn reason_for_stopping(&self) -> Option<String> {
+        let (file, mut header) = (self.file.as_ref()?, [0; HEADER_BYTES]);
+        file.read_at(&mut header, 0).ok()?;
+        let reason = header.split(|&byte| byte == 0).next()?;
+        let all_is_read = file.metadata().ok()?.len() <= self.position;
+        (all_is_read && !reason.is_empty()).then(|| String::from_utf8_lossy(reason).into_owned())
+    }
+}
+
+fn split_record(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (len, rest) = bytes.split_first_chunk()?;
+    rest.split_at_checked(u32::from_le_bytes(*len) as usize)
+}
