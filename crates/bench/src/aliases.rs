@@ -41,7 +41,6 @@ const FOLLOW_DTYPE: &[&str] = &[
 
 /// Options that we take at one value, and what another would ask for.
 const ONE_VALUE: &[(&str, &str, &str)] = &[
-    ("block_size", "0", "a paged cache"),
     ("store_mode", "both", "storing only K or V"),
     ("is_causal", "true", "attention without a mask"),
     ("add_residual", "false", "a residual"),
@@ -49,6 +48,12 @@ const ONE_VALUE: &[(&str, &str, &str)] = &[
     ("transpose_o", "false", "a transposed output"),
     ("sp_rank", "0", "another block of the residual"),
     ("res_scale", "1", "a scaled residual"),
+];
+
+/// Parameters that workloads give an operator, though none of its tensors depends on them.
+const UNUSED: &[(&str, &str)] = &[
+    ("moe_softmax_topk", "hidden_size"),
+    ("rotary_embedding", "block_size"),
 ];
 
 pub(crate) fn operator_name(name: &str) -> &str {
@@ -249,9 +254,8 @@ fn drop_harmless(operator: &Operator, arguments: &mut Arguments) -> Result<(), P
             )?;
         }
     }
-    if name == "moe_softmax_topk" {
-        // Older workloads give it, though no tensor has that width.
-        take("hidden_size");
+    for (_, key) in UNUSED.iter().filter(|(owner, _)| *owner == name) {
+        take(key);
     }
     Ok(())
 }

@@ -27,6 +27,7 @@ pub(crate) fn require(holds: bool, message: &str) -> Result<(), ParamError> {
 pub struct Param {
     pub name: &'static str,
     kind: Kind,
+    implied: bool,
 }
 
 /// `standard` is the value in the standard case. `default` stands in where a file leaves it out.
@@ -42,8 +43,6 @@ enum Kind {
         standard: &'static str,
         optional: bool,
     },
-    /// A case names it only to leave the first choice, so cases stored before it existed still fit.
-    Variant { choices: &'static [&'static str] },
 }
 
 impl Param {
@@ -51,6 +50,7 @@ impl Param {
     pub(crate) const fn size(name: &'static str, standard: usize) -> Self {
         Self {
             name,
+            implied: false,
             kind: Kind::Count {
                 least: 1,
                 standard,
@@ -63,6 +63,7 @@ impl Param {
     pub(crate) const fn optional(name: &'static str, least: usize, standard: usize) -> Self {
         Self {
             name,
+            implied: false,
             kind: Kind::Count {
                 least,
                 standard,
@@ -78,6 +79,7 @@ impl Param {
     ) -> Self {
         Self {
             name,
+            implied: false,
             kind: Kind::Choice {
                 choices,
                 standard,
@@ -94,6 +96,7 @@ impl Param {
     ) -> Self {
         Self {
             name,
+            implied: false,
             kind: Kind::Choice {
                 choices,
                 standard,
@@ -102,21 +105,21 @@ impl Param {
         }
     }
 
-    pub(crate) const fn variant(name: &'static str, choices: &'static [&'static str]) -> Self {
+    /// A case names it only away from its default, so cases stored before it existed still fit.
+    pub(crate) const fn implied(self) -> Self {
         Self {
-            name,
-            kind: Kind::Variant { choices },
+            implied: true,
+            ..self
         }
     }
 
     /// Whether a case leaves the parameter out at this normalised value.
     pub(crate) fn is_implied(&self, value: &Value) -> bool {
-        matches!(self.kind, Kind::Variant { choices } if value == choices[0])
+        self.implied && self.default().as_ref() == Some(value)
     }
 
     pub fn standard(&self) -> Value {
         match self.kind {
-            Kind::Variant { choices } => choices[0].into(),
             Kind::Count { standard, .. } => standard.into(),
             Kind::Choice { standard, .. } => standard.into(),
         }
@@ -124,7 +127,6 @@ impl Param {
 
     pub(crate) fn default(&self) -> Option<Value> {
         match self.kind {
-            Kind::Variant { .. } => Some(self.standard()),
             Kind::Count { default, .. } => default.map(Value::from),
             Kind::Choice {
                 standard, optional, ..
@@ -137,7 +139,7 @@ impl Param {
         let text = plain(value).trim().to_ascii_lowercase();
         match self.kind {
             Kind::Count { .. } => whole(value).map_or(value.clone(), Value::from),
-            Kind::Choice { .. } | Kind::Variant { .. } => Dtype::from_name(&text)
+            Kind::Choice { .. } => Dtype::from_name(&text)
                 .map_or(text.as_str(), |dtype| dtype.name())
                 .into(),
         }
@@ -155,7 +157,7 @@ impl Param {
                     "{name} must be a whole number from {least} to {MAX_COUNT}, not `{given}`"
                 ),
             ),
-            Kind::Choice { choices, .. } | Kind::Variant { choices } => require(
+            Kind::Choice { choices, .. } => require(
                 choices.contains(&given.as_str()),
                 &format!("{name} must be {}, not `{given}`", choices.join(" or ")),
             ),
@@ -214,6 +216,11 @@ impl<'a> Args<'a> {
 
     pub fn text(self, name: &str) -> &'a str {
         self.0[name].as_str().expect("the parameter is a choice")
+    }
+
+    /// Of a parameter that is left out at 0.
+    pub fn count_if_given(self, name: &str) -> Option<usize> {
+        self.0.contains_key(name).then(|| self.count(name))
     }
 
     pub fn is(self, name: &str, choice: &str) -> bool {

@@ -2,6 +2,7 @@
 
 pub mod collective;
 mod entrant;
+mod provider;
 
 use std::time::{Duration, Instant};
 

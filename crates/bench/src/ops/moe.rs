@@ -16,7 +16,8 @@ pub(super) const NUM_EXPERTS: Param = Param::size("num_experts", 64);
 pub(super) const TOPK: Param = Param::size("topk", 4);
 pub(super) const EP_SIZE: Param = Param::optional("ep_size", 1, 8);
 /// `spread` is how xpu-perf's newer generation routes.
-pub(super) const ROUTING: Param = Param::variant("routing", &["block", "spread"]);
+pub(super) const ROUTING: Param =
+    Param::optional_choice("routing", &["block", "spread"], "block").implied();
 
 /// The parameters of the two quantising operators.
 pub(super) const fn quantizer_params(hidden_size: usize) -> [Param; 13] {
@@ -238,4 +239,46 @@ pub(super) fn verify_quantized(
             expected[0] = Expected::near(scale_of(&row));
         }
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::selection::select;
+
+    #[test]
+    fn the_counts_are_those_of_the_choices_themselves() {
+        let settings = "routing=block,spread num_tokens=4,7,30 topk=1,3,4,6 num_experts=8 ep_size=4 \
+                        rank=0,3 num_shared_experts=0,1 sp_size=1,2";
+        let settings: Vec<_> = settings
+            .split(' ')
+            .map(|word| word.parse().unwrap())
+            .collect();
+        for case in select(&["moe_scatter_dynamic_quant".to_owned()], &settings)
+            .unwrap()
+            .cases
+        {
+            let share = Share::new(case.args()).unwrap();
+            let own: Vec<_> = (0..share.tokens * share.topk)
+                .filter(|&at| share.routed.contains(&share.selected_expert(at)))
+                .collect();
+            let tokens = own.iter().map(|at| at / share.topk);
+            let used: BTreeSet<_> = tokens.chain(share.shared_tokens.clone()).collect();
+            assert_eq!(
+                (share.routed_rows(), share.used_tokens()),
+                (own.len(), used.len())
+            );
+            for (place, expert) in (share.shared_experts..).zip(share.routed.clone()) {
+                let rows = own
+                    .iter()
+                    .filter(|&&at| share.selected_expert(at) == expert);
+                assert_eq!(
+                    share.first_row(place + 1) - share.first_row(place),
+                    rows.count()
+                );
+            }
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! Stores the K and V heads in a linear cache: scaled to int8, or as they are.
+//! Stores the K and V heads in a linear or paged cache: scaled to int8, or as they are.
 
 use std::collections::HashMap;
 
@@ -6,6 +6,7 @@ use tokenroof_kernels::KvCache;
 
 use super::prelude::*;
 use super::qkv::{self, Batch};
+use crate::params::MAX_COUNT;
 
 pub(super) const STORE_KV_CACHE: Operator = Operator {
     name: "store_kv_cache",
@@ -24,6 +25,7 @@ pub(super) const STORE_KV_CACHE: Operator = Operator {
         qkv::Q_HEAD_NUM,
         qkv::KV_HEAD_NUM,
         qkv::HEAD_DIM,
+        Param::optional("block_size", 0, 0).implied(),
     ],
     define: |args| {
         let (batch, cache_dtype) = (Batch::new(args)?, args.dtype("dst_dtype"));
@@ -31,16 +33,56 @@ pub(super) const STORE_KV_CACHE: Operator = Operator {
             [Dtype::Int8, batch.dtype].contains(&cache_dtype),
             "dst_dtype must be int8 or the same as dtype",
         )?;
-        Ok(Box::new(StoreKvCache { batch, cache_dtype }))
+        let (block_size, q_len) = (
+            args.count_if_given("block_size")
+                .unwrap_or(batch.positions()),
+            batch.q_len,
+        );
+        let (piece, offset) = (q_len.min(block_size), batch.cache_len % block_size);
+        require(
+            offset + piece <= block_size && q_len.is_multiple_of(piece),
+            "a sequence's new tokens must fill whole blocks of block_size, or lie within one",
+        )?;
+        let blocks_each = batch.positions().div_ceil(block_size);
+        require(
+            batch.sequences * blocks_each <= MAX_COUNT,
+            "the cache must have fewer than 2^31 blocks",
+        )?;
+        Ok(Box::new(StoreKvCache {
+            batch: Batch {
+                sequences: batch.tokens() / piece,
+                q_len: piece,
+                cache_len: offset,
+                ..batch
+            },
+            cache_dtype,
+            block_size,
+            blocks: batch.sequences * blocks_each,
+            blocks_each,
+            pieces_each: q_len / piece,
+        }))
     },
 };
 
+/// A linear cache has one block for each sequence.
+#[derive(Clone, Copy)]
 struct StoreKvCache {
+    /// The new tokens of each block, as if they were a sequence of their own.
     batch: Batch,
     cache_dtype: Dtype,
+    block_size: usize,
+    blocks: usize,
+    /// A sequence's blocks, and how many of them, at its end, get new tokens.
+    blocks_each: usize,
+    pieces_each: usize,
 }
 
 impl StoreKvCache {
+    fn block_of(self, piece: usize) -> usize {
+        let blocks_before = (piece / self.pieces_each + 1) * (self.blocks_each - self.pieces_each);
+        blocks_before + piece
+    }
+
     fn quantizes(&self) -> bool {
         self.cache_dtype == Dtype::Int8
     }
@@ -48,13 +90,13 @@ impl StoreKvCache {
 
 impl Problem for StoreKvCache {
     fn inputs(&self) -> Vec<Spec> {
-        let batch = self.batch;
+        let (cache, batch) = (*self, self.batch);
         let mut inputs = batch.inputs();
         inputs.push(Spec::new(
             "cache_slot_ids",
             Dtype::Int32,
             &[batch.sequences],
-            Fill::computed(|at| at as f64),
+            Fill::computed(move |piece| cache.block_of(piece) as f64),
         ));
         if self.quantizes() {
             // Large enough that some values reach the clamp.
@@ -73,12 +115,7 @@ impl Problem for StoreKvCache {
 
     fn outputs(&self) -> Vec<Spec> {
         let batch = self.batch;
-        let shape = [
-            batch.sequences,
-            batch.kv_heads,
-            batch.positions(),
-            batch.head_dim,
-        ];
+        let shape = [self.blocks, batch.kv_heads, self.block_size, batch.head_dim];
         ["k_cache", "v_cache"]
             .map(|name| Spec::new(name, self.cache_dtype, &shape, Fill::Unwritten))
             .into()
@@ -106,7 +143,7 @@ impl Problem for StoreKvCache {
             inputs["cache_slot_ids"].elements::<i32>(),
             self.batch,
         );
-        let (dim, positions) = (batch.head_dim, batch.positions());
+        let (dim, positions) = (batch.head_dim, self.block_size);
         let token_at: HashMap<(usize, usize), usize> = qkv::places(inputs)
             .into_iter()
             .map(|(sequence, position)| (slots[sequence] as usize, position))
@@ -143,7 +180,7 @@ impl Problem for StoreKvCache {
     }
 
     fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        let positions = self.batch.positions();
+        let positions = self.block_size;
         Ok(with_float!(self.batch.dtype, T => Box::new(move |cpu, io| {
             let (qkv, slots) = (self.batch.for_kernel::<T>(io)?, io.input("cache_slot_ids"));
             if self.quantizes() {
@@ -153,5 +190,26 @@ impl Problem for StoreKvCache {
                 cpu.store_kv_cache(&qkv, &mut KvCache::new(io.output("k_cache"), io.output("v_cache"), positions, slots))
             }
         })))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::selection::select;
+
+    #[test]
+    fn new_tokens_go_to_the_last_blocks_of_their_sequence() {
+        let settings = "mode=decode batch_size=2 cache_len=4 q_seq_len=8 block_size=4 head_dim=2";
+        let settings: Vec<_> = settings
+            .split(' ')
+            .map(|word| word.parse().unwrap())
+            .collect();
+        let selection = select(&["store_kv_cache".to_owned()], &settings).unwrap();
+        let data = selection.cases[0].generate().unwrap();
+        assert_eq!(
+            data.inputs["cache_slot_ids"].elements::<i32>(),
+            [1, 2, 4, 5]
+        );
+        assert_eq!(data.outputs["k_cache"].shape, [6, 1, 4, 2]);
     }
 }

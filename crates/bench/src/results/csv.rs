@@ -62,7 +62,8 @@ fn record(sheet: &Sheet, row: &Row, notation: Notation, provider: &str) -> Resul
     let mut record = Record {
         sku_name: cell("sku_name").unwrap_or_default().to_owned(),
         op_name: operator.to_owned(),
-        provider: cell("provider").unwrap_or(provider).to_owned(),
+        // xpu-perf's own are in lower case.
+        provider: cell("provider").unwrap_or(provider).to_lowercase(),
         ..Record::default()
     };
     let mut targets = Map::from_iter([(LATENCY.to_owned(), latency_us.into())]);

@@ -33,6 +33,16 @@ impl Notation {
         notation
     }
 
+    /// Semicolons hint at decimal commas, so there `1.234` needs another number's word.
+    pub(crate) fn between_semicolons(self) -> Self {
+        let is_open = !(self.decimal_point || self.decimal_comma || self.grouping_comma);
+        Self {
+            decimal_point: self.decimal_point || is_open,
+            decimal_comma: self.decimal_comma || is_open,
+            ..self
+        }
+    }
+
     pub(crate) fn number(self, cell: &str) -> Result<f64, Doubt> {
         let has_point = self.decimal_point || self.grouping_comma;
         match readings(cell) {

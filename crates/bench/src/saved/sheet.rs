@@ -98,7 +98,11 @@ impl<'a> Sheet<'a> {
         let cells: Vec<String> = (self.rows().flat_map(|row| row.cells))
             .filter(|cell| cell.contains([',', '.']))
             .collect();
-        Notation::of(cells.iter().map(String::as_str))
+        let notation = Notation::of(cells.iter().map(String::as_str));
+        match self.separator {
+            b';' => notation.between_semicolons(),
+            _ => notation,
+        }
     }
 
     /// Why the row's cells cannot be told apart by the header, if they cannot.

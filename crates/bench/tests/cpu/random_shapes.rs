@@ -67,7 +67,7 @@ fn routing() -> impl Strategy<Value = String> {
     (1..4, 1..12, 0..30, 1..5, 0..3, 1..4, 0..4).prop_map(|(ranks, experts, tokens, topk, shared, sp_size, rank): (i32, i32, i32, i32, i32, i32, i32)| {
         let (experts, tokens, rank) = (experts * ranks, tokens + ranks, rank % ranks);
         let topk = topk.min(experts);
-        format!("ep_size={ranks} rank={rank} num_experts={experts} num_tokens={tokens} topk={topk} num_shared_experts={shared} sp_size={sp_size}")
+        format!("ep_size={ranks} rank={rank} num_experts={experts} num_tokens={tokens} topk={topk} num_shared_experts={shared} sp_size={sp_size} routing=block,spread")
     })
 }
 
@@ -127,6 +127,21 @@ fn store_kv_cache() {
     for_all((batch(), width(), dtypes).prop_map(|(batch, dim, dtype)| {
         format!("store_kv_cache dtype={dtype} dst_dtype=int8,{dtype} {batch} head_dim={dim}")
     }));
+}
+
+#[test]
+fn a_paged_cache() {
+    for lengths in [
+        "q_seq_len=3,8,24 cache_len=0,16",
+        "q_seq_len=1,3 cache_len=5,21",
+    ] {
+        assert_right(
+            &format!(
+                "store_kv_cache mode=decode batch_size=1,3 kv_head_num=2 block_size=8 {lengths}"
+            ),
+            None,
+        );
+    }
 }
 
 #[test]

@@ -52,6 +52,7 @@ const MORE: &[(&str, &str)] = &[
         "store_kv_cache",
         "dst_dtype=bf16 mode=prefill_session_cache batch_size=1,3 q_seq_len=10",
     ),
+    ("store_kv_cache", "q_seq_len=8 cache_len=4 block_size=4"),
     ("store_kv_cache", "q_seq_len=4500 q_head_num=1 cache_len=3"),
     ("rotary_embedding", "q_seq_len=500 cache_len=3"),
     ("head_rms_norm", "num_tokens=600"),

@@ -103,6 +103,10 @@ fn what_cannot_run_is_named_before_the_rest_runs() {
         .ends(0, "later.json: holds no cases")
         .ends(0, "info.json: not a workload");
     assert_eq!(lines(&ran.out).len(), 1);
+    let sheet = "task_name;dtype;batch_size;dim_size\ncos;f32;1;16.384";
+    folder.write("sheet.csv", sheet);
+    let list = folder.run("bench --workload sheet.csv --list").out;
+    assert!(list.ends_with("dim_size=16384\n"), "{list}");
     folder.run("bench all_reduce").ends(1, "no case can run");
 }
 

@@ -130,7 +130,7 @@ def store_by_index(t: Tensors) -> None:
 
 
 def store_eager(case: Case) -> list[Form]:
-    sequences, heads, _, dim = case.shapes["k_cache"]
+    (sequences,), (_, heads, _, dim) = case.shapes["q_lens"], case.shapes["k_cache"]
     size = block_rows(case, heads * dim)
 
     def by_sequence(t: Tensors) -> None:

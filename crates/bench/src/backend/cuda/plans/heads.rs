@@ -62,7 +62,8 @@ pub(super) fn rotary_embedding(case: &Case) -> Plan {
 
 pub(super) fn store_kv_cache(case: &Case) -> Plan {
     let [tokens, heads, head_dim] = shape(case.problem.inputs(), "packed_qkv");
-    let [sequences, kv_heads, positions, _] = shape(case.problem.outputs(), "k_cache");
+    let [sequences] = shape(case.problem.inputs(), "q_lens");
+    let [_, kv_heads, positions, _] = shape(case.problem.outputs(), "k_cache");
     let dtype = case.args().dtype("dtype");
     let lanes = lanes(dtype, &[head_dim]);
     let mut buffers = vec![

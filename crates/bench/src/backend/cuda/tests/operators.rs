@@ -45,6 +45,7 @@ pub(super) const SHAPES: &[&str] = &[
     "rotary_embedding dtype=f32 mode=decode batch_size=5 q_seq_len=2 cache_len=3 head_dim=11 rope_offset=3 rope_dim=6",
     "rotary_embedding dtype=f16 mode=prefill_session_cache batch_size=3 q_seq_len=7 q_head_num=1 rope_offset=4 rope_dim=64",
     "store_kv_cache q_seq_len=35",
+    "store_kv_cache mode=decode batch_size=2 q_seq_len=8 cache_len=4 block_size=4 head_dim=8",
     "store_kv_cache dtype=f16 mode=decode batch_size=6 q_seq_len=2 cache_len=5 kv_head_num=2 head_dim=5",
     "store_kv_cache dtype=f32 dst_dtype=f32 mode=decode batch_size=3 q_seq_len=1 kv_head_num=3 head_dim=12",
     "moe_swiglu_dynamic_quant num_tokens=24",
