@@ -1,6 +1,6 @@
 //! Tells which models a list of file names holds.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::ErrorKind;
 use crate::diagnostic::Fault;
@@ -37,13 +37,13 @@ pub(super) fn models(names: &[String]) -> Vec<&str> {
     if let Some(usual) = USUAL_NAMES.into_iter().find(|usual| models.contains(usual)) {
         models.retain(|name| *name == usual || ends_with(name, ".gguf"));
     }
-    let indexed: Vec<_> = models
+    let indexed: BTreeSet<_> = models
         .iter()
         .filter_map(|name| name.strip_suffix(INDEX_SUFFIX))
         .collect();
     models.retain(|name| {
         let shard = ShardName::parse(name).filter(|_| !ends_with(name, ".gguf"));
-        shard.is_none_or(|shard| !indexed.contains(&shard.prefix))
+        shard.is_none_or(|shard| !indexed.contains(shard.prefix))
     });
     if !models.iter().all(|name| is_companion(name)) {
         models.retain(|name| !is_companion(name));
