@@ -9,5 +9,6 @@ pub mod findings;
 pub mod model;
 pub mod plan;
 pub mod routing;
+pub mod series;
 pub mod summary;
 pub mod usage;

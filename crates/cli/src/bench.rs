@@ -12,15 +12,19 @@ use std::time::Duration;
 
 use tokenroof_bench::backend::{Kind, Options, torch};
 use tokenroof_bench::case::Case;
+use tokenroof_bench::compare;
 use tokenroof_bench::job::Job;
 use tokenroof_bench::ops::is_collective;
 use tokenroof_bench::params::ParamError;
+use tokenroof_bench::record::Record;
+use tokenroof_bench::results::{self, Entry, Run};
 use tokenroof_bench::selection::Setting;
 use tokenroof_kernels::Isa;
-use tokenroof_report::bench as view;
+use tokenroof_report::{bench as view, html};
 
 use self::plan::Plan;
 use crate::console::{self, WrongCall};
+use crate::page::Page;
 use crate::python;
 
 pub const EXAMPLES: &str = "\
@@ -77,6 +81,9 @@ pub struct Args {
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
     format: Format,
 
+    #[command(flatten)]
+    page: Page,
+
     /// Print the cases, one a line, and run nothing
     #[arg(long)]
     list: bool,
@@ -130,6 +137,7 @@ fn parse_backend(name: &str) -> Result<String, ParamError> {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let job = Job::current()?;
     let job = job.as_ref();
+    check_page(args, job)?;
     let mut plan = Plan::new(args, job)?;
     if let Some(job) = job {
         plan = plan.admit(|case| job.own_share(case));
@@ -163,11 +171,41 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             path.display()
         ));
     }
+    write_page(args, &results)?;
     let failed = results
         .iter()
         .flatten()
         .any(|record| record.error.is_some());
     Ok(ExitCode::from(u8::from(failed)))
+}
+
+fn check_page(args: &Args, job: Option<&Job>) -> anyhow::Result<()> {
+    let has_ranks = job.is_some_and(|job| job.rank.world_size > 1);
+    if args.page.is_wanted() && (args.list || has_ranks) {
+        anyhow::bail!(WrongCall(if args.list {
+            "--list runs nothing, so --html has nothing to draw; leave one out".to_owned()
+        } else {
+            "a rank sees only its own results; give -o FILE, then run \
+             `tokenroof compare FILE --html PAGE`"
+                .to_owned()
+        }));
+    }
+    args.page.check()
+}
+
+fn write_page(args: &Args, results: &[Vec<Record>]) -> anyhow::Result<()> {
+    if !args.page.is_wanted() {
+        return Ok(());
+    }
+    let entries = results.iter().flatten().cloned().map(Entry::from);
+    let run = Run {
+        path: "bench".into(),
+        kind: results::Kind::JsonLines,
+        entries: entries.collect(),
+        warnings: Vec::new(),
+    };
+    let comparison = compare::compare(&[run], &compare::Options::default())?;
+    args.page.write(|| html::devices(&comparison, "bench"))
 }
 
 fn require_ranks(case: &Case, job: Option<&Job>, has_target: bool) -> Result<(), ParamError> {

@@ -9,8 +9,10 @@ use clap::ValueEnum;
 use tokenroof_bench::compare::{self, Choice, CompareError, Options, Peak};
 use tokenroof_bench::results;
 use tokenroof_report::compare::{self as view, Remark};
+use tokenroof_report::html;
 
 use crate::console::{self, WrongCall};
+use crate::page::Page;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -20,6 +22,8 @@ Examples:
     tokenroof compare hpu.jsonl gpu.jsonl --names HPU,GPU --format markdown
   Compare the fastest provider of each, against its datasheet:
     tokenroof compare a.jsonl b.jsonl --provider best --peak a=2TB/s --peak b=900GB/s,240TOP/s
+  Draw bars, curves and rooflines:
+    tokenroof compare hpu.jsonl gpu.jsonl --html devices.html
   Fail a CI job on a regression:
     tokenroof compare before.jsonl after.jsonl --fail-slower 10%";
 
@@ -33,6 +37,9 @@ pub struct Args {
 
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
+
+    #[command(flatten)]
+    page: Page,
 
     /// Names for the devices, in the order of the files; an empty one keeps its default
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
@@ -69,6 +76,7 @@ enum Format {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.page.check()?;
     let runs = results::read_all(&args.files)?;
     runs.iter()
         .flat_map(|run| &run.warnings)
@@ -85,6 +93,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         _ => WrongCall(error.to_string()).into(),
     })?;
 
+    (args.page).write(|| html::devices(&comparison, "compare"))?;
     let output = match args.format {
         Format::Text => view::text(&comparison).into_bytes(),
         Format::Markdown => view::markdown(&comparison).into_bytes(),

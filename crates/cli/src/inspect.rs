@@ -9,8 +9,9 @@ use clap::ValueEnum;
 use tokenroof_analysis::model::{self as analysis, Bandwidth, KvTypes, Problem};
 use tokenroof_bench::backend::host_limits;
 use tokenroof_model::Reader;
-use tokenroof_report::inspect as view;
+use tokenroof_report::{html, inspect as view};
 
+use crate::page::Page;
 use crate::{console, dump};
 
 const MAX_CONTEXT: u64 = 1 << 32;
@@ -21,6 +22,8 @@ Examples:
     tokenroof inspect hf:HuggingFaceTB/SmolLM2-135M-Instruct --context 8192
   Its speed limit on a GPU with 1 TB/s, with a quantised KV cache:
     tokenroof inspect model.gguf --context 32k --kv-type q8_0 --bandwidth 1TB/s
+  Draw a map of the file:
+    tokenroof inspect model.gguf --html model.html
   List the keys of a model that Ollama has pulled:
     tokenroof inspect ollama:llama3.2 --metadata
   Check that a download is whole:
@@ -57,6 +60,9 @@ pub struct Args {
     /// What to print
     #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
     format: Format,
+
+    #[command(flatten)]
+    page: Page,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -68,6 +74,7 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    args.page.check()?;
     let as_json = args.format == Format::Json;
     let reader = Reader::new().all_shards(true).checking(args.check);
     let model = match reader
@@ -82,8 +89,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     let shows_figures = as_json || !(args.check || args.metadata);
     let inspection = analysis::inspect(&model, args.context, args.kv_type, || {
-        shows_figures.then(|| given_or_measured(args.bandwidth))?
+        (shows_figures || args.page.is_wanted()).then(|| given_or_measured(args.bandwidth))?
     });
+    args.page.write(|| html::model(&model, &inspection))?;
 
     let mut out = io::stdout().lock();
     let written = if as_json {

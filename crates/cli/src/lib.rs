@@ -10,6 +10,7 @@ pub mod diff;
 pub mod dump;
 pub mod inspect;
 pub mod output;
+mod page;
 pub mod python;
 pub mod report;
 pub mod trace;

@@ -4,16 +4,21 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
+use tokenroof_analysis::series::{Recorder, Series};
 use tokenroof_analysis::summary::Summarizer;
+use tokenroof_report::html;
 use tokenroof_report::trace::{self, Detail, Traced};
 
 use crate::output;
+use crate::page::Page;
 use crate::traces::Opener;
 
 pub const EXAMPLES: &str = "\
 Examples:
   # Where one run's time and bytes went
   tokenroof report run.trace
+  # The same in pictures
+  tokenroof report run.trace --html run.html
   # Whether two prompts heat the same experts
   tokenroof report code.trace prose.trace
   # A trace from the llama.cpp fork that has tensor tracing
@@ -36,6 +41,8 @@ pub struct Args {
     warmup: bool,
     #[command(flatten)]
     opener: Opener,
+    #[command(flatten)]
+    page: Page,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -45,8 +52,10 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    args.page.check()?;
     let traces = args.traces.iter().map(|path| summarize(args, path));
-    let traces = traces.collect::<anyhow::Result<Vec<_>>>()?;
+    let (traces, series): (Vec<_>, Vec<_>) = traces.collect::<anyhow::Result<_>>()?;
+    args.page.write(|| html::trace(&traces, &series))?;
     let detail = if args.all {
         Detail::Everything
     } else {
@@ -61,14 +70,20 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn summarize(args: &Args, path: &Path) -> anyhow::Result<Traced> {
+/// The series are empty unless a page needs them.
+fn summarize(args: &Args, path: &Path) -> anyhow::Result<(Traced, Series)> {
+    let mut recorder = Recorder::new(args.warmup, args.traces.len());
     let mut summarizer = Summarizer::new(args.warmup);
     let info = args.opener.read(path, |step, info| {
         summarizer.add(step, info);
+        if args.page.is_wanted() {
+            recorder.add(step, info);
+        }
         Ok(())
     })?;
-    Ok(Traced {
+    let traced = Traced {
         path: path.display().to_string(),
         summary: summarizer.finish(&info),
-    })
+    };
+    Ok((traced, recorder.finish(&info)))
 }

@@ -5,6 +5,7 @@ pub mod bench;
 pub mod compare;
 pub mod dump;
 mod figures;
+pub mod html;
 pub mod inspect;
 mod json_object;
 mod metadata;

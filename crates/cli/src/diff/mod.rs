@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use clap::ValueEnum;
 
 use crate::console::WrongCall;
+use crate::page::Page;
 
 /// More than any trace's signature.
 const START_BYTES: u64 = 64;
@@ -33,6 +34,9 @@ pub struct Args {
     /// What to print
     #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
     format: Format,
+
+    #[command(flatten)]
+    page: Page,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -42,6 +46,7 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    args.page.check()?;
     match [&args.a, &args.b].map(|path| is_trace(path)) {
         [false, false] => models::run(args),
         [a_is_trace, _] => {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use tokenroof_analysis::model::diff;
 use tokenroof_model::Reader;
-use tokenroof_report::model_diff as view;
+use tokenroof_report::{html, model_diff as view};
 
 use super::{Args, Format};
 use crate::console::{self, WrongCall};
@@ -18,6 +18,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let reader = Reader::new().all_shards(true).whole_metadata(true);
     let (a, b) = (reader.open(&args.a)?, reader.open(&args.b)?);
     let difference = diff([&a, &b]);
+    args.page.write(|| html::model_diff(&difference))?;
     let mut out = io::stdout().lock();
     let written = match args.format {
         Format::Text => out.write_all(view::text(&difference).as_bytes()),

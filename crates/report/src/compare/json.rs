@@ -9,17 +9,20 @@ use tokenroof_bench::results::Kind;
 use super::words;
 
 pub fn json(comparison: &Comparison) -> String {
+    format!("{:#}\n", document(comparison))
+}
+
+pub(crate) fn document(comparison: &Comparison) -> Value {
     let cases = comparison.cases.iter().map(
         |case| json!({ "operator": case.operator, "arguments": case.arguments, "flag": case.flag }),
     );
     let tables = comparison.tables.iter().map(|each| table(comparison, each));
-    let document = json!({
+    json!({
         "devices": comparison.devices.iter().map(device).collect::<Value>(),
         "cases": cases.collect::<Value>(),
         "tables": tables.collect::<Value>(),
         "gate": comparison.gate.as_ref().map(|each| gate(comparison, each)),
-    });
-    format!("{document:#}\n")
+    })
 }
 
 fn device(device: &Device) -> Value {

@@ -22,6 +22,12 @@ pub fn text(comparison: &Comparison) -> String {
 }
 
 fn legend(device: &Device) -> String {
+    let mut facts = device_facts(device);
+    facts.insert(0, format!("from {}", device.path.display()));
+    paragraph(&format!("{}: {}", device.label, facts.join(", ")))
+}
+
+pub(crate) fn device_facts(device: &Device) -> Vec<String> {
     let mut facts = Vec::new();
     let mut add = |fact: String| {
         // Bounded, in case every line of a file describes another machine.
@@ -49,8 +55,7 @@ fn legend(device: &Device) -> String {
             .into_iter()
             .for_each(|rate| add(format!("datasheet {rate} TOP/s")));
     }
-    facts.insert(0, format!("from {}", device.path.display()));
-    paragraph(&format!("{}: {}", device.label, facts.join(", ")))
+    facts
 }
 
 fn case_notes(comparison: &Comparison, labels: &[CaseLabel]) -> String {

@@ -9,8 +9,8 @@ pub(super) fn arguments(case: &Case) -> String {
     settings(&case.arguments)
 }
 
-pub(super) struct CaseLabel {
-    pub(super) text: String,
+pub(crate) struct CaseLabel {
+    pub(crate) text: String,
     /// The label does not show what sets the case apart, so a note must.
     pub(super) is_numbered: bool,
     /// On an operator's first case: what all its cases share, unless the standard case has it too.
@@ -18,7 +18,7 @@ pub(super) struct CaseLabel {
 }
 
 /// The operator, with what tells its cases apart, or their numbers if that is long.
-pub(super) fn case_labels(cases: &[Case]) -> Vec<CaseLabel> {
+pub(crate) fn case_labels(cases: &[Case]) -> Vec<CaseLabel> {
     const LONGEST: usize = 44;
     let mut labels = Vec::new();
     for same in cases.chunk_by(|one, other| one.operator == other.operator) {
@@ -86,7 +86,7 @@ pub(super) fn roofline_source(outcome: &Outcome) -> Option<&'static str> {
     })
 }
 
-pub(super) fn choice(choice: &Choice) -> String {
+pub(crate) fn choice(choice: &Choice) -> String {
     match choice {
         Choice::Providers(names) => names.join(" or "),
         Choice::Best => "best".to_owned(),

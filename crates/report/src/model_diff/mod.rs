@@ -4,4 +4,5 @@ mod json;
 mod text;
 
 pub use json::write_json;
+pub(crate) use text::key_words;
 pub use text::text;

@@ -69,6 +69,12 @@ fn tensor(change: &Change<Tensor>) -> Vec<String> {
 }
 
 fn key(change: &Change<Key>) -> String {
+    let [name, a, b] = key_words(change).map(|words| for_terminal(&words).into_owned());
+    format!("{name}\n  A: {a}\n  B: {b}\n")
+}
+
+/// The key, and its value in A and in B.
+pub(crate) fn key_words(change: &Change<Key>) -> [String; 3] {
     let is_text = change.sides[0].is_some_and(|key| key.value.as_str().is_some());
     let before = if is_text {
         CHARACTERS_BEFORE
@@ -88,6 +94,5 @@ fn key(change: &Change<Key>) -> String {
         .parts_at()
         .filter(|_| from > 0)
         .map(|at| format!(", from {} {at}", if is_text { "character" } else { "item" }));
-    let [name, a, b] = [change.name, &a, &b].map(for_terminal);
-    format!("{name}{}\n  A: {a}\n  B: {b}\n", place.unwrap_or_default())
+    [change.name.to_owned() + &place.unwrap_or_default(), a, b]
 }

@@ -168,7 +168,7 @@ fn curve_table(plan: &Plan) -> String {
     paragraph(&title) + &table::render(&header, &rows, 0)
 }
 
-fn policy_name(policy: Strategy) -> String {
+pub(crate) fn policy_name(policy: Strategy) -> String {
     match policy {
         Strategy::PlainLru => "Plain LRU".to_owned(),
         Strategy::Online(policy) => policy.name().to_uppercase(),

@@ -1,6 +1,6 @@
 //! `tokenroof diff` on traces, as text and JSON.
 
-mod words;
+pub(crate) mod words;
 
 use serde_json::{Value, json};
 use tokenroof_analysis::diff::{Difference, PhaseDifference, Row, RowName, Times, Verdict};

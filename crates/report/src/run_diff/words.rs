@@ -11,7 +11,7 @@ use crate::trace::units::{activity, bytes, duration, listed, number};
 /// Types or back ends with less of the weights go unnamed.
 const NAMED_SHARE: f64 = 0.02;
 
-pub(super) fn aspect(aspect: Aspect) -> &'static str {
+pub(crate) fn aspect(aspect: Aspect) -> &'static str {
     match aspect {
         Aspect::Model => "the model",
         Aspect::WeightType => "weight types",
@@ -32,7 +32,7 @@ pub(super) fn aspect(aspect: Aspect) -> &'static str {
     }
 }
 
-pub(super) fn value(aspect: Aspect, value: &Value) -> String {
+pub(crate) fn value(aspect: Aspect, value: &Value) -> String {
     match value {
         Value::Text(text) if text.is_empty() => "none".to_owned(),
         Value::Text(text) => text.clone(),
@@ -71,7 +71,7 @@ pub(super) fn cause_name(cause: &Cause) -> String {
     }
 }
 
-pub(super) fn row_name(name: &RowName) -> String {
+pub(crate) fn row_name(name: &RowName) -> String {
     match name {
         RowName::Named(name) => name.clone(),
         RowName::Layer(layer) => layer.to_string(),
@@ -83,7 +83,7 @@ pub(super) fn row_name(name: &RowName) -> String {
     }
 }
 
-pub(super) fn subject(phase: Phase) -> &'static str {
+pub(crate) fn subject(phase: Phase) -> &'static str {
     match phase {
         Phase::Load => "start-up",
         _ => activity(phase),
@@ -138,7 +138,7 @@ fn explanation(cause: &Cause, phase: &PhaseDifference) -> String {
     text
 }
 
-pub(super) fn verdict(phase: &PhaseDifference) -> String {
+pub(crate) fn verdict(phase: &PhaseDifference) -> String {
     let comparison = comparison(phase);
     let named = phase
         .causes
@@ -191,7 +191,7 @@ pub(super) fn verdict(phase: &PhaseDifference) -> String {
     }
 }
 
-pub(super) fn caveats(difference: &Difference) -> Vec<String> {
+pub(crate) fn caveats(difference: &Difference) -> Vec<String> {
     let mut caveats = Vec::from_iter(
         difference
             .notices

@@ -1,0 +1,50 @@
+// Operations a second against operations a byte, under the limits of memory and arithmetic.
+
+import { bandwidth, operationRate, rounded } from "../ui/format.js";
+import { largest } from "../ui/numbers.js";
+import { paddedRange, pointChart } from "./points.js";
+
+/** @import { Guide, PointAxis, Series } from "./points.js" */
+/** @typedef {{ name: string, rate: number }} Limit Bytes or operations a second. */
+
+/** @param {string} label @param {Series[]} series @param {Limit | undefined} memory @param {Limit[]} peaks */
+export function rooflineChart(label, series, memory, peaks) {
+  const points = series.flatMap((each) => each.points);
+  /** @type {PointAxis} */
+  const x = { label: "Operations per byte", format: rounded, spacing: "log10" };
+  /** @type {PointAxis} */
+  const y = { label: "Operations per second", format: operationRate, spacing: "log10" };
+  const ridge = (/** @type {Limit} */ peak) => (memory ? peak.rate / memory.rate : 0);
+  const ridges = memory ? peaks.map((peak) => ridge(peak) * 4) : [];
+  const [left, right] = paddedRange(
+    [...points.flatMap((point) => [point.x / 1.5, point.x * 1.5]), ...ridges],
+    x,
+  );
+
+  /** @type {Guide[]} */
+  const guides = peaks.map((peak) => ({
+    label: `${peak.name} ${operationRate(peak.rate)}`,
+    from: [Math.max(ridge(peak), left), peak.rate],
+    to: [right, peak.rate],
+  }));
+  const end = peaks.length > 0 ? largest(peaks.map(ridge)) : right;
+  if (memory && end > left) {
+    guides.push({
+      label: `${memory.name} ${bandwidth(memory.rate)}`,
+      from: [left, left * memory.rate],
+      to: [end, end * memory.rate],
+    });
+  }
+  const heights = [
+    ...points.map((point) => point.y),
+    ...guides.flatMap((guide) => [guide.from[1], guide.to[1] * 1.4]),
+  ];
+  return pointChart({
+    label,
+    height: 360,
+    x: { ...x, range: [left, right] },
+    y: { ...y, range: paddedRange(heights, y) },
+    series,
+    guides,
+  });
+}

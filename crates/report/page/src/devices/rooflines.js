@@ -1,0 +1,116 @@
+// A roofline for each device. Most of a model's operators only move bytes, so memory has its own.
+
+import { paddedRange, pointChart } from "../charts/points.js";
+import { rooflineChart } from "../charts/roofline.js";
+import { chooser, toolbar } from "../ui/controls.js";
+import { figure, fill, h } from "../ui/dom.js";
+import { bandwidth, bytes, operationRate, percent, rounded } from "../ui/format.js";
+import { groupBy } from "../ui/numbers.js";
+import { columns, footnote, panel } from "../ui/shell.js";
+import { Signal } from "../ui/signal.js";
+import { seriesColour } from "../ui/theme.js";
+
+/** @import { Guide, PointAxis, Series } from "../charts/points.js" */
+/** @import { Limit } from "../charts/roofline.js" */
+/** @import { Tip } from "../charts/tooltip.js" */
+/** @import { Case, Device, Rate } from "./data.js" */
+
+const DEVICES_AT_ONCE = 4;
+
+/** @param {Case[]} cases @param {Device[]} devices */
+export function deviceRooflines(cases, devices) {
+  const holder = h("div", { class: "stack" });
+  const chosen = new Signal(0);
+  const many = devices.length > DEVICES_AT_ONCE;
+  chosen.follow(() => {
+    fill(
+      holder,
+      (many ? [devices[chosen.value]] : devices).map((device) => rooflinePanel(cases, device)),
+    );
+  });
+  return [
+    many &&
+      toolbar(
+        chooser(
+          "Device",
+          devices.map((device) => device.name),
+          chosen,
+        ),
+      ),
+    holder,
+  ];
+}
+
+/** @param {Case[]} cases @param {Device} device */
+function rooflinePanel(cases, { name, facts, memory, peaks, rates }) {
+  const providers = [...groupBy(rates, (rate) => rate.provider)];
+  /** @param {(rate: Rate) => [number, number]} place @returns {Series[]} */
+  const seriesOf = (place) =>
+    providers.map(([provider, some], index) => ({
+      name: provider || name,
+      colour: seriesColour(index),
+      points: some.flatMap((rate) => {
+        const [[x, y], each] = [place(rate), cases[rate.case]];
+        const label = index === 0 && each.label === each.operator ? each.operator : undefined;
+        return x > 0 && y > 0 ? [{ x, y, label, tip: () => rateTip(each, rate) }] : [];
+      }),
+    }));
+  const hasPoints = (/** @type {Series[]} */ all) => all.some(({ points }) => points.length > 0);
+  const computing = seriesOf((rate) => [rate.operations_per_byte, rate.operations_per_second]);
+  const moving = seriesOf((rate) => [rate.bytes, rate.bytes_per_second]);
+  const about = footnote(facts.join(", "));
+  if (!hasPoints(moving)) {
+    return panel(name, about, footnote("No result counts its bytes, so there is nothing to plot."));
+  }
+  const arithmetic =
+    hasPoints(computing) && rooflineChart(`Roofline of ${name}`, computing, memory ?? undefined, peaks);
+  const traffic = trafficChart(`Bandwidth of ${name}`, moving, memory);
+  return panel(
+    name,
+    traffic.key,
+    columns(arithmetic && arithmetic.plot.element, traffic.plot.element),
+    about,
+    !memory && footnote("Its limits were not measured; give them with --peak."),
+  );
+}
+
+/** @param {string} label @param {Series[]} series @param {Limit | null} memory */
+function trafficChart(label, series, memory) {
+  const points = series.flatMap((each) => each.points);
+  /** @type {PointAxis} */
+  const x = { label: "Bytes read and written", format: bytes, spacing: "log10" };
+  /** @type {PointAxis} */
+  const y = { label: "Bandwidth", format: bandwidth };
+  const range = paddedRange(
+    points.flatMap((point) => [point.x / 1.5, point.x * 1.5]),
+    x,
+  );
+  /** @type {Guide[]} */
+  const guides = memory
+    ? [
+        {
+          label: `${memory.name} ${bandwidth(memory.rate)}`,
+          from: [range[0], memory.rate],
+          to: [range[1], memory.rate],
+        },
+      ]
+    : [];
+  const heights = paddedRange([...points.map((point) => point.y), memory?.rate ?? 0], y);
+  return pointChart({ label, height: 360, x: { ...x, range }, y: { ...y, range: heights }, series, guides });
+}
+
+/** @param {Case} each @param {Rate} rate @returns {Tip} */
+function rateTip(each, rate) {
+  const computes = rate.operations_per_second > 0;
+  return {
+    title: each.label,
+    rows: [
+      rate.provider !== "" && ["Provider", rate.provider],
+      ["Bytes", figure(rate.bytes, bytes)],
+      ["Bandwidth", figure(rate.bytes_per_second, bandwidth)],
+      computes && ["Operations", figure(rate.operations_per_second, operationRate)],
+      computes && ["Operations per byte", figure(rate.operations_per_byte, rounded)],
+      rate.roofline_fraction !== null && ["Roofline", figure(rate.roofline_fraction, percent)],
+    ],
+  };
+}

@@ -1,0 +1,64 @@
+// The page of `plan`.
+
+import { adviceLines } from "../ui/commands.js";
+import { pageData } from "../ui/data.js";
+import { figure } from "../ui/dom.js";
+import { counted, rounded, bytes } from "../ui/format.js";
+import { findings, notices, showPage, tile, tiles } from "../ui/shell.js";
+import { budgetSection } from "./budget.js";
+import { curvesSection } from "./curves.js";
+
+/** @import { Estimate, Plan } from "./data.js" */
+
+/** @param {Plan} plan */
+function planAnswer({ advice, prediction, ram_bytes: ram, vram_bytes: vram }) {
+  const memory = [
+    figure(ram, bytes),
+    " of RAM",
+    ...(vram === null ? [] : [" and ", figure(vram, bytes), " on the GPU"]),
+  ];
+  const speed = prediction.tokens_per_second;
+  if (advice.kind === "too_small") return ["The model does not fit in ", ...memory, "."];
+  const outcome = speed ? [", at a predicted ", figure(speed.expected, rounded), " tokens a second."] : ["."];
+  return [
+    advice.kind === "fits" ? "The model fits in " : "tokenroof run can serve this model from ",
+    ...memory,
+    ...outcome,
+  ];
+}
+
+/** @param {Estimate} estimate @param {(value: number) => string} format */
+const rangeOf = ({ low, high }, format) =>
+  format(low) !== format(high) && [figure(low, format), " to ", figure(high, format)];
+
+/** @param {Plan} plan */
+function planTiles({ prediction, traced_tokens_per_second: traced, model_bytes: size }) {
+  const { tokens_per_second: speed, disk_bytes: disk } = prediction;
+  return tiles(
+    speed && tile("Predicted speed", [figure(speed.expected, rounded), " tokens/s"], rangeOf(speed, rounded)),
+    traced !== null && tile("Measured in the trace", [figure(traced, rounded), " tokens/s"]),
+    tile("Predicted from disk per token", figure(disk.expected, bytes), rangeOf(disk, bytes)),
+    tile("Model", figure(size, bytes)),
+  );
+}
+
+showPage(() => {
+  /** @type {Plan} */
+  const plan = pageData();
+  const source =
+    plan.traces === 0
+      ? "its header alone"
+      : `${counted(plan.generated_tokens, "generated token")} in ${counted(plan.traces, "trace")}`;
+  return {
+    subject: document.title,
+    answer: planAnswer(plan),
+    details: [`from ${source}`, plan.context !== null && `a context of ${counted(plan.context, "token")}`],
+    summary: [
+      planTiles(plan),
+      findings([plan.advice.text, ...(plan.prediction.tokens_per_second ? [] : [plan.prediction.text])]),
+      ...adviceLines(plan.advice),
+      notices(plan.notes),
+    ],
+    sections: [curvesSection(plan), budgetSection(plan)],
+  };
+});

@@ -1,0 +1,139 @@
+// The page of `diff` for traces.
+
+import { waterfall } from "../charts/waterfall.js";
+import { chooser, toolbar } from "../ui/controls.js";
+import { pageData } from "../ui/data.js";
+import { figure, fill, h } from "../ui/dom.js";
+import { capitalised, counted, nanoseconds, signed } from "../ui/format.js";
+import { findings, footnote, notices, section, showPage, tile, tiles } from "../ui/shell.js";
+import { Signal } from "../ui/signal.js";
+import { Table } from "../ui/table.js";
+
+/** @import { Child } from "../ui/dom.js" */
+/** @import { Format } from "../ui/format.js" */
+/** @import { Column } from "../ui/table.js" */
+/** @typedef {{ a_ms: number, b_ms: number, change_ms: number, noise_ms: number, real: boolean, text: string }} Times */
+/** @typedef {"causes" | "by_operator" | "by_component" | "by_layer" | "by_backend"} Split */
+/** @typedef {Times & Record<Split, Times[]> & { phase: string, title: string, a_tokens: number, b_tokens: number, settings: string[][] }} PhaseDifference */
+
+/** @type {[Split, string][]} */
+const SPLITS = [
+  ["by_component", "Component"],
+  ["by_operator", "Operator"],
+  ["by_layer", "Layer"],
+  ["by_backend", "Back end"],
+];
+
+/** @type {Format} */
+const milliseconds = (time, digits) => nanoseconds(time * 1e6, digits);
+
+/** @param {PhaseDifference} phase @param {Split} split @param {string} title */
+const timeWaterfall = (phase, split, title) =>
+  waterfall({
+    title,
+    measure: "Time per token",
+    totals: [phase.a_ms, phase.b_ms],
+    drops: phase[split].map((row) => ({
+      name: capitalised(row.text),
+      change: row.change_ms,
+      noise: row.noise_ms,
+      isNoise: !row.real,
+    })),
+    words: ["slower in B", "faster in B"],
+    format: milliseconds,
+  });
+
+/** @param {Times[]} rows @param {string} title */
+function timesTable(rows, title) {
+  /** @type {Column<Times>[]} */
+  const columns = [
+    { title, value: (row) => capitalised(row.text) },
+    { title: "A", value: (row) => row.a_ms, format: milliseconds },
+    { title: "B", value: (row) => row.b_ms, format: milliseconds },
+    { title: "Change", value: (row) => row.change_ms, format: signed(milliseconds) },
+    { title: "Noise", value: (row) => row.noise_ms, format: (time) => `±${milliseconds(time)}` },
+    { title: "Beyond noise", value: (row) => (row.real ? "yes" : "no") },
+  ];
+  return new Table({ label: "Time per token", columns, rows, rowsAtFirst: 8 }).element;
+}
+
+/** @param {PhaseDifference} phase */
+function settingsTable({ settings: rows }) {
+  if (rows.length === 0) return footnote("No recorded setting differs.");
+  const columns = ["Setting", "A", "B"].map((title, index) => ({
+    title,
+    class: "prose",
+    value: (/** @type {string[]} */ row) => (index === 0 ? capitalised(row[0]) : row[index]),
+  }));
+  return new Table({ label: "What differs", columns, rows }).element;
+}
+
+/** @param {PhaseDifference} phase */
+const diffTiles = (phase) =>
+  tiles(
+    tile("A, per token", figure(phase.a_ms, milliseconds), counted(phase.a_tokens, "token")),
+    tile("B, per token", figure(phase.b_ms, milliseconds), counted(phase.b_tokens, "token")),
+    tile("Change", figure(phase.change_ms, signed(milliseconds)), [
+      "noise alone can make ±",
+      figure(phase.noise_ms, milliseconds),
+    ]),
+  );
+
+showPage(() => {
+  /** @type {{ phases: PhaseDifference[], caveats: string[] }} */
+  const { phases: all, caveats } = pageData();
+  const phases = all.filter(({ phase }) => phase !== "load");
+  const [chosen, split] = [new Signal(0), new Signal(0)];
+  /** A part of the page that shows the chosen phase. @param {(phase: PhaseDifference) => Child | Child[]} draw */
+  const ofPhase = (draw, signals = [chosen]) => {
+    const holder = h("div", { class: "stack" });
+    for (const signal of signals) signal.follow(() => fill(holder, draw(phases[chosen.value])));
+    return holder;
+  };
+  const bySplit = (/** @type {PhaseDifference} */ phase) => {
+    const [key, title] = SPLITS[split.value];
+    return [...timeWaterfall(phase, key, title), timesTable(phase[key], title)];
+  };
+  // Two sentences give the change and its cause. The rest would bury them.
+  const sentences = all[0].text.split(/(?<=\.) (?=[A-Z])/);
+  const rest = [sentences.slice(2).join(" "), ...all.slice(1).map((phase) => phase.text)].filter(Boolean);
+  const page = { subject: document.title, answer: [sentences.slice(0, 2).join(" ")] };
+  if (phases.length === 0) return { ...page, summary: [findings(rest), notices(caveats)], sections: [] };
+  return {
+    ...page,
+    summary: [
+      toolbar(
+        chooser(
+          "Phase",
+          phases.map((phase) => capitalised(phase.title)),
+          chosen,
+        ),
+      ),
+      ofPhase(diffTiles),
+      findings(rest),
+      notices(caveats),
+    ],
+    sections: [
+      section(
+        "causes",
+        "Causes",
+        "From A's time to B's. Error bars show what noise alone can make of each change.",
+        ofPhase((phase) => timeWaterfall(phase, "causes", "Cause")),
+      ),
+      section("settings", "What differs", undefined, ofPhase(settingsTable)),
+      section(
+        "parts",
+        "Where it changed",
+        undefined,
+        toolbar(
+          chooser(
+            "Split by",
+            SPLITS.map(([, title]) => title),
+            split,
+          ),
+        ),
+        ofPhase(bySplit, [chosen, split]),
+      ),
+    ],
+  };
+});

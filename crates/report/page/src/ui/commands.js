@@ -1,0 +1,29 @@
+// Lines to paste into a shell.
+
+import { h } from "./dom.js";
+
+/** @typedef {{ text: string, command_line: string | null, flags_line: string | null, environment_line: string | null }} Advice */
+
+/** @param {string} label @param {string | null} line */
+function commandBox(label, line) {
+  if (!line) return undefined;
+  const text = h("pre", {}, line);
+  const button = h("button", { "aria-label": `Copy the ${label.toLowerCase()}` }, "Copy");
+  button.addEventListener("click", async () => {
+    getSelection()?.selectAllChildren(text);
+    try {
+      await navigator.clipboard.writeText(line);
+      button.textContent = "Copied";
+    } catch {
+      button.textContent = "Selected";
+    }
+  });
+  return h("div", { class: "command" }, h("span", { class: "muted" }, label), text, button);
+}
+
+/** @param {Advice} advice */
+export const adviceLines = (advice) => [
+  commandBox("Command", advice.command_line),
+  commandBox("Flags", advice.flags_line),
+  commandBox("Environment", advice.environment_line),
+];

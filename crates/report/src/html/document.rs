@@ -1,0 +1,76 @@
+//! The HTML around a page's script and data.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::{data, script};
+use crate::text::for_terminal;
+
+const STYLES: [&str; 2] = [
+    include_str!("../../page/vendor/uPlot.min.css"),
+    include_str!("../../page/src/page.css"),
+];
+const UPLOT_LICENCE: &str = include_str!("../../page/vendor/LICENSE");
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The page that `page/src/{kind}/main.js` draws from `data`.
+pub(super) fn document(kind: &str, command: &str, subject: &str, data: &Value) -> String {
+    // A browser drops carriage returns before it checks a hash.
+    let style = STYLES.concat().replace('\r', "");
+    let script = script::bundle(&format!("{kind}/main.js"));
+    // Only this script and this style may run, nothing may be fetched, and no string becomes HTML.
+    let policy = format!(
+        "default-src 'none'; script-src '{}'; style-src '{}'; base-uri 'none'; \
+         form-action 'none'; require-trusted-types-for 'script'",
+        hash(&script),
+        hash(&style),
+    );
+    let (title, licence) = (escaped(&for_terminal(subject)), escaped(UPLOT_LICENCE));
+    let data = data::inline_json(data);
+    format!(
+        r#"<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="generator" content="tokenroof {VERSION}">
+<title>{title}</title>
+<style>{style}</style>
+</head>
+<body>
+<div id="page" data-command="{command}" aria-busy="true">
+<p>This page draws its charts with JavaScript. If they do not appear, save it and open it in a browser.</p>
+</div>
+<footer><details><summary>Made with tokenroof {VERSION}. Charts by uPlot.</summary><pre>{licence}</pre></details></footer>
+<script id="data" type="application/json">{data}</script>
+<script type="module">{script}</script>
+</body>
+</html>
+"#
+    )
+}
+
+fn hash(text: &str) -> String {
+    format!("sha256-{}", BASE64_STANDARD.encode(Sha256::digest(text)))
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn no_text_can_end_its_element() {
+        let name = "</title></script><!--<script><img src=x>";
+        let page = document("devices", "compare", name, &json!({ name: [name] }));
+        let counts = ["</title", "</script", "<script", "<!--", "<img"];
+        assert_eq!(counts.map(|tag| page.matches(tag).count()), [1, 2, 2, 0, 0]);
+    }
+}

@@ -1,0 +1,19 @@
+//! Self-contained pages. Their scripts and styles are in the crate's `page` folder.
+
+mod data;
+mod devices;
+mod document;
+mod model;
+mod model_diff;
+mod plan;
+mod run_diff;
+mod script;
+mod timelines;
+mod trace;
+
+pub use devices::devices;
+pub use model::model;
+pub use model_diff::model_diff;
+pub use plan::{plan, trial};
+pub use run_diff::run_diff;
+pub use trace::trace;

@@ -1,0 +1,59 @@
+//! The page of `inspect`.
+
+use serde_json::{Value, json};
+use tokenroof_analysis::model::{Inspection, tensor_uses};
+use tokenroof_model::Model;
+use tokenroof_trace::ModelTable;
+
+use super::data::{file_name, packed_json, without_folders};
+use super::document::document;
+
+/// A damaged file may have a problem with every tensor.
+const MOST_NOTICES: usize = 100;
+
+pub fn model(model: &Model, inspection: &Inspection) -> String {
+    let table = ModelTable::from(model);
+    let mut tensors = tensor_table(&table);
+    let uses = tensor_uses(model).into_iter();
+    tensors["bytes_per_token"] = uses.map(|usage| usage.bytes_per_token).collect();
+
+    let problems = inspection.problems.iter().map(|problem| &problem.message);
+    let cache_notes = inspection.kv_cache.iter().flat_map(|cache| &cache.notes);
+    let warnings: Vec<_> = model.warnings().iter().map(ToString::to_string).collect();
+    let notes = inspection.summary.notes.iter().chain(cache_notes);
+    let paths = || table.files.iter().map(|file| file.path.as_str());
+    let mut notices: Vec<_> = (notes.chain(&warnings).chain(problems).take(MOST_NOTICES))
+        .map(|notice| without_folders(notice, paths()))
+        .collect();
+    if notices.len() == MOST_NOTICES {
+        notices.push("`tokenroof inspect --check` lists the other problems.".to_owned());
+    }
+
+    let mut figures = json!(inspection);
+    figures["problems"].take();
+    let data = json!({ "inspection": figures, "notices": notices, "table": packed_json(&tensors) });
+    document("model", "inspect", &model_name(&table), &data)
+}
+
+/// What `page/src/model/layout.js` lays out.
+pub(super) fn tensor_table(table: &ModelTable) -> Value {
+    let files =
+        (table.files.iter()).map(|file| json!({ "name": file_name(&file.path), "len": file.len }));
+    json!({ "files": files.collect::<Value>(), "tensors": table.tensors })
+}
+
+pub(super) fn model_name(table: &ModelTable) -> String {
+    let file = table.files.first().map(|file| file_name(&file.path));
+    subject(table.name.as_deref(), file)
+}
+
+/// The file's name, which tells quantisations apart, and the model's own.
+pub(super) fn subject(name: Option<&str>, file: Option<&str>) -> String {
+    // A model converted from the Hugging Face cache is named after its commit.
+    let is_hash =
+        |name: &str| name.len() >= 32 && name.chars().all(|sign| sign.is_ascii_hexdigit());
+    match (file, name.filter(|name| !is_hash(name))) {
+        (Some(file), Some(name)) => format!("{file} ({name})"),
+        _ => file.or(name).unwrap_or("Unnamed model").to_owned(),
+    }
+}

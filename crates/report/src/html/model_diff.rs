@@ -1,0 +1,40 @@
+//! The page of `diff` for two models.
+
+use serde_json::{Value, json};
+use tokenroof_analysis::model::{Change, Difference};
+use tokenroof_model::Tensor;
+
+use super::data::{file_name, packed_json, without_folders};
+use super::document::document;
+use crate::model_diff::key_words;
+
+pub fn model_diff(difference: &Difference) -> String {
+    let [a, b] = (difference.models).map(|model| file_name(&model.files()[0].location));
+    let warnings = difference.models.iter().flat_map(|model| {
+        let locations = || model.files().iter().map(|file| file.location.as_str());
+        let warnings = model.warnings().iter();
+        warnings.map(move |warning| without_folders(&warning.to_string(), locations()))
+    });
+    let changes = json!({
+        "tensors": difference.tensors.iter().map(tensor).collect::<Value>(),
+        "keys": difference.keys.iter().map(key_words).collect::<Vec<_>>(),
+    });
+    let data = json!({
+        "summaries": difference.summaries,
+        "same_tensors": difference.same_tensors,
+        "same_keys": difference.same_keys,
+        "warnings": warnings.collect::<Value>(),
+        "changes": packed_json(&changes),
+    });
+    document("model_diff", "diff", &format!("A: {a}; B: {b}"), &data)
+}
+
+fn tensor(change: &Change<Tensor>) -> Value {
+    let sides = change.sides.map(|side| {
+        side.map(|tensor| {
+            let data_type = tensor.data_type.to_string();
+            json!({ "type": data_type, "dims": tensor.dims, "size_bytes": tensor.size })
+        })
+    });
+    json!({ "name": change.name, "sides": sides })
+}

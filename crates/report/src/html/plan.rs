@@ -1,0 +1,45 @@
+//! The pages of `plan` and `plan --try`. Their commands are for pasting, so they keep their paths.
+
+use serde_json::Value;
+use tokenroof_analysis::plan::trial::Trial;
+use tokenroof_analysis::plan::{Caveat, Plan};
+
+use super::data::{file_name, without_folders};
+use super::document::document;
+use crate::plan as view;
+
+pub fn plan(plan: &Plan) -> String {
+    let mut data = view::document(plan);
+    let policies = plan.curves.iter().chain(&plan.at_budget);
+    data["policy_names"] = policies
+        .map(|curve| (curve.policy.name(), view::policy_name(curve.policy)))
+        .collect();
+    let traces = plan.caveats.iter().filter_map(|caveat| match caveat {
+        Caveat::OtherSetup { trace } | Caveat::Repeated { trace } => Some(trace.as_str()),
+        _ => None,
+    });
+    let notes = data["notes"].as_array().into_iter().flatten();
+    data["notes"] = (notes.filter_map(Value::as_str))
+        .map(|note| without_folders(note, traces.clone()))
+        .collect();
+    data["model_path"].take();
+    data["caveats"].take();
+    data["advice"]["command"].take();
+
+    let file = plan.model_path.as_deref().map(file_name);
+    let subject = super::model::subject(plan.model_name.as_deref(), file);
+    document("plan", "plan", &subject, &data)
+}
+
+pub fn trial(trial: &Trial) -> String {
+    let mut data = view::trial::document(trial);
+    let named = |entry: &mut Value, entrant| {
+        entry["name"] = view::trial::name(entrant).into();
+        entry["command"].take();
+    };
+    named(&mut data["baseline"], &trial.baseline);
+    for (index, entrant) in trial.candidates.iter().enumerate() {
+        named(&mut data["candidates"][index], entrant);
+    }
+    document("trial", "plan --try", "Settings, timed in turns", &data)
+}

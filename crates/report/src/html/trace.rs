@@ -1,0 +1,110 @@
+//! The page of `report`.
+
+use serde_json::{Value, json};
+use tokenroof_analysis::series::{ModelSeries, Reads, Series};
+
+use super::data::{file_name, packed, packed_json, without_folders};
+use super::document::document;
+use super::model::{model_name, tensor_table};
+use super::timelines::timelines;
+use crate::trace::{self, Traced};
+
+/// `series` has an entry for each of `traces`.
+pub fn trace(traces: &[Traced], series: &[Series]) -> String {
+    let mut report = json!(trace::document(traces));
+    let mut runs = Vec::new();
+    for (index, (traced, series)) in traces.iter().zip(series).enumerate() {
+        let mut entry = report["traces"][index].take();
+        let mut models = entry["models"].take();
+        let files = traced.summary.models.iter().flat_map(|model| &model.files);
+        let paths: Vec<_> = files.map(|file| file.path.as_str()).collect();
+        let shareable = |text: &Value| {
+            let locations = paths.iter().copied().chain([traced.path.as_str()]);
+            without_folders(text.as_str().unwrap_or_default(), locations)
+        };
+        let list = |key: &str| entry[key].as_array().into_iter().flatten();
+        // Only what the page shows: command lines and folders are nobody else's business.
+        let about = json!({
+            "file": file_name(&traced.path),
+            "machine": entry["machine"],
+            "limits": entry["limits"],
+            "processes": entry["processes"],
+            "cold": entry["cold"],
+            "ram_budget": entry["ram_budget"],
+            "findings": list("findings").map(|each| shareable(&each["text"])).collect::<Value>(),
+            "caveats": list("caveats").map(shareable).collect::<Value>(),
+        });
+        for (position, summary) in traced.summary.models.iter().enumerate() {
+            let number = summary.model;
+            let Some(model) = series.models.get(&number) else {
+                continue;
+            };
+            let mut summary = models[position].take();
+            summary["files"].take();
+            let details = json!({
+                "summary": summary,
+                "table": tensor_table(&model.table),
+                "slices": model.slices,
+                "steps": model.steps,
+                "patterns": model.patterns,
+                "reads_stride": model.reads.stride,
+                "timelines": timelines(number, model, &series.labels),
+            });
+            runs.push(json!({
+                "trace": about,
+                "name": model_name(&model.table),
+                "details": packed_json(&details),
+                "reads": packed(&encoded_reads(model)),
+            }));
+        }
+        if traced.summary.models.is_empty() {
+            runs.push(json!({ "trace": about, "name": "No model ran" }));
+        }
+    }
+    let files: Vec<_> = traces.iter().map(|each| file_name(&each.path)).collect();
+    let data = json!({ "runs": runs, "files": files, "hot_experts": report["hot_experts"] });
+    document("trace", "report", &files.join(", "), &data)
+}
+
+/// Numbers of seven bits a byte, which `page/src/trace/reads.js` decodes. Each step begins with
+/// its number and length, so that the page can find one without decoding the others.
+fn encoded_reads(model: &ModelSeries) -> Vec<u8> {
+    let (mut all, mut one) = (Vec::new(), Vec::new());
+    for reads in &model.reads.items {
+        one.clear();
+        encode_step(reads, &mut one);
+        put(&mut all, reads.step);
+        put(&mut all, one.len() as u64);
+        all.extend(&one);
+    }
+    all
+}
+
+fn encode_step(reads: &Reads, out: &mut Vec<u8>) {
+    put(out, reads.pattern as u64);
+    put(out, reads.routing.len() as u64);
+    for chosen in &reads.routing {
+        put(
+            out,
+            2 * chosen.experts.len() as u64 + u64::from(chosen.complete),
+        );
+        let mut previous = 0;
+        for &expert in &chosen.experts {
+            put(out, (expert - previous).into());
+            previous = expert;
+        }
+    }
+    for miss in &reads.misses {
+        put(out, miss.tensor.into());
+        put(out, miss.expert.map_or(0, |expert| u64::from(expert) + 1));
+        put(out, miss.bytes);
+    }
+}
+
+fn put(out: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
+}
