@@ -126,6 +126,10 @@ fn a_table_reads_the_same_from_a_spreadsheet() {
         assert_eq!(entries(cells), entries(TABLE), "{separator}");
     }
     assert_eq!(entries(TABLE.replace('|', ",")), entries(TABLE));
+    let in_one_column = TABLE.lines().map(|line| format!("\"{line}\";;\n"));
+    assert_eq!(entries(in_one_column.collect::<String>()), entries(TABLE));
+    let under_prose = format!("Params, shapes and times\n{TABLE}");
+    assert_eq!(entries(under_prose), entries(TABLE));
 }
 
 const SHEET: &str = "\

@@ -6,7 +6,7 @@ use super::{Entry, MAX_RESULTS, Problem};
 use crate::record::{Arguments, Record, Targets};
 use crate::saved::decode::Line;
 use crate::saved::number::{Doubt, Notation};
-use crate::saved::sheet;
+use crate::saved::sheet::{self, Sheet};
 
 /// Every time in a row gets a copy of the row's parameters, so both are bounded.
 const MAX_COLUMNS: usize = 128;
@@ -18,8 +18,28 @@ enum Column {
     Device(String),
 }
 
+pub(super) fn parse_text(text: &str, lines: &[Line]) -> Result<Vec<Entry>, Problem> {
+    let entries = parse(&lines.iter().map(out_of_its_cell).collect::<Vec<_>>())?;
+    match Sheet::find(text, &["params"]) {
+        Some(sheet) if entries.is_empty() => parse_cells(text, sheet.separator()),
+        _ => Ok(entries),
+    }
+}
+
+/// A spreadsheet that holds each line in one cell saves it in quotes, or with empty cells after it.
+fn out_of_its_cell<'a>(line: &Line<'a>) -> Line<'a> {
+    let text = line.text.trim_end_matches([';', ',']);
+    let unquoted = text
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'));
+    Line {
+        text: unquoted.unwrap_or(text).trim(),
+        ..*line
+    }
+}
+
 /// The layout as a spreadsheet saves it once it has been split into cells.
-pub(super) fn parse_cells(text: &str, separator: u8) -> Result<Vec<Entry>, Problem> {
+fn parse_cells(text: &str, separator: u8) -> Result<Vec<Entry>, Problem> {
     let mut width = 0;
     let as_markdown = |row: sheet::Row| {
         let cells = row.cells.iter().skip_while(|cell| cell.is_empty());
@@ -47,7 +67,7 @@ pub(super) fn parse_cells(text: &str, separator: u8) -> Result<Vec<Entry>, Probl
     parse(&lines.collect::<Vec<_>>())
 }
 
-pub(super) fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
+fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
     let pieces = (lines.iter().filter(|line| line.text.contains('|')))
         .flat_map(|line| line.text.split(['|', '(', ')', '*']));
     let notation = Notation::of(pieces.map(str::trim));

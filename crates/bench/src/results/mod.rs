@@ -149,13 +149,8 @@ fn parse_content(
         (Kind::JsonLines, jsonl::parse(&data, warnings)?)
     } else if let Some(sheet) = Sheet::find(&text, &[csv::LATENCY]) {
         (Kind::JsonLines, csv::parse(path, &sheet)?)
-    } else if let Some(sheet) = Sheet::find(&text, &["params"]) {
-        (
-            Kind::Table,
-            markdown::parse_cells(&text, sheet.separator())?,
-        )
     } else {
-        (Kind::Table, markdown::parse(&lines)?)
+        (Kind::Table, markdown::parse_text(&text, &lines)?)
     };
     if !entries.is_empty() {
         Ok((kind, entries))

@@ -91,6 +91,11 @@ fn axis(key: &str, values: Value) -> Result<Axis, String> {
         Value::Array(values) => values,
         single => vec![single],
     };
+    if values.len() > MOST_CASES {
+        return Err(format!(
+            "`{key}` has more values than the limit of {MOST_CASES} cases; shorten it"
+        ));
+    }
     let step = |(number, value): (usize, Value)| match value {
         value if names.len() == 1 => Ok(vec![value]),
         Value::Array(mut items) if items.len() >= names.len() => {

@@ -16,7 +16,7 @@ use crate::selection::{MOST_CASES, Setting, require_distinct};
 use crate::{aliases, ops};
 
 /// Of all files together.
-const MAX_MEBIBYTES: u64 = 16;
+const MAX_MEBIBYTES: u64 = 8;
 /// Of all cases, each written out in full.
 const MAX_EXPANDED_MEBIBYTES: usize = 64;
 const OPERATOR_COLUMNS: [&str; 2] = ["task_name", "op_name"];
