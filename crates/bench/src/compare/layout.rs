@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::column::provider_names;
 use super::{Choice, Column, CompareError, Device, Pair, names};
+use crate::ops::is_collective;
 use crate::results::Kind;
 
 #[derive(Clone, Debug)]
@@ -31,8 +32,15 @@ pub(super) fn tables(
     choices: &[Choice],
     baseline: Option<&str>,
 ) -> Result<Vec<Table>, CompareError> {
-    let mut drafts: Vec<Draft> = (groups(devices).iter())
-        .flat_map(|group| drafts(devices, group, choices))
+    // A collective's library is no rival of the other operators' providers.
+    let parts = [false, true].map(|collectives| part(devices, collectives));
+    let groups = groups(devices);
+    let mut drafts: Vec<Draft> = (parts.iter())
+        .flat_map(|part| {
+            groups
+                .iter()
+                .flat_map(move |group| drafts(part, group, choices))
+        })
         .filter(|(_, columns)| !columns.is_empty())
         .collect();
     if let Some(name) = baseline {
@@ -48,11 +56,28 @@ pub(super) fn tables(
     Ok(drafts.into_iter().map(table).collect())
 }
 
+/// The devices with only their collectives, or with all but those.
+fn part(devices: &[Device], collectives: bool) -> Vec<Device> {
+    let mut part = devices.to_vec();
+    for device in &mut part {
+        (device.outcomes)
+            .retain(|_, outcomes| is_collective(&outcomes[0].record.op_name) == collectives);
+        let in_use: HashSet<String> = (device.all_outcomes())
+            .map(|outcome| outcome.record.provider.clone())
+            .collect();
+        device
+            .providers
+            .retain(|provider| in_use.contains(provider));
+    }
+    part
+}
+
 pub(super) fn overview(devices: &[Device], choices: &[Choice]) -> Vec<Column> {
     if devices.len() == 1 {
         return providers_of(devices, 0, choices).1;
     }
-    let default = [common_choice(devices)];
+    let default = [common_choice(&part(devices, false))];
+    let collectives = choices.is_empty().then(|| part(devices, true));
     let choices = if choices.is_empty() {
         &default
     } else {
@@ -67,6 +92,14 @@ pub(super) fn overview(devices: &[Device], choices: &[Choice]) -> Vec<Column> {
         };
         let choices = choices[..count].iter();
         columns.extend(choices.filter_map(|choice| Column::of(devices, index, choice)));
+    }
+    if let Some(collectives) = collectives {
+        for column in &mut columns {
+            let own = Column::of(&collectives, column.device, &Choice::Best);
+            column
+                .cells
+                .extend(own.into_iter().flat_map(|own| own.cells));
+        }
     }
     columns
 }

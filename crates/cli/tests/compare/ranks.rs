@@ -90,3 +90,18 @@ fn another_tools_collective_has_its_rates_and_ranks() {
         "all_reduce has dtype=float32 batch_size=5 dim_size=50.",
     );
 }
+
+#[test]
+fn collectives_have_a_table_of_their_own() {
+    let device = |name, library| {
+        [
+            timed(name, library, "all_reduce", 7.0),
+            timed(name, "own", "cos", 20.0),
+            timed(name, "eager", "cos", 40.0),
+        ]
+    };
+    let folder = Folder::with(&[("a", &device("A", "nccl")), ("b", &device("B", "hccl"))]);
+    assert_has(&folder.stdout("a"), "speed-up over own");
+    assert_has(&folder.stdout("a b"), "With nccl on A; hccl on B");
+    assert_has(&folder.stdout("a b --format markdown"), "| 7.00 | 7.00 |");
+}
