@@ -33,6 +33,14 @@ pub fn machine(threads: usize) -> Machine {
     }
 }
 
+/// The machine's memory, or a container's limit on it.
+pub fn total_bytes() -> Option<u64> {
+    let mut system = System::new();
+    system.refresh_memory();
+    let limit = system.cgroup_limits().map(|limits| limits.total_memory);
+    Some(system.total_memory().min(limit.unwrap_or(u64::MAX))).filter(|&bytes| bytes > 0)
+}
+
 /// Memory that can be taken without swapping or passing a container's limit, where that is known.
 pub fn free_bytes() -> Option<u64> {
     let mut system = System::new();

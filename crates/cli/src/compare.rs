@@ -126,7 +126,7 @@ fn choice(text: &str) -> Result<Choice, String> {
 }
 
 /// The sign is required: a bare 0.1 could mean 10% or 0.1%.
-fn share(text: &str) -> Result<f64, String> {
+pub(crate) fn share(text: &str) -> Result<f64, String> {
     (text.trim().strip_suffix('%'))
         .and_then(|number| number.trim().parse::<f64>().ok())
         .filter(|percent| percent.is_finite() && *percent >= 0.0)

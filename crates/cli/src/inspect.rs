@@ -167,7 +167,7 @@ pub fn context(text: &str) -> Result<u64, String> {
 }
 
 /// Bytes a second. A number without a unit is in GB/s.
-fn bandwidth(text: &str) -> Result<f64, String> {
+pub(crate) fn bandwidth(text: &str) -> Result<f64, String> {
     let text = text.trim();
     let size = text
         .strip_suffix("/s")

@@ -11,6 +11,7 @@ pub mod dump;
 pub mod inspect;
 pub mod output;
 mod page;
+pub mod plan;
 pub mod python;
 pub mod report;
 pub mod trace;

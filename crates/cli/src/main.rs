@@ -34,6 +34,7 @@ enum Command {
     Trace(tokenroof::trace::Args),
     #[command(after_help = tokenroof::report::EXAMPLES)]
     Report(tokenroof::report::Args),
+    Plan(tokenroof::plan::Args),
     Completions(completions::Args),
 }
 
@@ -47,6 +48,7 @@ fn main() -> ExitCode {
         Command::Devices(args) => devices::run(&args),
         Command::Trace(args) => tokenroof::trace::run(&args),
         Command::Report(args) => tokenroof::report::run(&args),
+        Command::Plan(args) => tokenroof::plan::run(&args),
         Command::Completions(args) => completions::run(&args, Cli::command()),
     })
 }

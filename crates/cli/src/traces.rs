@@ -30,3 +30,11 @@ impl Opener {
         Ok(source.info().clone())
     }
 }
+
+/// Only a plain file can be looked into without using it up.
+pub fn is_trace_file(path: &Path) -> bool {
+    use std::io::Read;
+    let mut start = Vec::new();
+    let mut read = || std::fs::File::open(path)?.take(64).read_to_end(&mut start);
+    path.is_file() && read().is_ok() && tokenroof_trace::is_trace(&start)
+}

@@ -3,6 +3,7 @@
 
 pub mod bench;
 pub mod compare;
+pub mod document;
 pub mod dump;
 mod figures;
 pub mod html;

@@ -1,12 +1,62 @@
 //! The flags that a llama.cpp program's `--help` lists.
 
 use std::collections::BTreeMap;
+use std::io::{Read, Seek};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
 
 /// Every spelling of each flag, dashes included, with its environment variable.
 pub type Flags = BTreeMap<String, Option<String>>;
 
 /// A description that runs over several lines is indented further than this.
 const MAX_INDENT: usize = 8;
+
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+const MAX_BYTES: u64 = 1 << 20;
+
+/// Any other program might do anything when run with `--help`.
+const PROGRAMS: [&str; 12] = [
+    "llama-batched-bench",
+    "llama-bench",
+    "llama-cli",
+    "llama-completion",
+    "llama-embedding",
+    "llama-eval-callback",
+    "llama-imatrix",
+    "llama-mtmd-cli",
+    "llama-perplexity",
+    "llama-server",
+    "llama-speculative",
+    "llama-speculative-simple",
+];
+
+/// Runs `program --help`, if it is one of llama.cpp's.
+pub fn of_program(program: &Path) -> Option<Flags> {
+    let stem = program.file_stem()?;
+    PROGRAMS.iter().find(|&&name| stem == name)?;
+    let mut text = tempfile::tempfile().ok()?;
+    let mut command = Command::new(program);
+    command
+        .arg("--help")
+        .stdin(Stdio::null())
+        .stderr(Stdio::null());
+    let mut child = command.stdout(text.try_clone().ok()?).spawn().ok()?;
+    let start = Instant::now();
+    while child.try_wait().ok()?.is_none() {
+        if start.elapsed() > TIME_LIMIT {
+            let _ = child.kill().and_then(|()| child.wait());
+            return None;
+        }
+        thread::sleep(Duration::from_millis(5));
+    }
+    let mut bytes = Vec::new();
+    text.rewind()
+        .and_then(|()| text.take(MAX_BYTES).read_to_end(&mut bytes))
+        .ok()?;
+    Some(parse(&String::from_utf8_lossy(&bytes))).filter(|flags| !flags.is_empty())
+}
 
 pub fn parse(help: &str) -> Flags {
     let mut flags = Flags::new();

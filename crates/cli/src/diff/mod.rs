@@ -1,32 +1,34 @@
 //! `tokenroof diff`, for two models or two traces.
 
 mod models;
+mod traces;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
+use tokenroof_model::Reader;
 
 use crate::console::WrongCall;
 use crate::page::Page;
-
-/// More than any trace's signature.
-const START_BYTES: u64 = 64;
+use crate::traces::is_trace_file;
 
 const EXAMPLES: &str = "\
 Examples:
+  See why one run is slower than another:
+    tokenroof diff before.trace after.trace
+  The same, with the noise measured from repeated runs:
+    tokenroof diff a1.trace b1.trace --also-a a2.trace --also-b b2.trace
   See which tensors a quantisation changed:
     tokenroof diff model-f16.gguf model-q4_k_m.gguf
   See whether a model has changed on Hugging Face since it was downloaded:
     tokenroof diff model.gguf hf:OWNER/REPO/model.gguf --format json";
 
-/// Shows the tensors and the metadata in which two models differ
+/// Says why one traced run is slower than another, or in what two models differ
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A model, from any source that `inspect` takes
+    /// A trace, or a model from any source that `inspect` takes
     a: PathBuf,
     /// Another of the same kind
     b: PathBuf,
@@ -37,6 +39,9 @@ pub struct Args {
 
     #[command(flatten)]
     page: Page,
+
+    #[command(flatten, next_help_heading = "For traces")]
+    traces: traces::Args,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -47,18 +52,25 @@ enum Format {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     args.page.check()?;
-    match [&args.a, &args.b].map(|path| is_trace(path)) {
-        [false, false] => models::run(args),
-        [a_is_trace, _] => {
-            let trace = if a_is_trace { &args.a } else { &args.b };
-            Err(WrongCall(format!("{} is a trace; give two models", trace.display())).into())
+    let paths = [&args.a, &args.b];
+    let trace = paths.into_iter().find(|path| is_trace_file(path));
+    let model = paths.into_iter().find(|path| is_model_file(path));
+    match (trace, model) {
+        (Some(trace), Some(model)) => {
+            let (trace, model) = (trace.display(), model.display());
+            let message = format!("{trace} is a trace and {model} a model; give two of one kind");
+            Err(WrongCall(message).into())
         }
+        (None, Some(_)) if args.traces.any_given() => {
+            let message = "--also-a, --also-b, --drift, --all and --model are for traces only";
+            Err(WrongCall(message.to_owned()).into())
+        }
+        // Pipes cannot be looked into, so there an option for traces decides.
+        (None, _) if !args.traces.any_given() => models::run(args),
+        _ => traces::run(args),
     }
 }
 
-/// Only a plain file can be looked into without using it up.
-fn is_trace(path: &Path) -> bool {
-    let mut start = Vec::new();
-    let mut read = || File::open(path)?.take(START_BYTES).read_to_end(&mut start);
-    path.is_file() && read().is_ok() && tokenroof_trace::is_trace(&start)
+fn is_model_file(path: &Path) -> bool {
+    path.is_file() && !is_trace_file(path) && Reader::new().open(path).is_ok()
 }

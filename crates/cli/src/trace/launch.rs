@@ -64,7 +64,7 @@ impl<'a> Launch<'a> {
         let options = Options {
             cold: args.cold,
             records_tokens: args.record_tokens,
-            ram_budget: None,
+            ..Options::default()
         };
         Self {
             command,

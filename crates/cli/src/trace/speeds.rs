@@ -1,6 +1,6 @@
 //! A brief reading of how fast this machine reads memory and the model's disk.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use tokenroof_bench::host;
 use tokenroof_kernels::Cpu;
 use tokenroof_kernels::limits::{self, Walk};
+use tokenroof_trace::record::readahead_bytes;
 use tokenroof_trace::{ModelTable, Speeds};
 
 const PAGE: u64 = 4096;
@@ -21,10 +22,17 @@ const MIN_FILE_BYTES: u64 = 4 * SEQUENTIAL_BYTES;
 
 /// Takes about a second, and changes nothing in the page cache.
 pub fn measure(model: Option<&ModelTable>) -> Speeds {
-    let disk = model.and_then(Disk::open);
-    let disk = disk.as_ref();
     Speeds {
         memory_bytes_per_second: memory(),
+        ..model.map(of_disk).unwrap_or_default()
+    }
+}
+
+pub fn of_disk(model: &ModelTable) -> Speeds {
+    let disk = Disk::open(model);
+    let disk = disk.as_ref();
+    Speeds {
+        memory_bytes_per_second: None,
         disk_bytes_per_second: disk.and_then(|disk| disk.read(SEQUENTIAL_BYTES, 0, 1)),
         disk_scattered_bytes_per_second: disk.and_then(Disk::scattered),
         disk_latency_ns: disk
@@ -72,7 +80,7 @@ impl Disk {
     fn open(model: &ModelTable) -> Option<Self> {
         let largest = model.files.iter().max_by_key(|file| file.len)?;
         // A file system without a disk, and so without readahead, may accept the flag and ignore it.
-        largest.readahead_bytes?;
+        readahead_bytes(&fs::metadata(&largest.path).ok()?)?;
         let file = File::options()
             .read(true)
             .custom_flags(libc::O_DIRECT)

@@ -103,7 +103,7 @@ fn memory_limit(root: &Path, groups: &str) -> Option<u64> {
     limits.min()
 }
 
-pub(super) fn readahead_bytes(file: &fs::Metadata) -> Option<u64> {
+pub fn readahead_bytes(file: &fs::Metadata) -> Option<u64> {
     let device = format!("{}:{}", libc::major(file.dev()), libc::minor(file.dev()));
     // A partition has its disk's setting.
     let places = [

@@ -13,12 +13,13 @@ mod system;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use tokenroof_probe::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
 
 pub use self::file::TraceFile;
 use self::interpret::Output;
+pub use self::machine::readahead_bytes;
 use self::spools::Spools;
 use crate::{End, Fact, Info, Run, Step};
 
@@ -55,6 +56,8 @@ pub struct Options {
     pub records_tokens: bool,
     /// Only stored; the caller tells the probe.
     pub ram_budget: Option<u64>,
+    /// After this, the command is killed.
+    pub time_limit: Option<Duration>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -83,6 +86,9 @@ pub struct Recording {
     pub info: Info,
     pub status: ExitStatus,
     pub reach: Reach,
+    pub timed_out: bool,
+    /// Whether this process was asked to end, as by Ctrl-C.
+    pub interrupted: bool,
     /// Not yet given to the sink, so that the caller can add the machine's speeds.
     pub end: End,
     /// Why the sink was given no more.
@@ -120,8 +126,17 @@ pub fn record(
     let program = command.get_program().display().to_string();
     let (child, signals) =
         signals::spawn(&mut command).map_err(|error| LaunchError::Start(program, error))?;
+    let (started, mut timed_out) = (Instant::now(), false);
     let status = loop {
         let status = child.wait(POLL);
+        if status.is_none()
+            && options
+                .time_limit
+                .is_some_and(|limit| started.elapsed() > limit)
+        {
+            child.kill();
+            timed_out = true;
+        }
         spools.read(&mut output, status.is_some());
         output.flush();
         if output.has_failed() {
@@ -146,6 +161,8 @@ pub fn record(
         info,
         status,
         reach,
+        timed_out,
+        interrupted: signals.was_signalled(),
         end,
         sink_error,
         _signals: signals,

@@ -3,7 +3,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::process::{Command, ExitStatus};
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 use std::{io, mem, ptr, thread};
@@ -13,8 +13,10 @@ use super::system;
 const ENDING: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 
 static CHILD: AtomicI32 = AtomicI32::new(0);
+static SIGNALLED: AtomicBool = AtomicBool::new(false);
 
 extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+    SIGNALLED.store(true, Ordering::Relaxed);
     let child = CHILD.load(Ordering::Relaxed);
     // SAFETY: the kernel passes a valid description, and `kill` may be called in a handler.
     unsafe {
@@ -52,6 +54,12 @@ pub(super) fn survive_size_limit() {
 
 pub(super) struct Forwarding([libc::sigaction; ENDING.len()]);
 
+impl Forwarding {
+    pub(super) fn was_signalled(&self) -> bool {
+        SIGNALLED.load(Ordering::Relaxed)
+    }
+}
+
 impl Drop for Forwarding {
     fn drop(&mut self) {
         for (signal, former) in ENDING.into_iter().zip(&self.0) {
@@ -64,6 +72,14 @@ impl Drop for Forwarding {
 pub(super) struct Child(Receiver<(ExitStatus, u64)>);
 
 impl Child {
+    pub(super) fn kill(&self) {
+        let child = CHILD.load(Ordering::Relaxed);
+        if child != 0 {
+            // SAFETY: `kill` takes no pointer.
+            unsafe { libc::kill(child, libc::SIGKILL) };
+        }
+    }
+
     /// How and when the command ended, if it does so in time.
     pub(super) fn wait(&self, time: Duration) -> Option<(ExitStatus, u64)> {
         match self.0.recv_timeout(time) {

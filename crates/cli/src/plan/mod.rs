@@ -1,0 +1,203 @@
+//! `tokenroof plan`
+
+mod amount;
+mod speeds;
+#[cfg(target_os = "linux")]
+mod trial;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::ValueEnum;
+use tokenroof_analysis::model::KvTypes;
+use tokenroof_analysis::plan::{self, CommandLine, Options, Recorder, Recording, Subject};
+use tokenroof_model::{Model, Reader};
+use tokenroof_report::{document, plan as view};
+
+use crate::console::{self, WrongCall};
+use crate::traces::{self, Opener};
+use crate::{inspect, output};
+use amount::Amount;
+
+const EXAMPLES: &str = "\
+Examples:
+  What to do with 8 GB for the weights, and the speed to expect:
+    tokenroof plan code.trace prose.trace --ram 8GB
+  The flags for a GPU with 12 GiB free, before downloading the model:
+    tokenroof plan hf:OWNER/REPO/model.gguf --context 32k --ram 24GiB --vram 12GiB --gpu-speed 500GB/s
+  The same run on a machine with a faster disk:
+    tokenroof plan run.trace --ram 40% --disk-speed 5GB/s
+  Time a few settings against a command:
+    tokenroof plan --try -- llama-completion -m model.gguf -f prompt.txt -n 64 -no-cnv";
+
+/// Says what to keep in which memory, and predicts the speed; or times candidate settings
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Traces of one model, or the model alone, from any source that `inspect` takes
+    #[arg(
+        value_name = "TRACE|MODEL",
+        required_unless_present = "times_candidates"
+    )]
+    inputs: Vec<PathBuf>,
+
+    /// Memory for the weights, as a size or a share of the model such as 40%. The KV cache and
+    /// compute buffers come on top [default: what the machine's memory leaves]
+    #[arg(long, value_name = "SIZE", value_parser = amount::parse)]
+    ram: Option<Amount>,
+
+    /// Free GPU memory, for weights, KV cache and compute buffers together
+    #[arg(long, value_name = "SIZE", value_parser = amount::parse)]
+    vram: Option<Amount>,
+
+    /// Tokens in the KV cache, such as 8192 or 32k [default: as traced, or 4096]
+    #[arg(long, short = 'c', value_name = "N", value_parser = inspect::context)]
+    context: Option<u64>,
+
+    /// How the KV cache is stored: f16, q8_0 and so on, or KEYS,VALUES [default: as traced, or f16]
+    #[arg(long, value_name = "TYPE")]
+    kv_type: Option<KvTypes>,
+
+    /// Replay no more accesses than this, from all traces together
+    #[arg(long, value_name = "N", default_value_t = 4_000_000,
+        value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
+    max_accesses: u32,
+
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
+    format: Format,
+
+    #[command(flatten)]
+    opener: Opener,
+
+    #[command(flatten, next_help_heading = "Another machine")]
+    speeds: speeds::Args,
+
+    /// Run COMMAND with a few other settings, in turns, and recommend only what wins (Linux)
+    #[arg(long = "try", requires = "command", help_heading = "Trying",
+        conflicts_with_all = ["inputs", "ram", "context", "kv_type", "speeds", "model"])]
+    times_candidates: bool,
+
+    /// The rounds that a candidate must win, after a first screening
+    #[arg(long, value_name = "N", default_value_t = 5, help_heading = "Trying",
+        requires = "times_candidates", value_parser = clap::value_parser!(u32).range(3..=100))]
+    rounds: u32,
+
+    /// Stop a run that takes longer than this many seconds
+    #[arg(long, value_name = "SECONDS", default_value_t = 600, help_heading = "Trying",
+        requires = "times_candidates", value_parser = clap::value_parser!(u32).range(1..))]
+    time_limit: u32,
+
+    /// Your llama.cpp command, to write the advice into. Without --try, only its --help is run
+    #[arg(last = true, value_name = "COMMAND", help_heading = "Arguments")]
+    command: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    if args.times_candidates {
+        #[cfg(target_os = "linux")]
+        return trial::run(args);
+        #[cfg(not(target_os = "linux"))]
+        anyhow::bail!("--try needs Linux; without it, `plan` predicts from a trace or a model");
+    }
+    let command = given_command(&args.command);
+    let given_speeds = args.speeds.read()?;
+    let (subject, speeds) = match &args.inputs[..] {
+        [model] if !is_pipe(model) && !traces::is_trace_file(model) => {
+            let subject = of_model(args, model, command.as_ref())?;
+            let speeds = speeds::completed_here(given_speeds, subject.model());
+            (subject, speeds)
+        }
+        paths => (of_traces(args, paths)?, given_speeds),
+    };
+    let options = Options {
+        ram: args.ram.map(|amount| amount.of(subject.model())),
+        memory: tokenroof_bench::host::total_bytes(),
+        vram: args.vram.map(|amount| amount.of(subject.model())),
+        speeds,
+        command,
+    };
+    let plan = plan::plan(subject, &options);
+    print(args.format, || view::text(&plan), || view::document(&plan))
+}
+
+/// It cannot be looked into, and is taken for a trace.
+fn is_pipe(path: &Path) -> bool {
+    path.as_os_str() == "-" || path.exists() && !path.is_file() && !path.is_dir()
+}
+
+fn print(
+    format: Format,
+    text: impl FnOnce() -> String,
+    document: impl FnOnce() -> serde_json::Value,
+) -> anyhow::Result<ExitCode> {
+    output::write(None, |out| {
+        Ok(match format {
+            Format::Text => out.write_all(text().as_bytes()),
+            Format::Json => document::write(&document(), out),
+        }?)
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn given_command(words: &[String]) -> Option<CommandLine> {
+    let program = words.get(CommandLine::program(words))?;
+    Some(CommandLine {
+        words: words.to_vec(),
+        flags: tokenroof_trace::flags::of_program(Path::new(program)),
+    })
+}
+
+fn open_model(source: impl Into<OsString>) -> anyhow::Result<Model> {
+    Ok(Reader::new().all_shards(true).open(source.into())?)
+}
+
+fn of_model(args: &Args, source: &Path, command: Option<&CommandLine>) -> anyhow::Result<Subject> {
+    if args.opener.model.is_some() {
+        let message = "--model goes with a trace; for a model alone, leave it out";
+        return Err(WrongCall(message.to_owned()).into());
+    }
+    let model = open_model(source)?;
+    model.warnings().iter().for_each(console::warn);
+    let context = args.context.or_else(|| command?.context());
+    let types = args.kv_type.or(command.map(CommandLine::kv_types));
+    let subject = Subject::of_model(&model, context, types.unwrap_or_default());
+    subject.with_context(|| source.display().to_string())
+}
+
+fn of_traces(args: &Args, paths: &[PathBuf]) -> anyhow::Result<Subject> {
+    let record = |path: &PathBuf| -> anyhow::Result<Recording> {
+        let location = path.display().to_string();
+        let mut recorder = Recorder::new(args.max_accesses as usize / paths.len());
+        let info = args.opener.read(path, |step, info| {
+            recorder.add(step, info).with_context(|| location.clone())
+        })?;
+        Ok(recorder.finish(&location, info)?)
+    };
+    let first = record(&paths[0])?;
+    let others = paths[1..].iter().map(record).collect::<Result<_, _>>()?;
+    let mut subject = Subject::of_traces(first, others)?;
+    size_cache(&mut subject, args)?;
+    Ok(subject)
+}
+
+/// The traced model's header is used if it is a file on this machine, and is not missed otherwise.
+fn size_cache(subject: &mut Subject, args: &Args) -> anyhow::Result<()> {
+    let traced = (subject.model().files.first()).map(|file| PathBuf::from(&file.path));
+    let path = args
+        .opener
+        .model
+        .clone()
+        .or(traced)
+        .filter(|path| path.is_file());
+    let model = path.and_then(|path| Model::open_all_shards(path).ok());
+    Ok(subject.resize_cache(model.as_ref(), args.context, args.kv_type)?)
+}

@@ -1,0 +1,112 @@
+//! The speeds to predict with, where they are not the trace's.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::bail;
+use tokenroof_analysis::plan::Speeds;
+use tokenroof_bench::backend::host_limits;
+use tokenroof_bench::results;
+use tokenroof_trace::ModelTable;
+
+use crate::{console, inspect};
+
+#[derive(clap::Args)]
+#[group(id = "speeds", multiple = true)]
+pub(super) struct Args {
+    /// The speed of reading memory, such as 90GB/s [default: as traced, or measured here]
+    #[arg(long, value_name = "RATE", value_parser = inspect::bandwidth)]
+    memory_speed: Option<f64>,
+
+    /// The speed of scattered reads from the disk, such as 3GB/s [default: as traced, or measured here]
+    #[arg(long, value_name = "RATE", value_parser = inspect::bandwidth)]
+    disk_speed: Option<f64>,
+
+    /// The time of one small read from the disk, such as 80us or 8ms [default: as traced, or 100us]
+    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    disk_latency: Option<f64>,
+
+    /// The speed of reading the GPU's memory, such as 900GB/s
+    #[arg(long, value_name = "RATE", value_parser = inspect::bandwidth)]
+    gpu_speed: Option<f64>,
+
+    /// Take the memory's and the GPU's speed from the results of `tokenroof bench -o`; repeatable
+    #[arg(long, value_name = "FILE")]
+    bench: Vec<PathBuf>,
+}
+
+impl Args {
+    pub(super) fn read(&self) -> anyhow::Result<Speeds> {
+        let given = Speeds {
+            memory_bytes_per_second: self.memory_speed,
+            disk_bytes_per_second: self.disk_speed,
+            disk_latency_seconds: self.disk_latency,
+            gpu_bytes_per_second: self.gpu_speed,
+        };
+        (self.bench.iter()).try_fold(given, |speeds, path| Ok(speeds.or(benchmarked(path)?)))
+    }
+}
+
+/// The median of the read bandwidths that were measured beside the cases.
+fn benchmarked(path: &Path) -> anyhow::Result<Speeds> {
+    let run = results::read(path)?;
+    run.warnings.iter().for_each(console::warn);
+    let median = |on_host: bool| {
+        let rates = run.entries.iter().filter_map(|entry| {
+            let record = &entry.record;
+            let is_host = record.machine.as_ref()?.is_host(&record.sku_name);
+            let rate = record.roofline.as_ref()?.limits.read_gb_per_s * 1e9;
+            (is_host == on_host && rate >= 1.0).then_some(rate)
+        });
+        let mut rates: Vec<_> = rates.collect();
+        rates.sort_by(f64::total_cmp);
+        rates.get(rates.len() / 2).copied()
+    };
+    let speeds = Speeds {
+        memory_bytes_per_second: median(true),
+        gpu_bytes_per_second: median(false),
+        ..Speeds::default()
+    };
+    if speeds == Speeds::default() {
+        bail!(
+            "{}: these results hold no measured bandwidth; use a file from `tokenroof bench -o`, or \
+             give --memory-speed or --gpu-speed",
+            path.display()
+        );
+    }
+    Ok(speeds)
+}
+
+/// Measures on this machine what was not given.
+pub(super) fn completed_here(given: Speeds, model: &ModelTable) -> Speeds {
+    let mut speeds = given;
+    if speeds.memory_bytes_per_second.is_none() {
+        speeds.memory_bytes_per_second = host_limits::read_bandwidth().ok();
+    }
+    if speeds.disk_bytes_per_second.is_none() {
+        speeds = speeds.or(disk_of(model));
+    }
+    speeds
+}
+
+#[cfg(target_os = "linux")]
+fn disk_of(model: &ModelTable) -> Speeds {
+    Speeds::from(&crate::trace::speeds::of_disk(model))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn disk_of(_: &ModelTable) -> Speeds {
+    Speeds::default()
+}
+
+fn seconds(text: &str) -> Result<f64, String> {
+    let text = text.trim().to_lowercase();
+    let units = [("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)];
+    let scaled = |(unit, scale): (&str, f64)| {
+        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale)
+    };
+    (units
+        .into_iter()
+        .find_map(scaled)
+        .filter(|time| (0.0..=60.0).contains(time)))
+    .ok_or_else(|| "give a time with its unit, such as 80us or 8ms".into())
+}
