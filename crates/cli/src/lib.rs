@@ -14,5 +14,7 @@ mod page;
 pub mod plan;
 pub mod python;
 pub mod report;
+pub mod run;
+pub mod size;
 pub mod trace;
 pub mod traces;

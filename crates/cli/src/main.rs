@@ -35,6 +35,8 @@ enum Command {
     #[command(after_help = tokenroof::report::EXAMPLES)]
     Report(tokenroof::report::Args),
     Plan(tokenroof::plan::Args),
+    #[command(after_help = tokenroof::run::EXAMPLES)]
+    Run(tokenroof::run::Args),
     Completions(completions::Args),
 }
 
@@ -49,6 +51,7 @@ fn main() -> ExitCode {
         Command::Trace(args) => tokenroof::trace::run(&args),
         Command::Report(args) => tokenroof::report::run(&args),
         Command::Plan(args) => tokenroof::plan::run(&args),
+        Command::Run(args) => tokenroof::run::run(&args),
         Command::Completions(args) => completions::run(&args, Cli::command()),
     })
 }

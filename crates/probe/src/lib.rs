@@ -3,6 +3,7 @@
 //! The probe appends raw [`records`] to a spool file for each process. The launcher interprets them.
 #![doc(hidden)]
 
+pub mod budget;
 pub mod cache;
 #[cfg(supported)]
 pub mod preload;

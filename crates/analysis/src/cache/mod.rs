@@ -56,23 +56,20 @@ pub struct Simulator<'a> {
     runs: &'a [Run],
     /// The dense items that were read, in the order of first use.
     dense: Vec<u32>,
-    /// The largest request of one token, which must always fit.
-    spare: u64,
-    /// The same among experts.
+    /// The most that one token requests of one router, which must always fit.
     expert_spare: u64,
 }
 
 impl<'a> Simulator<'a> {
     pub fn new(items: &'a Items, runs: &'a [Run]) -> Self {
         let mut seen = vec![false; items.sizes.len()];
-        let (mut dense, mut spare, mut expert_spare) = (Vec::new(), 0, 0);
+        let (mut dense, mut expert_spare) = (Vec::new(), 0);
         for step in runs.iter().flat_map(Run::steps) {
             for request in step.each() {
                 let first = request[0].item as usize;
                 let sizes = request.iter().map(|used| items.sizes[used.item as usize]);
                 let bytes = sizes.fold(0, u64::saturating_add);
                 if !items.is_expert[first] {
-                    spare = spare.max(bytes);
                     if !std::mem::replace(&mut seen[first], true) {
                         dense.push(first as u32);
                     }
@@ -85,7 +82,6 @@ impl<'a> Simulator<'a> {
             items,
             runs,
             dense,
-            spare: spare.max(expert_spare),
             expert_spare,
         }
     }
@@ -121,11 +117,7 @@ impl<'a> Simulator<'a> {
 
     fn cache(&self, policy: Policy, budget: u64, hot: &[u32]) -> Cache {
         let mut cache = Cache::new(policy, &self.items.sizes, budget);
-        let spare = match budget >= self.least_budget() {
-            true => self.expert_spare,
-            false => self.spare,
-        };
-        cache.pin(self.dense.iter().chain(hot).copied(), spare);
+        cache.pin_dense(&self.dense, hot, self.expert_spare);
         cache
     }
 

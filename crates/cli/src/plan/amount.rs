@@ -2,9 +2,6 @@
 
 use tokenroof_trace::ModelTable;
 
-/// A number without a unit below this was surely not meant as bytes.
-const LEAST_BARE_BYTES: u64 = 1_000_000;
-
 #[derive(Clone, Copy)]
 pub(super) enum Amount {
     Bytes(u64),
@@ -30,12 +27,11 @@ impl Amount {
 
 pub(super) fn parse(text: &str) -> Result<Amount, String> {
     let text = text.trim();
-    let amount = match (text.strip_suffix('%'), text.parse::<f64>()) {
-        (Some(percent), _) => (percent.trim().parse::<f64>().ok())
+    let amount = match text.strip_suffix('%') {
+        Some(percent) => (percent.trim().parse::<f64>().ok())
             .filter(|percent| (0.0..=1e6).contains(percent))
             .map(|percent| Amount::Share(percent / 100.0)),
-        (None, Ok(bare)) if bare != 0.0 && bare < LEAST_BARE_BYTES as f64 => None,
-        (None, _) => (text.parse::<bytesize::ByteSize>().ok()).map(|size| Amount::Bytes(size.0)),
+        None => crate::size::parse(text).ok().map(Amount::Bytes),
     };
     amount.ok_or_else(|| {
         "give a size with its unit, such as 8GB or 512MiB, or a share such as 40%".into()

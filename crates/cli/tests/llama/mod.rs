@@ -15,7 +15,8 @@ pub(crate) const EXPERTS_A_TOKEN: usize = 2;
 
 /// What a variable of `scripts/test` names.
 pub(crate) fn tool(variable: &str) -> PathBuf {
-    let path = env::var_os(variable).unwrap_or_else(|| panic!("{variable} is not set; scripts/test sets it"));
+    let path = env::var_os(variable)
+        .unwrap_or_else(|| panic!("{variable} is not set; scripts/test sets it"));
     path.into()
 }
 
@@ -32,8 +33,18 @@ pub(crate) fn folder() -> TempDir {
 /// Writes a model with random weights; `tiny_model.py` lists the options.
 pub(crate) fn write_model(path: &Path, options: &[&str]) {
     let mut python = Command::new(tool("TOKENROOF_TEST_PYTHON"));
-    let output = python.arg("-c").arg(include_str!("tiny_model.py")).arg(path).args(options).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = python
+        .arg("-c")
+        .arg(include_str!("tiny_model.py"))
+        .arg(path)
+        .args(options)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 /// A mixture of experts of 3 MB, which tests share and must neither change nor evict.

@@ -26,6 +26,10 @@ pub enum Policy {
 impl Policy {
     pub const ALL: [Self; 3] = [Self::Lru, Self::Lfu, Self::Lrfu];
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|policy| policy.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Lru => "lru",
@@ -102,6 +106,17 @@ impl Cache {
                 self.pinned_bytes += item.bytes;
             }
         }
+    }
+
+    /// Pins `dense`, then `hot`, around room for the `expert_bytes` that a token takes in one layer.
+    /// If some dense items must stream through, there is room for the largest of them too.
+    pub fn pin_dense(&mut self, dense: &[u32], hot: &[u32], expert_bytes: u64) {
+        let sizes = dense.iter().map(|&item| self.items[item as usize].bytes);
+        let spare = match sizes.clone().fold(expert_bytes, u64::saturating_add) <= self.budget {
+            true => expert_bytes,
+            false => sizes.fold(expert_bytes, u64::max),
+        };
+        self.pin(dense.iter().chain(hot).copied(), spare);
     }
 
     /// Call once before each step's requests.

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{LazyLock, OnceLock};
 
+use super::budget;
 use super::link::Call;
 use super::system::{self, Scope};
 use super::{ggml, recorder, settings};
@@ -153,7 +154,11 @@ pub(super) fn on_warmup(call: &Call) -> usize {
     recorder::guarded_with(|recorder| {
         recorder.hold(&Record::Warmup((context, warming_up as u8 != 0)))
     });
-    call.pass_on()
+    // A warm-up that takes every expert would read the whole model.
+    match budget::is_active() {
+        true => call.pass_on_with([context, 0, 0, 0, 0]),
+        false => call.pass_on(),
+    }
 }
 
 pub(super) fn on_cache_cleared(call: &Call) -> usize {

@@ -12,7 +12,7 @@ use std::path::{self, Path, PathBuf};
 use super::ggml::{Ggml, WEIGHTS_USAGE};
 use super::link::Call;
 use super::recorder::{self, Recorder};
-use super::{settings, system};
+use super::{budget, settings, system};
 use crate::records::{Address, Buffer, Loaded, Opened, Pages, Record};
 
 /// While nothing suggests a change, looking at pages takes one part in this many of the time.
@@ -57,8 +57,7 @@ impl Files {
         if !self.mappings_are_known {
             let mappings = system::mappings();
             for file in &mut self.files {
-                let own = (mappings.iter())
-                    .filter(|mapping| mapping.path == file.path.as_os_str().as_bytes());
+                let own = (mappings.iter()).filter(|mapping| mapping.is_of(&file.path));
                 file.mappings = own
                     .map(|mapping| (mapping.addresses.clone(), mapping.file_offset))
                     .collect();
@@ -198,7 +197,8 @@ impl Recorder {
             }
             let page_count = (len as usize).div_ceil(system::page_bytes());
             self.files.files.push(ModelFile {
-                resident: system::tells_residency(&real_path).then(|| vec![0; page_count]),
+                resident: (budget::records_pages() && system::tells_residency(&real_path))
+                    .then(|| vec![0; page_count]),
                 path: real_path,
                 mappings: Vec::new(),
             });

@@ -6,6 +6,7 @@
 #![allow(unsafe_code, reason = "the probe is all foreign calls")]
 
 mod batches;
+pub mod budget;
 mod describe;
 mod files;
 mod ggml;

@@ -12,7 +12,7 @@ use super::ggml::Ggml;
 use super::link::Call;
 use super::scheduler::Scheduler;
 use super::spool::{self, Spool};
-use super::{OFF, guarded, settings, system};
+use super::{OFF, budget, guarded, settings, system};
 use crate::records::{Address, Entry, Process, Record};
 
 #[derive(Default)]
@@ -122,6 +122,7 @@ impl Recorder {
 
 pub(super) fn on_free(call: &Call) -> usize {
     let object = call.arguments[0];
+    budget::forget_buffer(object);
     guarded_with(|recorder| {
         recorder.schedulers.remove(&object);
         if recorder.named.remove(&object) {

@@ -9,7 +9,7 @@ use super::ggml::{self, Ggml, Op, Tensor};
 use super::link::Call;
 use super::recorder::{self, Recorder};
 use super::scheduler::Plan;
-use super::{guarded, system};
+use super::{budget, guarded, system};
 use crate::records::{Address, Part, Record, Step, Usage};
 
 struct Running {
@@ -43,7 +43,9 @@ pub(super) fn on_step(call: &Call) -> usize {
     // An exception may have ended the last step.
     drop(replace_running(None));
     recorder::guarded_with(|recorder| drop(replace_running(Running::begin(recorder, call))));
+    budget::begin_step(call);
     let status = call.pass_on();
+    budget::end_step();
     let running = replace_running(None).filter(|_| status as c_int == 0);
     guarded(|| running.map(Running::finish));
     status
@@ -153,6 +155,7 @@ impl Running {
 /// One back end's share of a step.
 pub(super) fn on_part(call: &Call) -> usize {
     let [backend, graph, ..] = call.arguments;
+    budget::begin_part(backend, graph);
     let begun = with_running(|running| {
         // A part is a view of the step's array of nodes.
         let nodes = running.ggml.nodes(graph);
@@ -207,6 +210,7 @@ pub(super) fn on_node(call: &Call) -> usize {
     let [worker, workers] = unsafe { *(parameters as *const [c_int; 2]) };
     if worker == 0 {
         with_running(|running| running.begin_node(ggml::tensor(node), workers));
+        budget::begin_node(node);
     }
     call.pass_on()
 }

@@ -17,7 +17,7 @@ unsafe extern "C" {
     safe fn getpagesize() -> c_int;
     safe fn geteuid() -> u32;
     safe fn pthread_self() -> usize;
-    safe fn posix_fadvise(file: c_int, offset: i64, len: i64, advice: c_int) -> c_int;
+    pub(super) safe fn posix_fadvise(file: c_int, offset: i64, len: i64, advice: c_int) -> c_int;
     fn access(path: *const c_char, mode: c_int) -> c_int;
     fn mincore(address: Address, len: usize, pages: *mut u8) -> c_int;
     fn mmap(
@@ -37,7 +37,7 @@ unsafe extern "C" {
 const CLOCK_MONOTONIC: c_int = 1;
 const RUSAGE_SELF: c_int = 0;
 const RLIMIT_FSIZE: c_int = 1;
-const POSIX_FADV_DONTNEED: c_int = 4;
+pub(super) const POSIX_FADV_DONTNEED: c_int = 4;
 const W_OK: c_int = 2;
 const PROT_NONE: c_int = 0;
 const MAP_SHARED: c_int = 1;
@@ -156,6 +156,13 @@ pub(super) struct Mapping {
     pub(super) addresses: std::ops::Range<Address>,
     pub(super) file_offset: usize,
     pub(super) path: Vec<u8>,
+}
+
+impl Mapping {
+    /// `path` must be without links, as the kernel spells it.
+    pub(super) fn is_of(&self, path: &Path) -> bool {
+        self.path == path.as_os_str().as_bytes()
+    }
 }
 
 pub(super) fn mappings() -> Vec<Mapping> {

@@ -1,0 +1,67 @@
+//! `tokenroof run`: runs llama.cpp with a model's resident pages kept within a budget.
+
+#[cfg(target_os = "linux")]
+mod watch;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tokenroof_probe::cache::Policy;
+
+use crate::trace::RecordingArgs;
+
+pub const EXAMPLES: &str = "Examples:
+  tokenroof run --ram 12GiB -- llama-cli -m moe.gguf --no-repack
+  tokenroof run --ram 12GiB -o run.trace -- llama-server -m moe.gguf --no-repack";
+
+/// Run a model that is larger than memory faster, on an unmodified llama.cpp
+///
+/// Experts are requested from disk as soon as the router has chosen them. Dense weights and hot
+/// experts stay in memory, and the coldest are released.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The memory for the model's weights. The KV cache and compute buffers come on top
+    #[arg(long, value_name = "SIZE", value_parser = crate::size::parse)]
+    ram: u64,
+    /// Which experts are released: the least recently used, the least often used, or a blend
+    #[arg(
+        long,
+        default_value = Policy::default().name(),
+        value_parser = PossibleValuesParser::new(Policy::ALL.map(Policy::name))
+            .try_map(|name| Policy::named(&name).ok_or("no such policy"))
+    )]
+    policy: Policy,
+    /// Keep the budget but leave loading to page faults, as a baseline
+    #[arg(long)]
+    no_prefetch: bool,
+    /// Record a trace too
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    recording: RecordingArgs,
+}
+
+#[cfg(target_os = "linux")]
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    use tokenroof_probe::budget::{Budget, VARIABLE};
+
+    let budget = Budget {
+        bytes: args.ram,
+        policy: args.policy,
+        prefetches: !args.no_prefetch,
+        records_pages: args.output.is_some(),
+    };
+    let mut launch = crate::trace::launch::Launch::new(&args.recording);
+    launch.command.env(VARIABLE, budget.encode());
+    launch.options.ram_budget = Some(args.ram);
+    let mut watch = watch::Watch::new(args.ram);
+    let launched = launch.run(args.output.as_deref(), |step, info| watch.step(step, info))?;
+    watch.finish();
+    Ok(launched.status)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn run(_: &Args) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`run` works only on Linux; `tokenroof plan` gives flags for any system")
+}

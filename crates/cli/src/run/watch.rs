@@ -1,0 +1,113 @@
+//! Follows a run's steps, to say what defeats its budget and how it went.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytesize::ByteSize;
+use tokenroof_trace::{Info, Phase, Place, Process, Step};
+
+use crate::console;
+
+pub(super) struct Watch {
+    budget: u64,
+    /// The models whose first graph has been seen.
+    judged: BTreeSet<u32>,
+    /// By model, since a draft model's tokens are not the user's.
+    generation: BTreeMap<u32, Generation>,
+}
+
+#[derive(Default)]
+struct Generation {
+    steps: u64,
+    tokens: u64,
+    nanoseconds: u64,
+    disk_bytes: u64,
+}
+
+impl Watch {
+    pub(super) fn new(budget: u64) -> Self {
+        Self {
+            budget,
+            judged: BTreeSet::new(),
+            generation: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn step(&mut self, step: &Step, info: &Info) {
+        let context = &info.contexts[step.context as usize];
+        if step.tokens > 0 && self.judged.insert(context.model) {
+            self.judge(step, info, &info.processes[context.process as usize]);
+        }
+        if step.phase == Phase::Generate {
+            let generation = self.generation.entry(context.model).or_default();
+            generation.steps += 1;
+            generation.tokens += u64::from(step.tokens);
+            generation.nanoseconds += step.duration_ns + step.overhead_ns.unwrap_or(0);
+            generation.disk_bytes += step.disk_bytes.unwrap_or(0);
+        }
+    }
+
+    fn judge(&self, step: &Step, info: &Info, process: &Process) {
+        let weights = step.graph.nodes.iter().flat_map(|node| node.weights());
+        let places: BTreeMap<_, _> = weights
+            .map(|(_, weight)| ((weight.model, weight.tensor), weight.place))
+            .collect();
+        let bytes_in = |wanted: Place| -> u64 {
+            let tensors = places.iter().filter(|(_, place)| **place == wanted);
+            tensors
+                .map(|(&(model, tensor), _)| {
+                    info.models[model as usize].tensors[tensor as usize].size
+                })
+                .sum()
+        };
+        let (mapped, copied) = (bytes_in(Place::Mapped), bytes_in(Place::Copied));
+        if mapped + copied <= self.budget {
+            return;
+        }
+        if copied > 0 {
+            let (cause, remedy) = match mapped {
+                0 => (
+                    "read",
+                    "remove --no-mmap, --direct-io or --load-mode, so that it maps the file",
+                ),
+                _ => (
+                    "repacked or copied",
+                    "add --no-repack, and with a GPU --no-host",
+                ),
+            };
+            let copied = ByteSize(copied).display();
+            console::warn(format_args!(
+                "llama.cpp has {cause} {copied} of weights into memory of its own, which the budget cannot govern; {remedy}"
+            ));
+        }
+        if process.command.iter().any(|word| word.contains("mlock")) {
+            console::warn(
+                "locked pages cannot be released, so the budget cannot be kept; remove the mlock option",
+            );
+        }
+    }
+
+    pub(super) fn finish(self) {
+        // The main model takes longest.
+        let main = self
+            .generation
+            .into_values()
+            .max_by_key(|generation| generation.nanoseconds);
+        let Some(Generation {
+            steps,
+            tokens,
+            nanoseconds,
+            disk_bytes,
+        }) = main
+        else {
+            return;
+        };
+        // A step may check drafted tokens that are then thrown away.
+        let unit = if steps == tokens { "token" } else { "step" };
+        console::note(format_args!(
+            "Generation with a budget of {}: {:.2} {unit}s a second, and {} from disk a {unit}.",
+            ByteSize(self.budget).display(),
+            steps as f64 * 1e9 / nanoseconds as f64,
+            ByteSize(disk_bytes / steps).display(),
+        ));
+    }
+}

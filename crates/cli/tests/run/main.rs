@@ -1,0 +1,213 @@
+//! `tokenroof run` on a real llama.cpp, judged by what the kernel says was read and is resident.
+#![cfg(target_os = "linux")]
+
+#[path = "../llama/mod.rs"]
+mod llama;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+use tokenroof_analysis::cache::{Items, Policy, Run, Simulator, Strategy};
+use tokenroof_trace::{Info, Phase, Reader, Source, Step};
+
+const MIXTURE: [&str; 6] = ["--width", "256", "--layers", "6", "--experts", "16"];
+const GENERATE: &str =
+    "-p abc -n 24 -t 1 -c 256 --temp 1 --seed 1 --ignore-eos -no-cnv --prompt-cache-all";
+
+struct Model {
+    folder: TempDir,
+    path: PathBuf,
+    bytes: u64,
+}
+
+struct Ran {
+    state: Vec<u8>,
+    stderr: String,
+    steps: Vec<Step>,
+    info: Info,
+}
+
+impl Model {
+    fn new(options: &[&str]) -> Self {
+        let folder = llama::folder();
+        llama::write_model(&folder.path().join("model.gguf"), options);
+        let files: Vec<_> = folder
+            .path()
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+            .collect();
+        Self {
+            bytes: files
+                .iter()
+                .map(|file| file.metadata().unwrap().len())
+                .sum(),
+            path: files.into_iter().min().unwrap(),
+            folder,
+        }
+    }
+
+    /// Gives the tokens and the KV cache as llama.cpp saves them. Its last printed words can be lost
+    /// on a busy machine, since it does not wait for its logging thread.
+    fn generate(&self, command: &mut Command) -> (Vec<u8>, String) {
+        let state = self.folder.path().join("state");
+        command.arg("-m").arg(&self.path).args(GENERATE.split(' '));
+        let output = command.arg("--prompt-cache").arg(&state).output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+        assert!(output.status.success(), "{stderr}");
+        let saved = fs::read(&state).unwrap();
+        fs::remove_file(state).unwrap();
+        (saved, stderr)
+    }
+
+    fn plain_state(&self) -> Vec<u8> {
+        self.generate(&mut Command::new(llama::program("llama-completion")))
+            .0
+    }
+
+    fn run(&self, budget: u64, options: &[&str], llama_options: &[&str]) -> Ran {
+        let trace = self.folder.path().join("run.trace");
+        let mut tokenroof = Command::new(env!("CARGO_BIN_EXE_tokenroof"));
+        tokenroof
+            .args(["run", "--no-speeds", "--ram", &budget.to_string(), "-o"])
+            .arg(&trace)
+            .args(options);
+        tokenroof
+            .arg("--")
+            .arg(llama::program("llama-completion"))
+            .args(llama_options);
+        let (state, stderr) = self.generate(&mut tokenroof);
+        let mut reader = Reader::open(&trace).unwrap();
+        let steps = std::iter::from_fn(|| reader.next_step().unwrap()).collect();
+        Ran {
+            state,
+            stderr,
+            steps,
+            info: reader.info().clone(),
+        }
+    }
+}
+
+impl Ran {
+    fn sum(&self, phase: Phase, field: fn(&Step) -> Option<u64>) -> u64 {
+        let steps = self.steps.iter().filter(|step| step.phase == phase);
+        steps.map(|step| field(step).unwrap()).sum()
+    }
+
+    fn disk_bytes(&self, phase: Phase) -> u64 {
+        self.sum(phase, |step| step.disk_bytes)
+    }
+
+    /// As a share of the budget, over the last half of the steps.
+    fn assert_resident_within(&self, least: f64, most: f64) {
+        let budget = self.info.run.ram_budget.unwrap() as f64;
+        for step in &self.steps[self.steps.len() / 2..] {
+            let share = step.resident_bytes.unwrap() as f64 / budget;
+            assert!((least..=most).contains(&share), "{share}");
+        }
+    }
+
+    fn simulated_disk_bytes(&self, policy: Policy) -> f64 {
+        let items = Items::of(&self.info.models[0].tensors).unwrap();
+        let mut run = Run::default();
+        for step in &self.steps {
+            run.add(step, &self.info, &items);
+        }
+        let loads = Simulator::new(&items, &[run])
+            .replay(Strategy::Online(policy), self.info.run.ram_budget.unwrap());
+        loads[0]
+            .iter()
+            .filter(|step| step.generated_tokens > 0)
+            .map(|step| step.bytes)
+            .sum()
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn every_policy_keeps_the_text_and_the_budget_and_reads_what_the_simulator_says() {
+    let model = Model::new(&MIXTURE);
+    let state = model.plain_state();
+    for policy in Policy::ALL {
+        let ran = model.run(model.bytes * 2 / 5, &["--policy", policy.name()], &[]);
+        assert!(ran.state == state);
+        assert!(!ran.stderr.contains("cannot govern"));
+        ran.assert_resident_within(0.95, 1.05);
+        let share = ran.disk_bytes(Phase::Generate) as f64 / ran.simulated_disk_bytes(policy);
+        assert!((0.97..1.05).contains(&share), "{policy:?}: {share}");
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn the_baseline_keeps_the_same_budget_but_takes_page_faults() {
+    let model = Model::new(&MIXTURE);
+    let [ours, baseline] =
+        [&[][..], &["--no-prefetch"]].map(|options| model.run(model.bytes * 2 / 5, options, &[]));
+    assert!(baseline.state == ours.state);
+    baseline.assert_resident_within(0.95, 1.1);
+    let faults = |ran: &Ran| ran.sum(Phase::Generate, |step| step.major_faults);
+    assert!(
+        faults(&ours) * 2 < faults(&baseline),
+        "{} {}",
+        faults(&ours),
+        faults(&baseline)
+    );
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn a_model_is_read_whole_at_the_start_only_if_it_fits() {
+    let model = Model::new(&MIXTURE);
+    let tight = model.run(model.bytes / 2, &["--cold"], &[]);
+    assert!(tight.disk_bytes(Phase::Load) + tight.disk_bytes(Phase::Warmup) < model.bytes / 2);
+    let ample = model.run(model.bytes, &["--cold"], &[]);
+    assert!(ample.disk_bytes(Phase::Load) > model.bytes * 9 / 10);
+    assert_eq!(ample.disk_bytes(Phase::Generate), 0);
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn a_split_model_without_experts_streams_what_does_not_fit() {
+    let model = Model::new(&[
+        "--width",
+        "256",
+        "--layers",
+        "16",
+        "--experts",
+        "0",
+        "--tensors-a-shard",
+        "60",
+    ]);
+    let ran = model.run(model.bytes / 2, &[], &[]);
+    assert_eq!(ran.info.models[0].files.len(), 3);
+    assert!(ran.state == model.plain_state());
+    ran.assert_resident_within(0.9, 1.1);
+    let share =
+        ran.disk_bytes(Phase::Generate) as f64 / ran.simulated_disk_bytes(Policy::default());
+    assert!((0.9..1.1).contains(&share), "{share}");
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn weights_that_are_not_mapped_get_a_warning_with_the_flag_to_remove() {
+    let model = Model::new(&[]);
+    let stderr = model.run(model.bytes / 2, &[], &["--no-mmap"]).stderr;
+    assert!(
+        stderr.contains("which the budget cannot govern; remove --no-mmap"),
+        "{stderr}"
+    );
+}
+
+#[test]
+fn a_size_without_a_unit_is_a_wrong_call() {
+    let mut tokenroof = Command::new(env!("CARGO_BIN_EXE_tokenroof"));
+    let output = tokenroof
+        .args(["run", "--ram", "8", "--", "true"])
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("such as 8GB"));
+}

@@ -1,0 +1,123 @@
+//! Moves a model file's pages in and out of memory.
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+
+use crate::preload::system::{self, Mapping};
+use crate::records::Address;
+
+unsafe extern "C" {
+    pub(super) fn madvise(at: Address, len: usize, advice: c_int) -> c_int;
+}
+
+const POSIX_FADV_WILLNEED: c_int = 3;
+const MADV_RANDOM: c_int = 1;
+const MADV_DONTNEED: c_int = 4;
+const MADV_COLD: c_int = 20;
+
+/// The kernel silently cuts a request to what the disk takes at once, which may be as little as the
+/// second of these. Pages that are on their way already cost next to nothing to ask for again.
+const REQUEST_BYTES: [usize; 2] = [2 << 20, 128 << 10];
+
+/// All ranges are offsets in the file.
+pub(super) struct Pages {
+    file: File,
+    pub(super) len: usize,
+    mappings: Vec<Mapping>,
+}
+
+impl Pages {
+    /// # Safety
+    /// `mappings` must be shared mappings of this file for as long as the result is used.
+    pub(super) unsafe fn open(path: &Path, mappings: Vec<Mapping>) -> Option<Self> {
+        let file = File::open(path).ok()?;
+        let len = file.metadata().ok()?.len() as usize;
+        Some(Self {
+            file,
+            len,
+            mappings,
+        })
+    }
+
+    pub(super) fn offset_of(&self, address: Address) -> Option<usize> {
+        let mapping = self
+            .mappings
+            .iter()
+            .find(|mapping| mapping.addresses.contains(&address))?;
+        Some(mapping.file_offset + (address - mapping.addresses.start))
+    }
+
+    /// Starts to read, and does not wait.
+    pub(super) fn request(&self, range: Range<usize>) {
+        for step in REQUEST_BYTES {
+            for start in range.clone().step_by(step) {
+                self.advise_file(start..range.end.min(start + step), POSIX_FADV_WILLNEED);
+            }
+        }
+    }
+
+    /// `range` holds whole pages. The page cache keeps those that another process has mapped.
+    pub(super) fn release(&self, range: Range<usize>) {
+        self.advise_mappings(range.clone(), MADV_DONTNEED);
+        self.advise_file(range, system::POSIX_FADV_DONTNEED);
+    }
+
+    /// The same for pages that the kernel read by itself. It may have put them in one large folio
+    /// with their neighbours, and releases only whole folios. Advice on a part of one splits it.
+    pub(super) fn release_read_ahead(&self, range: Range<usize>) {
+        let page = system::page_bytes();
+        self.advise_mappings(range.start.saturating_sub(page)..range.start, MADV_COLD);
+        self.advise_mappings(range.end..range.end + page, MADV_COLD);
+        self.release(range);
+    }
+
+    pub(super) fn release_all(&self) {
+        self.advise_mappings(0..self.len, MADV_DONTNEED);
+        system::evict(&self.file);
+    }
+
+    /// A fault there reads just its own page.
+    pub(super) fn stop_readahead(&self, range: Range<usize>) {
+        self.advise_mappings(
+            range.start - range.start % system::page_bytes()..range.end,
+            MADV_RANDOM,
+        );
+    }
+
+    fn advise_file(&self, range: Range<usize>, advice: c_int) {
+        // A length of 0 would mean the rest of the file.
+        if !range.is_empty() {
+            system::posix_fadvise(
+                self.file.as_raw_fd(),
+                range.start as i64,
+                range.len() as i64,
+                advice,
+            );
+        }
+    }
+
+    fn advise_mappings(&self, range: Range<usize>, advice: c_int) {
+        for Mapping {
+            addresses,
+            file_offset,
+            ..
+        } in &self.mappings
+        {
+            let inside =
+                range.start.max(*file_offset)..range.end.min(file_offset + addresses.len());
+            if !inside.is_empty() {
+                // SAFETY: the range lies in a shared mapping of a file, where no advice loses data.
+                unsafe {
+                    madvise(
+                        addresses.start + (inside.start - file_offset),
+                        inside.len(),
+                        advice,
+                    )
+                };
+            }
+        }
+    }
+}
