@@ -1,6 +1,6 @@
 """Sets `plan`'s predictions against real runs under `run`, and `run` against its baseline.
 
-Two prompts are traced, and a third, which the plan has not seen, is run at each budget. Speeds are
+Three prompts are traced, and three that the plan has not seen are run at each budget. Speeds are
 llama.cpp's own figures. The model's pages are evicted, so nothing else should be using the file.
 """
 
@@ -18,8 +18,13 @@ from pathlib import Path
 TRACED_PROMPTS = [
     "Explain how a refrigerator works, step by step.",
     "Write a Python function that merges two sorted lists, and describe it.",
+    "Write a letter to a friend about a journey by train.",
 ]
-UNSEEN_PROMPT = "Write a story about a lighthouse keeper who finds a map."
+UNSEEN_PROMPTS = [
+    "Write a story about a lighthouse keeper who finds a map.",
+    "Why did the Roman republic end?",
+    "Show how to read a CSV file in Rust, with an example.",
+]
 SETTINGS = "-c 512 --temp 0.8 --seed 1 --ignore-eos -no-cnv --no-repack"
 PERCENTS = [40, 60, 80]
 
@@ -28,6 +33,12 @@ PERCENTS = [40, 60, 80]
 class Generated:
     text: str
     tokens_a_second: float
+    messages: str
+
+    def disk_bytes(self) -> float:
+        """For a token, as `run` counts them."""
+        number, unit = re.findall(r"([\d.]+) (\w+) from disk a token", self.messages)[-1]
+        return float(number) * (1 << 10 * ["B", "KiB", "MiB", "GiB"].index(unit))
 
 
 @dataclass
@@ -37,10 +48,10 @@ class Benchmark:
     model_bytes: int
     folder: Path
 
-    def generate(self, launcher: list[str], prompt: str = UNSEEN_PROMPT) -> Generated:
-        command = [self.tokenroof, *launcher, "--", *self.llama, "-p", prompt]
+    def generate(self, prompt: str, *launcher: str) -> Generated:
+        prefix = [self.tokenroof, *launcher, "--"] if launcher else []
         ran = subprocess.run(
-            command if launcher else [*self.llama, "-p", prompt],
+            [*prefix, *self.llama, "-p", prompt],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -49,7 +60,7 @@ class Benchmark:
         )
         # The prompt's figure comes first.
         milliseconds = re.findall(r"eval time.*?([\d.]+) ms per token", ran.stderr)[-1]
-        return Generated(ran.stdout, 1000 / float(milliseconds))
+        return Generated(ran.stdout.strip(), 1000 / float(milliseconds), ran.stderr)
 
     def ask(self, *arguments: str) -> str:
         return subprocess.check_output([self.tokenroof, *arguments], text=True)
@@ -57,68 +68,69 @@ class Benchmark:
     def ram(self, percent: int) -> list[str]:
         return ["--ram", str(self.model_bytes * percent // 100)]
 
-    def trace(self) -> list[str]:
-        traces = [str(self.folder / f"{number}.trace") for number in range(len(TRACED_PROMPTS))]
-        for trace, prompt in zip(traces, TRACED_PROMPTS, strict=True):
-            self.generate(["trace", "-o", trace], prompt)
-        return traces
-
-    def pages(self, percent: int, *options: str) -> tuple[float, float]:
-        """A token's disk bytes, and the most that was resident as a share of the budget.
-
-        Looking at pages takes time, so this run is not one of the timed ones.
-        """
-        trace = str(self.folder / "run.trace")
-        self.generate(["run", *self.ram(percent), *options, "--no-speeds", "-o", trace])
-        rows = csv.DictReader(io.StringIO(self.ask("export", trace, "--table", "steps")))
-        steps = [row for row in rows if row["phase"] == "generate"]
-        resident = max(int(step["resident_bytes"]) for step in steps)
-        disk = statistics.mean(int(step["disk_bytes"]) for step in steps)
-        return disk, resident / (self.model_bytes * percent / 100)
-
-    def speed(self, text: str, percent: int, *options: str) -> float:
-        generated = self.generate(["run", *self.ram(percent), *options])
+    def run(self, prompt: str, text: str, percent: int, *options: str) -> Generated:
+        generated = self.generate(prompt, "run", *self.ram(percent), *options)
         if generated.text != text:
             raise SystemExit(f"the text changed at {percent} % {' '.join(options)}")
-        return generated.tokens_a_second
+        return generated
+
+    def most_resident(self, percent: int, *options: str) -> float:
+        """As a share of the budget. Looking at pages takes time, so this run is not timed."""
+        trace = str(self.folder / "run.trace")
+        launcher = ["run", *self.ram(percent), *options, "--no-speeds", "-o", trace]
+        self.generate(UNSEEN_PROMPTS[0], *launcher)
+        rows = csv.DictReader(io.StringIO(self.ask("export", trace, "--table", "steps")))
+        resident = max(int(row["resident_bytes"]) for row in rows if row["phase"] == "generate")
+        return resident / (self.model_bytes * percent / 100)
 
 
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
+def listed(values: list[float]) -> str:
+    return ", ".join(f"{value:.2f}" for value in values)
 
 
-def check_predictions(benchmark: Benchmark, text: str, rounds: int) -> None:
-    traces = benchmark.trace()
-    for percent in PERCENTS:
+def against(predicted: dict[str, float], measured: list[float], unit: float = 1) -> str:
+    low, expected, high = (predicted[key] / unit for key in ["low", "expected", "high"])
+    measured = [value / unit for value in measured]
+    error = expected / statistics.mean(measured) - 1
+    return (
+        f"predicted {expected:.2f} ({low:.2f} to {high:.2f}), measured {listed(measured)}; "
+        f"{error:+.1%} off their mean"
+    )
+
+
+def check_predictions(benchmark: Benchmark) -> None:
+    traces = []
+    runs: dict[int, list[Generated]] = {percent: [] for percent in PERCENTS}
+    # Tracing and running take turns, so that both see the machine's slow and fast spells.
+    for traced, unseen in zip(TRACED_PROMPTS, UNSEEN_PROMPTS, strict=True):
+        text = benchmark.generate(unseen).text
+        traces.append(str(benchmark.folder / f"{len(traces)}.trace"))
+        benchmark.generate(traced, "trace", "-o", traces[-1])
+        for percent in PERCENTS:
+            runs[percent].append(benchmark.run(unseen, text, percent))
+    for percent, measured in runs.items():
         plan = benchmark.ask("plan", *traces, *benchmark.ram(percent), "--format", "json")
         prediction = json.loads(plan)["prediction"]
-        disk, resident = benchmark.pages(percent)
-        speeds = [benchmark.speed(text, percent) for _ in range(rounds)]
-        predicted_disk = prediction["disk_bytes"]["expected"]
-        low, expected, high = map(prediction["tokens_per_second"].get, ["low", "expected", "high"])
-        print(
-            f"{percent} %: MB from disk a token {predicted_disk / 1e6:.2f} predicted, "
-            f"{disk / 1e6:.2f} measured ({predicted_disk / disk - 1:+.1%}); "
-            f"tokens a second {expected:.2f} ({low:.2f} to {high:.2f}) predicted, "
-            f"{spread(speeds)} measured ({expected / statistics.median(speeds) - 1:+.1%}); "
-            f"at most {resident:.1%} of the budget resident",
-            flush=True,
-        )
+        disk = against(prediction["disk_bytes"], [run.disk_bytes() for run in measured], 1e6)
+        speed = against(prediction["tokens_per_second"], [run.tokens_a_second for run in measured])
+        print(f"{percent} %\n  MB from disk a token: {disk}\n  tokens a second: {speed}")
 
 
-def check_speed_up(benchmark: Benchmark, text: str, rounds: int) -> None:
+def check_speed_up(benchmark: Benchmark) -> None:
     percent = PERCENTS[0]
-    pairs = [
-        (benchmark.speed(text, percent), benchmark.speed(text, percent, "--no-prefetch"))
-        for _ in range(rounds)
-    ]
-    for options, speeds in zip([[], ["--no-prefetch"]], zip(*pairs, strict=True), strict=True):
-        disk, resident = benchmark.pages(percent, *options)
-        print(
-            f"{' '.join(['run', *options])}: {spread(list(speeds))} tokens a second, "
-            f"{disk / 1e6:.1f} MB from disk a token, at most {resident:.1%} of the budget resident"
-        )
-    print(f"speed-up at {percent} %: {spread([ours / baseline for ours, baseline in pairs])}")
+    forms: dict[tuple[str, ...], list[Generated]] = {(): [], ("--no-prefetch",): []}
+    for prompt in UNSEEN_PROMPTS:
+        text = benchmark.generate(prompt).text
+        for options, runs in forms.items():
+            runs.append(benchmark.run(prompt, text, percent, *options))
+    for options, runs in forms.items():
+        print(" ".join(["run", *options]))
+        print(f"  tokens a second: {listed([run.tokens_a_second for run in runs])}")
+        print(f"  MB from disk a token: {listed([run.disk_bytes() / 1e6 for run in runs])}")
+        print(f"  resident: at most {benchmark.most_resident(percent, *options):.1%} of the budget")
+    pairs = zip(*forms.values(), strict=True)
+    ratios = [ours.tokens_a_second / baseline.tokens_a_second for ours, baseline in pairs]
+    print(f"speed-up at {percent} %: {listed(ratios)}")
 
 
 def main() -> None:
@@ -130,7 +142,6 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("--tokens", default="200")
     parser.add_argument("--threads", default="2")
-    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
 
     llama = [arguments.llama_completion, "-m", str(arguments.model), *SETTINGS.split()]
@@ -138,7 +149,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         model_bytes = arguments.model.stat().st_size
         benchmark = Benchmark(arguments.tokenroof, llama, model_bytes, Path(folder))
-        checks[arguments.check](benchmark, benchmark.generate([]).text, arguments.rounds)
+        checks[arguments.check](benchmark)
 
 
 if __name__ == "__main__":

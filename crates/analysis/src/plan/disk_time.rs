@@ -9,7 +9,8 @@ use super::{Estimate, Speeds};
 use crate::cache::Loads;
 
 const PAGE_BYTES: f64 = 4096.0;
-const SECONDS_PER_PAGE: Estimate = Estimate::new(0.5e-6, 1e-6, 2e-6);
+/// Measured in a virtual machine, where it is likely to be higher than on bare metal.
+const SECONDS_PER_PAGE: Estimate = Estimate::new(1e-6, 3e-6, 4.5e-6);
 /// That of a solid-state disk, for a speed that was given without one.
 const USUAL_LATENCY_SECONDS: f64 = 100e-6;
 /// The disk's speed was measured for a moment, and with other requests than these.
