@@ -236,6 +236,13 @@ pub struct Method {
     pub form: Option<String>,
 }
 
+impl Method {
+    /// Whether the calls could not go in a CUDA graph, so that the host's gaps between them count.
+    pub fn lacks_graph(&self) -> bool {
+        self.timer == "CUDA events"
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
     pub os: String,

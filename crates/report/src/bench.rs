@@ -4,7 +4,7 @@ use tokenroof_bench::compare::{Noise, Timing, geometric_mean};
 use tokenroof_bench::dtype::Dtype;
 use tokenroof_bench::ops;
 use tokenroof_bench::params::plain;
-use tokenroof_bench::record::{Arguments, Bound, Limits, Record, Status};
+use tokenroof_bench::record::{Arguments, Bound, Limits, Method, Record, Status};
 use tokenroof_bench::sampling::Samples;
 
 use crate::figures::{count, factor, paragraph, percent, settings, significant};
@@ -102,6 +102,10 @@ fn reduced_precision(record: &Record) -> Option<&String> {
     record.method.as_ref()?.reduced_precision.as_ref()
 }
 
+fn lacks_graph(record: &Record) -> bool {
+    record.method.as_ref().is_some_and(Method::lacks_graph)
+}
+
 fn provider_label(record: &Record) -> String {
     format!("{} {}", record.backend, record.provider)
 }
@@ -117,7 +121,9 @@ fn between_time_and_check(record: &Record, rates: &[String]) -> Vec<String> {
     let mut cells = time.map_or(vec!["-".to_owned(), String::new()], |(time, spread)| {
         let reach = percent(time.relative_error().unwrap_or(0.0));
         let mark = if spread.stable { "" } else { "*" };
-        vec![significant(time.median_us), format!("{mark}{reach}")]
+        let gaps = if lacks_graph(record) { "^" } else { "" };
+        let median = significant(time.median_us);
+        vec![format!("{gaps}{median}"), format!("{mark}{reach}")]
     });
     cells.extend_from_slice(rates);
     cells.push(check.to_owned());
@@ -312,6 +318,9 @@ fn legend(cases: &[Vec<Record>]) -> String {
     }
     if spreads.any(|spread| !spread.stable) {
         legend += "* Not settled at the time cap. Quieten the machine, or raise --max-time.\n";
+    }
+    if cases.iter().flatten().any(lacks_graph) {
+        legend += "^ Could not run in a CUDA graph, so waits for the host count. --show-worker says why.\n";
     }
     if cases.iter().any(|records| {
         records

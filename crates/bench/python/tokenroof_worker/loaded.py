@@ -9,7 +9,7 @@ from torch import Tensor
 
 from tokenroof_torch import Case, Form, Tensors
 
-from . import compiler, memory
+from . import compiler, graphs, memory
 from .channel import Channel, Message
 from .devices import Call, Device
 from .errors import Refusal, Spoiled
@@ -46,7 +46,8 @@ class LoadedCase:
         self._prepared: dict[object, list[Tensors]] = {}
         # Outputs that a form allocates live for a lap, or one cached buffer would serve every run.
         self._returned: list[object] = [None] * len(self._copies)
-        self._warm: set[int] = set()
+        # By each form that has been sampled: its graph, and what the graph's first call returned.
+        self._recorded: dict[int, tuple[graphs.TimedGraph | None, object]] = {}
 
     def forms(self, offer: Callable[[Case], object]) -> tuple[dict[str | None, Form], str]:
         """A provider's forms, and the mode that they run in."""
@@ -70,8 +71,13 @@ class LoadedCase:
         results = {name: self._copies[0][name] for name in self._outputs}
         for tensor in results.values():
             memory.receive(self._channel, self._device, tensor)
-        self._device.host_seconds(self._lap(form)[:1])
-        returned, self._returned[0] = self._returned[0], None
+        graph, returned = self._recorded.get(id(form), (None, None))
+        if graph:
+            # The check after the samples is then of the very work that was timed.
+            graph.seconds_per_call()
+        else:
+            self._device.host_seconds(self._lap(form)[:1])
+            returned, self._returned[0] = self._returned[0], None
         self.require_inputs_unchanged()
         if isinstance(returned, Mapping):
             for name, tensor in returned.items():
@@ -82,27 +88,33 @@ class LoadedCase:
                 raise Refusal(f'the provider returned a bare tensor; return {{"{name}": tensor}}')
         return [memory.bytes_of(tensor.cpu()) for tensor in results.values()]
 
-    def sample(self, form: Form, head_start: Sequence[Call]) -> float:
-        """`head_start` is not timed. It keeps the device busy while the host queues the lap."""
+    def sample(self, form: Form, head_start: Sequence[Call]) -> tuple[float, str]:
+        """Seconds, and their timer. The untimed `head_start` gives the host time to queue a lap."""
         lap = self._lap(form)
-        if id(form) not in self._warm:
+        if id(form) not in self._recorded:
             self._device.host_seconds(lap)
-            self._warm.add(id(form))
-        graphs = compiler.graphs_compiled()
+            graph = graphs.record(self._device, lap, self._lead_in)
+            self._recorded[id(form)] = graph, self._returned[0] if graph else None
+        graph, _ = self._recorded[id(form)]
+        compilations = compiler.graphs_compiled()
         gc.disable()
         try:
             self._device.launch(head_start)
-            seconds = self._device.seconds_per_call(lap, self._lead_in)
+            if graph:
+                seconds, timer = graph.seconds_per_call(), graphs.TIMER
+            else:
+                seconds = self._device.seconds_per_call(lap, self._lead_in)
+                timer = self._device.timer
         finally:
             gc.enable()
             self._returned = [None] * len(self._copies)
         self.require_inputs_unchanged()
-        if compiler.graphs_compiled() != graphs:
+        if compiler.graphs_compiled() != compilations:
             raise Refusal(
                 "torch.compile compiled again during a sample; TORCH_LOGS=recompiles with "
                 "--show-worker says why"
             )
-        return seconds
+        return seconds, timer
 
     def require_inputs_unchanged(self) -> None:
         for (name, now), (_, before) in zip(self._input_versions(), self._versions, strict=True):

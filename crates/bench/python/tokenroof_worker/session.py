@@ -62,7 +62,7 @@ class Session:
                 tensors = self._loaded().outputs(self._form(request))
             case "sample":
                 queued = isinstance(self.device, TimedByEvents)
-                head_start = [self._limits.loop("read")[0]] if queued else []
+                head_start = [self._limits.loop("copy")[0]] if queued else []
                 value = self._loaded().sample(self._form(request), head_start)
             case "probe":
                 value = self._limits.rate(request["limit"])

@@ -79,7 +79,7 @@ pub struct Form {
 
 /// A case on a device. Between calls it must leave every core idle.
 pub trait Loaded {
-    /// The other methods take a place in this list.
+    /// The other methods take a place in this list. A form's timer may change at its first sample.
     fn forms(&self) -> Vec<Form>;
 
     /// Runs a form once, on outputs reset to the data's, and returns them. Compiles if need be.

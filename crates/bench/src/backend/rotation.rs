@@ -4,6 +4,7 @@ use crate::case::Case;
 
 /// A lap moves this many times the cache's size, if `MOST_COPIES` allow.
 const CACHES_PER_LAP: f64 = 4.0;
+const LONGER_ON_GPU: usize = 4;
 const MOST_COPIES: f64 = 256.0;
 /// Bounds the memory of a case that touches little of its tensors, though not below two copies.
 const MOST_BYTES: f64 = (1_u64 << 30) as f64;
@@ -28,6 +29,11 @@ impl Rotation {
             copies,
             lead_in: (copies + 1) / 3,
         }
+    }
+
+    /// A longer lap: a GPU goes through its cache in microseconds, and its events take a few.
+    pub fn on_gpu(case: &Case, cache_bytes: usize) -> Self {
+        Self::new(case, LONGER_ON_GPU * cache_bytes)
     }
 
     pub fn timed_runs(self) -> usize {

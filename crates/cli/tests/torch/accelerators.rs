@@ -3,12 +3,13 @@
 
 use serde_json::Value;
 
-use crate::{Bench, MOCK_PYTHON, Outcome};
+use crate::{Bench, MOCK_PYTHON, Outcome, RIGHT};
+
+const DEFERRED: &str =
+    "import pretend\npretend.submit(pretend.timed(lambda: torch.cos(t['src'], out=t['dst'])))";
 
 fn deferred(words: &str) -> Bench {
-    let body =
-        "import pretend\npretend.submit(pretend.timed(lambda: torch.cos(t['src'], out=t['dst'])))";
-    Bench::with_python(MOCK_PYTHON, &format!("cos {words}")).cos("deferred", body)
+    Bench::with_python(MOCK_PYTHON, &format!("cos {words}")).cos("deferred", DEFERRED)
 }
 
 #[track_caller]
@@ -55,7 +56,7 @@ fn gaudi_is_eager_by_default_and_compiles_with_its_own_back_end() {
 
 #[test]
 #[ignore = "needs PyTorch; scripts/test runs it"]
-fn cuda_is_timed_by_events_and_goes_on_after_running_out_of_memory() {
+fn cuda_is_timed_in_a_graph_and_goes_on_after_running_out_of_memory() {
     let outcome = deferred("--backend torch:cuda --provider plain --set dim_size=333,8")
         .env("PRETEND_CUDA", "1")
         .run();
@@ -67,8 +68,26 @@ fn cuda_is_timed_by_events_and_goes_on_after_running_out_of_memory() {
     let record = took_ten_microseconds(&second_case);
     assert_eq!(
         (&record["method"]["timer"], &record["machine"]["isa"]),
-        (&"CUDA events".into(), &"sm_90".into())
+        (&"CUDA events in a graph".into(), &"sm_90".into())
     );
+}
+
+#[test]
+#[ignore = "needs PyTorch; scripts/test runs it"]
+fn on_cuda_a_wait_for_the_host_is_labelled_and_work_outside_the_graph_fails() {
+    let outcome = deferred("--backend torch:cuda --provider plain --set dim_size=8")
+        .cos("waits", &format!("{DEFERRED}\npretend.read_back()"))
+        .cos(
+            "outside",
+            &format!("{RIGHT}\nimport pretend\npretend.submit(pretend.timed(int))"),
+        )
+        .env("PRETEND_CUDA", "1")
+        .run();
+    took_ten_microseconds(&outcome);
+    let waits = outcome.timed("cos", "waits");
+    assert_eq!(waits["method"]["timer"], "CUDA events");
+    assert!(waits["targets"]["latency(us)"].as_f64().unwrap() > 100.0);
+    outcome.failed("outside", &["its first run was right"]);
 }
 
 #[test]

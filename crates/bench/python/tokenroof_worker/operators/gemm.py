@@ -7,10 +7,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from tokenroof_torch import Case, Form, Tensors
+from tokenroof_torch import Case, Form, Run, Tensors
 
 from .common import Ways
-from .quantize import expert_blocks
+from .quantize import COUNT, START, expert_blocks
 
 
 def multiply(x: Tensor, weights: Tensor) -> Tensor:
@@ -72,10 +72,29 @@ def forms(case: Case, product: Callable[..., object]) -> list[Form]:
     ]
 
 
+def dequantize(weights: Tensors) -> Tensors:
+    matrices = weights["experts_weight"] * weights["experts_scale"][:, None]
+    return {"experts_weight": matrices.bfloat16().mT.contiguous().mT}
+
+
+def all_experts(t: Tensors) -> Tensors:
+    x = torch.empty_like(t["scatter_tokens"], dtype=torch.bfloat16)
+    torch.mul(t["scatter_tokens"], t["per_token_scale"][:, None], out=x)
+    y = torch._grouped_mm(x, t["experts_weight"], t[START] + t[COUNT])
+    return {"y": y.to(t["y"].dtype)}
+
+
+def grouped(case: Case, wrap: Callable[[Run], Run]) -> list[Form]:
+    """PyTorch has no grouped int8 product, but this one spares a GPU the wait for the host."""
+    if case.device.type != "cuda" or case.dtypes["y"] != torch.bfloat16:
+        return []
+    return [Form(wrap(all_experts), "grouped bfloat16 mm", torch.bfloat16, dequantize)]
+
+
 OPERATORS = {
     "moe_quant_group_gemm": Ways(
-        lambda case: forms(case, one_expert),
-        lambda case: forms(case, case.compile(one_expert)),
+        lambda case: forms(case, one_expert) + grouped(case, lambda run: run),
+        lambda case: forms(case, case.compile(one_expert)) + grouped(case, case.compile),
         temporaries=7,
     )
 }

@@ -36,7 +36,7 @@ impl<'a> LoadedCase<'a> {
         data: &'a Data,
         plan: Plan,
     ) -> Result<Self, Failure> {
-        let rotation = Rotation::new(case, gpu.device.l2_bytes);
+        let rotation = Rotation::on_gpu(case, gpu.device.l2_bytes);
         let scratch_bytes: usize = plan.scratch.iter().map(|scratch| scratch.1).sum();
         let needed = rotation.bytes(case) as u64 + (rotation.copies * scratch_bytes) as u64;
         let free = gpu.context.free_bytes()? as u64;
@@ -84,7 +84,7 @@ impl Loaded for LoadedCase<'_> {
             provider: PROVIDER.to_owned(),
             name: Some(variant.name.clone()),
             precision: Dtype::Float32,
-            timer: "CUDA events".to_owned(),
+            timer: "CUDA events in a graph".to_owned(),
             mode: "graph".to_owned(),
         });
         forms.collect()
@@ -124,8 +124,9 @@ impl Loaded for LoadedCase<'_> {
                 place.insert(TimedGraph::record(&self.gpu.context, lead_in, timed)?)
             }
         };
-        // Keeps the GPU busy while the host submits the lap, which it then finds waiting.
-        self.limits.probe(self.gpu, Bound::Read)?.graph.start()?;
+        // Keeps the GPU busy while the host submits the lap, which it then finds waiting. A copy
+        // leaves lines to write back, so a run with no lead-in pays for as many as it leaves.
+        self.limits.probe(self.gpu, Bound::Copy)?.graph.start()?;
         Ok(lap.time()? / self.rotation.timed_runs() as u32)
     }
 

@@ -150,7 +150,8 @@ impl Loaded for LoadedCase<'_> {
     }
 
     fn sample(&mut self, form: usize) -> Result<Duration, Failure> {
-        let seconds: f64 = self.run("sample", form, &[], &mut [])?;
+        let (seconds, timer): (f64, String) = self.run("sample", form, &[], &mut [])?;
+        self.forms[form].timer = timer;
         let time = Duration::try_from_secs_f64(seconds)
             .ok()
             .filter(|time| !time.is_zero());

@@ -124,7 +124,11 @@ impl TorchBackend {
     }
 
     fn rotation(&self, case: &Case) -> Rotation {
-        Rotation::new(case, self.facts.cache_bytes)
+        if self.target.kind == "cuda" {
+            Rotation::on_gpu(case, self.facts.cache_bytes)
+        } else {
+            Rotation::new(case, self.facts.cache_bytes)
+        }
     }
 }
 

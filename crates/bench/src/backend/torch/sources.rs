@@ -21,6 +21,7 @@ const FILES: &[(&str, &str)] = embed![
     "tokenroof_worker/devices.py",
     "tokenroof_worker/environment.py",
     "tokenroof_worker/errors.py",
+    "tokenroof_worker/graphs.py",
     "tokenroof_worker/limits.py",
     "tokenroof_worker/loaded.py",
     "tokenroof_worker/main.py",

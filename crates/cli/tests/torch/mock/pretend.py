@@ -1,5 +1,6 @@
 """An accelerator that keeps its tensors on the host, runs work late, and has a clock of its own."""
 
+import contextlib
 import time
 
 import torch
@@ -11,10 +12,42 @@ TOO_LARGE = (3, 333)
 now = 0.0
 lazy = False
 recorded, launched = [], []
+capture = None
+sync_debug_mode = "default"
 
 
 def submit(work):
-    (recorded if lazy else launched).append(work)
+    (capture if capture is not None else recorded if lazy else launched).append(work)
+
+
+def read_back():
+    """What `.item()` does on a GPU."""
+    assert capture is None, "a wait spoiled a capture"
+    if sync_debug_mode == "error":
+        raise RuntimeError("called a synchronizing CUDA operation")
+    synchronize()
+
+
+def set_sync_debug_mode(mode):
+    global sync_debug_mode
+    sync_debug_mode = mode
+
+
+def stream(_):
+    return contextlib.nullcontext()
+
+
+class Graph:
+    def capture_begin(self):
+        global capture
+        capture = self.nodes = []
+
+    def capture_end(self):
+        global capture
+        capture = None
+
+    def replay(self):
+        launched.extend(self.nodes)
 
 
 def cut_graph():
@@ -41,10 +74,12 @@ def timed(work):
 
 
 class Event:
-    def __init__(self, enable_timing):
+    def __init__(self, enable_timing, external=False):
         assert enable_timing
+        self.external = external
 
     def record(self):
+        assert self.external or capture is None, "this event would take no time stamp"
         submit(lambda: setattr(self, "stamp", now))
         submit(tick)
 

@@ -17,4 +17,8 @@ if os.environ.get("PRETEND_CUDA"):
         set_device=lambda _: None,
         synchronize=pretend.synchronize,
         Event=pretend.Event,
+        CUDAGraph=pretend.Graph,
+        Stream=object,
+        stream=pretend.stream,
+        set_sync_debug_mode=pretend.set_sync_debug_mode,
     )

@@ -27,7 +27,7 @@ fn two_gpus_take_turns_and_only_the_timed_runs_count() {
         .map(|number| Box::new(emulator::open(number).unwrap()) as _)
         .into();
     let case = case("index_add src_batch_size=8 dst_batch_size=8 dim_size=64");
-    let rotation = Rotation::new(&case, 4096);
+    let rotation = Rotation::on_gpu(&case, 1024);
     assert!(rotation.lead_in > 0 && rotation.timed_runs() > 1);
     let records = run_case(&case, &mut backends, Duration::ZERO, &|_| ());
     let expected = [
@@ -42,12 +42,12 @@ fn two_gpus_take_turns_and_only_the_timed_runs_count() {
             [backend, device, "tokenroof"]
         );
         assert_eq!(record.machine.unwrap().isa.unwrap(), isa);
-        // Each emulated kernel takes a millisecond: two for a run, and one over 16 caches for a limit.
+        // Each emulated kernel takes a millisecond: two for a run, and one over 32 KiB for a limit.
         assert_eq!(record.targets.unwrap().latency_us, 2000.0);
         let limits = record.roofline.unwrap().limits;
         assert_eq!(
             (limits.read_gb_per_s, limits.copy_gb_per_s),
-            (0.065536, 0.131072)
+            (0.032768, 0.065536)
         );
     }
     drop(backends);
