@@ -2,15 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::ffi::CString;
-use std::ptr;
 use std::rc::Rc;
 use std::time::Duration;
+use std::{mem, ptr};
 
 use cudarc::driver::sys::CUresult;
 use cudarc::driver::{DriverError, result, sys};
 
 use super::device::Device;
-use super::program::Launch;
+use super::program::{Boxes, Launch};
 use crate::backend::Failure;
 
 pub(super) struct Context {
@@ -139,6 +139,30 @@ impl Buffer {
         })?;
         context.finish(doing)
     }
+
+    fn tensor_map(&self, boxes: Boxes) -> Result<sys::CUtensorMap, Failure> {
+        let mut map = sys::CUtensorMap { opaque: [0; 16] };
+        let shape = [boxes.row_bytes, self.len / boxes.row_bytes].map(|size| size as u64);
+        // SAFETY: each array has an entry for each of the two dimensions, and the strides for one.
+        self.context.call("describe a matrix", || unsafe {
+            sys::cuTensorMapEncodeTiled(
+                &raw mut map,
+                sys::CUtensorMapDataType::CU_TENSOR_MAP_DATA_TYPE_UINT8,
+                2,
+                self.address as *mut _,
+                shape.as_ptr(),
+                [shape[0]].as_ptr(),
+                boxes.size.as_ptr(),
+                [1, 1].as_ptr(),
+                sys::CUtensorMapInterleave::CU_TENSOR_MAP_INTERLEAVE_NONE,
+                sys::CUtensorMapSwizzle::CU_TENSOR_MAP_SWIZZLE_128B,
+                sys::CUtensorMapL2promotion::CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+                sys::CUtensorMapFloatOOBfill::CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+            )
+            .result()
+        })?;
+        Ok(map)
+    }
 }
 
 impl Drop for Buffer {
@@ -218,19 +242,32 @@ impl Call {
             .iter_mut()
             .map(|address| ptr::from_mut(address).cast())
             .collect();
-        // The driver refuses a grid of 2^31 blocks or more.
-        let grid = (u32::try_from(launch.blocks).unwrap_or(u32::MAX), 1, 1);
-        let block = (launch.program.threads as u32, 1, 1);
+        let map = launch.boxes.map(|boxes| self.buffers[0].tensor_map(boxes));
+        let mut map = map.transpose()?;
+        if let Some(map) = &mut map {
+            arguments[0] = ptr::from_mut(map).cast();
+        }
+        // SAFETY: all zeros are an attribute that is ignored.
+        let mut early: sys::CUlaunchAttribute = unsafe { mem::zeroed() };
+        early.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        early.value.programmaticStreamSerializationAllowed = 1;
+        let config = sys::CUlaunchConfig {
+            // The driver refuses a grid of 2^31 blocks or more.
+            gridDimX: u32::try_from(launch.blocks).unwrap_or(u32::MAX),
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: launch.program.threads as u32,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: launch.shared_bytes as u32,
+            hStream: context.stream,
+            attrs: &raw mut early,
+            numAttrs: launch.starts_early.into(),
+        };
         // SAFETY: the plan gives the kernel its arguments, and was made for buffers of these sizes.
         context.call(&format!("launch {}", launch.kernel), || unsafe {
-            result::launch_kernel(
-                *function,
-                grid,
-                block,
-                launch.shared_bytes as u32,
-                context.stream,
-                &mut arguments,
-            )
+            let arguments = arguments.as_mut_ptr();
+            sys::cuLaunchKernelEx(&raw const config, *function, arguments, ptr::null_mut()).result()
         })
     }
 

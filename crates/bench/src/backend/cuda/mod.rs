@@ -24,8 +24,8 @@ use self::loaded::LoadedCase;
 use super::torch::Settings;
 use super::{Backend, Description, Failure, Loaded, Options};
 use crate::case::Case;
-use crate::host;
 use crate::tensor::Data;
+use crate::{host, ops};
 
 const PROVIDER: &str = "tokenroof";
 
@@ -103,8 +103,11 @@ impl Backend for CudaBackend {
         &self.description
     }
 
-    fn providers(&self, _: &Case) -> Vec<String> {
-        vec![PROVIDER.to_owned()]
+    fn providers(&self, case: &Case) -> Vec<String> {
+        let has_kernel = ops::STANDARD
+            .iter()
+            .any(|known| known.name == case.operator.name);
+        Vec::from_iter(has_kernel.then(|| PROVIDER.to_owned()))
     }
 
     fn host_bytes(&self, _: &Case) -> f64 {

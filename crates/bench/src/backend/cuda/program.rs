@@ -14,18 +14,19 @@ sources! {
     "claim.cu",
     "elementwise.cu",
     "gather.cu",
+    "groups.cuh",
     "head_rms_norm.cu",
     "instructions.cuh",
     "items.cuh",
     "matrix_limits.cu",
     "memory_limits.cu",
     "moe_gemm.cu",
+    "moe_gemm_hopper.cu",
     "moe_route.cu",
     "moe_scatter.cu",
     "moe_swiglu.cu",
     "pack.cuh",
     "pack_weights.cu",
-    "products.cuh",
     "quantize.cuh",
     "rotary_embedding.cu",
     "routes.cuh",
@@ -100,6 +101,8 @@ impl Program {
             blocks,
             shared_bytes: 0,
             buffers: buffers.to_vec(),
+            boxes: None,
+            starts_early: false,
         }
     }
 }
@@ -113,4 +116,17 @@ pub(crate) struct Launch {
     pub(super) shared_bytes: usize,
     /// The arguments: tensors of the case and scratch of the plan, by name.
     pub(super) buffers: Vec<&'static str>,
+    /// If set, the kernel gets a tensor map of its first buffer in place of the address.
+    pub(super) boxes: Option<Boxes>,
+    /// Its blocks may start while the kernel before it runs, and wait for that one themselves.
+    /// Never so for an operator's first kernel, or two runs would overlap.
+    pub(super) starts_early: bool,
+}
+
+/// How Hopper's copy engine takes pieces from a matrix of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Boxes {
+    pub(super) row_bytes: usize,
+    /// Bytes across and rows down.
+    pub(super) size: [u32; 2],
 }

@@ -1,37 +1,41 @@
 // Each expert's int8 rows of DEPTH times its packed weights: exact sums, scaled at the end.
-// A block makes one tile, while cp.async fills a ring of STAGES slices in shared memory.
+// A block makes one tile with mma.sync, while cp.async fills a ring of STAGES slices in shared
+// memory.
+#include "groups.cuh"
 #include "pack.cuh"
-#include "products.cuh"
 
-using Product = PRODUCT<TILE_COLUMNS>;
-constexpr u32 TILES_ACROSS = (WIDTH + TILE_COLUMNS - 1) / TILE_COLUMNS;
-constexpr u32 STAGE_BYTES = (TILE_ROWS + TILE_COLUMNS) * SLICE;
 constexpr int LINES_AT_ONCE = THREADS / CHUNKS;
 
-struct Tile {
-  i64 expert, first_row, first_column;
-  // Zero for a spare block: the grid is sized without knowing the counts.
-  int rows;
-};
+// The warps are two down and four across. Their sums are fragments of 16 rows by 8 lines.
+// Slices are fetched AHEAD of the one in use.
+struct Product {
+  static constexpr int DOWN = 4, ACROSS = TILE_COLUMNS / 4 / 8, AHEAD = STAGES - 1;
+  int sums[DOWN][ACROSS][4];
 
-DEVICE Tile find_tile(const int* count, const int* start) {
-  u32 number = blockIdx.x / TILES_ACROSS;
-  for (i64 first = 0; first < EXPERTS; first += WARP) {
-    const bool exists = first + lane() < EXPERTS;
-    const u32 rows = exists ? count[first + lane()] : 0;
-    const u32 first_row = exists ? start[first + lane()] : 0;
-    const u32 tiles = (rows + TILE_ROWS - 1) / TILE_ROWS, before = warp_sum_before(tiles);
-    if (const u32 owners = __ballot_sync(ALL_LANES, number - before < tiles)) {
-      const int owner = __ffs(owners) - 1;
-      const u32 skipped = (number - before) * TILE_ROWS;
-      return {first + owner, __shfl_sync(ALL_LANES, first_row + skipped, owner),
-              blockIdx.x % TILES_ACROSS * TILE_COLUMNS,
-              int(__shfl_sync(ALL_LANES, smaller<u32>(rows - skipped, TILE_ROWS), owner))};
+  DEVICE static int first_row() { return warp() / 4 * DOWN * 16; }
+  DEVICE static int first_column() { return warp() % 4 * ACROSS * 8; }
+
+  template <class Fetch> DEVICE void add_slice(u32 rows, u32 columns, Fetch fetch_ahead) {
+    __syncthreads();
+#pragma unroll
+    for (int step = 0; step < SLICE / STEP; ++step) {
+      const u32 row = rows + swizzled(first_row() + lane() % 16, 2 * step + lane() / 16);
+      const u32 column = columns + swizzled(first_column() + lane() / 16 * 8 + lane() % 8,
+                                            2 * step + lane() / 8 % 2);
+      u32 a[DOWN][4], b[ACROSS / 2][4];
+#pragma unroll
+      for (int m = 0; m < DOWN; ++m) load_matrices(a[m], row + m * 16 * SLICE);
+#pragma unroll
+      for (int n = 0; n < ACROSS / 2; ++n) load_matrices(b[n], column + n * 16 * SLICE);
+      if (step == 0) fetch_ahead();
+#pragma unroll
+      for (int m = 0; m < DOWN; ++m)
+#pragma unroll
+        for (int n = 0; n < ACROSS; ++n)
+          warp_multiply(sums[m][n], a[m], b[n / 2][n % 2 * 2], b[n / 2][n % 2 * 2 + 1]);
     }
-    number -= __shfl_sync(ALL_LANES, before + tiles, WARP - 1);
   }
-  return {};
-}
+};
 
 // Past a row's end the weights are zero, so any bytes will do there.
 DEVICE void fetch_chunk(u32 to, const i8* row, int depth) {
@@ -55,11 +59,10 @@ DEVICE void fetch_slice(u32 stage, int slice, const Tile& tile, const i8* tokens
     const i64 row = tile.first_row + smaller(line + down, tile.rows - 1);
     fetch_chunk(to + down * SLICE, tokens + row * DEPTH, slice * SLICE + chunk * CHUNK);
   }
-  const i64 first_line = (tile.expert * SLICES + slice) * PADDED_WIDTH + tile.first_column;
-  const i8* const from = packed + first_line * SLICE + threadIdx.x * CHUNK;
+  const i8* const from = packed + tile.weights(slice) + threadIdx.x * CHUNK;
 #pragma unroll
   for (int across = 0; across < TILE_COLUMNS; across += LINES_AT_ONCE)
-    copy_async(to + (TILE_ROWS + across) * SLICE, from + across * SLICE);
+    copy_async(stage + (TILE_ROWS + across) * SLICE + threadIdx.x * CHUNK, from + across * SLICE);
 }
 
 // Four fragments side by side give a lane eight neighbouring columns: see pack_weights.cu.
@@ -89,7 +92,7 @@ DEVICE void write_tile(const Product& product, const Tile& tile, const float* pe
 KERNEL moe_gemm(const i8* __restrict__ tokens, const float* __restrict__ per_token_scale,
                 const i8* __restrict__ packed, const float* __restrict__ experts_scale,
                 const int* __restrict__ count, const int* __restrict__ start, T* __restrict__ y) {
-  const Tile tile = find_tile(count, start);
+  const Tile tile = find_tile<TILE_ROWS>(blockIdx.x, count, start);
   if (tile.rows == 0) return;
   const u32 ring = aligned_shared();
   const auto stage = [=](u32 slice) { return ring + slice % u32(STAGES) * STAGE_BYTES; };
@@ -108,6 +111,5 @@ KERNEL moe_gemm(const i8* __restrict__ tokens, const float* __restrict__ per_tok
     product.add_slice(stage(slice), stage(slice) + TILE_ROWS * SLICE,
                       [&] { fetch(slice + Product::AHEAD); });
   }
-  product.finish();
   write_tile(product, tile, per_token_scale, experts_scale, y);
 }

@@ -1,5 +1,6 @@
 // Sorts the router's CHOICES by expert, keeping their order. A block serves one expert, and counts
 // the choices of lower experts itself, so that no block waits for another.
+#include "pack.cuh"
 #include "routes.cuh"
 #include "warp.cuh"
 
@@ -27,6 +28,7 @@ template <class Visit> DEVICE void each_choice(const int* selected_experts, Visi
 
 KERNEL moe_route(const int* __restrict__ selected_experts, Route* __restrict__ routes,
                  int* __restrict__ count, int* __restrict__ start) {
+  let_next_start();
   const int expert = blockIdx.x;
   if (expert < SHARED_EXPERTS) {
     if (threadIdx.x == 0) count[expert] = SHARED_TOKENS, start[expert] = expert * SHARED_TOKENS;

@@ -3,10 +3,10 @@
 #include "routes.cuh"
 
 KERNEL moe_scatter(const T* __restrict__ hidden_states, const float* __restrict__ moe_weights,
-                   const float* __restrict__ smooth_scale, const Route* __restrict__ routes,
-                   const int* __restrict__ count, const int* __restrict__ start,
-                   i8* __restrict__ scatter_tokens, float* __restrict__ scales,
+                   const float* __restrict__ smooth_scale, const Route* routes, const int* count,
+                   const int* start, i8* __restrict__ scatter_tokens, float* __restrict__ scales,
                    int* __restrict__ sources) {
+  await_previous();
   const i64 row = team_row();
   // An unused row's route is zero or stale, and either is safe to follow.
   const bool live = team_has_row() && row < start[EXPERTS - 1] + count[EXPERTS - 1];

@@ -1,5 +1,5 @@
 // Turns weights of [experts, DEPTH, WIDTH] into lines, [experts, SLICES, PADDED_WIDTH, SLICE],
-// padded with zeros. A model does this once, at loading. A thread makes one chunk.
+// padded with zeros and swizzled. A model does this once, at loading. A thread makes one chunk.
 #include "pack.cuh"
 #include "tile.cuh"
 
@@ -13,7 +13,8 @@ DEVICE i64 column_of(i64 line) {
 KERNEL pack_weights(const i8* __restrict__ weights, i8* __restrict__ packed) {
   const i64 chunk = i64(blockIdx.x) * THREADS + threadIdx.x, line = chunk / CHUNKS;
   const i64 column = column_of(line % PADDED_WIDTH), slice = line / PADDED_WIDTH;
-  const i64 expert = slice / SLICES, first = slice % SLICES * SLICE + chunk % CHUNKS * CHUNK;
+  const i64 expert = slice / SLICES;
+  const i64 first = slice % SLICES * SLICE + swizzled(line % 8, chunk % CHUNKS) % SLICE;
   Pack<i8, CHUNK> bytes{};
 #pragma unroll
   for (int at = 0; at < CHUNK; ++at)

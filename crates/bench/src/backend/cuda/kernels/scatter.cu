@@ -11,6 +11,7 @@ struct Claimed {
 // Also clears the claim for the next run.
 DEVICE Claimed take_claim(const i64* index, u32* claims) {
   const i64 target = BY_SOURCE ? index[team_row()] : team_row();
+  await_previous();
   u32 claim = claims[target];
   if (!team_has_row() || (BY_SOURCE && claim != team() + 1)) claim = 0;
   __syncthreads();
@@ -18,7 +19,7 @@ DEVICE Claimed take_claim(const i64* index, u32* claims) {
   return {target, claim};
 }
 
-KERNEL scatter(const T* __restrict__ src, const i64* __restrict__ index, u32* __restrict__ claims,
+KERNEL scatter(const T* __restrict__ src, const i64* __restrict__ index, u32* claims,
                T* __restrict__ dst) {
   const Claimed own = take_claim(index, claims);
   if (!own.claim) return;
@@ -26,8 +27,8 @@ KERNEL scatter(const T* __restrict__ src, const i64* __restrict__ index, u32* __
   each_step([&](int step) { store(dst + own.target * WIDTH + column(step), row[step]); });
 }
 
-KERNEL index_add(const T* __restrict__ src, const i64* __restrict__ index, u32* __restrict__ claims,
-                 const u32* __restrict__ next, T* __restrict__ dst) {
+KERNEL index_add(const T* __restrict__ src, const i64* __restrict__ index, u32* claims,
+                 const u32* next, T* __restrict__ dst) {
   const Claimed own = take_claim(index, claims);
   if (!own.claim) return;
   T* const target = dst + own.target * WIDTH;

@@ -1,7 +1,7 @@
 //! The eight basic operators.
 
-use super::Plan;
 use super::grids::{Items, Teams, lanes};
+use super::{Hardware, Plan};
 use crate::params::Args;
 
 /// Beyond this k, ranking the candidates costs more than a radix selection.
@@ -39,15 +39,21 @@ pub(super) fn gather(args: Args) -> Plan {
     }))
 }
 
-pub(super) fn scatter(args: Args) -> Plan {
+pub(super) fn scatter(args: Args, hardware: &Hardware) -> Plan {
     let claim = ("claim_last", &["index", "claims"][..]);
-    claim_then_write(args, claim, ("scatter", &["src", "index", "claims", "dst"]))
+    claim_then_write(
+        args,
+        hardware,
+        claim,
+        ("scatter", &["src", "index", "claims", "dst"]),
+    )
 }
 
-pub(super) fn index_add(args: Args) -> Plan {
+pub(super) fn index_add(args: Args, hardware: &Hardware) -> Plan {
     let claim = ("claim_all", &["index", "claims", "next"][..]);
     claim_then_write(
         args,
+        hardware,
         claim,
         ("index_add", &["src", "index", "claims", "next", "dst"]),
     )
@@ -57,7 +63,7 @@ pub(super) fn index_add(args: Args) -> Plan {
 /// A kernel and its buffers.
 type Pass<'a> = (&'static str, &'a [&'static str]);
 
-fn claim_then_write(args: Args, claim: Pass, write: Pass) -> Plan {
+fn claim_then_write(args: Args, hardware: &Hardware, claim: Pass, write: Pass) -> Plan {
     let (sources, targets) = (args.count("src_batch_size"), args.count("dst_batch_size"));
     let items = Items {
         count: sources,
@@ -74,6 +80,7 @@ fn claim_then_write(args: Args, claim: Pass, write: Pass) -> Plan {
             &items
                 .program("claim.cu")
                 .launch(claim.0, items.blocks(), claim.1),
+            hardware,
         )
         .with_scratch("claims", targets * size_of::<u32>())
 }

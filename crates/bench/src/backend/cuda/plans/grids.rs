@@ -5,7 +5,7 @@ use crate::backend::cuda::program::Program;
 use crate::dtype::Dtype;
 
 const WIDEST_ACCESS: usize = 16;
-pub(super) const THREADS: usize = 256;
+const THREADS: usize = 256;
 const MOST_THREADS: usize = 1024;
 
 /// The elements in one access: as many as 128 bits hold, or fewer if `sizes` are not multiples.

@@ -1,6 +1,5 @@
 //! The loops that measure the GPU's limits. They share no code with the operators' loops.
 
-use super::grids::THREADS;
 use super::{Hardware, SLICE, SWIZZLE_BYTES};
 use crate::backend::cuda::program::{Launch, Program};
 use crate::record::Bound;
@@ -10,6 +9,7 @@ pub(crate) const FIRST: &str = "first";
 pub(crate) const SECOND: &str = "second";
 pub(crate) const SINK: &str = "sink";
 
+const THREADS: usize = 256;
 const ACCESS_BYTES: usize = 16;
 const DEPTHS: [usize; 4] = [1, 2, 4, 8];
 /// The buffers' size must be a multiple of this.

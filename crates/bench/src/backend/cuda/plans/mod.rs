@@ -1,6 +1,7 @@
 //! What to launch for each operator. A plan is plain data, made without a GPU.
 
 mod basic;
+mod gemm;
 mod grids;
 mod heads;
 pub(super) mod limits;
@@ -23,6 +24,7 @@ pub(crate) struct Hardware {
     clock_khz: usize,
     shared_bytes: usize,
     has_wgmma: bool,
+    can_start_early: bool,
 }
 
 impl Hardware {
@@ -32,6 +34,7 @@ impl Hardware {
             clock_khz: device.clock_khz,
             shared_bytes: device.shared_bytes,
             has_wgmma: target.has_wgmma(),
+            can_start_early: matches!(target, Target::Native(90..) | Target::Portable(90..)),
         }
     }
 }
@@ -69,8 +72,9 @@ impl Plan {
     }
 
     /// Starts every variant with `launch`.
-    fn after(mut self, launch: &Launch) -> Self {
+    fn after(mut self, launch: &Launch, hardware: &Hardware) -> Self {
         for variant in &mut self.variants {
+            variant.launches[0].starts_early = hardware.can_start_early;
             variant.launches.insert(0, launch.clone());
         }
         self
@@ -82,15 +86,15 @@ pub(super) fn plan(case: &Case, hardware: &Hardware) -> Result<Plan, Failure> {
     let plan = match name {
         "cos" | "sin" | "exp" => Ok(basic::elementwise(name, args)),
         "gather" => Ok(basic::gather(args)),
-        "scatter" => Ok(basic::scatter(args)),
-        "index_add" => Ok(basic::index_add(args)),
+        "scatter" => Ok(basic::scatter(args, hardware)),
+        "index_add" => Ok(basic::index_add(args, hardware)),
         "softmax" => Ok(basic::softmax(args)),
         "topk" => Ok(basic::topk(args)),
         "head_rms_norm" => Ok(heads::head_rms_norm(args)),
         "rotary_embedding" => Ok(heads::rotary_embedding(case)),
         "store_kv_cache" => Ok(heads::store_kv_cache(case)),
-        "moe_quant_group_gemm" => moe::group_gemm(args, hardware),
-        "moe_scatter_dynamic_quant" => moe::scatter(args),
+        "moe_quant_group_gemm" => gemm::group_gemm(args, hardware),
+        "moe_scatter_dynamic_quant" => moe::scatter(args, hardware),
         "moe_swiglu_dynamic_quant" => moe::swiglu(args),
         _ => Err(ParamError(format!(
             "the cuda back end has no kernel for {name}; use another back end"

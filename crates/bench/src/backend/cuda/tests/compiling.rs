@@ -65,6 +65,7 @@ fn compile_cleanly(compiler: &Compiler, launches: &[Launch]) {
 #[test]
 #[ignore = "needs NVRTC; scripts/test runs it"]
 fn the_standard_cases_and_the_limits_compile_cleanly_for_ampere_and_hopper() {
+    let mut compiled = HashSet::new();
     for (capability, target) in [(80, "sm_80"), (90, "sm_90a")] {
         let compiler = compiler(capability);
         assert_eq!(compiler.target.to_string(), target);
@@ -77,13 +78,11 @@ fn the_standard_cases_and_the_limits_compile_cleanly_for_ampere_and_hopper() {
             .flat_map(|operator| launches(operator.name, &hardware))
             .chain(loops.map(|each| each.timed))
             .collect();
-        for (file, _) in SOURCES.iter().filter(|source| source.0.ends_with(".cu")) {
-            assert!(
-                all.iter().any(|launch| launch.program.file == *file),
-                "{file}"
-            );
-        }
+        compiled.extend(all.iter().map(|launch| launch.program.file));
         compile_cleanly(&compiler, &all);
+    }
+    for (file, _) in SOURCES.iter().filter(|source| source.0.ends_with(".cu")) {
+        assert!(compiled.contains(file), "{file}");
     }
 }
 

@@ -47,8 +47,14 @@ static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
             format!("-Wl,-soname,{NAME}"),
         ])
         .args(
-            ["driver.cpp", "instructions.cpp", "nvrtc.cpp", "threads.cpp"]
-                .map(|file| sources.join(file)),
+            [
+                "barriers.cpp",
+                "driver.cpp",
+                "instructions.cpp",
+                "nvrtc.cpp",
+                "threads.cpp",
+            ]
+            .map(|file| sources.join(file)),
         )
         .args(["-ldl", "-o", NAME])
         .current_dir(&folder)

@@ -55,7 +55,8 @@ pub(super) const SHAPES: &[&str] = &[
     "moe_scatter_dynamic_quant dtype=f32 hidden_size=5 num_tokens=6001 topk=3 num_experts=4 ep_size=2 rank=1",
     "moe_scatter_dynamic_quant dtype=f16 hidden_size=12 num_tokens=9 rank=5 num_shared_experts=2 sp_size=2",
     "moe_quant_group_gemm num_tokens=65 num_experts=2 topk=2 ep_size=1 hidden_size=768 new_hidden_size=256",
-    "moe_quant_group_gemm dst_dtype=f32 num_tokens=131 num_experts=1 topk=1 ep_size=1 hidden_size=144 new_hidden_size=260",
+    "moe_quant_group_gemm dst_dtype=f32 num_tokens=259 num_experts=1 topk=1 ep_size=1 hidden_size=144 new_hidden_size=260",
+    "moe_quant_group_gemm num_tokens=3 num_experts=3 topk=1 ep_size=1 hidden_size=16 new_hidden_size=7",
     "moe_quant_group_gemm dst_dtype=f16 num_tokens=8 topk=2 num_shared_experts=1 hidden_size=131 new_hidden_size=33",
 ];
 
@@ -66,9 +67,13 @@ struct Bench(CudaBackend);
 
 impl Bench {
     fn open() -> Self {
+        Self::emulating(emulator::HOPPER)
+    }
+
+    fn emulating(gpu: usize) -> Self {
         let backend = match env::var("TOKENROOF_TEST_GPU") {
             Ok(number) => CudaBackend::open(number.parse().unwrap(), &Options::default()),
-            Err(_) => emulator::open(emulator::HOPPER),
+            Err(_) => emulator::open(gpu),
         };
         Self(backend.unwrap())
     }
@@ -316,6 +321,15 @@ fn moe_scatter_follows_any_routing_and_takes_extreme_rows() {
             |_, old| if random.random_bool(0.25) { -1.0 } else { old },
         );
     });
+}
+
+#[test]
+#[ignore = "needs a C++ compiler; scripts/test runs it"]
+fn the_product_holds_without_hoppers_instructions() {
+    let mut bench = Bench::emulating(emulator::AMPERE);
+    for line in SHAPES.iter().filter(|line| line.contains("group_gemm")) {
+        bench.check(line, reordered_groups);
+    }
 }
 
 const MANY_EXPERTS: &str = "moe_quant_group_gemm num_tokens=3 num_experts=70 topk=1 ep_size=1 hidden_size=1 new_hidden_size=1";

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <map>
 #include <string>
 #include <vector>
@@ -33,12 +34,20 @@ const Gpu GPUS[] = {{"Emulated Hopper", 90, 227 << 10},
                     {"Emulated Ampere", 86, 99 << 10},
                     {"Emulated Turing", 75, 64 << 10}};
 constexpr std::size_t MEMORY_BYTES = 64 << 20;
+constexpr char NO_CLUSTER[] = "#ifndef CLUSTER\n#define CLUSTER 1\n#endif\n";
 
 using Graph = std::vector<std::function<void()>>;
 
 struct Stream {
   const Gpu* context;
   Graph* capture;
+};
+
+struct Config {
+  unsigned grid[3], block[3], shared_bytes;
+  Stream* stream;
+  const void* attributes;
+  unsigned attribute_count;
 };
 
 // Also its one function.
@@ -115,7 +124,7 @@ Status cuDeviceGetAttribute(int* value, int attribute, int device) {
   const Gpu& gpu = GPUS[device];
   const std::map<int, int> values = {{CLOCK_KHZ, 1000},
                                      {MULTIPROCESSORS, 2},
-                                     {L2_BYTES, 4096},
+                                     {L2_BYTES, 1024},
                                      {MAJOR, gpu.capability / 10},
                                      {MINOR, gpu.capability % 10},
                                      {MOST_SHARED, gpu.shared_bytes}};
@@ -172,12 +181,27 @@ Status cuMemcpyDtoHAsync_v2(char* to, const void* from, std::size_t len, Stream*
   return cuMemcpyHtoDAsync_v2(to, from, len, stream);
 }
 
+// Only a matrix of bytes, in boxes that are a swizzle wide.
+Status cuTensorMapEncodeTiled(TensorMap::Matrix** map, int type, unsigned rank, const char* bytes,
+                              const unsigned long long* sizes, const unsigned long long* strides,
+                              const unsigned* box, const unsigned* steps, int interleave,
+                              int swizzle, int, int fill) {
+  constexpr int SWIZZLE_128 = 3;
+  thread_local std::deque<TensorMap::Matrix> matrices;
+  if (std::size_t(map) % 64 || std::size_t(bytes) % 16 || type || rank != 2 || strides[0] % 16 ||
+      box[0] != 128 || box[1] > 256 || steps[0] * steps[1] != 1 || interleave ||
+      swizzle != SWIZZLE_128 || fill)
+    return INVALID_VALUE;
+  matrices.push_back({bytes, sizes[0], sizes[1], strides[0], box[1]});
+  return *map = &matrices.back(), SUCCESS;
+}
+
 Status cuModuleLoadData(Module** module, const char* image) {
   return *module = new Module{current, image}, SUCCESS;
 }
 
 Status cuModuleGetFunction(Module** function, Module* module, const char* name) {
-  module->library = compile(module->source + "EXPORT_KERNEL(" + name + ")\n");
+  module->library = compile(module->source + NO_CLUSTER + "EXPORT_KERNEL(" + name + ")\n");
   if (!module->library) return INVALID_IMAGE;
   module->entry = static_cast<const emulator::Entry*>(dlsym(module->library, "entry"));
   return *function = module, SUCCESS;
@@ -195,19 +219,22 @@ Status cuFuncSetAttribute(Module* function, int attribute, int value) {
   return function->shared_bytes = value, SUCCESS;
 }
 
-Status cuLaunchKernel(Module* function, unsigned blocks, unsigned grid_y, unsigned grid_z,
-                      unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                      Stream* stream, void** arguments, void**) {
+// The one attribute in use lets a kernel start early, which here none does.
+Status cuLaunchKernelEx(const Config* config, Module* function, void** arguments, void**) {
+  const unsigned blocks = config->grid[0], threads = config->block[0];
+  const unsigned shared_bytes = config->shared_bytes;
+  if (config->attribute_count && function->context->capability < 90) return INVALID_VALUE;
   const emulator::Entry& entry = *function->entry;
   if (function->context != current) return INVALID_HANDLE;
-  if (blocks == 0 || blocks >> 31 || grid_y * grid_z * block_y * block_z != 1 ||
+  if (blocks == 0 || blocks >> 31 || blocks % entry.cluster_blocks ||
+      config->grid[1] * config->grid[2] * config->block[1] * config->block[2] != 1 ||
       threads != entry.threads || threads > 1024 || threads % 32 ||
       shared_bytes > function->shared_bytes)
     return INVALID_VALUE;
   std::vector<void*> buffers;
   for (unsigned at = 0; at < entry.arguments; ++at)
     buffers.push_back(*static_cast<void**>(arguments[at]));
-  return enqueue(stream, [=]() mutable {
+  return enqueue(config->stream, [=]() mutable {
     emulator::run_grid(entry, blocks, shared_bytes, buffers.data());
     clock_ms += 1;
   });

@@ -7,8 +7,10 @@
 #define __forceinline__ inline
 #define __noinline__
 #define __launch_bounds__(threads)
+#define __cluster_dims__(...)
+#define __grid_constant__
 #define __align__(bytes) __attribute__((aligned(bytes)))
-// One block runs at a time.
+// One block runs at a time, but for clusters, which have only dynamic shared memory.
 #define __shared__ static
 
 struct Index {
@@ -44,6 +46,7 @@ inline u32 atomicAdd(u32* at, u32 value) { return atomicExch(at, *at + value); }
 inline u32 atomicMax(u32* at, u32 value) { return atomicExch(at, *at > value ? *at : value); }
 
 inline void __syncthreads() { emulator::sync_block(); }
+inline void __syncwarp() { emulator::exchange({}); }
 
 template <class V> V __shfl_sync(u32, V value, int from) {
   return __builtin_bit_cast(
@@ -96,6 +99,14 @@ inline void begin_products() {}
 inline void commit_products() { commit(emulator::PRODUCTS); }
 template <int PENDING> void await_products() { await(emulator::PRODUCTS, PENDING); }
 inline void pin(int&) {}
+inline void let_next_start() {}
+inline void await_previous() {}
+inline void prefetch_map(const TensorMap&) {}
+inline void publish_barriers() {}
+inline void sync_cluster() { emulator::sync_blocks(); }
+template <int BLOCKS> void copy_to_all(u32 to, const void* from, u32 bytes, u32 barrier) {
+  copy_to_blocks(BLOCKS, to, from, bytes, barrier);
+}
 
 template <class... Pointers> void call_kernel(void (*kernel)(Pointers...), void** buffers) {
   // Braces evaluate in order.
@@ -114,4 +125,8 @@ extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
 #define EXPORT_KERNEL(kernel)                                                          \
   extern "C" __attribute__((visibility("default")))                                    \
   const emulator::Entry entry = {[](void** buffers) { call_kernel(kernel, buffers); }, \
-                                 count_arguments(kernel), THREADS, __bss_start, _end};
+                                 count_arguments(kernel),                              \
+                                 THREADS,                                              \
+                                 CLUSTER,                                              \
+                                 __bss_start,                                          \
+                                 _end};

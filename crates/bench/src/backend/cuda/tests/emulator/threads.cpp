@@ -1,10 +1,11 @@
-// Runs a grid a block at a time, each thread as a fiber. A warp runs as far ahead of the others as
-// barriers allow, and the order changes from block to block, so that a missing barrier shows.
+// Runs a grid a cluster of blocks at a time, each thread as a fiber. A warp runs as far ahead of
+// the others as barriers allow, and the order changes each time, so that a missing barrier shows.
 #include "threads.hpp"
 
 #include <setjmp.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -17,7 +18,7 @@ namespace {
 
 constexpr unsigned WARP = 32, MOST_THREADS = 1024, STACK_BYTES = 64 << 10;
 
-enum State { READY, AT_WARP_BARRIER, AT_BLOCK_BARRIER, DONE };
+enum State { READY, POLLING, AT_WARP_BARRIER, AT_BLOCK_BARRIER, AT_CLUSTER_BARRIER, DONE };
 using Group = std::vector<std::function<void()>>;
 
 struct Thread {
@@ -30,36 +31,38 @@ struct Thread {
   std::deque<Group> committed[2];
 };
 
-struct Block {
+struct Cluster {
   jmp_buf scheduler;
   std::vector<Thread> threads{MOST_THREADS};
   // Two sets in turn, so that a lane can offer again while others still read.
   Offer offers[2][MOST_THREADS];
-  std::vector<unsigned char> shared;
+  std::vector<std::vector<unsigned char>> shared;
   const Entry* entry;
   void** buffers;
-  unsigned number, running, blocks_run = 0;
+  unsigned first_block, running, clusters_run = 0;
+  bool progressed;
 };
 
-thread_local const std::unique_ptr<Block> block = std::make_unique<Block>();
+thread_local const std::unique_ptr<Cluster> cluster = std::make_unique<Cluster>();
 
-Thread& self() { return block->threads[block->running]; }
+Thread& self() { return cluster->threads[cluster->running]; }
 
 void pause(State state) {
   self().state = state;
-  if (!_setjmp(self().place)) _longjmp(block->scheduler, 1);
+  cluster->progressed |= state != POLLING;
+  if (!_setjmp(self().place)) _longjmp(cluster->scheduler, 1);
 }
 
 void fiber() {
   for (;;) {
-    block->entry->launch(block->buffers);
+    cluster->entry->launch(cluster->buffers);
     pause(DONE);
   }
 }
 
 void resume(unsigned number) {
-  block->running = number;
-  if (_setjmp(block->scheduler)) return;
+  cluster->running = number;
+  if (_setjmp(cluster->scheduler)) return;
   if (self().stack) _longjmp(self().place, 1);
   self().stack.reset(new char[STACK_BYTES]);
   ucontext_t context;
@@ -69,35 +72,44 @@ void resume(unsigned number) {
   setcontext(&context);
 }
 
-// Until it ends or meets the block's barrier. True in the second case.
-bool run_warp(unsigned warp) {
-  for (;;) {
-    unsigned in_state[DONE + 1] = {};
-    for (unsigned number = warp * WARP; number < (warp + 1) * WARP; ++number) {
-      if (block->threads[number].state != DONE) resume(number);
-      ++in_state[block->threads[number].state];
-    }
-    if (in_state[AT_WARP_BARRIER] == 0) return in_state[AT_BLOCK_BARRIER] > 0;
-    if (in_state[AT_WARP_BARRIER] < WARP) fail("only part of a warp made a call that needs all");
-  }
+unsigned count(State state, unsigned first, unsigned len) {
+  const auto threads = cluster->threads.begin() + first;
+  return std::count_if(threads, threads + len, [=](auto& thread) { return thread.state == state; });
 }
 
-void run_block(bool backwards) {
-  const unsigned threads = block->entry->threads, warps = threads / WARP;
-  for (unsigned number = 0; number < threads; ++number) {
-    Thread& thread = block->threads[number];
+// Lets the threads go on if all of them are at the barrier.
+bool release(State barrier, unsigned first, unsigned len) {
+  if (count(barrier, first, len) < len) return false;
+  for (unsigned number = first; number < first + len; ++number)
+    cluster->threads[number].state = READY;
+  return cluster->progressed = true;
+}
+
+// Until it ends or needs another warp.
+void run_warp(unsigned warp) {
+  do {
+    for (unsigned number = warp * WARP; number < (warp + 1) * WARP; ++number)
+      if (cluster->threads[number].state <= POLLING) resume(number);
+  } while (release(AT_WARP_BARRIER, warp * WARP, WARP));
+}
+
+void run_cluster(bool backwards) {
+  const unsigned each = cluster->entry->threads, all = each * cluster->entry->cluster_blocks;
+  if (all > MOST_THREADS) fail("a cluster has more threads than the emulator");
+  for (unsigned number = 0; number < all; ++number) {
+    Thread& thread = cluster->threads[number];
     thread.state = READY;
     thread.exchanges = 0;
     for (Queue queue : {COPIES, PRODUCTS})
       thread.open[queue].clear(), thread.committed[queue].clear();
   }
-  for (;;) {
-    unsigned waiting = 0;
-    for (unsigned turn = 0; turn < warps; ++turn)
-      waiting += run_warp(backwards ? warps - 1 - turn : turn);
-    if (waiting == 0) return;
-    for (unsigned number = 0; number < threads; ++number)
-      if (block->threads[number].state == DONE) fail("a thread ended before a barrier");
+  while (count(DONE, 0, all) < all) {
+    cluster->progressed = false;
+    for (unsigned turn = 0; turn < all / WARP; ++turn)
+      run_warp(backwards ? all / WARP - 1 - turn : turn);
+    for (unsigned first = 0; first < all; first += each) release(AT_BLOCK_BARRIER, first, each);
+    release(AT_CLUSTER_BARRIER, 0, all);
+    if (!cluster->progressed) fail("threads wait at a barrier that others never reach");
   }
 }
 
@@ -108,21 +120,31 @@ void fail(const char* why) {
   std::abort();
 }
 
-unsigned thread_number() { return block->running; }
-unsigned block_number() { return block->number; }
+unsigned thread_number() { return cluster->running % cluster->entry->threads; }
+unsigned own_block() { return cluster->running / cluster->entry->threads; }
+unsigned block_number() { return cluster->first_block + own_block(); }
 void sync_block() { pause(AT_BLOCK_BARRIER); }
+void sync_blocks() { pause(AT_CLUSTER_BARRIER); }
+void give_way() { pause(POLLING); }
+void note_progress() { cluster->progressed = true; }
 
-const Offer* exchange(const Offer& own) {
-  Offer* const offers = block->offers[self().exchanges++ % 2];
-  offers[block->running] = own;
-  pause(AT_WARP_BARRIER);
-  return offers + block->running / WARP * WARP;
+bool has_ended(unsigned block) {
+  return count(DONE, block * cluster->entry->threads, cluster->entry->threads) ==
+         cluster->entry->threads;
 }
 
-unsigned char* shared_chunk(unsigned address) {
-  if (address % 16 || address < SHARED_START || address + 16 > block->shared.size())
+const Offer* exchange(const Offer& own) {
+  Offer* const offers = cluster->offers[self().exchanges++ % 2];
+  offers[cluster->running] = own;
+  pause(AT_WARP_BARRIER);
+  return offers + cluster->running / WARP * WARP;
+}
+
+unsigned char* shared_chunk(unsigned address, unsigned block) {
+  auto& shared = cluster->shared.at(block);
+  if (address % 16 || address < SHARED_START || address + 16 > shared.size())
     fail("an access to shared memory is misaligned or out of bounds");
-  return &block->shared[address];
+  return &shared[address];
 }
 
 void defer(Queue queue, std::function<void()> effect) {
@@ -137,14 +159,16 @@ void await(Queue queue, int pending) {
 }
 
 void run_grid(const Entry& entry, unsigned blocks, unsigned shared_bytes, void** buffers) {
-  block->entry = &entry;
-  block->buffers = buffers;
-  const bool last_first = block->blocks_run % 3 == 1;
-  for (unsigned turn = 0; turn < blocks; ++turn) {
-    block->number = last_first ? blocks - 1 - turn : turn;
-    block->shared.assign(SHARED_START + shared_bytes, POISON);
+  cluster->entry = &entry;
+  cluster->buffers = buffers;
+  const bool last_first = cluster->clusters_run % 3 == 1;
+  const unsigned size = entry.cluster_blocks;
+  for (unsigned turn = 0; turn < blocks; turn += size) {
+    cluster->first_block = last_first ? blocks - size - turn : turn;
+    cluster->shared.assign(size, std::vector<unsigned char>(SHARED_START + shared_bytes, POISON));
     std::memset(entry.statics, POISON, entry.statics_end - entry.statics);
-    run_block(block->blocks_run++ % 2);
+    forget_barriers();
+    run_cluster(cluster->clusters_run++ % 2);
   }
 }
 
