@@ -4,7 +4,6 @@ import functools
 import gc
 from collections.abc import Callable, Mapping, Sequence
 
-import torch
 from torch import Tensor
 
 from tokenroof_torch import Case, Form, Tensors
