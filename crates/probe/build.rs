@@ -30,7 +30,7 @@ fn main() {
             .args(["--crate-type=cdylib", "--edition=2024", "--cap-lints=allow"])
             .args(["--cfg=preload", "--cfg=supported", "--target"])
             .arg(variable("TARGET"))
-            .args(["-Copt-level=2", "-Cpanic=unwind", "-Cstrip=debuginfo"])
+            .args(["-Copt-level=2", "-Cpanic=unwind", "-Cstrip=symbols"])
             .arg("-Ccodegen-units=1")
             .args(extra)
             .arg("-o")

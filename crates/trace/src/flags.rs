@@ -34,14 +34,19 @@ const PROGRAMS: [&str; 12] = [
 
 /// Runs `program --help`, if it is one of llama.cpp's.
 pub fn of_program(program: &Path) -> Option<Flags> {
+    Some(parse(&answer(program, "--help")?)).filter(|flags| !flags.is_empty())
+}
+
+/// What `program` prints for `flag`, if it is one of llama.cpp's.
+pub(crate) fn answer(program: &Path, flag: &str) -> Option<String> {
     let stem = program.file_stem()?;
     PROGRAMS.iter().find(|&&name| stem == name)?;
     let mut text = tempfile::tempfile().ok()?;
     let mut command = Command::new(program);
     command
-        .arg("--help")
+        .arg(flag)
         .stdin(Stdio::null())
-        .stderr(Stdio::null());
+        .stderr(text.try_clone().ok()?);
     let mut child = command.stdout(text.try_clone().ok()?).spawn().ok()?;
     let start = Instant::now();
     while child.try_wait().ok()?.is_none() {
@@ -55,7 +60,7 @@ pub fn of_program(program: &Path) -> Option<Flags> {
     text.rewind()
         .and_then(|()| text.take(MAX_BYTES).read_to_end(&mut bytes))
         .ok()?;
-    Some(parse(&String::from_utf8_lossy(&bytes))).filter(|flags| !flags.is_empty())
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 pub fn parse(help: &str) -> Flags {

@@ -35,6 +35,11 @@ pub enum Fact {
         process: u32,
         flags: Flags,
     },
+    /// The build of an earlier process, if only its `--version` states that.
+    Build {
+        process: u32,
+        build: String,
+    },
     Notice(String),
     End(End),
 }
@@ -50,6 +55,11 @@ impl Info {
             Fact::Flags { process, flags } => {
                 if let Some(process) = self.processes.get_mut(process as usize) {
                     process.flags = Some(flags);
+                }
+            }
+            Fact::Build { process, build } => {
+                if let Some(process) = self.processes.get_mut(process as usize) {
+                    process.build = Some(build);
                 }
             }
             Fact::Notice(notice) => self.notices.push(notice),

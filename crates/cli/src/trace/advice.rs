@@ -28,7 +28,7 @@ pub(super) fn nothing_recorded(command: &[OsString], recording: &Recording) -> S
         })
     };
     let cause = match recording.reach {
-        _ if !recording.info.notices.is_empty() => "see the warning above",
+        Reach::Library if !recording.info.notices.is_empty() => "see the warning above",
         Reach::Library if recording.status.success() => {
             "the command used ggml but ran no model. Give it a prompt or a request while it is traced"
         }

@@ -47,7 +47,7 @@ pub(crate) fn write_model(path: &Path, options: &[&str]) {
     );
 }
 
-/// A mixture of experts of 3 MB, which tests share and must neither change nor evict.
+/// A mixture of experts of 5 MB, which tests share and must neither change nor evict.
 pub(crate) fn tiny_model() -> PathBuf {
     static WRITTEN: Mutex<bool> = Mutex::new(false);
     let name = concat!("tiny-", env!("CARGO_CRATE_NAME"), ".gguf");

@@ -285,7 +285,12 @@ impl Ggml {
                 Some(buffer_type) => (self.call.buffer_type_name)(buffer_type(scheduler, backend)),
                 None => (self.call.backend_name)(backend),
             };
-            (name.name(), (self.call.compute_bytes)(scheduler, backend))
+            // BLAS has the buffer that it shares with the CPU.
+            let name = Some(name.name()).filter(|name| name.bytes() != b"BLAS");
+            (
+                name.unwrap_or(Name::new(b"CPU")),
+                (self.call.compute_bytes)(scheduler, backend),
+            )
         };
         self.backends(scheduler).map(describe).collect()
     }

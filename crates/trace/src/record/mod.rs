@@ -1,10 +1,10 @@
 //! Runs a command with the probe preloaded, and turns what the probe saw into facts and steps.
 
 mod file;
-mod help;
 mod interpret;
 mod library;
 mod machine;
+mod programs;
 mod redact;
 mod signals;
 mod spools;
@@ -39,7 +39,7 @@ pub trait Sink {
         Ok(())
     }
 
-    /// Something that the user should hear at once. It comes as a fact too.
+    /// Something that the user should hear now.
     fn warn(&mut self, _notice: &str) {}
 }
 
@@ -154,7 +154,7 @@ pub fn record(
         ..End::default()
     };
     let reach = spools.reach();
-    help::add_flags(spools.programs(), &mut output);
+    programs::ask(spools.programs(), &mut output);
     output.flush();
     let (info, sink_error) = output.finish();
     Ok(Recording {

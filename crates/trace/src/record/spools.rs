@@ -86,7 +86,7 @@ impl Spools {
         self.adopt_new();
         for spool in self.spools.iter_mut().filter(|spool| spool.file.is_some()) {
             // What a process wrote before it let go of its lock is all that it wrote.
-            let writer = spool.writer();
+            let (writer, now_ns) = (spool.writer(), system::now_ns());
             let read = spool.read(output, if last_time { usize::MAX } else { PIECES_A_TURN });
             let at_end = read.unwrap_or_else(|error| {
                 output.notice(format!(
@@ -96,7 +96,7 @@ impl Spools {
                 true
             });
             if let Some(reason) = spool.reason_for_stopping().filter(|_| at_end) {
-                output.notice(format!(
+                output.alert(format!(
                     "the probe switched off, so later steps are missing: {reason}"
                 ));
                 spool.file = None;
@@ -106,7 +106,11 @@ impl Spools {
             if last_time || (at_end && writer == Writer::Gone) {
                 spool.file = None;
             }
-            spool.interpreter.release(output, spool.file.is_none());
+            match spool.file {
+                None => spool.interpreter.end(output),
+                Some(_) if at_end => spool.interpreter.release(now_ns, output),
+                Some(_) => {}
+            }
         }
     }
 

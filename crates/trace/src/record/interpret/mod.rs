@@ -25,7 +25,7 @@ use self::loads::Loads;
 pub(super) use self::output::Output;
 use self::pages::Residency;
 use self::phases::{Batch, History};
-use super::{redact, system};
+use super::redact;
 use crate::{Fact, Phase, Process};
 
 /// llama.cpp's programs try a context out with at most this many tokens, and then clear it.
@@ -113,24 +113,20 @@ impl Interpreter {
         self.held.release(0, output);
     }
 
-    /// Writes the steps that have waited long enough, or all if no more records will come.
-    pub(super) fn release(&mut self, output: &mut Output, has_ended: bool) {
-        self.held.release(
-            if has_ended {
-                u64::MAX
-            } else {
-                system::now_ns()
-            },
-            output,
-        );
-        if has_ended {
-            let (number, executable) = (self.number, std::mem::take(&mut self.executable));
-            *self = Self {
-                number,
-                executable,
-                ..Self::default()
-            };
-        }
+    /// Writes the steps that have waited long enough. All records up to `now_ns` have been taken.
+    pub(super) fn release(&mut self, now_ns: u64, output: &mut Output) {
+        self.held.release(now_ns, output);
+    }
+
+    /// No more records will come.
+    pub(super) fn end(&mut self, output: &mut Output) {
+        self.held.release(u64::MAX, output);
+        let (number, executable) = (self.number, std::mem::take(&mut self.executable));
+        *self = Self {
+            number,
+            executable,
+            ..Self::default()
+        };
     }
 
     fn begin(&mut self, process: &raw::Process, output: &Output) {

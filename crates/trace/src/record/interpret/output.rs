@@ -14,6 +14,7 @@ pub(crate) struct Output<'a> {
     pub(super) tables: Vec<Table>,
     pub(super) table_numbers: HashMap<Vec<Key>, usize>,
     sink: &'a mut dyn Sink,
+    unsaid: Vec<String>,
     error: Option<io::Error>,
     start_ns: u64,
 }
@@ -26,9 +27,14 @@ impl<'a> Output<'a> {
             tables: Vec::new(),
             table_numbers: HashMap::new(),
             sink,
+            unsaid: Vec::new(),
             error: None,
             start_ns,
         }
+    }
+
+    pub(crate) fn info(&self) -> &Info {
+        &self.info
     }
 
     pub(crate) fn since_start(&self, time_ns: u64) -> u64 {
@@ -51,12 +57,24 @@ impl<'a> Output<'a> {
         self.info.add(fact);
     }
 
-    /// Says each thing once.
+    /// Stores a notice once. The user hears it at the end, not in the middle of generated text.
     pub(crate) fn notice(&mut self, notice: String) {
         if !self.info.notices.contains(&notice) {
-            self.sink.warn(&notice);
+            self.unsaid.push(notice.clone());
             self.fact(Fact::Notice(notice));
         }
+    }
+
+    /// A notice that cannot wait.
+    pub(crate) fn alert(&mut self, notice: String) {
+        self.notice(notice);
+        self.say_notices();
+    }
+
+    fn say_notices(&mut self) {
+        self.unsaid
+            .drain(..)
+            .for_each(|notice| self.sink.warn(&notice));
     }
 
     pub(super) fn step(&mut self, step: &Step) {
@@ -71,7 +89,8 @@ impl<'a> Output<'a> {
         self.error.is_some()
     }
 
-    pub(crate) fn finish(self) -> (Info, Option<io::Error>) {
+    pub(crate) fn finish(mut self) -> (Info, Option<io::Error>) {
+        self.say_notices();
         (self.info, self.error)
     }
 }

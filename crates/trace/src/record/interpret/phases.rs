@@ -16,6 +16,7 @@ pub(super) struct Batch(Vec<Sequence>);
 struct Sequence {
     entries: VecDeque<Entry>,
     is_prompt: bool,
+    is_draft: bool,
 }
 
 /// The last token that each of a context's sequences ran.
@@ -29,6 +30,8 @@ pub(super) struct Content {
     pub(super) outputs: u32,
     pub(super) prompt_tokens: u32,
     pub(super) batch: Vec<Token>,
+    /// Whether a sequence has several generated tokens, of which some may be rejected.
+    pub(super) checks_a_draft: bool,
 }
 
 fn is_generated(tokens: usize, outputs: usize, first_position: Option<u32>) -> bool {
@@ -53,7 +56,11 @@ impl Batch {
                 entries.len() == 1 && !last.output && first.position == Some(last.position + 1)
             });
             let is_prompt = ends_a_prompt || !is_generated(entries.len(), outputs, first.position);
-            Sequence { entries, is_prompt }
+            Sequence {
+                is_draft: !is_prompt && entries.len() > 1,
+                entries,
+                is_prompt,
+            }
         };
         Self(sequences.into_iter().map(judge).collect())
     }
@@ -80,6 +87,7 @@ impl Batch {
             })?;
             let entry = self.0[current].entries.pop_front()?;
             content.outputs += u32::from(entry.output);
+            content.checks_a_draft |= self.0[current].is_draft;
             content.prompt_tokens += u32::from(self.0[current].is_prompt);
             if let Some(position) = position.or(entry.position) {
                 let token = Token {

@@ -83,6 +83,9 @@ impl Interpreter {
             node: node as u32,
             numbers: numbers.clone(),
         });
+        if content.checks_a_draft {
+            output.notice("drafted tokens count as generated even if they were rejected, so the text grew more slowly than the tokens a second say".to_owned());
+        }
         let mut step = Step {
             graph: joined.graph.clone(),
             timings: timings::of_nodes(&joined.indices, &raw.parts, &raw.marks),

@@ -1,0 +1,13 @@
+//! `tokenroof trace` on a real llama.cpp.
+#![cfg(target_os = "linux")]
+
+mod agreement;
+mod disk;
+mod failures;
+mod hosts;
+mod linking;
+#[path = "../llama/mod.rs"]
+mod llama;
+mod server;
+mod support;
+mod vulkan;
