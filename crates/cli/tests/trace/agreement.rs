@@ -8,7 +8,7 @@ use tokenroof_model::Model;
 use tokenroof_trace::{Phase, Role, Timing};
 
 use crate::llama;
-use crate::support::{Trace, compile, completion, record, succeed, text};
+use crate::support::{Trace, compile, completion, record, record_unchanged, succeed, text};
 
 fn model() -> PathBuf {
     std::env::var_os("TOKENROOF_TEST_MODEL").map_or_else(llama::tiny_model, PathBuf::from)
@@ -32,9 +32,7 @@ fn bytes_a_token(path: &Path, experts_a_token: u64) -> u64 {
 #[test]
 #[ignore = "needs llama.cpp; scripts/test runs it"]
 fn the_text_is_unchanged_and_every_weight_is_joined_and_counted() {
-    let mut command = completion(&model(), 8);
-    let (trace, traced) = record("", &command);
-    assert_eq!(traced, text(&succeed(&mut command).stdout));
+    let (trace, _) = record_unchanged(&mut completion(&model(), 8));
     assert_eq!(trace.info.notices, [""; 0]);
     trace.assert_joined();
     let phases: Vec<_> = trace.steps.iter().map(|step| step.phase).collect();

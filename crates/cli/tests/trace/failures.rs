@@ -7,18 +7,24 @@ use std::process::Command;
 
 use crate::llama;
 use crate::support::{
-    TOKENROOF, TRACE, Trace, after_script, command, completion, record, succeed, text, tracing,
+    TOKENROOF, TRACE, Trace, after_script, command, completion, record_unchanged, succeed, text,
+    tracing, until_whole,
 };
 
 const TOKENS: usize = 400;
 
 /// A limit on a file's size stands for a full disk: writes past it fail.
-fn check_full_disk(limited: impl FnOnce(&Path, &Command) -> Command, warning: &str) -> Trace {
-    let (folder, inner) = (llama::folder(), completion(&llama::tiny_model(), TOKENS));
-    let (whole, expected) = record("", &inner);
+fn check_full_disk(limited: impl Fn(&Path, &Command) -> Command, warning: &str) -> Trace {
+    let mut inner = completion(&llama::tiny_model(), TOKENS);
+    let (whole, expected) = record_unchanged(&mut inner);
     assert_eq!(whole.counted().count(), TOKENS);
-    let output = succeed(&mut limited(folder.path(), &inner));
-    assert_eq!(text(&output.stdout), expected);
+    let ((folder, output), printed) = until_whole(|| {
+        let folder = llama::folder();
+        let output = succeed(&mut limited(folder.path(), &inner));
+        let printed = text(&output.stdout);
+        ((folder, output), printed)
+    });
+    assert_eq!(printed, expected);
     assert!(
         text(&output.stderr).contains(warning),
         "{}",

@@ -38,7 +38,9 @@ impl Server {
         let options = format!("--host 127.0.0.1 --port {port} -t 1 -c 1024 {options} -m");
         let mut server = command(llama::program("llama-server"), &options);
         server.arg(llama::tiny_model());
-        let mut traced = tracing(folder.path(), "", &after_script("echo $$ >pid", &server));
+        let traced = tracing(folder.path(), "", &after_script("echo $$ >pid", &server));
+        // As a script's background job, which starts with Ctrl-C ignored.
+        let mut traced = after_script("trap '' INT", &traced);
         // A launcher that is killed leaves its empty folder behind.
         traced.env("TMPDIR", folder.path());
         let launcher = traced

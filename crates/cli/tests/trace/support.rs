@@ -91,6 +91,22 @@ pub(crate) fn record(options: &str, command: &Command) -> (Trace, String) {
     (Trace::read(folder.path()), text(&output.stdout))
 }
 
+/// Repeats a run of [`completion`] until its text is whole. Traced or not, it may exit before its
+/// logging thread has printed the end.
+pub(crate) fn until_whole<T>(mut run: impl FnMut() -> (T, String)) -> (T, String) {
+    wait_for("a whole text", || {
+        Some(run()).filter(|(_, text)| text.ends_with("\n\n"))
+    })
+}
+
+/// Traces a [`completion`], and checks that its text is the same untraced.
+pub(crate) fn record_unchanged(command: &mut Command) -> (Trace, String) {
+    let (trace, traced) = until_whole(|| record("", command));
+    let ((), untraced) = until_whole(|| ((), text(&succeed(command).stdout)));
+    assert_eq!(traced, untraced);
+    (trace, traced)
+}
+
 /// The limit is only there so that a broken test ends.
 pub(crate) fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();

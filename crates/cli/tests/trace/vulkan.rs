@@ -6,11 +6,12 @@ use tokenroof_trace::{Phase, Place, Step, Timing};
 
 use crate::agreement::check_routing;
 use crate::llama;
-use crate::support::{completion, record, succeed, text};
+use crate::support::{completion, record_unchanged};
 
 /// Mesa takes minutes to compile the shaders for flash attention, and for batches above 8 tokens.
 fn on_vulkan(command: &mut std::process::Command) {
     command.env("VK_ICD_FILENAMES", llama::tool("TOKENROOF_TEST_VULKAN"));
+    command.env("GALLIVM_PERF", "nopt");
     command.env("MESA_SHADER_CACHE_DIR", env!("CARGO_TARGET_TMPDIR"));
     command
         .env("GGML_VK_VISIBLE_DEVICES", "0")
@@ -60,8 +61,7 @@ fn experts_left_on_the_host_are_uploaded_for_a_prompt_and_run_there_for_a_token(
 
     let mut command = completion(&model, 4);
     on_vulkan(command.args("-p ab -ngl 99 --n-cpu-moe 2 -fa off --no-warmup".split(' ')));
-    let (trace, traced) = record("", &command);
-    assert_eq!(traced, text(&succeed(&mut command).stdout));
+    let (trace, _) = record_unchanged(&mut command);
     trace.assert_joined();
     let (prompt, token) = (
         trace.in_phase(Phase::Prompt)[0],

@@ -2,6 +2,7 @@
 #![allow(unsafe_code, reason = "foreign calls")]
 
 use std::ffi::{c_int, c_void};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -29,7 +30,7 @@ extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void)
 
 extern "C" fn do_nothing(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {}
 
-/// Gives the former action. A signal that is ignored stays so, as the command is to inherit that.
+/// Gives the former action.
 fn handle(
     signal: c_int,
     handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void),
@@ -37,19 +38,24 @@ fn handle(
     // SAFETY: zeros are a valid action, and the handlers do only what a handler may.
     unsafe {
         let (mut action, mut former): (libc::sigaction, libc::sigaction) = mem::zeroed();
-        libc::sigaction(signal, ptr::null(), &raw mut former);
-        if former.sa_sigaction != libc::SIG_IGN {
-            action.sa_sigaction = handler as usize;
-            action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-            libc::sigaction(signal, &raw const action, ptr::null_mut());
-        }
+        action.sa_sigaction = handler as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+        libc::sigaction(signal, &raw const action, &raw mut former);
         former
     }
 }
 
+fn restore(signal: c_int, former: &libc::sigaction) {
+    // SAFETY: the action was the process's own.
+    unsafe { libc::sigaction(signal, former, ptr::null_mut()) };
+}
+
 /// Makes a write past `ulimit -f` an error like a full disk's.
 pub(super) fn survive_size_limit() {
-    handle(libc::SIGXFSZ, do_nothing);
+    let former = handle(libc::SIGXFSZ, do_nothing);
+    if former.sa_sigaction == libc::SIG_IGN {
+        restore(libc::SIGXFSZ, &former);
+    }
 }
 
 pub(super) struct Forwarding([libc::sigaction; ENDING.len()]);
@@ -63,8 +69,7 @@ impl Forwarding {
 impl Drop for Forwarding {
     fn drop(&mut self) {
         for (signal, former) in ENDING.into_iter().zip(&self.0) {
-            // SAFETY: the action was the process's own.
-            unsafe { libc::sigaction(signal, former, ptr::null_mut()) };
+            restore(signal, former);
         }
     }
 }
@@ -92,7 +97,18 @@ impl Child {
 
 pub(super) fn spawn(command: &mut Command) -> io::Result<(Child, Forwarding)> {
     let forwarding = Forwarding(ENDING.map(|signal| handle(signal, forward)));
-    let mut child = command.spawn()?;
+    // The command inherits what was ignored, as under `nohup`, and may still choose to answer it.
+    let former = forwarding.0;
+    let inherit = move || {
+        let ignored = ENDING
+            .into_iter()
+            .zip(&former)
+            .filter(|(_, former)| former.sa_sigaction == libc::SIG_IGN);
+        ignored.for_each(|(signal, former)| restore(signal, former));
+        Ok(())
+    };
+    // SAFETY: `sigaction` may be called between a fork and an exec.
+    let mut child = unsafe { command.pre_exec(inherit) }.spawn()?;
     CHILD.store(child.id() as i32, Ordering::Relaxed);
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
