@@ -215,7 +215,7 @@ impl Cost {
                 Role::Weight(weight) => {
                     self.add_weight(source.bytes, weight.place == Place::Uploaded);
                 }
-                Role::UnknownWeight if picks_part(node) => self.partial = true,
+                Role::UnknownWeight if picks_part(node) || source.bytes == 0 => self.partial = true,
                 Role::UnknownWeight => self.add_weight(source.bytes, false),
                 Role::KvCache => self.kv_bytes += source.bytes,
                 Role::Activation => {}

@@ -1,6 +1,6 @@
 //! How often each tensor was read, and which of its bytes never were.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use tokenroof_trace::{Access, Extent, Info, ModelTable, Step, TensorRow};
@@ -58,6 +58,11 @@ impl Usage {
         }
         if step.routing.is_empty() || step.routing.iter().any(|routing| !routing.complete) {
             self.mark_unseen_routing(step);
+            for access in unnamed_experts(step, info) {
+                let tally = &mut self.by_model[access.model as usize][access.tensor as usize];
+                tally.accesses += 1;
+                tally.bytes_read = tally.bytes_read.saturating_add(access.bytes);
+            }
         }
     }
 
@@ -128,6 +133,35 @@ impl Tally {
         }
         covered.saturating_add(self.unplaced_bytes)
     }
+}
+
+/// What [`Step::accesses`] leaves out where routing was not seen: for each weight, the slices that
+/// one token must have read beyond those that are named, at the tensor's own offset.
+pub fn unnamed_experts<'a>(step: &'a Step, info: &'a Info) -> impl Iterator<Item = Access> + 'a {
+    let unseen = (0..).zip(&step.graph.nodes).filter_map(|(index, node)| {
+        let routing = &step.routing[node.routing? as usize];
+        (!routing.complete).then_some((index, node, routing))
+    });
+    unseen.flat_map(move |(index, node, routing)| {
+        let named = routing.experts.iter().collect::<BTreeSet<_>>().len() as u64;
+        let packed = node
+            .weights()
+            .filter(|(_, weight)| weight.extent == Extent::Experts);
+        packed.filter_map(move |(_, weight)| {
+            let tensor = &info.models[weight.model as usize].tensors[weight.tensor as usize];
+            let experts = tensor.experts?;
+            let slices = u64::from(routing.per_token.min(experts)).saturating_sub(named);
+            (slices > 0).then_some(Access {
+                node: index,
+                model: weight.model,
+                tensor: weight.tensor,
+                expert: None,
+                file_offset: tensor.offset,
+                bytes: slices * (tensor.size / u64::from(experts)),
+                place: weight.place,
+            })
+        })
+    })
 }
 
 fn has_unnumbered_rows(access: &Access, step: &Step) -> bool {

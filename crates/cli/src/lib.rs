@@ -8,6 +8,7 @@ pub mod console;
 pub mod devices;
 pub mod diff;
 pub mod dump;
+pub mod export;
 pub mod inspect;
 pub mod output;
 mod page;

@@ -37,6 +37,8 @@ enum Command {
     Plan(tokenroof::plan::Args),
     #[command(after_help = tokenroof::run::EXAMPLES)]
     Run(tokenroof::run::Args),
+    #[command(after_help = tokenroof::export::EXAMPLES)]
+    Export(tokenroof::export::Args),
     Completions(completions::Args),
 }
 
@@ -52,6 +54,7 @@ fn main() -> ExitCode {
         Command::Report(args) => tokenroof::report::run(&args),
         Command::Plan(args) => tokenroof::plan::run(&args),
         Command::Run(args) => tokenroof::run::run(&args),
+        Command::Export(args) => tokenroof::export::run(&args),
         Command::Completions(args) => completions::run(&args, Cli::command()),
     })
 }

@@ -56,6 +56,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let traces = args.traces.iter().map(|path| summarize(args, path));
     let (traces, series): (Vec<_>, Vec<_>) = traces.collect::<anyhow::Result<_>>()?;
     args.page.write(|| html::trace(&traces, &series))?;
+    args.opener.warn_if_unused();
     let detail = if args.all {
         Detail::Everything
     } else {

@@ -1,8 +1,20 @@
 //! The one way in which commands open a trace, ours or the fork's.
 
+use std::cell::OnceCell;
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use tokenroof_trace::{Info, Reader, Source, Step};
+use anyhow::{Context, bail};
+use flate2::read::MultiGzDecoder;
+use tokenroof_model::Model;
+use tokenroof_trace::fork::{self, Layout};
+use tokenroof_trace::{Fault, Info, ModelTable, Reader, Source, Step, is_trace};
+
+use crate::console;
+
+const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
+const GGUF_MAGIC: &[u8] = b"GGUF";
 
 /// What a command needs beside a trace's path. Flatten it into the command's arguments.
 #[derive(clap::Args, Clone, Default)]
@@ -10,11 +22,36 @@ pub struct Opener {
     /// For the fork's traces, which name no model: the GGUF file, or its `dump` CSV
     #[arg(long, value_name = "PATH")]
     pub model: Option<PathBuf>,
+    /// Read once, since the model may be a pipe.
+    #[arg(skip)]
+    table: OnceCell<ModelTable>,
 }
 
 impl Opener {
+    /// Tells the kind of trace from its content, also through gzip.
     pub fn open(&self, path: &Path) -> anyhow::Result<Box<dyn Source>> {
-        Ok(Box::new(Reader::open(path)?))
+        let location = path.display().to_string();
+        let (start, input) = (open(path).and_then(unzip).map_err(Fault::from))
+            .map_err(|fault| anyhow::anyhow!("{location}: {fault}"))?;
+        if is_trace(&start) {
+            return Ok(Box::new(Reader::new(&location, input)?));
+        }
+        match Layout::of(&start) {
+            Some(layout) => {
+                let table = self.table(&location)?;
+                Ok(Box::new(fork::Reader::new(
+                    &location, input, layout, table,
+                )?))
+            }
+            None if start.starts_with(GGUF_MAGIC) => bail!(
+                "{location}: this is a model, not a trace; list it with `tokenroof dump`, or record \
+                 a run with `tokenroof trace -o FILE -- COMMAND`"
+            ),
+            None if start.iter().all(|&byte| byte == 0) => {
+                bail!("{location}: the file holds no records; record the trace again")
+            }
+            None => bail!("{location}: {}", Fault::NotATrace),
+        }
     }
 
     /// Shows every step to `visit`, warm-up included, and gives what the whole trace says.
@@ -29,6 +66,70 @@ impl Opener {
         }
         Ok(source.info().clone())
     }
+
+    /// Call it once every trace is open.
+    pub fn warn_if_unused(&self) {
+        if self.model.is_some() && self.table.get().is_none() {
+            console::warn("--model is not used: tokenroof's own traces hold their tensor tables");
+        }
+    }
+
+    fn table(&self, trace: &str) -> anyhow::Result<ModelTable> {
+        let Some(path) = &self.model else {
+            bail!(
+                "{trace}: this trace is from the llama.cpp fork and names no model; add --model \
+                 with the GGUF file, or its `dump` CSV"
+            );
+        };
+        if let Some(table) = self.table.get() {
+            return Ok(table.clone());
+        }
+        let table = read_table(path)?;
+        Ok(self.table.get_or_init(|| table).clone())
+    }
+}
+
+fn read_table(path: &Path) -> anyhow::Result<ModelTable> {
+    let location = path.display().to_string();
+    let unreadable = || format!("cannot read --model {location}");
+    let (start, input) = open(path).with_context(unreadable)?;
+    if !start.starts_with(GGUF_MAGIC) {
+        let mut bytes = Vec::new();
+        let mut input = input.take(fork::MAX_CSV_BYTES as u64 + 1);
+        input.read_to_end(&mut bytes).with_context(unreadable)?;
+        return Ok(fork::table_from_csv(&location, &bytes)?);
+    }
+    let model = if path.is_file() {
+        Model::open_all_shards(path)?
+    } else {
+        Model::from_reader(&location, input, None)?
+    };
+    model.warnings().iter().for_each(console::warn);
+    Ok(ModelTable::from(&model))
+}
+
+/// The start of an input, and all of it. A pipe cannot be opened twice.
+type Peeked = (Vec<u8>, Box<dyn Read>);
+
+fn open(path: &Path) -> io::Result<Peeked> {
+    if path.as_os_str() == "-" {
+        return peek(io::stdin());
+    }
+    peek(File::open(path)?)
+}
+
+fn unzip((start, input): Peeked) -> io::Result<Peeked> {
+    // The fork's first timestamp may begin as gzip does.
+    if start.starts_with(GZIP_MAGIC) && Layout::of(&start).is_none() {
+        return peek(MultiGzDecoder::new(input));
+    }
+    Ok((start, input))
+}
+
+fn peek(input: impl Read + 'static) -> io::Result<Peeked> {
+    let (mut input, mut start) = (BufReader::with_capacity(1 << 16, input), Vec::new());
+    (input.by_ref().take(Layout::SAMPLE_BYTES as u64)).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(input))))
 }
 
 /// Only a plain file can be looked into without using it up.

@@ -38,3 +38,6 @@ pub use names::Component;
 pub use reader::Reader;
 pub use tensor::{SizeSource, Tensor};
 pub use value::{Key, Value};
+
+#[doc(hidden)]
+pub use names::NameParts;

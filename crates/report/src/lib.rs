@@ -5,6 +5,7 @@ pub mod bench;
 pub mod compare;
 pub mod document;
 pub mod dump;
+pub mod export;
 mod figures;
 pub mod html;
 pub mod inspect;

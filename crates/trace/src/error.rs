@@ -19,6 +19,11 @@ pub enum Fault {
     Newer(u32),
     #[error("the trace is damaged ({0}); copy or record it again")]
     Damaged(String),
+    #[error(
+        "this trace is of another model, or another quantisation: --model has no tensor {0} of the \
+         size that it read; name the file that was traced"
+    )]
+    OtherModel(String),
 }
 
 impl Fault {

@@ -7,6 +7,7 @@
 mod access;
 mod error;
 pub mod flags;
+pub mod fork;
 mod format;
 mod graph;
 mod info;

@@ -1,11 +1,14 @@
 //! Takes a tensor's name apart: `[tower.][blk.N.]stem[.suffix]`.
 
 mod labels;
+mod parts;
 mod pytorch;
 
 use std::fmt;
 
 use crate::Model;
+
+pub use parts::NameParts;
 
 /// What a tensor is for. Displays as a label such as `Attention Q`, `Vision FFN Up` or
 /// `MoE Expert 3`, and as `Other` for a name that no known model uses.

@@ -3,7 +3,7 @@
 mod frames;
 mod reader;
 mod timings;
-mod validate;
+pub(crate) mod validate;
 mod writer;
 
 pub use reader::Reader;

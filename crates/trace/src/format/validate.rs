@@ -24,7 +24,7 @@ fn layer_is_plausible(layer: Option<u32>) -> bool {
     layer.is_none_or(|layer| layer < MAX_INDEX)
 }
 
-pub(super) fn fact(info: &Info, fact: &Fact) -> Checked {
+pub(crate) fn fact(info: &Info, fact: &Fact) -> Checked {
     let known = |process: u32, model: u32| {
         let known =
             (process as usize) < info.processes.len() && (model as usize) < info.models.len();
@@ -51,7 +51,7 @@ pub(super) fn fact(info: &Info, fact: &Fact) -> Checked {
 }
 
 /// Gives, for each routing that the graph uses, the number of experts to choose from.
-pub(super) fn graph(info: &Info, graph: &Graph) -> Result<Vec<u32>, &'static str> {
+pub(crate) fn graph(info: &Info, graph: &Graph) -> Result<Vec<u32>, &'static str> {
     let mut expert_counts = Vec::new();
     let mut total = 0;
     for node in &graph.nodes {
@@ -81,7 +81,7 @@ pub(super) fn graph(info: &Info, graph: &Graph) -> Result<Vec<u32>, &'static str
     Ok(expert_counts)
 }
 
-pub(super) fn step(info: &Info, step: &Step, expert_counts: &[u32]) -> Checked {
+pub(crate) fn step(info: &Info, step: &Step, expert_counts: &[u32]) -> Checked {
     require(
         (step.context as usize) < info.contexts.len(),
         "a step names an unknown context",

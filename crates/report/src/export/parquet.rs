@@ -1,0 +1,128 @@
+//! A table as Parquet, one row group at a time.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use parquet::basic::Compression;
+use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
+use parquet::errors::ParquetError;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+
+use super::Table;
+use super::rows::{Cell, Kind, Rows};
+
+const ROWS_OF_A_GROUP: usize = 1 << 17;
+
+pub struct Parquet<W: Write + Send> {
+    writer: SerializedFileWriter<W>,
+    columns: Vec<Values>,
+    /// Names repeat, so rows share them.
+    texts: HashMap<String, ByteArray>,
+    rows: usize,
+}
+
+struct Values {
+    kind: Kind,
+    integers: Vec<i64>,
+    texts: Vec<ByteArray>,
+    /// For each row, 1 if it has a value.
+    present: Vec<i16>,
+}
+
+impl<W: Write + Send> Parquet<W> {
+    pub fn new(table: Table, out: W) -> io::Result<Self> {
+        let fields = table.columns().iter().map(|(name, kind)| match kind {
+            Kind::Integer => format!("optional int64 {name};"),
+            Kind::Text => format!("optional binary {name} (STRING);"),
+        });
+        let schema = format!("message table {{ {} }}", fields.collect::<String>());
+        let schema = Arc::new(parse_message_type(&schema).map_err(keep_kind)?);
+        let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+        let columns = table.columns().iter().map(|&(_, kind)| Values {
+            kind,
+            integers: Vec::new(),
+            texts: Vec::new(),
+            present: Vec::new(),
+        });
+        Ok(Self {
+            writer: SerializedFileWriter::new(out, schema, Arc::new(properties.build()))
+                .map_err(keep_kind)?,
+            columns: columns.collect(),
+            texts: HashMap::new(),
+            rows: 0,
+        })
+    }
+
+    fn write_group(&mut self) -> Result<(), ParquetError> {
+        let mut group = self.writer.next_row_group()?;
+        let mut columns = self.columns.iter_mut();
+        while let (Some(mut column), Some(values)) = (group.next_column()?, columns.next()) {
+            let present = Some(&*values.present);
+            match values.kind {
+                Kind::Integer => {
+                    column
+                        .typed::<Int64Type>()
+                        .write_batch(&values.integers, present, None)
+                }
+                Kind::Text => {
+                    column
+                        .typed::<ByteArrayType>()
+                        .write_batch(&values.texts, present, None)
+                }
+            }?;
+            column.close()?;
+            values.integers.clear();
+            values.texts.clear();
+            values.present.clear();
+        }
+        group.close()?;
+        self.texts.clear();
+        self.rows = 0;
+        Ok(())
+    }
+}
+
+impl<W: Write + Send> Rows for Parquet<W> {
+    fn row(&mut self, cells: &[Cell]) -> io::Result<()> {
+        for (values, &cell) in self.columns.iter_mut().zip(cells) {
+            values.present.push((!matches!(cell, Cell::Missing)).into());
+            match cell {
+                Cell::Integer(number) => values.integers.push(number),
+                Cell::Text(text) => values.texts.push(match self.texts.get(text) {
+                    Some(known) => known.clone(),
+                    None => self
+                        .texts
+                        .entry(text.to_owned())
+                        .or_insert(text.into())
+                        .clone(),
+                }),
+                Cell::Missing => {}
+            }
+        }
+        self.rows += 1;
+        if self.rows == ROWS_OF_A_GROUP {
+            self.write_group().map_err(keep_kind)?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        if self.rows > 0 {
+            self.write_group().map_err(keep_kind)?;
+        }
+        self.writer.close().map(drop).map_err(keep_kind)
+    }
+}
+
+/// The library's own conversion would hide that a pipe was closed.
+fn keep_kind(error: ParquetError) -> io::Error {
+    match error {
+        ParquetError::External(cause) => cause
+            .downcast()
+            .map_or_else(io::Error::other, |cause| *cause),
+        error => io::Error::other(error),
+    }
+}
