@@ -90,6 +90,11 @@ impl Opener {
 }
 
 fn read_table(path: &Path) -> anyhow::Result<ModelTable> {
+    let by_name = || tokenroof_model::Reader::new().all_shards(true).open(path);
+    // A folder, a URL or a model's name.
+    if path.as_os_str() != "-" && (path.is_dir() || !path.exists()) {
+        return Ok(table_of(&by_name()?));
+    }
     let location = path.display().to_string();
     let unreadable = || format!("cannot read --model {location}");
     let (start, input) = open(path).with_context(unreadable)?;
@@ -100,12 +105,16 @@ fn read_table(path: &Path) -> anyhow::Result<ModelTable> {
         return Ok(fork::table_from_csv(&location, &bytes)?);
     }
     let model = if path.is_file() {
-        Model::open_all_shards(path)?
+        by_name()?
     } else {
         Model::from_reader(&location, input, None)?
     };
+    Ok(table_of(&model))
+}
+
+fn table_of(model: &Model) -> ModelTable {
     model.warnings().iter().for_each(console::warn);
-    Ok(ModelTable::from(&model))
+    ModelTable::from(model)
 }
 
 /// The start of an input, and all of it. A pipe cannot be opened twice.

@@ -101,7 +101,9 @@ impl ModelTally {
         grow(&mut context.time_ns, time_of(step));
         self.experts.add(step, info);
         if step.phase != Phase::Warmup {
-            self.first_step_ns.get_or_insert(step.time_ns);
+            let overhead_ns = step.overhead_ns.unwrap_or(0);
+            self.first_step_ns
+                .get_or_insert(step.time_ns.saturating_sub(overhead_ns));
             if step.outputs > 0 {
                 (self.first_token_ns).get_or_insert(step.time_ns + step.duration_ns);
             }

@@ -19,7 +19,7 @@ fn forks_own() -> String {
         let size = 4 * tensor.dims.iter().product::<u64>();
         let [a, b, c] = [0, 1, 2].map(|axis| tensor.dims.get(axis).unwrap_or(&0));
         format!(
-            "{name},{offset},{size},-1,Output Projection,{},{a},{b},{c},0\n",
+            "{name},{offset},{size},-1,Other,{},{a},{b},{c},0\n",
             tensor.dims.len()
         )
     });
@@ -53,7 +53,7 @@ fn every_spelling_of_the_table_gives_what_the_model_itself_gives() {
             respelled(&ours, |number| format!("{number},00"))
         )
         .into(),
-        format!("My model;;\r\n;;\r\n{};;\r\n", respelled(&ours, grouped)).into(),
+        format!("My model;;\r\n;;\r\n{};;\r\nTotal;9;9\r\n", respelled(&ours, grouped)).into(),
         (ours
             .replace(HEADER, &HEADER.to_uppercase().replace('_', " "))
             .replace('\n', " \n\n"))

@@ -106,7 +106,8 @@ pub fn finding(finding: &Finding) -> String {
             ref component,
             share_of_time,
         } => format!(
-            "The {component} weights take {} of the time of {}, so their type matters most.",
+            "Weights of the kind \"{component}\" take {} of the time of {}, so their quantisation \
+             matters most.",
             percent(share_of_time),
             activity(phase)
         ),

@@ -7,6 +7,7 @@ use tokenroof_analysis::findings::{self, Finding};
 use tokenroof_analysis::summary::{Overlap, Summary};
 
 use super::{Traced, caveats, finding, hot_experts};
+use crate::json_object::JsonObject;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -33,27 +34,30 @@ struct Worded {
     text: String,
 }
 
-pub fn document(traces: &[Traced]) -> impl Serialize {
-    let entries = traces.iter().map(|Traced { path, summary }| {
-        let worded = findings::of(summary).into_iter().map(|found| Worded {
-            text: finding(&found),
-            finding: found,
-        });
-        Trace {
-            path,
-            findings: worded.collect(),
-            caveats: caveats(summary),
-            summary,
-        }
+fn entry(Traced { path, summary }: &Traced) -> Trace<'_> {
+    let worded = findings::of(summary).into_iter().map(|found| Worded {
+        text: finding(&found),
+        finding: found,
     });
+    Trace {
+        path,
+        findings: worded.collect(),
+        caveats: caveats(summary),
+        summary,
+    }
+}
+
+pub fn document(traces: &[Traced]) -> impl Serialize {
     Document {
         format_version: FORMAT_VERSION,
-        traces: entries.collect(),
+        traces: traces.iter().map(entry).collect(),
         hot_experts: hot_experts(traces),
     }
 }
 
-pub fn write_json(traces: &[Traced], mut out: impl Write) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut out, &document(traces))?;
-    writeln!(out)
+pub fn write_json(traces: &[Traced], out: impl Write) -> io::Result<()> {
+    let mut object = JsonObject::begin(out, FORMAT_VERSION)?;
+    object.list("traces", traces.iter().map(entry))?;
+    object.list("hot_experts", hot_experts(traces))?;
+    object.end()
 }

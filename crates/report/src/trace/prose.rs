@@ -53,7 +53,7 @@ pub(super) fn program(summary: &Summary) -> Option<String> {
     let processes = summary.processes.len();
     let parts = [
         process.program.clone(),
-        process.build.as_ref().map(|build| format!("build {build}")),
+        process.build.clone(),
         threads,
         (processes > 1).then(|| format!("{processes} processes")),
     ];
@@ -94,8 +94,7 @@ pub(super) fn model(model: &ModelSummary) -> String {
 
 pub(super) fn start(model: &ModelSummary) -> Option<String> {
     let load = model.loads.first().map(|load| {
-        let disk = load
-            .disk_bytes
+        let disk = (load.disk_bytes.filter(|&read| read > 0))
             .map(|read| format!(" with {} from disk", size(read)));
         format!(
             "loaded in {}{}",
@@ -118,10 +117,12 @@ pub(super) fn pace(summary: &Summary, model: &ModelSummary) -> Option<String> {
     let phase = model.main_phase().filter(|phase| phase.steps > 1)?;
     let between = (phase.between_steps_ns.filter(|&time_ns| time_ns > 0)).and_then(|time_ns| {
         let share = ratio(time_ns, time_ns.saturating_add(phase.time_ns))?;
-        Some(format!(
-            "a further {} of the time passes between steps",
-            percent(share)
-        ))
+        (share >= 0.001).then(|| {
+            format!(
+                "a further {} of the time passes between steps",
+                percent(share)
+            )
+        })
     });
     let idle = (summary.idle_ns >= 100_000_000).then(|| {
         format!(
@@ -176,7 +177,12 @@ pub(super) fn cold(model: &ModelSummary) -> Option<String> {
     ];
     let partial = model.tensors.iter().any(|tensor| tensor.partial);
     let Some(parts) = joined(parts, ", ") else {
-        return Some("no byte is known to have gone unread".into());
+        let verdict = if partial {
+            "no byte is known to have gone unread"
+        } else {
+            "nothing: every tensor was read"
+        };
+        return Some(verdict.into());
     };
     Some(format!(
         "{}{} ({}) never read: {parts}",

@@ -28,7 +28,7 @@ pub(crate) fn duration(nanoseconds: f64) -> String {
 }
 
 pub(crate) fn billions(rate: f64) -> String {
-    format!("{:.1}", rate / 1e9)
+    format!("{:.1$}", rate / 1e9, if rate < 0.995e9 { 2 } else { 1 })
 }
 
 /// With a comma between thousands.

@@ -12,7 +12,9 @@ use std::io::{self, Read};
 use std::sync::Arc;
 
 use crate::format::validate;
-use crate::{Context, Error, Fact, Fault, Info, ModelTable, Phase, Process, Run, Source, Step};
+use crate::{
+    Context, End, Error, Fact, Fault, Info, ModelTable, Phase, Process, Run, Source, Step,
+};
 use join::Join;
 use record::Record;
 
@@ -30,6 +32,7 @@ const SOME_EXPERTS: &str = "the fork records at most 16 experts, and only those 
 const ONLY_EXPERTS: &str = "the fork recorded only the experts' operators, so none is timed";
 const WARMUP: &str = "steps that route each token to every expert count as warm-up, whatever the \
     fork calls them";
+const SINKS: &str = "the fork drops an operator's fifth source, so attention sinks look unread";
 const CUT_SHORT: &str = "the file ends within a record, so its last step may be incomplete";
 
 pub struct Reader<R> {
@@ -42,6 +45,7 @@ pub struct Reader<R> {
     next: Option<Record>,
     first_ns: Option<u64>,
     latest: Step,
+    has_sinks: bool,
     ended: bool,
 }
 
@@ -50,6 +54,7 @@ impl<R: Read> Reader<R> {
     pub fn new(location: &str, input: R, layout: Layout, table: ModelTable) -> Result<Self, Error> {
         let mut info = Info::default();
         let join = Join::new(&table, layout);
+        let has_sinks = (table.tensors.iter()).any(|tensor| tensor.name.contains("attn_sinks"));
         let run = Run {
             recorder: format!("the llama.cpp fork, in records of {} bytes", layout.len()),
             ..Run::default()
@@ -73,6 +78,7 @@ impl<R: Read> Reader<R> {
             next: None,
             first_ns: None,
             latest: Step::default(),
+            has_sinks,
             ended: false,
         })
     }
@@ -126,6 +132,10 @@ impl<R: Read> Reader<R> {
         let Some(first) = records.first() else {
             self.ended = true;
             (self.info.notices).append(&mut self.join.take_notices());
+            self.info.end = Some(End {
+                time_ns: self.latest.time_ns + self.latest.duration_ns,
+                ..End::default()
+            });
             return Ok(None);
         };
         let first_ns = *self.first_ns.get_or_insert(first.time_ns);
@@ -151,7 +161,9 @@ impl<R: Read> Reader<R> {
         self.notice(incomplete && self.layout == Layout::Short, NO_EXPERTS);
         self.notice(incomplete && self.layout == Layout::Long, SOME_EXPERTS);
         self.notice(steps::has_only_experts(&records), ONLY_EXPERTS);
-        (self.latest.graph, self.latest.phase) = (Arc::clone(&step.graph), step.phase);
+        let is_flash = |record: &Record| record.op == "FLASH_ATTN_EXT";
+        self.notice(self.has_sinks && records.iter().any(is_flash), SINKS);
+        self.latest = step.clone();
         Ok(Some(step))
     }
 }

@@ -141,10 +141,9 @@ impl Columns {
         }
         let (mut tensors, mut names) = (Vec::<TensorRow>::new(), HashSet::new());
         for row in rows {
-            let is_header = self
-                .text(&row, "tensor_name")
-                .eq_ignore_ascii_case("tensor_name");
-            if is_header || row.iter().all(str::is_empty) {
+            let name = self.text(&row, "tensor_name").to_lowercase();
+            let is_header_or_sum = matches!(&*name, "tensor_name" | "total" | "totals" | "sum");
+            if is_header_or_sum || row.iter().all(str::is_empty) {
                 continue;
             }
             let line = row.position().map_or(0, |position| position.line());
