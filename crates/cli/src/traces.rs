@@ -143,8 +143,6 @@ fn peek(input: impl Read + 'static) -> io::Result<Peeked> {
 
 /// Only a plain file can be looked into without using it up.
 pub fn is_trace_file(path: &Path) -> bool {
-    use std::io::Read;
-    let mut start = Vec::new();
-    let mut read = || std::fs::File::open(path)?.take(64).read_to_end(&mut start);
-    path.is_file() && read().is_ok() && tokenroof_trace::is_trace(&start)
+    let begins_trace = |(start, _): Peeked| is_trace(&start) || Layout::of(&start).is_some();
+    path.is_file() && open(path).and_then(unzip).is_ok_and(begins_trace)
 }
