@@ -53,7 +53,11 @@ fn every_spelling_of_the_table_gives_what_the_model_itself_gives() {
             respelled(&ours, |number| format!("{number},00"))
         )
         .into(),
-        format!("My model;;\r\n;;\r\n{};;\r\nTotal;9;9\r\n", respelled(&ours, grouped)).into(),
+        format!(
+            "My model;;\r\n;;\r\n{};;\r\nTotal;9;9\r\n",
+            respelled(&ours, grouped)
+        )
+        .into(),
         (ours
             .replace(HEADER, &HEADER.to_uppercase().replace('_', " "))
             .replace('\n', " \n\n"))
