@@ -28,4 +28,10 @@ export function showTip(tip, x, y) {
   tooltip.style.translate = `${scrollX + clamp(left, 4, clientWidth - width - 4)}px ${scrollY + top}px`;
 }
 
-export const hideTip = () => fill(tooltip);
+export function hideTip() {
+  fill(tooltip);
+  // Left where it was, it would keep a narrowed window scrolling sideways.
+  tooltip.style.translate = "";
+}
+
+addEventListener("resize", hideTip);
