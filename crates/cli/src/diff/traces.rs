@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use tokenroof_analysis::diff::{self, Profile, Profiler, USUAL_DRIFT};
-use tokenroof_report::{document, run_diff as view};
+use tokenroof_report::{document, html, run_diff as view};
 
 use super::Format;
 use crate::console::WrongCall;
@@ -73,6 +73,7 @@ pub(super) fn run(args: &super::Args) -> anyhow::Result<ExitCode> {
     let b = options.side(&args.b, &options.also_b)?;
 
     let difference = diff::diff(&a, &b, options.drift.unwrap_or(USUAL_DRIFT))?;
+    args.page.write(|| html::run_diff(&difference))?;
     output::write(None, |out| {
         Ok(match args.format {
             Format::Text => out.write_all(view::text(&difference, options.all).as_bytes()),

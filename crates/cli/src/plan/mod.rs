@@ -14,9 +14,10 @@ use clap::ValueEnum;
 use tokenroof_analysis::model::KvTypes;
 use tokenroof_analysis::plan::{self, CommandLine, Options, Recorder, Recording, Subject};
 use tokenroof_model::{Model, Reader};
-use tokenroof_report::{document, plan as view};
+use tokenroof_report::{document, html, plan as view};
 
 use crate::console::{self, WrongCall};
+use crate::page::Page;
 use crate::traces::{self, Opener};
 use crate::{inspect, output};
 use amount::Amount;
@@ -70,6 +71,9 @@ pub struct Args {
     format: Format,
 
     #[command(flatten)]
+    page: Page,
+
+    #[command(flatten)]
     opener: Opener,
 
     #[command(flatten, next_help_heading = "Another machine")]
@@ -102,6 +106,7 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    args.page.check()?;
     if args.times_candidates {
         #[cfg(target_os = "linux")]
         return trial::run(args);
@@ -126,6 +131,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         command,
     };
     let plan = plan::plan(subject, &options);
+    args.page.write(|| html::plan(&plan))?;
     print(args.format, || view::text(&plan), || view::document(&plan))
 }
 

@@ -8,6 +8,7 @@ use anyhow::{anyhow, bail};
 use tokenroof_analysis::diff::{Profile, Profiler};
 use tokenroof_analysis::plan::trial::{self, Entrant, Runner, Sample, Trial};
 use tokenroof_analysis::plan::{CommandLine, Knob, Recorder, Setting, Subject};
+use tokenroof_report::html;
 use tokenroof_report::plan::trial as view;
 use tokenroof_trace::record::{self, Options, Reach};
 use tokenroof_trace::{Info, Step};
@@ -66,6 +67,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     let candidates = trial::candidates(&command, &profile, &machine, placement);
     let trial = Trial::run(&command, candidates, args.rounds, &mut launcher)?;
+    args.page.write(|| html::trial(&trial))?;
     super::print(
         args.format,
         || view::text(&trial),
