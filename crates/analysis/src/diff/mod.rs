@@ -17,8 +17,8 @@ use tokenroof_trace::Phase;
 use crate::cost::Label;
 use changes::Pair;
 pub use changes::{Aspect, Change, Value};
-use profile::Part;
 pub use profile::{Empty, Profile, Profiler};
+use profile::{Part, PhaseProfile};
 use split::Sides;
 pub use split::Times;
 
@@ -125,7 +125,7 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
             [a, b].map(|runs| Vec::from_iter(runs.iter().filter_map(|run| run.phases.get(&phase))));
         match runs.iter().any(Vec::is_empty) {
             true => unmatched_phases.push(phase),
-            false => phases.push(of_phase(phase, &Sides { runs, drift })),
+            false => phases.push(of_phase(phase, runs, drift)),
         }
     }
     let names = |runs: &[Profile]| Vec::from_iter(runs.iter().map(|run| run.location.clone()));
@@ -155,8 +155,11 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
     })
 }
 
-fn of_phase(phase: Phase, sides: &Sides) -> PhaseDifference {
-    let pair = Pair::new(&sides.runs[0][0].setup, &sides.runs[1][0].setup);
+fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDifference {
+    let pair = Pair::new(&runs[0][0].setup, &runs[1][0].setup);
+    // With nothing to cause a change, it takes more to believe in one.
+    let drift = drift * if pair.changes.is_empty() { 2.0 } else { 1.0 };
+    let sides = &Sides { runs, drift };
     let times = sides.rows(|_| ())[0].1;
     let notable = |part: &Times| part.change_ms.abs() >= NOTABLE_SHARE * times.a_ms.min(times.b_ms);
     let causes = sides.rows(|part| pair.particular(part)).into_iter();
@@ -177,12 +180,16 @@ fn of_phase(phase: Phase, sides: &Sides) -> PhaseDifference {
 
     // Drift slows every part about alike, so one part that stands far out is no drift.
     let stands_out = |part: &Times| notable(part) && part.change_ms.abs() > 2.0 * part.noise_ms;
+    let unclaimed = sides.rows(|part| {
+        let claimed = pair.particular(part).is_some_and(|aspect| pair.has(aspect));
+        (!claimed).then(|| RowName::of(part, |label| RowName::Named(label.component.clone())))
+    });
     let mut with_a_change = (causes.iter())
         .filter(|cause| cause.aspects.iter().any(|&aspect| pair.has(aspect)))
         .map(|cause| &cause.times);
     let verdict = if times.real
         || with_a_change.clone().any(|part| part.real)
-        || tables.by_component.iter().any(|row| stands_out(&row.times))
+        || (unclaimed.iter()).any(|(key, times)| key.is_some() && stands_out(times))
     {
         Verdict::Real
     } else if with_a_change.any(|part| notable(part) && part.change_ms.abs() > part.spread_ms) {
@@ -203,16 +210,22 @@ fn of_phase(phase: Phase, sides: &Sides) -> PhaseDifference {
     }
 }
 
+impl RowName {
+    fn of(part: &Part, name: fn(&Label) -> Self) -> Self {
+        match part {
+            Part::Operator(label) => name(label),
+            Part::Disk => Self::Disk,
+            Part::Untimed => Self::Untimed,
+            Part::Overhead => Self::Overhead,
+            Part::Between => Self::BetweenSteps,
+        }
+    }
+}
+
 impl Tables {
     fn of(sides: &Sides) -> Self {
         let table = |name: fn(&Label) -> RowName| {
-            let rows = sides.rows(|part| match part {
-                Part::Operator(label) => name(label),
-                Part::Disk => RowName::Disk,
-                Part::Untimed => RowName::Untimed,
-                Part::Overhead => RowName::Overhead,
-                Part::Between => RowName::BetweenSteps,
-            });
+            let rows = sides.rows(|part| RowName::of(part, name));
             let rows = rows.into_iter().filter(|(_, times)| took_time(times));
             let mut rows: Vec<_> = rows.map(|(name, times)| Row { name, times }).collect();
             rows.sort_by(|a, b| larger_first(&a.times, &b.times));

@@ -6,13 +6,32 @@ const T_95: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 
 /// The half-width of the 95 % interval of the difference between two means. A side with one sample
 /// shows no spread.
 pub(super) fn of_difference(sides: [&[f64]; 2]) -> f64 {
-    let freedom: usize = sides.iter().map(|side| side.len().saturating_sub(1)).sum();
-    let t = match T_95.get(freedom.wrapping_sub(1)) {
-        Some(&t) => t,
-        None if freedom == 0 => return 0.0,
-        None => 1.96 + 2.6 / freedom as f64,
-    };
-    t * sides.map(variance_of_mean).iter().sum::<f64>().sqrt()
+    let freedom = sides.iter().map(|side| side.len().saturating_sub(1)).sum();
+    student(freedom) * sides.map(variance_of_mean).iter().sum::<f64>().sqrt()
+}
+
+/// The same for samples that did the same work one by one. What they share, such as attention's
+/// growth along a prompt, is no noise; only a ratio that varies is.
+pub(super) fn of_paired_difference([a, b]: [&[f64]; 2]) -> f64 {
+    let ratio = b.iter().sum::<f64>() / a.iter().sum::<f64>();
+    if !ratio.is_normal() {
+        return of_difference([a, b]);
+    }
+    // At the faster side's scale, so that it does not matter which side is first.
+    let residuals: Vec<_> = (a.iter().zip(b))
+        .map(|(a, b)| (b - ratio * a) / ratio.max(1.0))
+        .collect();
+    student(residuals.len().saturating_sub(1)) * variance_of_mean(&residuals).sqrt()
+}
+
+fn student(freedom: usize) -> f64 {
+    match freedom {
+        0 => 0.0,
+        _ => T_95
+            .get(freedom - 1)
+            .copied()
+            .unwrap_or(1.96 + 2.6 / freedom as f64),
+    }
 }
 
 fn variance_of_mean(samples: &[f64]) -> f64 {

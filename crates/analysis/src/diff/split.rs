@@ -107,7 +107,11 @@ impl Sides<'_> {
             (steady.iter_mut().zip(&tokens[side])).for_each(|(time, tokens)| *time /= tokens * 1e6);
             mean
         });
-        let spread_ms = noise::of_difference([&samples[0].steady, &samples[1].steady]);
+        let sides = samples.each_ref().map(|side| &side.steady[..]);
+        let spread_ms = match tokens[0] == tokens[1] && !self.repeated() {
+            true => noise::of_paired_difference(sides),
+            false => noise::of_difference(sides),
+        };
         let few = tokens.iter().any(|side| side.len() < ENOUGH_STRETCHES);
         let (drift, hiccup_ms) = match self.repeated() {
             true => (LEAST_DRIFT.min(self.drift), 0.0),

@@ -34,7 +34,7 @@ fn add_advice(advice: &mut Value, text: String, lines: &Lines) {
 }
 
 pub fn text(plan: &Plan) -> String {
-    let name = (plan.model_name.as_deref().or(plan.model_path.as_deref())).unwrap_or("The model");
+    let name = (plan.model_path.as_deref().or(plan.model_name.as_deref())).unwrap_or("The model");
     let source = match plan.traces {
         0 => "its header alone".to_owned(),
         traces => format!(
@@ -151,6 +151,7 @@ fn curve_table(plan: &Plan) -> String {
     let rows = (1..points)
         .step_by(2)
         .filter_map(|index| at(&plan.curves, index, ""));
+    let rows = rows.filter(|row| row.0.abs_diff(plan.ram_bytes) > plan.host.weight_bytes / 100);
     let mut rows: Vec<_> = rows.chain(at(&plan.at_budget, 0, "> ")).collect();
     if rows.is_empty() {
         return String::new();

@@ -126,7 +126,7 @@ fn explanation(cause: &Cause, phase: &PhaseDifference) -> String {
             |found| change(found, phase.phase),
         )
     });
-    let mut text = described.collect::<Vec<_>>().join(" or ");
+    let mut text = described.collect::<Vec<_>>().join(", or ");
     if phase.phase != Phase::Load {
         let verb = if cause.times.change_ms > 0.0 {
             "adds"
@@ -177,7 +177,10 @@ pub(crate) fn verdict(phase: &PhaseDifference) -> String {
                 };
             }
             let row = phase.tables.by_component.iter().find(|row| row.times.real);
-            if let Some(row) = row.filter(|_| !phase.times.real) {
+            let explained = phase.causes.iter().any(|cause| cause.times.real);
+            if explained && !phase.times.real {
+                text += " That part is beyond noise, though the total alone is not.";
+            } else if let Some(row) = row.filter(|_| !phase.times.real) {
                 let times = row.times;
                 text += &format!(
                     " The total alone could be noise, but {} went from {} to {}.",
@@ -233,7 +236,8 @@ pub(crate) fn caveats(difference: &Difference) -> Vec<String> {
     caveats.push(match difference.assumed_drift {
         Some(drift) => format!(
             "One pair of traces cannot show how much runs differ by chance, so {}% is allowed for \
-             that (--drift). To measure it, record both again in turns and add --also-a and --also-b.",
+             that (--drift), or twice as much if no setting differs. To measure it, record both again in \
+             turns and add --also-a and --also-b.",
             number(drift * 100.0).trim_end_matches(".0")
         ),
         None => format!(

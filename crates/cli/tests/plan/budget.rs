@@ -1,0 +1,265 @@
+use serde_json::{Value as Json, json};
+use tokenroof_trace::{Fact, Phase, Speeds};
+
+use crate::support::{Home, assert_says, mixture};
+use crate::traces::{
+    LAYERS, SLICE_BYTES, Trace, WEIGHT_BYTES, assert_near, home, json, number, slow,
+};
+
+pub(crate) fn at_budget<'a>(plan: &'a Json, policy: &str) -> &'a Json {
+    let mut curves = plan["at_budget"].as_array().unwrap().iter();
+    &curves.find(|curve| curve["policy"] == policy).unwrap()["points"][0]
+}
+
+fn caveats(plan: &Json) -> Vec<&str> {
+    let caveats = plan["caveats"].as_array().unwrap().iter();
+    caveats
+        .map(|caveat| caveat["kind"].as_str().unwrap())
+        .collect()
+}
+
+#[test]
+fn with_room_for_everything_the_prediction_is_the_traced_speed() {
+    let trace = Trace::new(1);
+    let home = home([&trace]);
+    let plan = json(&home, "plan a --ram 100%");
+    assert_eq!(plan["host"]["weight_bytes"], WEIGHT_BYTES);
+    assert_eq!(plan["advice"]["kind"], "fits");
+    assert_eq!(plan["advice"]["command_line"], Json::Null);
+    let speed = &plan["prediction"]["tokens_per_second"];
+    assert_near(&speed["expected"], trace.seconds_a_token().recip(), 1e-9);
+    assert!(number(&speed["low"]) < number(&speed["expected"]));
+    assert!(number(&speed["expected"]) < number(&speed["high"]));
+}
+
+#[test]
+fn a_run_at_the_memorys_speed_is_left_alone_and_follows_that_speed() {
+    let mut trace = Trace::new(1);
+    trace.speeds.memory_bytes_per_second = Some(20e9);
+    let home = home([&trace, &Trace::new(1)]);
+    assert_says(
+        &home.run("plan a --ram 1GB").succeeds().out,
+        &["already near the limit"],
+    );
+    assert_eq!(
+        json(&home, "plan b --ram 1GB")["advice"]["near_the_limit"],
+        false
+    );
+    let faster = json(&home, "plan a --ram 1GB --memory-speed 40GB/s");
+    assert_near(
+        &faster["prediction"]["tokens_per_second"]["expected"],
+        2.0 / trace.seconds_a_token(),
+        0.05,
+    );
+}
+
+#[test]
+fn the_least_budget_misses_every_expert_and_a_byte_less_fits_nothing() {
+    let home = home([&Trace::new(1)]);
+    let too_small = json(&home, "plan a --ram 10MB");
+    assert_eq!(too_small["advice"]["kind"], "too_small");
+    let least = too_small["advice"]["ram_to_run_bytes"].as_u64().unwrap();
+    assert_eq!(
+        json(&home, &format!("plan a --ram {}", least - 1))["advice"]["kind"],
+        "too_small"
+    );
+    let plan = json(&home, &format!("plan a --ram {least}"));
+    assert_eq!(plan["advice"]["kind"], "run");
+    let every_expert = f64::from(LAYERS) * 8.0 * 3.0 * SLICE_BYTES;
+    assert_near(
+        &plan["prediction"]["disk_bytes"]["expected"],
+        every_expert,
+        1e-9,
+    );
+    assert!(number(&plan["prediction"]["disk_seconds"]["expected"]) > every_expert / 1e9);
+
+    // What it says would fit, does.
+    let text = too_small["advice"]["text"].as_str().unwrap();
+    assert_says(
+        text,
+        &[
+            "98.9 MB of RAM under `tokenroof run`",
+            "194 MB of RAM for all",
+        ],
+    );
+    let vram = &too_small["advice"]["vram_to_fit_bytes"];
+    assert_eq!(
+        json(&home, &format!("plan a --ram 10MB --vram {vram}"))["advice"]["kind"],
+        "fits"
+    );
+}
+
+#[test]
+fn misses_fall_with_memory_and_nothing_beats_beladys_rule() {
+    let plan = json(
+        &home([&Trace::new(1), &Trace::new(2)]),
+        "plan a b --ram 130MB",
+    );
+    assert_eq!(
+        (&plan["traces"], &plan["generated_tokens"]),
+        (&json!(2), &json!(240))
+    );
+    let misses = |policy| number(&at_budget(&plan, policy)["total_misses"]);
+    for policy in ["plain_lru", "lru", "lfu", "lrfu", "hot_set"] {
+        assert!(misses("belady") < misses(policy), "{policy}");
+    }
+    // The made-up routing has steady favourites and no memory.
+    assert!(misses("lfu") < misses("lru"));
+    for curve in plan["curves"].as_array().unwrap() {
+        let points = curve["points"].as_array().unwrap();
+        let ratios: Vec<_> = points
+            .iter()
+            .map(|point| number(&point["miss_ratio"]))
+            .collect();
+        assert!(ratios[10..].is_sorted_by(|a, b| a >= b), "{curve}");
+        assert!(ratios[0] > 0.9 && ratios[19] == 0.0, "{curve}");
+    }
+}
+
+#[test]
+fn a_repeated_text_is_not_scored_against_itself() {
+    let home = home([&Trace::new(1), &Trace::new(1)]);
+    let twice = json(&home, "plan a b --ram 130MB");
+    assert_eq!(
+        twice["at_budget"],
+        json(&home, "plan a --ram 130MB")["at_budget"]
+    );
+    assert!(caveats(&twice).contains(&"repeated"));
+}
+
+#[test]
+fn steps_that_waited_for_the_disk_do_not_count_as_compute() {
+    let warm = Trace::new(1);
+    let mut cold = Trace::new(1);
+    for step in &mut cold.steps[..30] {
+        slow(step, |_| 50.0);
+        step.disk_bytes = Some(1 << 20);
+    }
+    let plan = json(&home([&cold]), "plan a --ram 1GB");
+    assert_near(
+        &plan["prediction"]["cpu_seconds"]["expected"],
+        warm.seconds_a_token(),
+        0.01,
+    );
+}
+
+#[test]
+fn a_speed_that_was_not_measured_is_asked_for() {
+    let mut trace = Trace::new(1);
+    trace.speeds = Speeds::default();
+    let home = home([&trace]);
+    assert_says(
+        &home.run("plan a --ram 130MB").succeeds().out,
+        &["No speed is predicted without --disk-speed"],
+    );
+    let seconds = |speeds| {
+        let plan = json(&home, &format!("plan a --ram 130MB {speeds}"));
+        number(&plan["prediction"]["disk_seconds"]["expected"])
+    };
+    assert!(seconds("--disk-speed 100MB/s") > 2.0 * seconds("--disk-speed 1GB/s"));
+    assert!(
+        seconds("--disk-speed 1GB/s --disk-latency 8ms") > seconds("--disk-speed 1GB/s") + 0.02
+    );
+}
+
+#[test]
+fn speeds_come_from_benchmark_results() {
+    let results = include_str!("../fixtures/results-v1.jsonl");
+    let home = home([&Trace::new(1)]).file("r.jsonl", results);
+    let speed =
+        json(&home, "plan a --ram 1GB --bench r.jsonl")["speeds"]["memory_bytes_per_second"].take();
+    let mut lines = results
+        .lines()
+        .map(|line| serde_json::from_str::<Json>(line).unwrap());
+    assert!(lines.any(|line| {
+        line["roofline"]["limits"]["read_bw(GB/s)"]
+            .as_f64()
+            .map(|it| it * 1e9)
+            == speed.as_f64()
+    }));
+}
+
+#[test]
+fn the_command_is_quoted_and_loses_what_would_defeat_run() {
+    let command = [
+        "llama-cli",
+        "-m",
+        "my $model's.gguf",
+        "--no-mmap",
+        "-p",
+        "--mlock",
+        "--mlock",
+    ];
+    let trace = Trace::new(1).program(&command, "--no-repack=LLAMA_ARG_REPACK --no-mmap --mlock");
+    let advice = json(&home([&trace]), "plan a --ram 128MiB")["advice"].take();
+    let line =
+        r"tokenroof run --ram 128MiB -- llama-cli -m 'my $model'\''s.gguf' -p --mlock --no-repack";
+    assert_eq!(advice["command_line"], line);
+    assert_eq!(advice["environment_line"], "LLAMA_ARG_REPACK=0");
+}
+
+#[test]
+fn a_model_alone_is_planned_for_even_routing() {
+    let home = Home::with_model(&mixture());
+    let speeds = "--memory-speed 10GB/s --disk-speed 1GB/s";
+    // The dense weights, and half of the experts.
+    let ram = 6800 + 2 * 8192 + 17_408;
+    let plan = json(
+        &home,
+        &format!("plan m.gguf --context 512 --ram {ram}B {speeds}"),
+    );
+    assert!(caveats(&plan).contains(&"even_routing"));
+    assert_near(&at_budget(&plan, "hot_set")["misses_per_token"], 2.3, 0.25);
+    assert_eq!(plan["host"]["kv_bytes"], 2 * 512 * 2 * 32 * 2);
+    let quantised = json(
+        &home,
+        &format!("plan m.gguf -c 512 --kv-type q8_0 {speeds}"),
+    );
+    assert_eq!(quantised["host"]["kv_bytes"], 2 * 512 * 2 * 34);
+    assert_eq!(
+        quantised["advice"]["flags_line"],
+        "-c 512 -ctk q8_0 -ctv q8_0"
+    );
+}
+
+#[test]
+fn a_long_trace_is_replayed_in_part_and_says_so() {
+    let plan = json(
+        &home([&Trace::new(1)]),
+        "plan a --ram 130MB --max-accesses 2000",
+    );
+    assert!(caveats(&plan).contains(&"not_replayed"));
+    assert!(number(&plan["generated_tokens"]) < 20.0);
+}
+
+#[test]
+fn what_cannot_be_planned_for_is_refused() {
+    let prompt_only = Trace::new(1).steps(|step| step.phase = Phase::Prompt);
+    let unseen = Trace::new(1).steps(|step| step.routing[0].complete = false);
+    let other = Trace::new(1).facts(|fact| {
+        if let Fact::Model(model) = fact {
+            model.tensors[1].size /= 2;
+        }
+    });
+    let home =
+        home([&Trace::new(1), &prompt_only, &unseen, &other]).file("m.gguf", mixture().bytes());
+    home.run("plan b")
+        .fails(&["b: the trace has no generated tokens"]);
+    home.run("plan c")
+        .fails(&["c: the trace does not show which experts"]);
+    home.run("plan a d")
+        .fails(&["a and d are traces of different models"]);
+    home.run("plan a m.gguf")
+        .fails(&["m.gguf: this is", "not a trace"]);
+    home.run("plan a --kv-type q4_0").fails(&["--model"]);
+    home.run("plan absent.trace").fails(&["absent.trace"]);
+    for line in [
+        "plan",
+        "plan a --ram 8",
+        "plan a --ram lots",
+        "plan a --disk-latency 5",
+        "plan --try",
+    ] {
+        assert_eq!(home.run(line).status, Some(2), "{line}");
+    }
+}

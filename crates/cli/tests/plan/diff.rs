@@ -1,0 +1,266 @@
+use serde_json::{Value as Json, json};
+use tokenroof_trace::{Fact, Miss, Phase, Place, Role, Timing};
+
+use crate::support::{assert_says, mixture};
+use crate::traces::{Trace, assert_near, home, json, number, slow};
+
+/// The phase that is named first, checked to add up in every table.
+#[track_caller]
+fn first_phase(a: &Trace, b: &Trace) -> Json {
+    let phase = json(&home([a, b]), "diff a b")["phases"][0].take();
+    for table in [
+        "causes",
+        "by_operator",
+        "by_component",
+        "by_backend",
+        "by_layer",
+    ] {
+        let rows = phase[table].as_array().unwrap();
+        for column in ["a_ms", "b_ms", "change_ms"] {
+            let sum: f64 = rows.iter().map(|row| number(&row[column])).sum();
+            assert!(
+                rows.is_empty() || (sum - number(&phase[column])).abs() < 1e-6,
+                "{table}"
+            );
+        }
+    }
+    phase
+}
+
+#[track_caller]
+fn assert_cause(a: &Trace, b: &Trace, aspect: &str) -> Json {
+    let reversed = first_phase(b, a);
+    assert_eq!(
+        reversed["causes"][0]["aspects"],
+        json!([aspect]),
+        "{reversed:#}"
+    );
+    let phase = first_phase(a, b);
+    assert_eq!(phase["verdict"], "real", "{phase:#}");
+    assert_eq!(phase["causes"][0]["aspects"], json!([aspect]), "{phase:#}");
+    phase
+}
+
+#[test]
+fn a_token_is_its_step_and_the_pause_before_it() {
+    let a = Trace::new(1).steps(|step| step.overhead_ns = Some(20_000));
+    let phase = first_phase(&a, &Trace::new(2));
+    assert_near(&phase["a_ms"], a.seconds_a_token() * 1e3 + 0.05, 1e-9);
+}
+
+#[test]
+fn drift_is_no_change_and_more_than_drift_has_no_invented_cause() {
+    let a = Trace::new(1);
+    let drifted = Trace::new(2).slowed(|_| 1.2);
+    assert_eq!(first_phase(&a, &drifted)["verdict"], "noise");
+    let home = home([&a, &drifted]);
+    assert_says(
+        &home.run("diff a b").succeeds().out,
+        &["No real change", "25% is allowed"],
+    );
+    assert_eq!(
+        json(&home, "diff a b --drift 5%")["phases"][0]["verdict"],
+        "real"
+    );
+
+    let phase = first_phase(&a, &Trace::new(2).slowed(|_| 2.0));
+    assert_eq!(
+        (&phase["verdict"], &phase["causes"][0]["aspects"]),
+        (&json!("real"), &json!([]))
+    );
+}
+
+#[test]
+fn repeated_runs_confirm_a_change_that_one_pair_cannot() {
+    let old = |seed, drift: f64| Trace::new(seed).slowed(move |_| drift);
+    let new = |seed, drift: f64| old(seed, drift * 1.15).steps(|step| step.threads = Some(3));
+    let home = home([
+        &old(1, 1.0),
+        &new(2, 1.0),
+        &old(3, 1.02),
+        &new(4, 1.01),
+        &old(5, 1.3),
+    ]);
+    let verdict = |line| json(&home, line)["phases"][0]["verdict"].take();
+    assert_eq!(verdict("diff a b"), "unconfirmed");
+    assert_eq!(verdict("diff a b --also-a c --also-b d"), "real");
+    assert_eq!(verdict("diff a b --also-a e --also-b d"), "noise");
+    assert_eq!(home.run("diff a b --also-a a --also-b d").status, Some(2));
+}
+
+#[test]
+fn threads_are_named_with_their_counts() {
+    let b = Trace::new(2)
+        .slowed(|_| 1.9)
+        .steps(|step| step.threads = Some(1));
+    let phase = assert_cause(&Trace::new(1), &b, "threads");
+    assert_says(
+        phase["text"].as_str().unwrap(),
+        &["slower", "threads (A: 2; B: 1)"],
+    );
+}
+
+#[test]
+fn a_weight_type_is_charged_only_for_its_own_operators() {
+    let b = Trace::new(1)
+        .slowed(|node| if node.routing.is_some() { 3.0 } else { 1.0 })
+        .facts(|fact| {
+            if let Fact::Model(model) = fact {
+                let experts = model.tensors.iter_mut().filter(|it| it.experts.is_some());
+                experts.for_each(|tensor| tensor.data_type = "Q2_K".into());
+            }
+        });
+    let phase = assert_cause(&Trace::new(1), &b, "weight_type");
+    assert_near(
+        &phase["causes"][0]["change_ms"],
+        number(&phase["change_ms"]),
+        1e-9,
+    );
+    assert_eq!(phase["by_operator"][0]["name"], "MUL_MAT_ID");
+}
+
+#[test]
+fn attention_is_found_under_a_total_that_could_be_drift() {
+    let b = (Trace::new(2).slowed(|node| {
+        if node.op == "FLASH_ATTN_EXT" {
+            6.0
+        } else {
+            1.0
+        }
+    }))
+    .nodes(|node| node.op = node.op.replace("FLASH_ATTN_EXT", "MUL_MAT"));
+    let phase = assert_cause(&Trace::new(1), &b, "flash_attention");
+    assert_eq!(phase["real"], false);
+}
+
+#[test]
+fn attentions_growth_along_the_context_is_no_noise() {
+    let deepening = |seed, cost: f64| {
+        Trace::new(seed).steps(|step| {
+            let depth = f64::from(step.batch[0].position).powi(3) / 1e4;
+            slow(step, |node| {
+                if node.op == "FLASH_ATTN_EXT" {
+                    cost * depth
+                } else {
+                    1.0
+                }
+            });
+        })
+    };
+    let b = deepening(2, 1.5).nodes(|node| node.op = node.op.replace("FLASH_ATTN_EXT", "MUL_MAT"));
+    assert_cause(&deepening(1, 1.0), &b, "flash_attention");
+}
+
+#[test]
+fn one_component_that_slows_alone_is_no_drift() {
+    let routes = |name: &str| name.contains("ffn_gate_inp");
+    let b = Trace::new(2).slowed(|node| {
+        if routes(&node.sources[0].name) {
+            30.0
+        } else {
+            1.0
+        }
+    });
+    let phase = first_phase(&Trace::new(1), &b);
+    assert_eq!(
+        (&phase["verdict"], &phase["real"]),
+        (&json!("real"), &json!(false))
+    );
+    assert_says(phase["text"].as_str().unwrap(), &["MoE Router went from"]);
+}
+
+#[test]
+fn the_wait_for_the_disk_is_taken_out_of_the_operators() {
+    let a = Trace::new(1);
+    let mut b = Trace::new(1);
+    for step in &mut b.steps[1..4] {
+        slow(
+            step,
+            |node| if node.routing.is_some() { 100.0 } else { 1.0 },
+        );
+        step.disk_bytes = Some(1 << 24);
+        let routed = step
+            .graph
+            .nodes
+            .iter()
+            .filter(|node| node.routing.is_some());
+        let misses = routed
+            .flat_map(|node| node.weights())
+            .map(|(_, weight)| Miss {
+                model: 0,
+                tensor: weight.tensor,
+                expert: Some(0),
+                file_offset: 0,
+                bytes: 4096,
+            });
+        step.misses = Some(misses.collect());
+    }
+    let added_ms = (b.seconds_a_token() - a.seconds_a_token()) * 1e3;
+    let phase = assert_cause(&a, &b, "disk");
+    assert_near(&phase["causes"][0]["change_ms"], added_ms, 0.001);
+    // Where residency cannot be seen, the bytes that were read must do.
+    let phase = assert_cause(&a, &b.steps(|step| step.misses = None), "disk");
+    assert_near(&phase["causes"][0]["change_ms"], added_ms, 0.001);
+}
+
+#[test]
+fn a_cold_file_shows_in_the_start() {
+    let warm = Trace::new(1).loaded_in(200_000_000, 0);
+    let cold = Trace::new(2).loaded_in(700_000_000, 250_000_000);
+    assert_eq!(assert_cause(&warm, &cold, "disk")["phase"], "load");
+    let slow_start = Trace::new(2).loaded_in(700_000_000, 0);
+    assert_eq!(first_phase(&warm, &slow_start)["verdict"], "noise");
+}
+
+#[test]
+fn time_outside_every_operator_is_found() {
+    let mut b = Trace::new(2);
+    b.pause_ns = 80_000_000;
+    assert_cause(&Trace::new(1), &b, "between_steps");
+}
+
+#[test]
+fn a_move_to_a_gpu_is_one_cause_though_its_operators_have_no_times() {
+    let b = Trace::new(2).nodes(|node| {
+        node.backend = "Vulkan0".into();
+        for source in &mut node.sources {
+            if let Role::Weight(weight) = &mut source.role {
+                weight.place = Place::Device;
+            }
+        }
+    });
+    let b = b.steps(|step| {
+        step.timings.fill(Timing::NotMeasured);
+        step.duration_ns /= 4;
+    });
+    let phase = assert_cause(&Trace::new(1), &b, "placement");
+    assert_near(
+        &phase["causes"][0]["change_ms"],
+        number(&phase["change_ms"]),
+        1e-9,
+    );
+}
+
+#[test]
+fn what_cannot_be_compared_is_refused() {
+    let only = |phase| Trace::new(1).steps(move |step| step.phase = phase);
+    let home = home([
+        &only(Phase::Prompt),
+        &only(Phase::Generate),
+        &only(Phase::Warmup),
+    ]);
+    let home = home.file("m.gguf", mixture().bytes()).file("junk", "junk");
+    home.run("diff a b")
+        .fails(&["a and b have no phase in common"]);
+    home.run("diff a c").fails(&["c: the trace has no prompt"]);
+    home.run("diff a junk")
+        .fails(&["junk: this is not a trace"]);
+    home.run("diff absent a").fails(&["absent:"]);
+    for line in [
+        "diff a m.gguf",
+        "diff m.gguf m.gguf --all",
+        "diff a a --drift 5",
+    ] {
+        assert_eq!(home.run(line).status, Some(2), "{line}");
+    }
+}

@@ -1,0 +1,96 @@
+use serde_json::Value as Json;
+use tokenroof_trace::Fact;
+
+use crate::support::assert_says;
+use crate::traces::{Trace, WEIGHT_BYTES, home, json, number};
+
+const KV_BYTES: u64 = 32 << 20;
+const CURRENT: &str =
+    "-ngl=LLAMA_ARG_N_GPU_LAYERS --n-cpu-moe=LLAMA_ARG_N_CPU_MOE -ot --fit -c=LLAMA_ARG_CTX_SIZE";
+
+fn traced_with(flags: &str) -> Trace {
+    let command = [
+        "nice",
+        "-c",
+        "llama-server",
+        "-ngl",
+        "0",
+        "--cpu-moe",
+        "-t",
+        "2",
+    ];
+    Trace::new(1).program(&command, flags).facts(|fact| {
+        if let Fact::Context(context) = fact {
+            context.kv_buffers.insert("CPU".into(), KV_BYTES);
+        }
+    })
+}
+
+#[test]
+fn more_gpu_memory_holds_more_and_is_never_overfilled() {
+    let home = home([&traced_with(CURRENT)]);
+    let mut last = 0.0;
+    for megabytes in (0..400).step_by(25) {
+        let plan = json(
+            &home,
+            &format!("plan a --ram 1GB --vram {megabytes}MB --max-accesses 1000"),
+        );
+        let both = |key: &str| number(&plan["gpu"][key]) + number(&plan["host"][key]);
+        assert_eq!(
+            (both("weight_bytes"), both("kv_bytes")),
+            (WEIGHT_BYTES as f64, KV_BYTES as f64)
+        );
+        let total = number(&plan["gpu"]["total_bytes"]);
+        assert!(
+            last <= total && total <= f64::from(megabytes) * 1e6,
+            "{plan:#}"
+        );
+        last = total;
+    }
+    assert!(last > (WEIGHT_BYTES + KV_BYTES) as f64);
+}
+
+#[test]
+fn only_flags_of_the_traced_build_are_advised() {
+    let [current, patterns, old] = [CURRENT, "-ngl -ot -c", "-ngl -c"].map(traced_with);
+    let home = home([&current, &patterns, &old]);
+    let advice =
+        |name| json(&home, &format!("plan {name} --ram 1GB --vram 280MB"))["advice"].take();
+    assert_eq!(
+        advice("a")["command_line"],
+        "nice -c llama-server -t 2 -ngl 5 --n-cpu-moe 2 -c 4096"
+    );
+    assert_eq!(
+        advice("a")["environment_line"],
+        "LLAMA_ARG_N_GPU_LAYERS=5 LLAMA_ARG_N_CPU_MOE=2 LLAMA_ARG_CTX_SIZE=4096"
+    );
+    assert_eq!(
+        advice("b")["flags_line"],
+        r"-ngl 5 -ot 'blk\.(0|1)\.ffn_.*exps=CPU' -c 4096"
+    );
+    assert_eq!(advice("b")["environment_line"], Json::Null);
+    assert_eq!(advice("c")["flags_line"], "-ngl 4 -c 4096");
+}
+
+#[test]
+fn a_longer_context_pushes_experts_off_the_gpu() {
+    let home = home([&traced_with(CURRENT)]);
+    let plan = json(&home, "plan a --ram 1GB --vram 280MB --context 8k");
+    assert_eq!(plan["gpu"]["kv_bytes"], 2 * KV_BYTES);
+    assert_eq!(plan["advice"]["flags_line"], "-ngl 5 --n-cpu-moe 4 -c 8192");
+}
+
+#[test]
+fn a_speed_with_a_gpu_needs_its_bandwidth_and_is_marked() {
+    let home = home([&traced_with(CURRENT)]);
+    let text = |more| {
+        home.run(&format!("plan a --vram 280MB --ram 1GB{more}"))
+            .succeeds()
+            .out
+    };
+    assert_says(&text(""), &["No speed is predicted without --gpu-speed"]);
+    assert_says(
+        &text(" --gpu-speed 1TB/s"),
+        &["Predicted:", "not validated"],
+    );
+}

@@ -1,0 +1,17 @@
+//! `plan`, and `diff` of traces, run as a user runs them.
+
+mod budget;
+mod diff;
+mod gpu;
+#[cfg(target_os = "linux")]
+#[path = "../llama/mod.rs"]
+mod llama;
+#[cfg(target_os = "linux")]
+mod real;
+#[path = "../inspect/support.rs"]
+#[allow(dead_code, reason = "these tests use a part")]
+mod support;
+mod traces;
+#[path = "../../../model/tests/reader/writer.rs"]
+#[allow(dead_code, reason = "these tests use a part")]
+mod writer;
