@@ -222,9 +222,8 @@ fn sequence_parallel(operator: &Operator, arguments: &mut Arguments) -> Result<(
 }
 
 fn drop_harmless(operator: &Operator, arguments: &mut Arguments) -> Result<(), ParamError> {
-    let default_dtype = (operator.params.iter())
-        .find(|param| param.name == "dtype")
-        .and_then(|param| param.default());
+    let dtype_param = operator.params.iter().find(|param| param.name == "dtype");
+    let default_dtype = dtype_param.and_then(|param| param.default());
     let dtype = arguments.get("dtype").or(default_dtype.as_ref()).map(word);
     let mut take = |key: &str| {
         let lacks = parameter_in_file(operator, key).is_none();
@@ -237,10 +236,16 @@ fn drop_harmless(operator: &Operator, arguments: &mut Arguments) -> Result<(), P
         if let (Some(given), Some(dtype)) = (take(key), &dtype) {
             // Float arithmetic is in float32 whatever the tensors' type.
             let is_usual = *key == "compute_dtype" && given == "float32" && dtype.contains("float");
-            require(
-                given == *dtype || is_usual,
-                &format!("{name}: {key}={given} is not supported; it must be the same as dtype"),
-            )?;
+            if given != *dtype && !is_usual {
+                // If we lack `dtype` too, that is the obstacle to name.
+                let lacked =
+                    dtype_param.and_then(|param| param.admit(&dtype.as_str().into()).err());
+                let cause = lacked.map_or_else(
+                    || format!("{key}={given} is not supported; it must be the same as dtype"),
+                    |error| error.0,
+                );
+                return Err(ParamError(format!("{name}: {cause}")));
+            }
         }
     }
     for (key, only, otherwise) in ONE_VALUE {
