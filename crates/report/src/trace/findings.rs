@@ -106,7 +106,7 @@ pub fn finding(finding: &Finding) -> String {
             ref component,
             share_of_time,
         } => format!(
-            "Weights of the kind \"{component}\" take {} of the time of {}, so their quantisation \
+            "The {component} weights take {} of the time of {}, so their quantisation \
              matters most.",
             percent(share_of_time),
             activity(phase)
