@@ -41,7 +41,9 @@ def main() -> None:
         os._exit(0)
 
 
-def serve(channel: Channel, session: "Session | Member", request: Message, files: list[str]) -> None:
+def serve(
+    channel: Channel, session: "Session | Member", request: Message, files: list[str]
+) -> None:
     try:
         value, tensors = session.answer(request)
     except (Exception, SystemExit) as error:
