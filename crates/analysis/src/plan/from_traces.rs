@@ -199,10 +199,14 @@ impl Subject {
         }
         let machine = &first.info.run.machine;
         let limits = [machine.memory_bytes, machine.memory_limit_bytes];
-        let speeds = first.info.end.as_ref().map(|end| Speeds::from(&end.speeds));
+        let alike = others.iter().filter(|other| other.setup() == first.setup());
+        let ends = alike
+            .chain([&first])
+            .filter_map(|recording| recording.info.end.as_ref());
+        let readings: Vec<_> = ends.map(|end| Speeds::from(&end.speeds)).collect();
         let mut traced = Traced {
             process,
-            speeds: speeds.unwrap_or_default(),
+            speeds: Speeds::mean(&readings),
             memory_bytes: limits.into_iter().flatten().min(),
             copies_weights: places.iter().any(|&(_, place)| place == Place::Copied),
             ..Traced::default()

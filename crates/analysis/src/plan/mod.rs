@@ -56,6 +56,20 @@ impl From<&tokenroof_trace::Speeds> for Speeds {
 }
 
 impl Speeds {
+    /// A trace's reading is brief, so several of one machine are better than any one.
+    fn mean(readings: &[Self]) -> Self {
+        let mean = |field: fn(&Self) -> Option<f64>| {
+            let known: Vec<_> = readings.iter().filter_map(field).collect();
+            (!known.is_empty()).then(|| known.iter().sum::<f64>() / known.len() as f64)
+        };
+        Self {
+            memory_bytes_per_second: mean(|speeds| speeds.memory_bytes_per_second),
+            disk_bytes_per_second: mean(|speeds| speeds.disk_bytes_per_second),
+            disk_latency_seconds: mean(|speeds| speeds.disk_latency_seconds),
+            gpu_bytes_per_second: mean(|speeds| speeds.gpu_bytes_per_second),
+        }
+    }
+
     /// Each of these, or else that of `other`.
     #[must_use]
     pub fn or(self, other: Self) -> Self {
