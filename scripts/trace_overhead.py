@@ -1,12 +1,15 @@
 """Measures what tracing costs llama-bench, with a 95 % interval.
 
-A round starts one traced and one untraced llama-bench. They take turns of one short repetition,
-the other being stopped, so that a drift in the machine's speed slows both alike. A turn is timed
-by the clock on the wall and includes the launcher's work. Rounds use new processes and are the
-independent samples. One longer run then gives the trace's size and checks its tokens a second.
+A round starts one traced and one untraced llama-bench. They take turns of two tokens, the other
+being stopped, so that a drift in the machine's speed slows both alike. The launcher is never
+stopped and so disturbs both alike too; all its CPU time is then added to the traced side, as if it
+held up every thread. Rounds use new processes and are the independent samples.
+
+One longer run then gives the trace's size and checks its tokens a second.
 """
 
 import argparse
+import contextlib
 import csv
 import io
 import json
@@ -19,67 +22,84 @@ import tempfile
 import time
 from pathlib import Path
 
-TOKENS_A_TURN = 12
-TURNS_A_ROUND = 8
+TOKENS_A_TURN = 2
+TURNS_A_ROUND = 60
+# Loading and warm-up, and time for the launcher to catch up with them.
+TURNS_TO_SETTLE = 12
 LONG_RUN_TOKENS = 128
 
 
 class Contender:
-    """A llama-bench, and its launcher if it has one, that runs only during its turns."""
+    """A llama-bench that runs only during its turns."""
 
-    def __init__(self, command: list[str]) -> None:
-        options = ["-n", str(TOKENS_A_TURN), "-r", "1000000", "--progress"]
+    def __init__(self, launcher: list[str], bench: list[str]) -> None:
+        # Repacked copies would lie in different memory, whose speed differs by more than the cost.
+        options = ["-n", str(TOKENS_A_TURN), "-r", "1000000", "--progress", "--repack", "0"]
+        telling_pid = ["sh", "-c", 'echo $$ >&2; exec "$@"', "sh"]
         self.process = subprocess.Popen(
-            command + options,
+            launcher + telling_pid + bench + options,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            start_new_session=True,
+            # Or both threads may wake on one core.
+            env=os.environ | {"OMP_PROC_BIND": "true"},
         )
+        assert self.process.stderr
+        self.lines = self.process.stderr
+        self.bench_pid = int(self.lines.readline())
 
     def turn(self) -> float:
         """Runs until the next repetition begins, and gives the seconds that this took."""
-        assert self.process.stderr
         start = time.perf_counter()
-        os.killpg(self.process.pid, signal.SIGCONT)
-        if not any(b"generation run" in line for line in self.process.stderr):
+        os.kill(self.bench_pid, signal.SIGCONT)
+        if not any(b"generation run" in line for line in self.lines):
             raise SystemExit(f"{self.process.args!r} ended early; run it alone to see why")
-        os.killpg(self.process.pid, signal.SIGSTOP)
+        os.kill(self.bench_pid, signal.SIGSTOP)
         return time.perf_counter() - start
 
+    def launcher_seconds(self) -> float:
+        return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[0]) / 1e9
+
     def end(self) -> None:
-        if self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGTERM)
-            os.killpg(self.process.pid, signal.SIGCONT)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.bench_pid, signal.SIGKILL)
         self.process.communicate()
 
 
-def run_round(first: list[str], second: list[str]) -> tuple[float, float]:
-    """Gives the seconds that each command took for the same tokens."""
-    contenders: list[Contender] = []
-    try:
-        for command in first, second:
-            contenders.append(Contender(command))
-            # Loading and warm-up, and a turn in which the launcher catches up with them.
-            for _ in range(3):
+def run_round(launcher: list[str], bench: list[str], order: int) -> dict[str, float]:
+    """Gives the probe's and the launcher's cost as fractions, and the untraced tokens a second."""
+    with contextlib.ExitStack() as ending:
+        contenders = []
+        for prefix in [[], launcher][::order]:
+            contenders.append(Contender(prefix, bench))
+            ending.callback(contenders[-1].end)
+            for _ in range(TURNS_TO_SETTLE):
                 contenders[-1].turn()
-        turns = [[contender.turn() for contender in contenders] for _ in range(TURNS_A_ROUND)]
-        return sum(turn[0] for turn in turns), sum(turn[1] for turn in turns)
-    finally:
-        for contender in contenders:
-            contender.end()
+        untraced, traced = contenders[::order]
+        before = traced.launcher_seconds()
+        turns = [(untraced.turn(), traced.turn()) for _ in range(TURNS_A_ROUND)]
+        launcher_seconds = traced.launcher_seconds() - before
+    # The fifth at either end are turns that something else disturbed.
+    ratios = sorted(math.log(second / first) for first, second in turns)
+    middle = ratios[TURNS_A_ROUND // 5 : -TURNS_A_ROUND // 5]
+    turn_seconds = statistics.median(first for first, _ in turns)
+    return {
+        "probe": math.expm1(statistics.mean(middle)),
+        "launcher": launcher_seconds / (TURNS_A_ROUND * turn_seconds),
+        "speed": TOKENS_A_TURN / turn_seconds,
+    }
 
 
-def describe_cost(rounds: list[tuple[float, float]]) -> str:
-    logs = [math.log(traced / untraced) for untraced, traced in rounds]
-    freedom = len(logs) - 1
+def describe_cost(rounds: list[dict[str, float]]) -> str:
+    costs = [100 * (one["probe"] + one["launcher"]) for one in rounds]
+    freedom = len(costs) - 1
     # Student's t, within 2 % from four degrees of freedom on.
     quantile = 1.96 + 2.372 / freedom + 2.823 / freedom**2
-    mean, margin = statistics.mean(logs), quantile * statistics.stdev(logs) / len(logs) ** 0.5
-    cost, low, high = (100 * math.expm1(value) for value in (mean, mean - margin, mean + margin))
-    speed = TOKENS_A_TURN * TURNS_A_ROUND / statistics.median(untraced for untraced, _ in rounds)
+    cost, margin = statistics.mean(costs), quantile * statistics.stdev(costs) / len(costs) ** 0.5
+    launcher = 100 * statistics.mean(one["launcher"] for one in rounds)
+    speed = statistics.median(one["speed"] for one in rounds)
     return (
-        f"cost: {cost:.2f} % (95 % interval {low:.2f} to {high:.2f}), "
-        f"{len(logs)} rounds at {speed:.1f} tokens a second"
+        f"cost: {cost:.2f} % (95 % interval {cost - margin:.2f} to {cost + margin:.2f}), "
+        f"of which {launcher:.2f} the launcher; {len(costs)} rounds at {speed:.1f} tokens a second"
     )
 
 
@@ -108,16 +128,15 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         trace, log = Path(folder, "run.trace"), arguments.rounds or Path(folder, "rounds")
-        untraced = [arguments.llama_bench, "-m", arguments.model, "-p", "0"]
-        traced = [arguments.tokenroof, "trace", "--no-speeds", "-o", str(trace), "--", *untraced]
+        bench = [arguments.llama_bench, "-m", arguments.model, "-p", "0"]
+        launcher = [arguments.tokenroof, "trace", "--no-speeds", "-o", str(trace), "--"]
         rounds = json.loads(log.read_text()) if log.exists() else []
         deadline = time.monotonic() + arguments.seconds
         while time.monotonic() < deadline or len(rounds) < 5:
-            order = 1 if len(rounds) % 2 else -1
-            rounds.append(run_round(*[untraced, traced][::order])[::order])
+            rounds.append(run_round(launcher, bench, order=1 if len(rounds) % 2 else -1))
             log.write_text(json.dumps(rounds))
         print(describe_cost(rounds))
-        print(describe_long_run(arguments.tokenroof, traced, trace))
+        print(describe_long_run(arguments.tokenroof, launcher + bench, trace))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ pub trait Wire: Sized {
 }
 
 impl Wire for u64 {
+    #[inline]
     fn put(&self, out: &mut Vec<u8>) {
         let mut rest = *self;
         while rest >= 0x80 {
@@ -18,6 +19,7 @@ impl Wire for u64 {
         out.push(rest as u8);
     }
 
+    #[inline]
     fn take(input: &mut &[u8]) -> Option<Self> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {

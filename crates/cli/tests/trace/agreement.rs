@@ -75,16 +75,16 @@ fn the_text_is_unchanged_and_every_weight_is_joined_and_counted() {
 /// Traces `callback.cpp`, and checks the routing against a run in which the callback prints it.
 pub(crate) fn check_routing(
     model: &Path,
-    build_options: &str,
+
     arguments: [&str; 3],
     prepare: impl Fn(&mut Command),
 ) -> Trace {
     let folder = llama::folder();
-    let options = format!("{build_options} -lllama -lggml -lggml-base");
+
     let mut command = Command::new(compile(
         include_str!("callback.cpp"),
         folder.path().join("callback"),
-        &options,
+        "-lllama -lggml -lggml-base",
     ));
     prepare(command.arg(model).arg(llama::program("")).args(arguments));
     let (trace, _) = record("", &command);
@@ -99,7 +99,7 @@ pub(crate) fn check_routing(
 #[ignore = "needs llama.cpp and a C++ compiler; scripts/test runs it"]
 fn expert_ids_are_those_that_the_evaluation_callback_sees() {
     // From 32 tokens on, a build with BLAS gives it the matrix products.
-    let trace = check_routing(&model(), "", ["40", "0", "^$"], |_| {});
+    let trace = check_routing(&model(), ["40", "0", "^$"], |_| {});
     let prompt = trace.in_phase(Phase::Prompt)[0];
     assert_eq!(
         (prompt.tokens, prompt.outputs, prompt.threads),

@@ -34,10 +34,7 @@ int main(int count, char** arguments) {
   auto running = llama_context_default_params();
   running.n_ctx = 256;
   running.n_threads = running.n_threads_batch = 2;
-#ifdef NO_FLASH_ATTENTION
-  running.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
-#endif
-  if (count > 6) running.cb_eval = print_routing;
+if (count > 6) running.cb_eval = print_routing;
   llama_context* context = llama_init_from_model(model, running);
 
   std::vector<llama_token> tokens(atoi(arguments[3]));

@@ -8,7 +8,8 @@ use crate::agreement::check_routing;
 use crate::llama;
 use crate::support::{completion, record_unchanged};
 
-/// Mesa takes minutes to compile the shaders for flash attention, and for batches above 8 tokens.
+/// Mesa takes minutes to compile the matrix product's shader, which more than 8 tokens or plain
+/// attention would need.
 fn on_vulkan(command: &mut std::process::Command) {
     command.env("VK_ICD_FILENAMES", llama::tool("TOKENROOF_TEST_VULKAN"));
     command.env("GALLIVM_PERF", "nopt");
@@ -30,12 +31,7 @@ fn experts_in(step: &Step, layer: u32) -> (Place, &str) {
 #[test]
 #[ignore = "needs llama.cpp, Vulkan and a C++ compiler; scripts/test runs it"]
 fn a_model_on_the_gpu_has_its_routing_but_no_operator_times() {
-    let trace = check_routing(
-        &llama::tiny_model(),
-        "-DNO_FLASH_ATTENTION",
-        ["4", "99", "^$"],
-        on_vulkan,
-    );
+    let trace = check_routing(&llama::tiny_model(), ["4", "99", "^$"], on_vulkan);
     for step in trace.counted() {
         assert_eq!(experts_in(step, 0), (Place::Device, "Vulkan0"));
         for (node, &timing) in step.graph.nodes.iter().zip(&step.timings) {
@@ -52,15 +48,10 @@ fn a_model_on_the_gpu_has_its_routing_but_no_operator_times() {
 #[ignore = "needs llama.cpp, Vulkan and a C++ compiler; scripts/test runs it"]
 fn experts_left_on_the_host_are_uploaded_for_a_prompt_and_run_there_for_a_token() {
     let model = llama::tiny_model();
-    check_routing(
-        &model,
-        "-DNO_FLASH_ATTENTION",
-        ["4", "99", r"blk\.[01]\..*_exps"],
-        on_vulkan,
-    );
+    check_routing(&model, ["4", "99", r"blk\.[01]\..*_exps"], on_vulkan);
 
     let mut command = completion(&model, 4);
-    on_vulkan(command.args("-p ab -ngl 99 --n-cpu-moe 2 -fa off --no-warmup".split(' ')));
+    on_vulkan(command.args("-p ab -ngl 99 --n-cpu-moe 2 --no-warmup".split(' ')));
     let (trace, _) = record_unchanged(&mut command);
     trace.assert_joined();
     let (prompt, token) = (
