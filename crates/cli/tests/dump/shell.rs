@@ -95,3 +95,28 @@ fn a_full_disk_is_an_error() {
         );
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_terabyte_of_100_000_tensors_dumps_within_64_mib() {
+    let add = |model: crate::Gguf, at| model.f32(&format!("blk.{at}.ffn_up.weight"), &[2048, 1280]);
+    let header = (0..100_000).fold(crate::Gguf::new(), add).header();
+    let directory = tempfile::TempDir::new().unwrap();
+    let file = std::fs::File::create(directory.path().join("m.gguf")).unwrap();
+    io::Write::write_all(&mut &file, &header).unwrap();
+    let data: u64 = 100_000 * 4 * 2048 * 1280;
+    file.set_len(header.len().next_multiple_of(32) as u64 + data)
+        .unwrap();
+    let listed = run(Command::new("sh").current_dir(&directory).args([
+        "-c",
+        "ulimit -d 65536 && exec \"$0\" m.gguf",
+        PROGRAM,
+    ]));
+    assert_eq!(
+        (listed.status, listed.out.lines().count()),
+        (Some(0), 100_001),
+        "{}",
+        listed.err
+    );
+    assert!(listed.err.contains(&format!("{data} bytes")) && !listed.err.contains("warning"));
+}

@@ -166,7 +166,7 @@ fn split_suffix(name: &str) -> (&str, &str) {
         "counts",
     ];
     let mut path_len = 0_usize;
-    for segment in name.split('.') {
+    for segment in name.split(['.']) {
         if path_len > 0 && SUFFIXES.contains(&segment) {
             return (&name[..path_len - 1], &name[path_len..]);
         }
@@ -177,6 +177,10 @@ fn split_suffix(name: &str) -> (&str, &str) {
 
 /// The `N` of the first whole `blk.N.`, and what follows it.
 fn split_layer(mut name: &str) -> Option<(u32, &str)> {
+    // One search is much quicker than a walk over the segments, which PyTorch's names have many of.
+    if !name.contains("blk.") {
+        return None;
+    }
     loop {
         let (segment, rest) = name.split_once('.')?;
         if segment == "blk"

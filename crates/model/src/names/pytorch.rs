@@ -43,7 +43,8 @@ impl Style {
 }
 
 pub(super) fn classify(path: &str, style: Style) -> (Option<u32>, Option<Component>) {
-    let mut words: Vec<_> = path.split('.').collect();
+    let mut words = Vec::with_capacity(16);
+    words.extend(path.split(['.']));
     words.pop_if(|last| SUFFIXES.contains(last));
     let in_list = |at: usize| {
         let layer = number(words[at + 1]).filter(|_| LAYER_LISTS.contains(&words[at]))?;

@@ -6,7 +6,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use tokenroof_model::{ErrorKind, Model, WarningKind};
+use tokenroof_model::{ErrorKind, Model, Value as Found, WarningKind};
 
 use crate::try_read;
 use crate::writer::{Entry, Gguf, Value};
@@ -76,6 +76,39 @@ prop_compose! {
     }
 }
 
+/// Whether `found` is what was `written`.
+fn is_read_back(written: &Value, found: &Found) -> bool {
+    match (written, found) {
+        (Value::Text(bytes), Found::Text(text)) => *text == String::from_utf8_lossy(bytes),
+        (Value::Array(_, written), Found::Array { len, items, .. }) => {
+            let mut pairs = written.iter().zip(items);
+            [*len as usize, items.len()] == [written.len(); 2]
+                && pairs.all(|(written, found)| is_read_back(written, found))
+        }
+        (&Value::Number(id, _, bits), _) => {
+            let whole: i128 = match id {
+                0 => (bits as u8).into(),
+                1 => (bits as i8).into(),
+                2 => (bits as u16).into(),
+                3 => (bits as i16).into(),
+                4 => (bits as u32).into(),
+                5 => (bits as i32).into(),
+                11 => (bits as i64).into(),
+                _ => bits.into(),
+            };
+            match (id, found) {
+                (6, Found::F32(number)) => number.to_bits() == bits as u32,
+                (7, Found::Bool(truth)) => *truth == (bits as u8 != 0),
+                (12, Found::F64(number)) => number.to_bits() == bits,
+                (..=5 | 10 | 11, &Found::Natural(number)) => whole == number.into(),
+                (_, &Found::Negative(number)) => whole < 0 && whole == number.into(),
+                _ => false,
+            }
+        }
+        _ => false,
+    }
+}
+
 /// Hands out a few bytes at a time, as a pipe may.
 struct Trickle<'a>(&'a [u8], u64);
 
@@ -109,6 +142,34 @@ proptest! {
         }
         let piped = Model::from_reader("pipe", Trickle(&bytes, step), None).unwrap();
         prop_assert_eq!(piped.tensors(), model.tensors());
+    }
+
+    #[test]
+    fn every_key_has_the_value_that_was_written(file in file()) {
+        let model = try_read(&file.bytes()).unwrap();
+        prop_assert_eq!(model.keys().len(), file.keys.len());
+        for (key, (name, value)) in model.keys().iter().zip(&file.keys) {
+            prop_assert!(key.name == *name && is_read_back(value, &key.value), "{:?}", key);
+        }
+    }
+
+    #[test]
+    fn any_safetensors_range_is_listed_as_stated_or_refused(
+        name in "(h\\.1\\.mlp\\.experts\\.w2|[a-z0-9.]{0,12})",
+        dtype in "(F4|U8|BF16|[A-Z]{0,20})",
+        shape in vec(prop_oneof![0..5_u64, any::<u64>()], 0..4),
+        start in prop_oneof![0..9_u64, any::<u64>()],
+        size in prop_oneof![0..33_u64, any::<u64>()],
+    ) {
+        let end = start.wrapping_add(size);
+        let json = format!(r#"{{"{name}":{{"dtype":"{dtype}","shape":{shape:?},"data_offsets":[{start},{end}]}}}}"#);
+        let bytes = [&(json.len() as u64).to_le_bytes(), json.as_bytes()].concat();
+        let fits = start.checked_add(size).and_then(|end| end.checked_add(bytes.len() as u64));
+        let found = try_read(&bytes).ok().map(|model| model.tensors()[0].clone());
+        prop_assert_eq!(found.as_ref().map(|tensor| tensor.offset + tensor.size), fits);
+        if let Some(tensor) = found && let Some(count) = tensor.expert_count() {
+            prop_assert_eq!(tensor.expert(count - 1).map(|last| last.offset + last.size), fits);
+        }
     }
 
     #[test]

@@ -61,21 +61,25 @@ impl<W: Write> Writer<W> {
     fn row(&mut self, row: &Row) -> csv::Result<()> {
         let tensor = &row.tensor;
         self.users_text(&tensor.name)?;
-        self.value(tensor.offset)?;
-        self.value(tensor.size)?;
-        self.value(row.layer_id())?;
+        self.number(tensor.offset)?;
+        self.number(tensor.size)?;
+        self.number(row.layer_id())?;
         self.value(tensor.component)?;
-        self.value(tensor.dims.len())?;
+        self.number(tensor.dims.len())?;
         for axis in 0..DIM_COLUMNS {
-            self.value(tensor.dims.get(axis).unwrap_or(&0))?;
+            self.number(tensor.dims.get(axis).copied().unwrap_or(0))?;
         }
         if self.style.wide {
             self.value(tensor.data_type)?;
-            self.value(shard_number(row.file))?;
-            self.value(row.expert())?;
+            self.number(shard_number(row.file))?;
+            self.number(row.expert())?;
             self.users_text(row.file_name())?;
         }
         self.csv.write_record(None::<&str>)
+    }
+
+    fn number(&mut self, number: impl itoa::Integer) -> csv::Result<()> {
+        self.csv.write_field(itoa::Buffer::new().format(number))
     }
 
     fn value(&mut self, value: impl Display) -> csv::Result<()> {
