@@ -1,0 +1,13 @@
+//! Markdown tables, result lines and xpu-perf's CSV, told apart by content.
+#![no_main]
+
+use std::path::Path;
+
+use tokenroof_bench::compare::{Options, compare};
+use tokenroof_bench::results;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    if let Ok(run) = results::parse(Path::new("input"), bytes) {
+        let _ = compare(&[run], &Options::default());
+    }
+});
