@@ -124,19 +124,23 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--seconds", type=float, default=400, help="start rounds for this long")
     parser.add_argument("--rounds", type=Path, help="a file that gathers the rounds of many calls")
+    parser.add_argument("--ram", help="measure `tokenroof run` with this budget instead")
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
         trace, log = Path(folder, "run.trace"), arguments.rounds or Path(folder, "rounds")
         bench = [arguments.llama_bench, "-m", arguments.model, "-p", "0"]
         launcher = [arguments.tokenroof, "trace", "--no-speeds", "-o", str(trace), "--"]
+        if arguments.ram:
+            launcher = [arguments.tokenroof, "run", "--ram", arguments.ram, "--"]
         rounds = json.loads(log.read_text()) if log.exists() else []
         deadline = time.monotonic() + arguments.seconds
         while time.monotonic() < deadline or len(rounds) < 5:
             rounds.append(run_round(launcher, bench, order=1 if len(rounds) % 2 else -1))
             log.write_text(json.dumps(rounds))
         print(describe_cost(rounds))
-        print(describe_long_run(arguments.tokenroof, launcher + bench, trace))
+        if not arguments.ram:
+            print(describe_long_run(arguments.tokenroof, launcher + bench, trace))
 
 
 if __name__ == "__main__":

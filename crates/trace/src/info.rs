@@ -82,6 +82,9 @@ pub struct Run {
     pub records_tokens: bool,
     /// The budget for the model's resident pages, under `tokenroof run`.
     pub ram_budget: Option<u64>,
+    /// How it was kept: the policy's name, and whether weights were prefetched.
+    pub ram_policy: Option<String>,
+    pub prefetches: Option<bool>,
     pub machine: Machine,
 }
 
@@ -163,6 +166,12 @@ impl From<&Tensor> for TensorRow {
             component: tensor.component.to_string(),
             experts: tensor.expert_count(),
         }
+    }
+}
+
+impl ModelTable {
+    pub fn weight_bytes(&self) -> u64 {
+        (self.tensors.iter()).fold(0, |sum, tensor| sum.saturating_add(tensor.size))
     }
 }
 

@@ -44,7 +44,7 @@ pub struct Args {
 
 #[cfg(target_os = "linux")]
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    use tokenroof_probe::budget::{Budget, VARIABLE};
+    use tokenroof_probe::budget::Budget;
 
     let budget = Budget {
         bytes: args.ram,
@@ -53,11 +53,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         records_pages: args.output.is_some(),
     };
     let mut launch = crate::trace::launch::Launch::new(&args.recording);
-    launch.command.env(VARIABLE, budget.encode());
-    launch.options.ram_budget = Some(args.ram);
+    launch.options.budget = Some(budget);
     let mut watch = watch::Watch::new(args.ram);
     let launched = launch.run(args.output.as_deref(), |step, info| watch.step(step, info))?;
-    watch.finish();
+    watch.finish(&launched.info);
     Ok(launched.status)
 }
 

@@ -86,18 +86,18 @@ impl Watch {
         }
     }
 
-    pub(super) fn finish(self) {
-        // The main model takes longest.
-        let main = self
-            .generation
-            .into_values()
-            .max_by_key(|generation| generation.nanoseconds);
-        let Some(Generation {
-            steps,
-            tokens,
-            nanoseconds,
-            disk_bytes,
-        }) = main
+    pub(super) fn finish(self, info: &Info) {
+        let models = self.generation.into_iter();
+        let main = models.max_by_key(|(model, _)| info.models[*model as usize].weight_bytes());
+        let Some((
+            _,
+            Generation {
+                steps,
+                tokens,
+                nanoseconds,
+                disk_bytes,
+            },
+        )) = main
         else {
             return;
         };

@@ -94,7 +94,13 @@ impl<'a> Launch<'a> {
             .exit_code
             .or(end.signal.map(|signal| 128 + signal))
             .unwrap_or(1) as u8;
-        if recording.reach < Reach::Steps {
+        // A budget is kept even if its steps cannot be recorded.
+        let needed = if output.is_some() {
+            Reach::Steps
+        } else {
+            Reach::Library
+        };
+        if recording.reach < needed {
             console::error(advice::nothing_recorded(&self.args.command, &recording));
             status = status.max(1);
         } else if let Some(path) = output {
@@ -116,10 +122,7 @@ impl<F: FnMut(&Step, &Info)> Destination<F> {
     fn end(&mut self, info: &Info, end: &End, measures_speeds: bool, path: &Path) -> bool {
         let mut end = end.clone();
         if measures_speeds {
-            let model = info
-                .models
-                .iter()
-                .max_by_key(|model| model.tensors.iter().map(|tensor| tensor.size).sum::<u64>());
+            let model = info.models.iter().max_by_key(|model| model.weight_bytes());
             end.speeds = speeds::measure(model);
         }
         let written = self.fact(&Fact::End(end)).and_then(|()| self.flush());

@@ -4,6 +4,7 @@
 #[path = "../llama/mod.rs"]
 mod llama;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -197,6 +198,46 @@ fn weights_that_are_not_mapped_get_a_warning_with_the_flag_to_remove() {
     let stderr = model.run(model.bytes / 2, &[], &["--no-mmap"]).stderr;
     assert!(
         stderr.contains("which the budget cannot govern; remove --no-mmap"),
+        "{stderr}"
+    );
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn a_miss_in_the_embedding_tells_its_row_only_if_tokens_are_recorded() {
+    let model = Model::new(&["--width", "256"]);
+    let places = |options: &[&str]| -> BTreeSet<u64> {
+        let Ran { steps, info, .. } = model.run(model.bytes / 2, options, &[]);
+        let misses = steps
+            .iter()
+            .filter(|step| step.tokens > 0)
+            .flat_map(|step| step.misses.iter().flatten());
+        let placed = misses.map(|miss| {
+            (
+                &info.models[0].tensors[miss.tensor as usize],
+                miss.file_offset,
+            )
+        });
+        let in_embedding = placed.filter(|(tensor, _)| tensor.name == "token_embd.weight");
+        in_embedding
+            .map(|(tensor, offset)| offset - tensor.offset)
+            .collect()
+    };
+    assert_eq!(places(&[]), [0].into());
+    assert!(places(&["--record-tokens"]).len() > 1);
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn without_a_trace_it_only_sums_up() {
+    let model = Model::new(&[]);
+    let mut tokenroof = Command::new(env!("CARGO_BIN_EXE_tokenroof"));
+    tokenroof
+        .args(["run", "--ram", "1.5MB", "--"])
+        .arg(llama::program("llama-completion"));
+    let (_, stderr) = model.generate(&mut tokenroof);
+    assert!(
+        stderr.ends_with("from disk a token.\n") && !stderr.contains("not measured"),
         "{stderr}"
     );
 }

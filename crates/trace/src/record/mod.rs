@@ -15,6 +15,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant, SystemTime};
 
+use tokenroof_probe::budget::{self, Budget};
 use tokenroof_probe::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
 
 pub use self::file::TraceFile;
@@ -54,8 +55,7 @@ impl<F: FnMut(&Step, &Info)> Sink for F {
 pub struct Options {
     pub cold: bool,
     pub records_tokens: bool,
-    /// Only stored; the caller tells the probe.
-    pub ram_budget: Option<u64>,
+    pub budget: Option<Budget>,
     /// After this, the command is killed.
     pub time_limit: Option<Duration>,
 }
@@ -110,18 +110,20 @@ pub fn record(
     let mut spools = Spools::create().map_err(LaunchError::SetUp)?;
     library.preload(&mut command);
     command.env(FOLDER_VARIABLE, spools.folder());
-    for (variable, set) in [
-        (COLD_VARIABLE, options.cold),
-        (TOKENS_VARIABLE, options.records_tokens),
+    let flag = |set: bool| set.then(|| "1".to_owned());
+    for (variable, value) in [
+        (COLD_VARIABLE, flag(options.cold)),
+        (TOKENS_VARIABLE, flag(options.records_tokens)),
+        (budget::VARIABLE, options.budget.map(Budget::encode)),
     ] {
-        match set {
-            true => command.env(variable, "1"),
-            false => command.env_remove(variable),
+        match value {
+            Some(value) => command.env(variable, value),
+            None => command.env_remove(variable),
         };
     }
 
     let run = describe(&command, options);
-    let mut output = Output::new(sink, system::now_ns(), options.records_tokens);
+    let mut output = Output::new(sink, system::now_ns(), options);
     output.fact(Fact::Run(run));
     let program = command.get_program().display().to_string();
     let (child, signals) =
@@ -183,7 +185,9 @@ fn describe(command: &Command, options: &Options) -> Run {
         command: redact::command(&words, options.records_tokens),
         cold: options.cold,
         records_tokens: options.records_tokens,
-        ram_budget: options.ram_budget,
+        ram_budget: options.budget.map(|budget| budget.bytes),
+        ram_policy: options.budget.map(|budget| budget.policy.name().to_owned()),
+        prefetches: options.budget.map(|budget| budget.prefetches),
         machine: machine::describe(),
     }
 }

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::io;
 
 use super::tables::{Key, Table};
+use crate::record::Options;
 use crate::record::Sink;
 use crate::{Fact, Info, Step};
 
 pub(crate) struct Output<'a> {
     pub(super) info: Info,
     pub(super) records_tokens: bool,
+    pub(super) records_pages: bool,
     /// The tensor tables read so far, whether or not a step has used them.
     pub(super) tables: Vec<Table>,
     pub(super) table_numbers: HashMap<Vec<Key>, usize>,
@@ -20,10 +22,11 @@ pub(crate) struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub(crate) fn new(sink: &'a mut dyn Sink, start_ns: u64, records_tokens: bool) -> Self {
+    pub(crate) fn new(sink: &'a mut dyn Sink, start_ns: u64, options: &Options) -> Self {
         Self {
             info: Info::default(),
-            records_tokens,
+            records_tokens: options.records_tokens,
+            records_pages: options.budget.is_none_or(|budget| budget.records_pages),
             tables: Vec::new(),
             table_numbers: HashMap::new(),
             sink,

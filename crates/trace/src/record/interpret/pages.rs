@@ -6,7 +6,7 @@ use std::ops::Range;
 use tokenroof_probe::records::Pages;
 
 use super::tables::Table;
-use crate::Miss;
+use crate::{Extent, Graph, Miss, ModelTable};
 
 /// Ranges of bytes in a file.
 pub(super) type Runs = Vec<Range<u64>>;
@@ -109,4 +109,15 @@ pub(super) fn misses(table: &Table, model: u32, runs_by_file: Vec<Runs>) -> Vec<
         }
     }
     misses.into_values().collect()
+}
+
+/// The place of a miss in an embedding would name the token, so it becomes the tensor's own.
+pub(super) fn hide_rows(misses: &mut [Miss], graph: &Graph, model: &ModelTable) {
+    let weights = graph.nodes.iter().flat_map(|node| node.weights());
+    for (_, weight) in weights.filter(|(_, weight)| weight.extent == Extent::Rows) {
+        let is_its = |miss: &&mut Miss| (miss.model, miss.tensor) == (weight.model, weight.tensor);
+        for miss in misses.iter_mut().filter(is_its) {
+            miss.file_offset = model.tensors[miss.tensor as usize].offset;
+        }
+    }
 }

@@ -168,7 +168,7 @@ impl Interpreter {
                     .map(|runs| pages::misses(table, model, runs)),
                 ..spanning(load.start, load.end, output)
             };
-            if step.misses.is_none() {
+            if step.misses.is_none() && output.records_pages {
                 output.notice("resident bytes and misses are not measured: Linux tells them only to a user who owns the model's file or may write it".to_owned());
             }
             let Step {
@@ -257,7 +257,11 @@ impl Interpreter {
                 .files
                 .iter()
                 .map(|file| runs.remove(file).unwrap_or_default());
-            step.misses = Some(pages::misses(table, model, runs.collect()));
+            let mut misses = pages::misses(table, model, runs.collect());
+            if !output.records_tokens {
+                pages::hide_rows(&mut misses, &step.graph, &table.model);
+            }
+            step.misses = Some(misses);
         }
     }
 }
