@@ -16,6 +16,15 @@ pub(crate) trait Problem: Sync {
     fn outputs(&self) -> Vec<Spec>;
     fn work(&self) -> Work;
 
+    /// The work of reading every input and writing every output.
+    fn whole_tensors(&self, operations: f64) -> Work {
+        Work {
+            read_bytes: self.inputs().iter().map(Spec::bytes).sum(),
+            write_bytes: self.outputs().iter().map(Spec::bytes).sum(),
+            operations,
+        }
+    }
+
     /// The type of the matrix peak that can bound it, if one can.
     fn matrix_dtype(&self) -> Option<Dtype> {
         None

@@ -6,6 +6,9 @@ use crate::dtype::Dtype;
 use crate::record::{Check, Status};
 use crate::tensor::{Tensor, Tensors};
 
+/// The size of the pieces that [`Checker::elements`] takes.
+pub(crate) const CHECKED_AT_ONCE: usize = 4096;
+
 /// What one element of an output should hold.
 #[derive(Clone, Copy)]
 pub(crate) enum Expected {
@@ -49,6 +52,29 @@ impl Checker<'_> {
             Dtype::Float32 => 1e-5,
             narrow => 2.0 * narrow.spacing_at(1.0),
         }
+    }
+
+    /// A sum of `terms` terms of either sign, whose squares add up to about `typical²`. Their
+    /// errors cancel too, so a bound from the sum of their sizes would let wrong results pass.
+    pub(crate) fn signed_sum(&self, value: f64, typical: f64, terms: usize) -> Expected {
+        let from_adding = 4e-7 * (terms as f64).sqrt();
+        Expected::Computed {
+            value,
+            magnitude: (typical + value.abs()) * (1.0 + from_adding / self.slack()),
+        }
+    }
+
+    /// Checks `name` element by element.
+    pub(crate) fn elements(
+        &self,
+        name: &str,
+        reference: impl Fn(usize) -> Expected + Sync,
+    ) -> Verdict {
+        self.rows(name, CHECKED_AT_ONCE, |piece, expected| {
+            for (at, expected) in (piece * CHECKED_AT_ONCE..).zip(expected) {
+                *expected = reference(at);
+            }
+        })
     }
 
     /// Checks output `name` in rows of `width`. `reference` is given a row's number and fills in

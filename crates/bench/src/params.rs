@@ -9,6 +9,7 @@ use crate::record::Arguments;
 pub(crate) const MAX_COUNT: usize = i32::MAX as usize;
 
 pub(crate) const FLOATS: &[&str] = &["float32", "float16", "bfloat16"];
+pub(crate) const FLAG: &[&str] = &["false", "true"];
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]

@@ -27,16 +27,22 @@ mod isa;
 #[doc(hidden)]
 pub mod limits;
 mod ops;
+#[cfg(all(feature = "precompiled", not(test)))]
+#[doc(hidden)]
+pub mod precompiled;
 mod simd;
 
 pub use cpu::Cpu;
 pub use error::Error;
 pub use half::{bf16, f16};
 pub use isa::Isa;
+pub use ops::arithmetic::Arithmetic;
+pub use ops::attention::{PagedKv, Queries};
 pub use ops::experts::ExpertRows;
 pub use ops::gemm::PackedWeights;
 pub use ops::head_rms_norm::Heads;
 pub use ops::kv_cache::KvCache;
+pub use ops::matmul::Layout;
 pub use ops::moe_scatter::{Dispatch, Routing};
 pub use ops::qkv::PackedQkv;
 pub use ops::quantize::QuantizedRows;

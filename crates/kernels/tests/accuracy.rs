@@ -58,6 +58,17 @@ fn cpus() -> impl Iterator<Item = Cpu> {
 }
 
 fn assert_accurate<T: Measured>(name: &str, kernel: Kernel<T>, exact: fn(f64) -> f64) {
+    assert_within(name, kernel, exact, T::ALLOWED_ULPS, |_| 0.0);
+}
+
+/// An error up to `negligible(x)` passes too.
+fn assert_within<T: Measured>(
+    name: &str,
+    kernel: Kernel<T>,
+    exact: fn(f64) -> f64,
+    ulps: f64,
+    negligible: fn(f64) -> f64,
+) {
     let src = T::samples();
     for cpu in cpus() {
         let mut dst = vec![T::nearest(7.0); src.len()];
@@ -68,7 +79,8 @@ fn assert_accurate<T: Measured>(name: &str, kernel: Kernel<T>, exact: fn(f64) ->
             let ulp = (expected.abs().log2().floor().exp2() * T::EPSILON).max(T::SMALLEST);
             let right = y == T::nearest(expected).into()
                 || (y.is_nan() && expected.is_nan())
-                || (expected.is_finite() && (y - expected).abs() <= T::ALLOWED_ULPS * ulp);
+                || (expected.is_finite()
+                    && (y - expected).abs() <= (ulps * ulp).max(negligible(x)));
             assert!(
                 right,
                 "{name}({x:e}) on {} is {y:e}, not {expected:e}",
@@ -82,6 +94,20 @@ fn assert_functions_accurate<T: Measured>() {
     assert_accurate::<T>("cos", Cpu::cos, f64::cos);
     assert_accurate::<T>("sin", Cpu::sin, f64::sin);
     assert_accurate::<T>("exp", Cpu::exp, f64::exp);
+    let ulps = |narrow, wide| if size_of::<T>() == 2 { narrow } else { wide };
+    assert_within::<T>("sqrt", Cpu::sqrt, f64::sqrt, 0.5, |_| 0.0);
+    assert_within::<T>("log", Cpu::log, f64::ln, ulps(0.65, 3.0), |_| 0.0);
+    assert_within::<T>(
+        "silu",
+        Cpu::silu,
+        |x| x / (1.0 + (-x).exp()),
+        ulps(0.55, 4.0),
+        |_| 1e-35,
+    );
+    let gelu = |x: f64| x.max(f64::MIN) * libm::erfc(-x / std::f64::consts::SQRT_2) / 2.0;
+    assert_within::<T>("gelu", Cpu::gelu, gelu, ulps(0.8, 4.0), |x| {
+        5e-7 * x.abs().min(1e30)
+    });
 }
 
 #[test]

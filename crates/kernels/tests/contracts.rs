@@ -2,8 +2,8 @@
 //! shapes, against its references.
 
 use tokenroof_kernels::{
-    Cpu, Dispatch, Error, ExpertRows, Heads, Isa, KvCache, PackedQkv, QuantizedRows, Rope, Routing,
-    bf16,
+    Cpu, Dispatch, Error, ExpertRows, Heads, Isa, KvCache, Layout, PackedQkv, PagedKv,
+    QuantizedRows, Queries, Rope, Routing, bf16,
 };
 
 fn cpus() -> impl Iterator<Item = Cpu> {
@@ -204,4 +204,80 @@ fn arguments_that_would_make_threads_overlap_or_overrun_are_refused() {
         );
     }
     assert_eq!((dst, values), ([0.0; 12], [0; 6]));
+}
+
+#[test]
+fn a_router_orders_logits_that_differ_only_in_their_last_bit() {
+    let mut logits = vec![1.0_f32; 70];
+    (logits[69], logits[40]) = (1.0_f32.next_up(), 3.0);
+    for cpu in cpus() {
+        let (mut places, mut weights) = ([0; 4], [0.0; 4]);
+        cpu.softmax_topk(&logits, &mut places, &mut weights, 70, 4)
+            .unwrap();
+        assert_eq!(places, [40, 69, 0, 1]);
+        assert!((weights[0] - 1.0 / (1.0 + 3.0 * (-2.0_f32).exp())).abs() < 1e-6);
+    }
+}
+
+#[test]
+fn an_extreme_is_found_at_its_first_place() {
+    let mut row = [bf16::ONE; 2000];
+    for place in [1201, 1202, 1900] {
+        row[place] = bf16::ZERO;
+    }
+    for cpu in cpus() {
+        let (mut value, mut index) = ([bf16::NAN], [-1]);
+        cpu.reduce_min(&row, &mut value, &mut index, 2000).unwrap();
+        assert_eq!((value, index), ([bf16::ZERO], [1201]));
+    }
+}
+
+#[test]
+fn layer_norm_keeps_a_small_variance_beside_a_large_mean() {
+    let row = [9_999.0_f32, 10_001.0].repeat(500);
+    for cpu in cpus() {
+        let mut dst = vec![0.0; 1000];
+        cpu.layer_norm(&row, &[1.0; 1000], &[0.0; 1000], &mut dst, 0.0)
+            .unwrap();
+        assert_eq!(dst, [-1.0, 1.0].repeat(500));
+    }
+}
+
+#[test]
+fn attention_takes_sequences_of_unequal_length_and_huge_scores() {
+    // The second sequence's last key takes all the weight from a query that may see it.
+    let (keys, values) = (
+        [0.0, 0.0, 0.0, 0.0, 0.0, 500.0],
+        [7.0, 9.0, 9.0, 1.0, 3.0, 8.0],
+    );
+    let queries = Queries::new(&[1.0_f32; 3], 1, 1, &[1, 2], &[0, 1]);
+    for cpu in cpus() {
+        let mut dst = [0.0; 3];
+        let cache = |pages| PagedKv::new(&keys, &values, 1, 3, pages);
+        cpu.attention(&queries, &cache(&[0, 1]), &mut dst).unwrap();
+        assert_eq!(dst, [7.0, 2.0, 8.0]);
+        for pages in [&[0, 2][..], &[0, -1], &[0], &[]] {
+            assert!(refusal(cpu.attention(&queries, &cache(pages), &mut dst)).contains("`pages`"));
+        }
+    }
+}
+
+#[test]
+fn transformer_kernels_take_empty_batches_and_refuse_shapes_that_do_not_fit() {
+    let (cpu, ones) = (Cpu::new().unwrap(), [1.0_f32; 6]);
+    cpu.matmul::<f32, f32>(&[], &ones, Layout::RowMajor, &mut [], 3)
+        .unwrap();
+    cpu.rms_norm(&[], &ones, &mut [], 0.0).unwrap();
+    cpu.swiglu::<f32>(&[], &mut [], 3).unwrap();
+    cpu.reduce_sum::<f32>(&[], &mut [], 3).unwrap();
+    cpu.moe_gather::<f32>(&[], &[], &[], &mut [], 3).unwrap();
+    cpu.softmax_topk(&[], &mut [], &mut [], 3, 2).unwrap();
+    assert!(
+        refusal(cpu.matmul(&ones, &ones, Layout::Transposed, &mut [0.0_f32; 5], 3))
+            .contains("`dst`")
+    );
+    assert!(refusal(cpu.rms_norm(&ones, &ones[..4], &mut [0.0; 6], 0.0)).contains("`src`"));
+    assert!(
+        refusal(cpu.moe_gather(&ones, &[1], &[1.0], &mut [0.0; 6], 6)).contains("rows that exist")
+    );
 }

@@ -17,7 +17,7 @@ from .providers import as_forms
 
 # What a model knows before it sees a token. Only these may be prepared outside the timed call.
 WEIGHTS = {
-    *("weight", "experts_weight", "experts_scale", "smooth_scale"),
+    *("weight", "weight_scale", "bias", "experts_weight", "experts_scale", "smooth_scale"),
     *("cos", "sin", "k_scale", "v_scale"),
 }
 

@@ -203,6 +203,11 @@ impl<'a> Lap<'a> {
         data: &'a Data,
         rotation: Rotation,
     ) -> Result<Self, Failure> {
+        if !case.problem.has_cpu_kernel() {
+            return Err(Failure(
+                "we have no CPU kernel for this type; use a PyTorch back end".to_owned(),
+            ));
+        }
         let copy = |tensors: &'a Tensors, count| {
             tensors
                 .0

@@ -1,4 +1,5 @@
-//! gather, scatter and index_add: whole rows, moved by a shuffled index.
+//! Whole rows, moved by a shuffled index. gather, embedding and index_select differ only in the
+//! PyTorch call that they stand for.
 
 use super::prelude::*;
 
@@ -22,6 +23,9 @@ const fn operator(name: &'static str, define: fn(Args) -> Definition) -> Operato
 }
 
 pub(super) const GATHER: Operator = operator("gather", |args| define(Kind::Gather, args));
+pub(super) const EMBEDDING: Operator = operator("embedding", |args| define(Kind::Gather, args));
+pub(super) const INDEX_SELECT: Operator =
+    operator("index_select", |args| define(Kind::Gather, args));
 pub(super) const SCATTER: Operator = operator("scatter", |args| define(Kind::Scatter, args));
 pub(super) const INDEX_ADD: Operator = operator("index_add", |args| define(Kind::Add, args));
 

@@ -1,18 +1,30 @@
 //! The operators. Each is defined in one file: its parameters, tensors, least work, reference and
 //! tolerance, and the call to our CPU kernel.
 
+mod arithmetic;
+mod cast;
 pub(crate) mod collectives;
+mod dynamic_quant;
 mod elementwise;
+mod flash_attention;
+mod gemm;
 mod head_rms_norm;
 mod indexed_rows;
 pub mod moe;
+mod moe_gather;
 mod moe_gemm;
 mod moe_scatter;
+mod moe_softmax_topk;
 mod moe_swiglu;
+mod norm;
 mod qkv;
+mod quant_matmul;
+mod reduce;
+mod repeating;
 mod rotary_embedding;
 mod softmax;
 mod store_kv_cache;
+mod swiglu;
 mod topk;
 
 pub use self::collectives::COLLECTIVES;
@@ -39,6 +51,31 @@ pub const ALL: &[&Operator] = &[
     &moe_swiglu::MOE_SWIGLU_DYNAMIC_QUANT,
     &head_rms_norm::HEAD_RMS_NORM,
     &store_kv_cache::STORE_KV_CACHE,
+    &gemm::GEMM,
+    &flash_attention::FLASH_ATTENTION,
+    &norm::RMS_NORM,
+    &norm::ADD_RMS_NORM,
+    &norm::LAYER_NORM,
+    &elementwise::SILU,
+    &elementwise::GELU,
+    &swiglu::SWIGLU,
+    &arithmetic::ADD,
+    &arithmetic::SUB,
+    &arithmetic::MUL,
+    &arithmetic::DIV,
+    &elementwise::LOG,
+    &elementwise::SQRT,
+    &reduce::REDUCE_SUM,
+    &reduce::REDUCE_MAX,
+    &reduce::REDUCE_MIN,
+    &cast::CAST,
+    &indexed_rows::EMBEDDING,
+    &indexed_rows::INDEX_SELECT,
+    &gemm::MOE_GATING_GEMM,
+    &moe_softmax_topk::MOE_SOFTMAX_TOPK,
+    &moe_gather::MOE_GATHER,
+    &dynamic_quant::SCALE_DYNAMIC_QUANT,
+    &quant_matmul::QUANT_MATMUL,
 ];
 
 pub fn find(name: &str) -> Option<&'static Operator> {
@@ -128,9 +165,9 @@ mod prelude {
     pub(super) use super::{Definition, Group, Operator};
     pub(super) use crate::backend::cpu::Kernel;
     pub(super) use crate::case::Problem;
-    pub(super) use crate::check::{Checker, Expected, Verdict};
+    pub(super) use crate::check::{CHECKED_AT_ONCE, Checker, Expected, Verdict};
     pub(super) use crate::dtype::{Dtype, with_float};
-    pub(super) use crate::params::{Args, FLOATS, Param, require};
+    pub(super) use crate::params::{Args, FLAG, FLOATS, Param, require};
     pub(super) use crate::record::Work;
     pub(super) use crate::tensor::{Fill, Spec, Tensors, bytes};
 }

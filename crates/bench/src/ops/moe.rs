@@ -171,6 +171,21 @@ impl Share {
             + routed_before.min(extra)
     }
 
+    /// The token that a row comes from.
+    pub(super) fn token_of(&self, row: usize) -> usize {
+        let Some(routed_row) = row.checked_sub(self.first_row(self.shared_experts)) else {
+            return self.shared_tokens.start + row % self.shared_tokens.len();
+        };
+        let experts = self.routed.len();
+        let (each, extra) = (self.routed_rows() / experts, self.routed_rows() % experts);
+        let expert = match routed_row.checked_sub(extra * (each + 1)) {
+            Some(later_row) => extra + later_row / each,
+            None => routed_row / (each + 1),
+        };
+        let choice = (row - self.first_row(self.shared_experts + expert)) * experts + expert;
+        (self.choices.start + choice * self.stride) / self.topk
+    }
+
     /// The inputs that say which rows are whose.
     pub(super) fn groups(&self) -> [Spec; 2] {
         let (for_count, for_start) = (self.clone(), self.clone());

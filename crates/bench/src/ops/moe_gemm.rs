@@ -6,7 +6,7 @@ use super::moe::{self, COUNT, START, Share};
 use super::prelude::*;
 
 /// One more, and a sum could overflow an `int32`.
-const MAX_DEPTH: usize = (1 << 17) - 1;
+pub(super) const MAX_DEPTH: usize = (1 << 17) - 1;
 /// The standard deviation of a product of two uniform int8 values.
 const TYPICAL_PRODUCT: f64 = 256.0 * 256.0 / 12.0;
 

@@ -2,6 +2,7 @@
 
 mod pytorch;
 mod random_shapes;
+mod transformer;
 mod wrong_kernels;
 
 use tokenroof_bench::case::Case;

@@ -7,9 +7,9 @@ use tokenroof_bench::dtype::Dtype;
 
 use crate::{cases, cpus, sprinkle};
 
-const DTYPES: &str = "float32,float16,bfloat16";
+pub(crate) const DTYPES: &str = "float32,float16,bfloat16";
 
-fn assert_right(line: &str, gap: Option<usize>) {
+pub(crate) fn assert_right(line: &str, gap: Option<usize>) {
     let cpus = cpus();
     for case in cases(line) {
         let mut data = case.generate().unwrap();
@@ -31,24 +31,28 @@ fn assert_right(line: &str, gap: Option<usize>) {
     }
 }
 
-fn for_all(lines: impl Strategy<Value = String>) {
+pub(crate) fn for_all(lines: impl Strategy<Value = String>) {
+    for_all_with(lines, proptest::option::of(1_usize..400));
+}
+
+pub(crate) fn for_all_with(
+    lines: impl Strategy<Value = String>,
+    gaps: impl Strategy<Value = Option<usize>>,
+) {
     let config = Config {
         cases: 48,
         rng_seed: RngSeed::Fixed(14),
         failure_persistence: None,
         ..Config::default()
     };
-    let outcome = TestRunner::new(config).run(
-        &(lines, proptest::option::of(1_usize..400)),
-        |(line, gap)| {
-            assert_right(&line, gap);
-            Ok(())
-        },
-    );
+    let outcome = TestRunner::new(config).run(&(lines, gaps), |(line, gap)| {
+        assert_right(&line, gap);
+        Ok(())
+    });
     outcome.unwrap();
 }
 
-fn width() -> impl Strategy<Value = usize> {
+pub(crate) fn width() -> impl Strategy<Value = usize> {
     prop_oneof![
         1_usize..40,
         1_usize..300,
@@ -63,7 +67,7 @@ fn batch() -> impl Strategy<Value = String> {
 }
 
 /// Few tokens among many experts leave some experts empty.
-fn routing() -> impl Strategy<Value = String> {
+pub(crate) fn routing() -> impl Strategy<Value = String> {
     (1..4, 1..12, 0..30, 1..5, 0..3, 1..4, 0..4).prop_map(|(ranks, experts, tokens, topk, shared, sp_size, rank): (i32, i32, i32, i32, i32, i32, i32)| {
         let (experts, tokens, rank) = (experts * ranks, tokens + ranks, rank % ranks);
         let topk = topk.min(experts);
@@ -72,8 +76,28 @@ fn routing() -> impl Strategy<Value = String> {
 }
 
 #[test]
-fn elementwise_and_softmax() {
-    for operator in ["cos", "sin", "exp", "softmax"] {
+fn functions_of_elements_and_of_rows() {
+    for operator in [
+        "cos",
+        "sin",
+        "exp",
+        "softmax",
+        "log",
+        "sqrt",
+        "silu",
+        "gelu",
+        "cast",
+        "add",
+        "sub",
+        "mul",
+        "div",
+        "reduce_sum",
+        "reduce_max",
+        "reduce_min",
+        "rms_norm",
+        "rms_norm add_residual=true",
+        "layer_norm",
+    ] {
         for_all((1..6, width()).prop_map(|(rows, width)| {
             format!("{operator} dtype={DTYPES} batch_size={rows} dim_size={width}")
         }));

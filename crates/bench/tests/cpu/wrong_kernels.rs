@@ -14,7 +14,7 @@ use tokenroof_kernels::Cpu;
 
 use crate::cases;
 
-const SMALL: [&str; 14] = [
+const SMALL: [&str; 39] = [
     "cos batch_size=3 dim_size=50",
     "sin batch_size=3 dim_size=50",
     "exp batch_size=3 dim_size=50",
@@ -29,11 +29,37 @@ const SMALL: [&str; 14] = [
     "moe_swiglu_dynamic_quant num_tokens=16 hidden_size=20",
     "head_rms_norm num_tokens=2 norm_head_num=3 head_dim=9",
     "store_kv_cache q_seq_len=3 cache_len=2 head_dim=12",
+    "rms_norm batch_size=3 dim_size=20",
+    "layer_norm batch_size=3 dim_size=20",
+    "silu batch_size=3 dim_size=20",
+    "gelu batch_size=3 dim_size=20",
+    "add batch_size=3 dim_size=20",
+    "sub batch_size=3 dim_size=20",
+    "mul batch_size=3 dim_size=20",
+    "div batch_size=3 dim_size=20",
+    "log batch_size=3 dim_size=20",
+    "sqrt batch_size=3 dim_size=20",
+    "reduce_sum batch_size=3 dim_size=20",
+    "reduce_max batch_size=3 dim_size=20",
+    "reduce_min batch_size=3 dim_size=20",
+    "cast batch_size=3 dim_size=20",
+    "add_rms_norm num_tokens=3 hidden_size=20",
+    "swiglu num_tokens=3 hidden_size=20",
+    "scale_dynamic_quant num_tokens=3 hidden_size=20",
+    "embedding src_batch_size=5 dst_batch_size=7 dim_size=9",
+    "index_select src_batch_size=5 dst_batch_size=7 dim_size=9",
+    "gemm M=63 K=5 N=2",
+    "flash_attention q_seq_len=15 cache_len=2 q_head_num=2 head_dim=4",
+    "moe_gating_gemm num_tokens=3 hidden_size=20 num_experts=5",
+    "moe_softmax_topk num_tokens=5",
+    "moe_gather num_tokens=16 hidden_size=5",
+    "quant_matmul num_tokens=63 hidden_size=9 new_hidden_size=2",
 ];
 
 #[test]
 fn any_one_wrong_element_of_any_output_is_caught() {
     let cpu = Cpu::new().unwrap();
+    assert_eq!(SMALL.len(), tokenroof_bench::ops::ALL.len());
     for case in SMALL.into_iter().flat_map(cases) {
         let data = case.generate().unwrap();
         let mut results = run_once(&cpu, &case, &data).unwrap();
@@ -261,4 +287,56 @@ fn a_time_that_memory_does_not_allow_is_a_failure() {
             .starts_with("ran 10 times as fast as memory allows")
     );
     assert_eq!(record.targets, None);
+}
+
+/// Each runs our kernel on inputs that were changed to stand for a usual mistake.
+#[test]
+fn usual_mistakes_are_caught_even_at_reduced_precision() {
+    fn overwrite(data: &mut Data, name: &str, change: impl Fn(usize, f64) -> f64) {
+        let tensor = data
+            .inputs
+            .0
+            .iter_mut()
+            .find(|tensor| tensor.name == name)
+            .unwrap();
+        (0..tensor.element_count()).for_each(|at| tensor.set(at, change(at, tensor.at(at))));
+    }
+    type Mistake = (&'static str, &'static str, fn(usize, f64) -> f64);
+    let attention = "flash_attention q_seq_len=20 cache_len=2000 q_head_num=2 head_dim=32 block_size=505 cache_dtype=int8";
+    let mistakes: [Mistake; 6] = [
+        // The mask is off by one, the table is ignored, a scale is ignored.
+        (attention, "cache_lens", |_, len| len - 1.0),
+        (attention, "block_table", |at, _| at as f64),
+        (attention, "v_scale", |_, _| 80.0),
+        // The last of 4096 terms is dropped.
+        ("gemm M=4 K=4096 N=200", "a", |at, value| {
+            if at % 4096 == 4095 { 0.0 } else { value }
+        }),
+        // The bias is off.
+        (
+            "layer_norm batch_size=1 dim_size=16384",
+            "bias",
+            |_, bias| bias + 0.5,
+        ),
+        (
+            "moe_gather num_tokens=16 hidden_size=8",
+            "scatter_token_weight",
+            |_, _| 1.0,
+        ),
+    ];
+    for (line, name, change) in mistakes {
+        let case = &cases(line)[0];
+        let (data, mut changed) = (case.generate().unwrap(), case.generate().unwrap());
+        overwrite(&mut changed, name, change);
+        let fails = |from| {
+            case.verify(&data, &right(case, from), Dtype::Bfloat16)
+                .failure()
+                .is_some()
+        };
+        assert_eq!(
+            (fails(&data), fails(&changed)),
+            (false, true),
+            "{line}: {name}"
+        );
+    }
 }

@@ -66,6 +66,53 @@ const MORE: &[(&str, &str)] = &[
     ),
 ];
 
+/// The operators beyond the standard 14.
+const TRANSFORMER: &[(&str, &str)] = &[
+    (
+        "log sqrt silu gelu add sub mul div cast reduce_sum reduce_max reduce_min layer_norm",
+        "dtype=f32,f16,bf16 batch_size=5 dim_size=1,67",
+    ),
+    (
+        "rms_norm",
+        "dtype=f32,f16,bf16 batch_size=5 dim_size=1,67 add_residual=false,true",
+    ),
+    (
+        "add_rms_norm swiglu scale_dynamic_quant",
+        "dtype=f32,f16,bf16 num_tokens=5 hidden_size=1,67",
+    ),
+    ("add_rms_norm scale_dynamic_quant", "num_tokens=70"),
+    ("layer_norm", "batch_size=70"),
+    (
+        "embedding index_select",
+        "src_batch_size=7 dst_batch_size=13 dim_size=24,35",
+    ),
+    (
+        "gemm",
+        "dtype=f32,f16,bf16,float8 M=1,70 K=48 N=16 transpose_b=false,true",
+    ),
+    ("gemm", "dtype=int8 M=70 K=37 N=19"),
+    (
+        "quant_matmul",
+        "dst_dtype=f32,f16,bf16 num_tokens=1,70 hidden_size=37 new_hidden_size=19",
+    ),
+    (
+        "moe_gating_gemm",
+        "dtype=f32,f16,bf16 num_tokens=5 hidden_size=37 num_experts=19",
+    ),
+    (
+        "flash_attention",
+        "dtype=f32,f16,bf16 cache_dtype=same,int8 mode=decode batch_size=2 q_seq_len=1,3,19 cache_len=0,7 block_size=0,4 q_head_num=6 kv_head_num=2 head_dim=24",
+    ),
+    (
+        "moe_softmax_topk",
+        "num_tokens=9 num_experts=19 topk=1,5 compute_mode=pre-softmax,post-softmax",
+    ),
+    (
+        "moe_gather",
+        "dtype=f32,f16,bf16 hidden_size=37 num_tokens=23 num_experts=15 topk=2 ep_size=3 rank=2 num_shared_experts=0,2",
+    ),
+];
+
 /// Returns what was checked, as `operator provider form`.
 fn check(
     backend: &str,
@@ -139,7 +186,7 @@ fn eager_and_plain_forms_are_right_on_the_host() {
         "torch:cpu",
         python(),
         &["eager", "plain"],
-        &[ODD, MORE].concat(),
+        &[ODD, MORE, TRANSFORMER].concat(),
         false,
     );
     assert_eq!(
@@ -147,7 +194,7 @@ fn eager_and_plain_forms_are_right_on_the_host() {
             operators_of(&checked, "eager"),
             operators_of(&checked, "plain")
         ),
-        (14, 8)
+        (ops::ALL.len(), 10)
     );
     assert!(
         checked.contains("scatter eager wide index_put_")
@@ -162,10 +209,10 @@ fn the_forms_for_accelerators_are_right_when_run_on_the_host() {
         "torch:hpu",
         MOCK_PYTHON.into(),
         &["eager"],
-        &[ODD, MORE].concat(),
+        &[ODD, MORE, TRANSFORMER].concat(),
         false,
     );
-    assert_eq!(operators_of(&checked, "eager"), 14);
+    assert_eq!(operators_of(&checked, "eager"), ops::ALL.len());
     for form in [
         "moe_quant_group_gemm eager int8 mm",
         "moe_quant_group_gemm eager bfloat16 mm",
@@ -184,8 +231,15 @@ fn compiled_forms_are_right_and_compile_only_once() {
         "torch:cpu",
         python(),
         &["compile"],
-        &[ODD, &[permutation]].concat(),
+        &[
+            ODD,
+            &[
+                permutation,
+                ("add_rms_norm swiglu", "num_tokens=5 hidden_size=67"),
+            ],
+        ]
+        .concat(),
         true,
     );
-    assert_eq!(operators_of(&checked, "compile"), 14);
+    assert_eq!(operators_of(&checked, "compile"), 16);
 }

@@ -30,6 +30,7 @@ impl Cpu {
     ///
     /// `src` and `dst` are `[tokens, heads, dim]`, and `weight` is `[chosen heads, dim]`.
     /// The other heads of `dst` are left as they are.
+    #[inline(never)]
     pub fn head_rms_norm<T: Float>(
         &self,
         src: &[T],

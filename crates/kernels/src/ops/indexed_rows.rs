@@ -19,6 +19,7 @@ const ORDER_FROM_ROW_BYTES: usize = 1024;
 
 impl Cpu {
     /// `dst[i] = src[index[i]]`, for rows of `width` elements.
+    #[inline(never)]
     pub fn gather<T: Float>(
         &self,
         src: &[T],
@@ -47,6 +48,7 @@ impl Cpu {
     }
 
     /// `dst[index[i]] = src[i]`, for rows of `width` elements. Among duplicates the last wins.
+    #[inline(never)]
     pub fn scatter<T: Float>(
         &self,
         src: &[T],
@@ -73,6 +75,7 @@ impl Cpu {
 
     /// `dst[index[i]] += src[i]`, for rows of `width` elements. Duplicates are added in the order
     /// of `src`, and each sum is rounded to `T`.
+    #[inline(never)]
     pub fn index_add<T: Float>(
         &self,
         src: &[T],

@@ -40,6 +40,7 @@ impl<'a, C> KvCache<'a, C> {
 
 impl Cpu {
     /// Copies each token's K and V heads to its position in the cache.
+    #[inline(never)]
     pub fn store_kv_cache<T: Float>(&self, qkv: &PackedQkv<T>, cache: &mut KvCache<T>) -> Result {
         let writer = Writer::new(self, qkv, cache)?;
         self.share(writer.split.threads, ranges(qkv.token_count(), writer.split.rows), |tasks| {
@@ -51,6 +52,7 @@ impl Cpu {
     /// Like [`store_kv_cache`](Self::store_kv_cache), but stores `round(x * scale)`, within ±127.
     ///
     /// The scales are `[kv_heads, head_dim]`. NaN is stored as 0.
+    #[inline(never)]
     pub fn store_kv_cache_int8<T: Float>(
         &self,
         qkv: &PackedQkv<T>,

@@ -104,6 +104,7 @@ impl Cpu {
     ///
     /// `hidden` is `[tokens, width]` and `smooth_scale` is `[experts, width]`. `dst` may have more
     /// rows than are needed, which are left as they are.
+    #[inline(never)]
     pub fn moe_scatter_dynamic_quant<T: Float>(
         &self,
         hidden: &[T],

@@ -15,6 +15,7 @@ impl Cpu {
     /// Quantises `silu(gate) * up * smooth_scale[expert]` for each row of each expert.
     ///
     /// `src` is `[rows, 2 * width]`, the gate first, and `smooth_scale` is `[experts, width]`.
+    #[inline(never)]
     pub fn moe_swiglu_dynamic_quant<T: Float>(
         &self,
         src: &[T],

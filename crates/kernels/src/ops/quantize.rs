@@ -7,6 +7,9 @@ use crate::error::{Result, require_shape, row_count};
 use crate::simd::memory::{self, Store};
 use crate::simd::{BLOCK, Block, Float, Span, each_span};
 
+/// Below this, 127 / peak could overflow.
+pub(crate) const TINY_PEAK: f32 = 1e-30;
+
 /// Where quantised rows go: `scale = max|v| / 127` and `q = round(v / scale)`, ties to even.
 ///
 /// A row of zeros gets scale 0. A row with NaN or infinity gets that as its scale, and zeros.
@@ -42,10 +45,29 @@ pub(crate) struct RowWriter<'a> {
     scales: Disjoint<'a, f32>,
     pub(crate) rows: usize,
     pub(crate) width: usize,
-    store: Store,
+    pub(crate) store: Store,
 }
 
 impl RowWriter<'_> {
+    /// A row's values and its scale.
+    ///
+    /// # Safety
+    /// No other thread may write the same row.
+    #[inline(always)]
+    #[expect(
+        clippy::mut_from_ref,
+        reason = "the caller vouches that the row is exclusive"
+    )]
+    pub(crate) unsafe fn row(&self, row: usize) -> (&mut [i8], &mut f32) {
+        // SAFETY: the caller has this row to itself.
+        unsafe {
+            (
+                self.values.piece(row * self.width, self.width),
+                &mut self.scales.piece(row, 1)[0],
+            )
+        }
+    }
+
     /// An ordinary store reads its line first, and a jump to another expert's rows would wait for that.
     #[inline(always)]
     pub(crate) fn prefetch(&self, row: usize) {
@@ -67,6 +89,18 @@ impl<S: Simd> Peak<S> {
     pub(crate) fn new(simd: S) -> Self {
         Self(i32x16::splat(simd, 0))
     }
+
+    #[inline(always)]
+    pub(crate) fn include(&mut self, block: Block<S>) {
+        let (low, high): (i32x16<S>, i32x16<S>) =
+            (block.0.abs().bitcast(), block.1.abs().bitcast());
+        self.0 = self.0.max(low.max(high));
+    }
+
+    #[inline(always)]
+    pub(crate) fn value(self) -> f32 {
+        f32::from_bits(self.0.reduce_max() as u32)
+    }
 }
 
 impl<S: Simd> PendingRow<S> {
@@ -78,9 +112,7 @@ impl<S: Simd> PendingRow<S> {
     #[inline(always)]
     pub(crate) fn set(&mut self, span: Span, block: Block<S>, peak: &mut Peak<S>) {
         self.0[span.index] = block;
-        let (low, high): (i32x16<S>, i32x16<S>) =
-            (block.0.abs().bitcast(), block.1.abs().bitcast());
-        peak.0 = peak.0.max(low.max(high));
+        peak.include(block);
     }
 
     /// Quantises the row times `weight` into row `row`. Lanes are in the order of `T`.
@@ -96,20 +128,14 @@ impl<S: Simd> PendingRow<S> {
         row: usize,
     ) {
         // SAFETY: the caller has this row to itself.
-        let (values, scale) = unsafe {
-            (
-                output.values.piece(row * output.width, output.width),
-                output.scales.piece(row, 1),
-            )
-        };
-        let (simd, mut peak) = (peak.0.simd, f32::from_bits(peak.0.reduce_max() as u32));
+        let (values, scale) = unsafe { output.row(row) };
+        let (simd, mut peak) = (peak.0.simd, peak.value());
         let weighted_peak = peak * weight.abs();
-        scale[0] = weighted_peak / 127.0;
+        *scale = weighted_peak / 127.0;
         if weighted_peak == 0.0 || !weighted_peak.is_finite() {
             return values.fill(0);
         }
-        // Below this, 127 / peak could overflow.
-        if peak < 1e-30 {
+        if peak < TINY_PEAK {
             const BOOST: f32 = (1_u64 << 60) as f32;
             peak *= BOOST;
             for block in &mut self.0 {

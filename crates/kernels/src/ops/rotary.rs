@@ -35,6 +35,7 @@ impl Cpu {
     /// Rotates column `j` of each Q and K head with column `j + dim / 2`, into `dst`.
     ///
     /// `dst` has the shape of `qkv`. Its V heads and unrotated columns are left as they are.
+    #[inline(never)]
     pub fn rotary_embedding<T: Float>(
         &self,
         qkv: &PackedQkv<T>,

@@ -1,21 +1,19 @@
 //! softmax along rows.
 
-use fearless_simd::{Simd, prelude::*};
+use fearless_simd::Simd;
 
 use crate::Cpu;
 use crate::error::{Result, require_shape, row_count};
 use crate::isa::vectorized;
 use crate::simd::memory::Store;
-use crate::simd::{BLOCK, Block, Float, each_span, math};
-
-/// Sums move from `f32` lanes into an `f64` this often, so that long rows lose no accuracy.
-const BLOCKS_PER_PARTIAL_SUM: usize = 64;
+use crate::simd::{BLOCK, Block, Float, LongSum, each_span, math};
 
 impl Cpu {
     /// `dst = exp(src - max) / sum`, for each row of `width` elements.
     ///
     /// Minus infinity gives 0, as may any element over 87 below its row's largest. A row with NaN
     /// or plus infinity, or with nothing but minus infinity, gives NaN.
+    #[inline(never)]
     pub fn softmax<T: Float>(&self, src: &[T], dst: &mut [T], width: usize) -> Result {
         let rows = row_count("src", src, width)?;
         require_shape("dst", dst, &[src.len()])?;
@@ -47,8 +45,7 @@ fn softmax_rows<S: Simd, T: Float>(
         for (row, output) in src.chunks_exact(width).zip(dst.chunks_exact_mut(width)) {
             let max = T::largest(simd, row);
             let next_row = row.as_ptr_range().end;
-            let mut sum = 0.0;
-            let mut partial_sum = Block::splat(simd, 0.0).0;
+            let mut sum = LongSum::new(simd);
 
             each_span!(span in width => {
                 span.prefetch(next_row);
@@ -58,14 +55,9 @@ fn softmax_rows<S: Simd, T: Float>(
                 }
                 let block = math::exp::<S, T>(shifted.at_least(math::EXP_ZERO));
                 exponentials[span.index] = block;
-                partial_sum += block.fold_sum();
-                if (span.index + 1).is_multiple_of(BLOCKS_PER_PARTIAL_SUM) {
-                    sum += f64::from(partial_sum.reduce_sum());
-                    partial_sum = block.all(0.0).0;
-                }
+                sum.add(span, block.fold_sum());
             });
-            sum += f64::from(partial_sum.reduce_sum());
-            unwritten = Some((output, (1.0 / sum) as f32));
+            unwritten = Some((output, (1.0 / sum.total()) as f32));
         }
     }
     if let Some((last, factor)) = unwritten {

@@ -26,6 +26,7 @@ impl Cpu {
     /// The `k` largest of each row of `width` elements, and their places in the row.
     ///
     /// They come in descending order, the lowest index first among equals. NaN is the largest.
+    #[inline(never)]
     pub fn topk<T: Float>(
         &self,
         src: &[T],

@@ -4,6 +4,8 @@ use std::ops::{Add, Div, Mul, Sub};
 
 use fearless_simd::{Select, Simd, f32x16, prelude::*, u32x16};
 
+use super::outline;
+
 pub(crate) const BLOCK: usize = 32;
 
 /// Several registers wide, so that long chains of arithmetic overlap.
@@ -28,36 +30,42 @@ impl<S: Simd> Block<S> {
     /// `self * factor + addend`, fused on every instruction set but the scalar one.
     #[inline(always)]
     pub(crate) fn mul_add(self, factor: Self, addend: Self) -> Self {
-        Self(
-            self.0.mul_add(factor.0, addend.0),
-            self.1.mul_add(factor.1, addend.1),
-        )
+        outline! {
+            Self(
+                self.0.mul_add(factor.0, addend.0),
+                self.1.mul_add(factor.1, addend.1),
+            )
+        }
     }
 
     /// Raises lanes to `floor`, and keeps NaN.
     #[inline(always)]
     pub(crate) fn at_least(self, floor: f32) -> Self {
-        let floor = self.all(floor).0;
-        if self.max_keeps_second_nan() {
-            return Self(floor.max(self.0), floor.max(self.1));
+        outline! {
+            let floor = self.all(floor).0;
+            if self.max_keeps_second_nan() {
+                return Self(floor.max(self.0), floor.max(self.1));
+            }
+            Self(
+                self.0.simd_lt(floor).select(floor, self.0),
+                self.1.simd_lt(floor).select(floor, self.1),
+            )
         }
-        Self(
-            self.0.simd_lt(floor).select(floor, self.0),
-            self.1.simd_lt(floor).select(floor, self.1),
-        )
     }
 
     /// Lowers lanes to `ceiling`, and keeps NaN.
     #[inline(always)]
     pub(crate) fn at_most(self, ceiling: f32) -> Self {
-        let top = self.all(ceiling).0;
-        if self.max_keeps_second_nan() {
-            return Self(top.min(self.0), top.min(self.1));
+        outline! {
+            let top = self.all(ceiling).0;
+            if self.max_keeps_second_nan() {
+                return Self(top.min(self.0), top.min(self.1));
+            }
+            Self(
+                self.0.simd_gt(top).select(top, self.0),
+                self.1.simd_gt(top).select(top, self.1),
+            )
         }
-        Self(
-            self.0.simd_gt(top).select(top, self.0),
-            self.1.simd_gt(top).select(top, self.1),
-        )
     }
 
     /// The x86 and Arm instructions do. The scalar code drops it.
@@ -67,23 +75,51 @@ impl<S: Simd> Block<S> {
     }
 
     #[inline(always)]
+    pub(crate) fn abs(self) -> Self {
+        outline! {
+            Self(self.0.abs(), self.1.abs())
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn sqrt(self) -> Self {
+        outline! {
+            Self(self.0.sqrt(), self.1.sqrt())
+        }
+    }
+
+    /// Adds `self * other` into half as many lanes.
+    #[inline(always)]
+    pub(crate) fn add_products(self, other: Self, sums: f32x16<S>) -> f32x16<S> {
+        outline! {
+            self.1.mul_add(other.1, self.0.mul_add(other.0, sums))
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn nan_to(self, value: f32) -> Self {
-        let value = self.all(value).0;
-        Self(
-            self.0.simd_eq(self.0).select(self.0, value),
-            self.1.simd_eq(self.1).select(self.1, value),
-        )
+        outline! {
+            let value = self.all(value).0;
+            Self(
+                self.0.simd_eq(self.0).select(self.0, value),
+                self.1.simd_eq(self.1).select(self.1, value),
+            )
+        }
     }
 
     /// The larger of each pair of lanes. Where either is NaN it may be either.
     #[inline(always)]
     pub(crate) fn fold_max(self) -> f32x16<S> {
-        self.0.max(self.1)
+        outline! {
+            self.0.max(self.1)
+        }
     }
 
     #[inline(always)]
     pub(crate) fn fold_sum(self) -> f32x16<S> {
-        self.0 + self.1
+        outline! {
+            self.0 + self.1
+        }
     }
 
     #[inline(always)]
@@ -94,14 +130,18 @@ impl<S: Simd> Block<S> {
     /// The lanes' bit patterns, shifted left.
     #[inline(always)]
     pub(crate) fn shift_bits(self, shift: u32) -> Self {
-        let (low, high) = self.to_bits();
-        Self((low << shift).bitcast(), (high << shift).bitcast())
+        outline! {
+            let (low, high) = self.to_bits();
+            Self((low << shift).bitcast(), (high << shift).bitcast())
+        }
     }
 
     #[inline(always)]
     pub(crate) fn xor_bits(self, other: Self) -> Self {
-        let (left, right) = (self.to_bits(), other.to_bits());
-        Self((left.0 ^ right.0).bitcast(), (left.1 ^ right.1).bitcast())
+        outline! {
+            let (left, right) = (self.to_bits(), other.to_bits());
+            Self((left.0 ^ right.0).bitcast(), (left.1 ^ right.1).bitcast())
+        }
     }
 }
 
@@ -111,7 +151,9 @@ macro_rules! lanewise {
             type Output = Self;
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                Self(self.0.$method(other.0), self.1.$method(other.1))
+                outline! {
+                    Self(self.0.$method(other.0), self.1.$method(other.1))
+                }
             }
         }
 

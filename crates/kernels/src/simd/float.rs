@@ -5,7 +5,7 @@ use fearless_simd::{Simd, f32x16, i16x32, i32x16, prelude::*, u16x32, u32x16};
 use half::{bf16, f16};
 
 use super::math::ROUNDER;
-use super::{BLOCK, Block, each_span};
+use super::{BLOCK, Block, each_span, outline};
 
 /// A type that kernels read and write: `f32`, [`f16`](struct@f16) or [`bf16`].
 #[expect(
@@ -56,19 +56,46 @@ pub(crate) trait Convert: Pod + Send + Sync {
     /// Whether every magnitude is at most `limit`, which NaN is not.
     #[inline(always)]
     fn all_within<S: Simd>(simd: S, values: [Self; BLOCK], limit: f32) -> bool {
-        let Block(low, high) = Self::unpack(simd, values);
-        (low.abs().simd_le(limit) & high.abs().simd_le(limit)).all_true()
+        outline! {
+            let Block(low, high) = Self::unpack(simd, values);
+            (low.abs().simd_le(limit) & high.abs().simd_le(limit)).all_true()
+        }
+    }
+
+    /// For 16-bit types: the values, each brought between a negative and a positive bound. NaN
+    /// becomes either. On their bit patterns that takes half as many instructions.
+    #[inline(always)]
+    fn unpack_between<S: Simd>(simd: S, values: [Self; BLOCK], low: f32, high: f32) -> Block<S> {
+        outline! {
+            let bits = i16x32::load_array(simd, cast(values)).min(cast::<Self, i16>(Self::round_from(high)));
+            let bits = bits.bitcast::<u16x32<S>>().min(cast::<Self, u16>(Self::round_from(low)));
+            Self::unpack(simd, cast(bits.to_array()))
+        }
+    }
+
+    /// The magnitudes, lowered to `limit`. NaN may become that too.
+    #[inline(always)]
+    fn unpack_magnitudes<S: Simd>(simd: S, values: [Self; BLOCK], limit: f32) -> Block<S> {
+        if !Self::NARROW {
+            return Self::unpack(simd, values).abs().at_most(limit);
+        }
+        outline! {
+            let bits = i16x32::load_array(simd, cast(values)) & i16::MAX;
+            Self::unpack(simd, cast(bits.min(cast::<Self, i16>(Self::round_from(limit))).to_array()))
+        }
     }
 
     /// Makes a block of `f32` values fit to combine with blocks of `Self`.
     #[inline(always)]
     fn admit<S: Simd>(block: Block<S>) -> Block<S> {
-        if !Self::INTERLEAVED {
-            return block;
+        outline! {
+            if !Self::INTERLEAVED {
+                return block;
+            }
+            let (even, odd) = block.0.deinterleave(block.1);
+            // Rounding would carry a long NaN payload into the sign, and leave a zero.
+            Block(even, odd).nan_to(f32::NAN)
         }
-        let (even, odd) = block.0.deinterleave(block.1);
-        // Rounding would carry a long NaN payload into the sign, and leave a zero.
-        Block(even, odd).nan_to(f32::NAN)
     }
 
     /// The element that a lane holds.
@@ -84,16 +111,18 @@ pub(crate) trait Convert: Pod + Send + Sync {
     /// Rounds `block * factor`, which must lie within ±127, with ties to even.
     #[inline(always)]
     fn pack_int8<S: Simd>(block: Block<S>, factor: f32) -> [i8; BLOCK] {
-        let (low, high) = block
-            .mul_add(block.all(factor), block.all(ROUNDER))
-            .to_bits();
-        let words: i16x32<S> = if Self::INTERLEAVED {
-            ((low & 0xffff) | (high << 16)).bitcast()
-        } else {
-            low.bitcast::<i32x16<S>>().narrow(high.bitcast())
-        };
-        let (first, second) = words.split();
-        first.saturating_narrow(second).to_array()
+        outline! {
+            let (low, high) = block
+                .mul_add(block.all(factor), block.all(ROUNDER))
+                .to_bits();
+            let words: i16x32<S> = if Self::INTERLEAVED {
+                ((low & 0xffff) | (high << 16)).bitcast()
+            } else {
+                low.bitcast::<i32x16<S>>().narrow(high.bitcast())
+            };
+            let (first, second) = words.split();
+            first.saturating_narrow(second).to_array()
+        }
     }
 }
 
@@ -110,16 +139,20 @@ impl Convert for f32 {
 
     #[inline(always)]
     fn unpack<S: Simd>(simd: S, values: [Self; BLOCK]) -> Block<S> {
-        let [low, high] = cast(values);
-        Block(
-            f32x16::load_array(simd, low),
-            f32x16::load_array(simd, high),
-        )
+        outline! {
+            let [low, high] = cast(values);
+            Block(
+                f32x16::load_array(simd, low),
+                f32x16::load_array(simd, high),
+            )
+        }
     }
 
     #[inline(always)]
     fn pack<S: Simd>(block: Block<S>) -> [Self; BLOCK] {
-        cast([block.0.to_array(), block.1.to_array()])
+        outline! {
+            cast([block.0.to_array(), block.1.to_array()])
+        }
     }
 
     #[inline(always)]
@@ -145,29 +178,37 @@ impl Convert for bf16 {
 
     #[inline(always)]
     fn unpack<S: Simd>(simd: S, values: [Self; BLOCK]) -> Block<S> {
-        let pairs = u32x16::load_array(simd, cast(values));
-        Block((pairs << 16).bitcast(), (pairs & 0xffff_0000).bitcast())
+        outline! {
+            let pairs = u32x16::load_array(simd, cast(values));
+            Block((pairs << 16).bitcast(), (pairs & 0xffff_0000).bitcast())
+        }
     }
 
     #[inline(always)]
     fn pack<S: Simd>(block: Block<S>) -> [Self; BLOCK] {
-        let (even, odd) = block.to_bits();
-        let kept: i16x32<S> = ((even >> 16) | (odd & 0xffff_0000)).bitcast();
-        let dropped: i16x32<S> = ((even & 0xffff) | (odd << 16)).bitcast();
-        // Up when the dropped half is over 0x8000, or is just that and the kept half is odd.
-        let round_up = ((dropped ^ i16::MIN) | (kept & 1)).simd_gt(0);
-        cast((kept - round_up.to_vector()).to_array())
+        outline! {
+            let (even, odd) = block.to_bits();
+            let kept: i16x32<S> = ((even >> 16) | (odd & 0xffff_0000)).bitcast();
+            let dropped: i16x32<S> = ((even & 0xffff) | (odd << 16)).bitcast();
+            // Up when the dropped half is over 0x8000, or is just that and the kept half is odd.
+            let round_up = ((dropped ^ i16::MIN) | (kept & 1)).simd_gt(0);
+            cast((kept - round_up.to_vector()).to_array())
+        }
     }
 
     #[inline(always)]
     fn pack_approximation<S: Simd>(block: Block<S>) -> [Self; BLOCK] {
-        let (even, odd) = block.to_bits();
-        cast((((even + 0x8000) >> 16) | ((odd + 0x8000) & 0xffff_0000)).to_array())
+        outline! {
+            let (even, odd) = block.to_bits();
+            cast((((even + 0x8000) >> 16) | ((odd + 0x8000) & 0xffff_0000)).to_array())
+        }
     }
 
     #[inline(always)]
     fn all_within<S: Simd>(simd: S, values: [Self; BLOCK], limit: f32) -> bool {
-        all_bits_within(simd, cast(values), bf16::from_f32_const(limit).to_bits())
+        outline! {
+            all_bits_within(simd, cast(values), bf16::from_f32_const(limit).to_bits())
+        }
     }
 }
 
@@ -184,17 +225,23 @@ impl Convert for f16 {
 
     #[inline(always)]
     fn unpack<S: Simd>(simd: S, values: [Self; BLOCK]) -> Block<S> {
-        f32::unpack(simd, super::half_precision::widen(simd, values))
+        outline! {
+            f32::unpack(simd, super::half_precision::widen(simd, values))
+        }
     }
 
     #[inline(always)]
     fn pack<S: Simd>(block: Block<S>) -> [Self; BLOCK] {
-        super::half_precision::narrow(block.0.simd, f32::pack(block))
+        outline! {
+            super::half_precision::narrow(block.0.simd, f32::pack(block))
+        }
     }
 
     #[inline(always)]
     fn all_within<S: Simd>(simd: S, values: [Self; BLOCK], limit: f32) -> bool {
-        all_bits_within(simd, cast(values), f16::from_f32_const(limit).to_bits())
+        outline! {
+            all_bits_within(simd, cast(values), f16::from_f32_const(limit).to_bits())
+        }
     }
 }
 

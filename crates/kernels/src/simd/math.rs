@@ -1,13 +1,16 @@
 //! Elementary functions on blocks. The coefficients are minimax fits of the relative error.
 
-use std::f32::consts::{FRAC_1_PI, LN_2, LOG2_E, PI};
+use std::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2, LOG2_E, PI};
 
-use fearless_simd::Simd;
+use fearless_simd::{Simd, f32x16, i32x16, prelude::*};
 
-use super::{Block, Float};
+use super::{BLOCK, Block, Float};
 
 /// Adding this rounds a small value to an integer, which lands in the low bits.
 pub(crate) const ROUNDER: f32 = 12_582_912.0;
+
+/// With the exponent's bias in it, one shift turns the rounded sum into the power of two.
+const BIASED_ROUNDER: f32 = ROUNDER + 127.0;
 
 /// `exp` is accurate for magnitudes up to here.
 pub(crate) const EXP_LIMIT: f32 = 87.0;
@@ -15,6 +18,8 @@ pub(crate) const EXP_LIMIT: f32 = 87.0;
 pub(crate) const EXP_ZERO: f32 = -88.0;
 /// `exp` of this is infinite.
 pub(crate) const EXP_INFINITE: f32 = 89.0;
+/// Beyond this the normal distribution's tail is under 1e-35.
+const GELU_LIMIT: f32 = 12.5;
 /// The reductions of an angle are accurate for magnitudes up to here, given fused multiply-adds.
 pub(crate) const ANGLE_LIMIT: f32 = 16_384.0;
 
@@ -41,8 +46,6 @@ pub(crate) fn exp<S: Simd, T: Float>(x: Block<S>) -> Block<S> {
         1.0,
         1.0,
     ];
-    // With the exponent's bias in it, one shift turns the rounded sum into the power of two.
-    const BIASED_ROUNDER: f32 = ROUNDER + 127.0;
     let rounded = x.mul_add(x.all(LOG2_E), x.all(BIASED_ROUNDER));
     let octaves = rounded - BIASED_ROUNDER;
     let fraction = if T::NARROW {
@@ -99,4 +102,116 @@ pub(crate) fn sin<S: Simd, T: Float>(angle: Block<S>) -> Block<S> {
         .mul_add(angle * square, angle)
         .at_most(1.0)
         .at_least(-1.0)
+}
+
+/// Two factors of `2^x`, given `rounded = x + BIASED_ROUNDER` and `x`'s distance from that integer.
+/// The relative error is 1e-4 for `bf16` and 3e-6 for `f16`.
+#[inline(always)]
+fn exp2<S: Simd, T: Float>(rounded: Block<S>, rest: Block<S>) -> (Block<S>, Block<S>) {
+    const SHORTEST: [f32; 4] = [0.055_009_12, 0.242_211_46, 0.693_282_96, 1.0];
+    const SHORT: [f32; 5] = [9.582_875e-3, 0.055_906_482, 0.240_240_99, 0.693_124_2, 1.0];
+    const LONG: [f32; 7] = [
+        1.535_337_5e-4,
+        1.339_887_9e-3,
+        9.618_437e-3,
+        0.055_503_324,
+        0.240_226_48,
+        LN_2,
+        1.0,
+    ];
+    let fraction = match (T::NARROW, T::INTERLEAVED) {
+        (true, true) => polynomial(rest, SHORTEST),
+        (true, false) => polynomial(rest, SHORT),
+        (false, _) => polynomial(rest, LONG),
+    };
+    (fraction, rounded.shift_bits(23))
+}
+
+/// `1 + exp(-x)`, by which SiLU divides. It is infinite below `-EXP_INFINITE`.
+#[inline(always)]
+pub(crate) fn silu_divisor<S: Simd, T: Float>(simd: S, values: [T; BLOCK]) -> Block<S> {
+    if !T::NARROW {
+        let exponent = T::unpack(simd, values) * -1.0;
+        return exp::<S, T>(exponent.at_least(EXP_ZERO).at_most(EXP_INFINITE)) + 1.0;
+    }
+    let x = T::unpack_between(simd, values, -EXP_INFINITE, -EXP_ZERO);
+    let rounded = x.mul_add(x.all(-LOG2_E), x.all(BIASED_ROUNDER));
+    let rest = x.mul_add(x.all(-LOG2_E), x.all(BIASED_ROUNDER) - rounded);
+    let (fraction, power) = exp2::<S, T>(rounded, rest);
+    fraction.mul_add(power, x.all(1.0))
+}
+
+/// The base-2 logarithm of the normal distribution's tail beyond `|x|`. The fit is of the relative
+/// error only while the tail is large enough to matter.
+#[inline(always)]
+pub(crate) fn reduce_for_gelu<S: Simd, T: Float>(simd: S, values: [T; BLOCK]) -> Block<S> {
+    const SHORT: [f32; 6] = [
+        -2.035_498e-4,
+        5.076_265e-3,
+        -0.046_721_273,
+        -0.465_026_14,
+        -1.149_324_5,
+        -1.0,
+    ];
+    const LONG: [f32; 9] = [
+        -2.934_923_3e-7,
+        6.901_73e-6,
+        -2.814_533e-5,
+        -5.134_504e-4,
+        7.530_094e-3,
+        -0.052_789_118,
+        -0.459_125_73,
+        -1.151_112_6,
+        -1.0,
+    ];
+    if T::NARROW {
+        polynomial(T::unpack_magnitudes(simd, values, GELU_LIMIT), SHORT)
+    } else {
+        polynomial(T::unpack_magnitudes(simd, values, GELU_LIMIT), LONG)
+    }
+}
+
+/// `max(x, 0) - |x| * tail`, which needs no division.
+#[inline(always)]
+pub(crate) fn gelu<S: Simd, T: Float>(values: [T; BLOCK], log_tail: Block<S>) -> Block<S> {
+    let (simd, rounded) = (log_tail.0.simd, log_tail + BIASED_ROUNDER);
+    let (fraction, power) = exp2::<S, T>(rounded, log_tail - (rounded - BIASED_ROUNDER));
+    let distance = T::unpack_magnitudes(simd, values, GELU_LIMIT);
+    (fraction * -1.0).mul_add(power * distance, T::unpack(simd, values).at_least(0.0))
+}
+
+/// For positive, normal values: the octave, and the fraction from 1/√2 to √2.
+#[inline(always)]
+fn split_for_log<S: Simd>(x: f32x16<S>) -> (f32x16<S>, f32x16<S>) {
+    const FIRST: i32 = FRAC_1_SQRT_2.to_bits() as i32;
+    let offset = x.bitcast::<i32x16<S>>() - FIRST;
+    (
+        (offset >> 23).to_float(),
+        ((offset & 0x7f_ffff) + FIRST).bitcast(),
+    )
+}
+
+/// For positive, normal values. The relative error is 6e-5 for 16-bit types.
+#[inline(always)]
+pub(crate) fn log<S: Simd, T: Float>(x: Block<S>) -> Block<S> {
+    const SHORT: [f32; 5] = [0.178_409_7, -0.269_919_04, 0.335_707_58, -0.499_535_73, 1.0];
+    const LONG: [f32; 9] = [
+        0.087_350_04,
+        -0.143_077_68,
+        0.149_180_26,
+        -0.165_704_8,
+        0.199_620_65,
+        -0.250_017_56,
+        0.333_339_5,
+        -0.499_999_9,
+        1.0,
+    ];
+    let (low, high) = (split_for_log(x.0), split_for_log(x.1));
+    let (octaves, rest) = (Block(low.0, high.0), Block(low.1, high.1) - 1.0);
+    let slope = if T::NARROW {
+        polynomial(rest, SHORT)
+    } else {
+        polynomial(rest, LONG)
+    };
+    slope.mul_add(rest, octaves * LN_2)
 }

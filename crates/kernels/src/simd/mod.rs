@@ -1,12 +1,18 @@
 //! The vector layer that every kernel is written against, once for all instruction sets.
 
 mod block;
-mod float;
+mod element;
+pub(crate) mod float;
 mod half_precision;
 pub(crate) mod math;
 pub(crate) mod memory;
+pub(crate) mod outline;
 mod span;
+mod sum;
 
 pub(crate) use block::{BLOCK, Block};
+pub(crate) use element::Element;
 pub use float::Float;
+pub(crate) use outline::outline;
 pub(crate) use span::{Span, each_span};
+pub(crate) use sum::LongSum;

@@ -5,7 +5,7 @@ use fearless_simd::Simd;
 
 use super::float::Convert;
 use super::memory::{self, Store};
-use super::{BLOCK, Block, Float};
+use super::{BLOCK, Block, Element, Float, outline};
 
 /// One block's elements within a row. Only the last is shorter than a block.
 #[derive(Clone, Copy)]
@@ -55,16 +55,24 @@ impl Span {
     /// The elements, followed by `padding` where the row ends early.
     #[inline(always)]
     pub(crate) fn read<S: Simd, T: Pod>(self, simd: S, row: &[T], padding: T) -> [T; BLOCK] {
-        if self.len == BLOCK {
-            return row.as_chunks().0[self.index];
+        outline! {
+            if self.len == BLOCK {
+                return row.as_chunks().0[self.index];
+            }
+            memory::read_padded(simd, &row[self.start()..][..self.len], [padding; BLOCK])
         }
-        memory::read_padded(simd, &row[self.start()..][..self.len], [padding; BLOCK])
     }
 
     /// Lanes past the end of the row hold 0.
     #[inline(always)]
     pub(crate) fn load<S: Simd, T: Float>(self, simd: S, row: &[T]) -> Block<S> {
         T::unpack(simd, self.read(simd, row, T::zeroed()))
+    }
+
+    /// Like `load`, with the lanes in the elements' order whatever the type.
+    #[inline(always)]
+    pub(crate) fn load_in_order<S: Simd, E: Element>(self, simd: S, row: &[E]) -> Block<S> {
+        E::in_order(simd, self.read(simd, row, E::zeroed()))
     }
 
     /// Lanes past the end of the row hold minus infinity.
@@ -87,14 +95,16 @@ impl Span {
         values: [T; BLOCK],
         store: Store,
     ) {
-        if self.len == BLOCK {
-            store.write_block(
-                simd,
-                &mut row.as_chunks_mut::<BLOCK>().0[self.index],
-                &values,
-            );
-        } else {
-            store.write(&mut row[self.start()..][..self.len], &values[..self.len]);
+        outline! {
+            if self.len == BLOCK {
+                store.write_block(
+                    simd,
+                    &mut row.as_chunks_mut::<BLOCK>().0[self.index],
+                    &values,
+                );
+            } else {
+                store.write(&mut row[self.start()..][..self.len], &values[..self.len]);
+            }
         }
     }
 

@@ -1,14 +1,15 @@
-"""The eight basic operators."""
+"""The eight basic operators, and those that differ from them only in a call."""
 
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from tokenroof_torch import Case, Form, Run, Tensors
 
 from ..errors import Refusal
-from .common import Ways, compiled, on_host
+from .common import Ways, compiled, on_host, returning
 
 
 def elementwise(function: Callable[..., Tensor]) -> Ways:
@@ -54,6 +55,11 @@ def gather_fused(t: Tensors) -> None:
 
 def gather_plain(t: Tensors) -> None:
     torch.gather(t["src"], 0, index_of_each_element(t), out=t["dst"])
+
+
+def embedding_eager(case: Case) -> list[Form]:
+    looked_up = returning("dst", lambda t: F.embedding(t["index"], t["src"]))
+    return [*gather_eager(case), Form(looked_up, "embedding")]
 
 
 def repeats_rows(case: Case) -> bool:
@@ -134,6 +140,10 @@ OPERATORS = {
     "cos": elementwise(torch.cos),
     "sin": elementwise(torch.sin),
     "exp": elementwise(torch.exp),
+    "log": elementwise(torch.log),
+    "sqrt": elementwise(torch.sqrt),
+    "index_select": Ways(gather_eager, compiled(gather_fused)),
+    "embedding": Ways(embedding_eager, compiled(gather_fused), temporaries=1),
     "gather": Ways(gather_eager, compiled(gather_fused), lambda _: gather_plain),
     "scatter": Ways(scatter_eager, scatter_compile, scatter_plain, temporaries=1),
     "index_add": Ways(

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
-from tokenroof_torch import Case, Form, Run
+from tokenroof_torch import Case, Form, Run, Tensors
 
 Offer = Callable[[Case], Run | list[Form]]
 
@@ -18,7 +19,8 @@ class Ways:
     """An operator as each built-in provider writes it."""
 
     eager: Offer
-    compile: Offer
+    # None where the operator is one library call, with nothing to fuse.
+    compile: Offer | None = None
     plain: Offer | None = None
     # The memory that its forms add on the host, in multiples of the tensors' own.
     temporaries: float = 0
@@ -42,3 +44,17 @@ def blocks(start: int, count: int, size: int) -> Iterator[slice]:
 
 def compiled(run: Run) -> Offer:
     return lambda case: case.compile(run)
+
+
+def returning(name: str, function: Callable[[Tensors], Tensor]) -> Run:
+    """For a call that has no `out`."""
+    return lambda t: {name: function(t)}
+
+
+def copying(name: str, function: Callable[[Tensors], Tensor]) -> Offer:
+    """Compiled, and fused with the copy into the output."""
+
+    def fused(t: Tensors) -> None:
+        t[name].copy_(function(t))
+
+    return compiled(fused)

@@ -1,4 +1,4 @@
-"""The two MoE operators that quantise rows."""
+"""The operators that quantise rows."""
 
 import functools
 from collections.abc import Callable
@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tokenroof_torch import Case, Form, Tensors
+from tokenroof_torch import Case, Form, Run, Tensors
 
-from .common import Ways, block_rows, blocks, on_host
+from .common import Ways, block_rows, blocks, compiled, on_host
 
 COUNT, START = "experts_token_count", "experts_token_start"
 # 127 over this is still finite, so a row of zeros stays zeros.
@@ -122,7 +122,24 @@ def swiglu_eager(case: Case) -> list[Form]:
     ]
 
 
+def smooth_and_quantize(t: Tensors, rows: slice = slice(None)) -> None:
+    values = t["hidden_states"][rows] * t["smooth_scale"]
+    quantize(values, t["quant_tokens"][rows], t["per_token_scale"][rows])
+
+
+def smoothing_eager(case: Case) -> Run:
+    all_rows, width = case.shapes["hidden_states"]
+    size = block_rows(case, width)
+
+    def by_block(t: Tensors) -> None:
+        for rows in blocks(0, all_rows, size):
+            smooth_and_quantize(t, rows)
+
+    return by_block
+
+
 OPERATORS = {
+    "scale_dynamic_quant": Ways(smoothing_eager, compiled(smooth_and_quantize), temporaries=2),
     "moe_scatter_dynamic_quant": Ways(
         scatter_eager, lambda case: case.compile(lambda t: scatter_whole(case, t)), temporaries=4
     ),

@@ -43,6 +43,7 @@ impl Cpu {
     /// for each row of each expert.
     ///
     /// The sums are exact. `src` is `[rows, depth]` and `dst` is `[rows, width]`.
+    #[inline(never)]
     pub fn moe_quant_group_gemm<T: Float>(
         &self,
         src: &[i8],

@@ -1,0 +1,51 @@
+"""moe_softmax_topk and moe_gather."""
+
+from torch import Tensor
+
+from tokenroof_torch import Case, Form, Run, Tensors
+
+from .common import Ways, block_rows, blocks, compiled, on_host
+
+
+def choose(case: Case) -> Run:
+    k = case.arguments["topk"]
+
+    def run(t: Tensors) -> Tensors:
+        if case.arguments["compute_mode"] == "pre-softmax":
+            weights, experts = t["gating_output"].softmax(-1).topk(k, sorted=False)
+            weights = weights / weights.sum(-1, keepdim=True)
+        else:
+            logits, experts = t["gating_output"].topk(k, sorted=False)
+            weights = logits.softmax(-1)
+        return {"selected_experts": experts.int(), "moe_weights": weights}
+
+    return run
+
+
+def weighted(t: Tensors, rows: slice = slice(None)) -> Tensor:
+    return t["scatter_tokens"][rows] * t["scatter_token_weight"][rows, None]
+
+
+def gather_in_float32(t: Tensors) -> None:
+    out = t["convergent_tokens"]
+    out.copy_(out.float().index_add(0, t["scatter_token_id"], weighted(t)))
+
+
+def gather_eager(case: Case) -> list[Form]:
+    all_rows, width = case.shapes["scatter_tokens"]
+    size, dtype = block_rows(case, width), case.dtypes["scatter_tokens"]
+
+    def in_place(t: Tensors) -> None:
+        for rows in blocks(0, all_rows, size):
+            tokens = t["scatter_token_id"][rows]
+            # The host's fast path wants int64.
+            tokens = tokens.long() if on_host(case) else tokens
+            t["convergent_tokens"].index_add_(0, tokens, weighted(t, rows).to(dtype))
+
+    return [Form(in_place, "in place", dtype), Form(gather_in_float32, "float32")]
+
+
+OPERATORS = {
+    "moe_softmax_topk": Ways(choose, lambda case: case.compile(choose(case)), temporaries=2),
+    "moe_gather": Ways(gather_eager, compiled(gather_in_float32), temporaries=4),
+}

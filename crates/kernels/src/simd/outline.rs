@@ -1,0 +1,21 @@
+//! Keeps the scalar instruction set from taking most of the time to compile the kernels.
+
+use fearless_simd::Simd;
+
+/// Where it says no, the only cost is the compiler's time.
+pub(crate) const fn is_scalar<S: Simd>() -> bool {
+    !cfg!(target_arch = "aarch64") && size_of::<S::f32s>() == 16
+}
+
+/// In scalar code an operation on a block is hundreds of forced inlinings. In a closure they are
+/// simplified once, and not at each use. Vector code must be inlined to get its instructions.
+macro_rules! outline {
+    ($($body:tt)*) => {
+        if const { $crate::simd::outline::is_scalar::<S>() } {
+            (|| { $($body)* })()
+        } else {
+            $($body)*
+        }
+    };
+}
+pub(crate) use outline;
