@@ -21,5 +21,6 @@ pub mod runner;
 pub mod sampling;
 mod saved;
 pub mod selection;
+pub mod step_cost;
 pub mod tensor;
 pub mod workload;

@@ -1,10 +1,12 @@
 //! `tokenroof bench`.
 
 mod interrupt;
+mod model;
 mod plan;
 mod progress;
 mod session;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -34,6 +36,7 @@ Examples:
   tokenroof bench softmax --set dim_size=4096      another shape
   tokenroof bench cos exp --set dtype=f32,f16,bf16 a sweep
   tokenroof bench --backend cpu --backend torch:cpu   beside PyTorch
+  tokenroof bench --model model.gguf               each operator's share of a token
   tokenroof bench -o mine.jsonl                    keep the results for `tokenroof compare`
   tokenroof bench --workload workloads/ -o run.jsonl --resume   start or continue a long sweep
   torchrun --nproc-per-node 8 --no-python tokenroof bench all_reduce --backend torch:cuda";
@@ -48,6 +51,14 @@ pub struct Args {
     /// Run the cases of an xpu-perf workload, or of a folder of them; OP and --set narrow it
     #[arg(long = "workload", value_name = "FILE|FOLDER")]
     workloads: Vec<PathBuf>,
+
+    /// Run the operators of a model's prompt and generation steps, and show each one's share
+    #[arg(long, value_name = "MODEL", conflicts_with_all = ["operators", "workloads"])]
+    model: Option<OsString>,
+
+    /// The length of the prompt, for --model [default: 512]
+    #[arg(long, value_name = "N", requires = "model", value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
+    tokens: Option<u32>,
 
     /// Change a parameter of every chosen operator that has it; KEY=A,B runs both
     #[arg(long = "set", value_name = "KEY=VALUE")]
@@ -135,6 +146,9 @@ fn parse_backend(name: &str) -> Result<String, ParamError> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    if let Some(source) = &args.model {
+        return model::run(args, source);
+    }
     let job = Job::current()?;
     let job = job.as_ref();
     check_page(args, job)?;
@@ -254,12 +268,18 @@ impl Args {
                     .to_owned()
             ));
         }
+        let mut providers = self.providers.clone();
+        let is_built_in = |provider: &_| matches!(provider, torch::Provider::BuiltIn(_));
+        if self.model.is_some() && !providers.iter().any(is_built_in) {
+            // As a model runs by default, and with no minutes of compiling.
+            providers.push(torch::Provider::BuiltIn("eager"));
+        }
         let settings = self.python.settings();
         Ok(Options {
             threads: (self.threads.map(usize::from)).or(job.map(Job::own_threads)),
             isa: self.isa,
             torch: torch::Settings {
-                providers: self.providers.clone(),
+                providers,
                 timeout: self.timeout.unwrap_or(settings.timeout),
                 ..settings
             },

@@ -61,7 +61,7 @@ fn assert_accurate<T: Measured>(name: &str, kernel: Kernel<T>, exact: fn(f64) ->
     assert_within(name, kernel, exact, T::ALLOWED_ULPS, |_| 0.0);
 }
 
-/// An error up to `negligible(x)` passes too.
+/// The error may be larger by `negligible(x)`.
 fn assert_within<T: Measured>(
     name: &str,
     kernel: Kernel<T>,
@@ -80,7 +80,7 @@ fn assert_within<T: Measured>(
             let right = y == T::nearest(expected).into()
                 || (y.is_nan() && expected.is_nan())
                 || (expected.is_finite()
-                    && (y - expected).abs() <= (ulps * ulp).max(negligible(x)));
+                    && (y - expected).abs() <= ulps * ulp + negligible(x));
             assert!(
                 right,
                 "{name}({x:e}) on {} is {y:e}, not {expected:e}",

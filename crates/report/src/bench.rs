@@ -250,7 +250,7 @@ fn means(cases: &[&[Record]]) -> String {
 }
 
 /// A line for each back end: its device, and the median of the limits measured beside its cases.
-fn devices(cases: &[Vec<Record>]) -> String {
+pub(crate) fn devices(cases: &[Vec<Record>]) -> String {
     let records = || cases.iter().flatten();
     let mut backends: Vec<&Record> = Vec::new();
     for record in records() {

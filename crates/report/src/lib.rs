@@ -2,6 +2,7 @@
 #![doc(hidden)]
 
 pub mod bench;
+pub mod bench_model;
 pub mod compare;
 pub mod document;
 pub mod dump;

@@ -214,7 +214,7 @@ impl<'a> Session<'a> {
                 (None, None) => continue,
             };
             progress.around(|| remark(&format!("{}{name}", self.speaker()), &record));
-            if is_new && self.args.format == Format::Json {
+            if is_new && self.args.format == Format::Json && self.args.model.is_none() {
                 match progress
                     .around(|| io::stdout().write_all(result_file::line(&record).as_bytes()))
                 {

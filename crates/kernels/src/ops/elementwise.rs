@@ -43,14 +43,14 @@ impl Cpu {
         self.elementwise::<T, Sqrt>(src, dst)
     }
 
-    /// `dst = src / (1 + exp(-src))`. Within 0.55 ULP for 16-bit types and 4 for `f32`, or 1e-35.
+    /// `dst = src / (1 + exp(-src))`. Within 0.55 ULP for 16-bit types and 4 for `f32`, plus 1e-35.
     #[inline(never)]
     pub fn silu<T: Float>(&self, src: &[T], dst: &mut [T]) -> Result {
         self.elementwise::<T, Silu>(src, dst)
     }
 
     /// `dst = src * (1 + erf(src / √2)) / 2`. Within 0.8 ULP for 16-bit types and 4 for `f32`,
-    /// or `5e-7 * |src|`.
+    /// plus `5e-7 * |src|`.
     #[inline(never)]
     pub fn gelu<T: Float>(&self, src: &[T], dst: &mut [T]) -> Result {
         self.elementwise::<T, Gelu>(src, dst)

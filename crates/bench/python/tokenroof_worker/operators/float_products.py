@@ -31,7 +31,7 @@ def native_product(dtype: torch.dtype, device: torch.device, tfloat32: bool = Fa
     """float8 needs each column of its right operand contiguous, and gives bfloat16."""
     if dtype != torch.float8_e4m3fn:
         return in_tfloat32 if tfloat32 else torch.mm
-    one = torch.ones((), device=device)
+    one = torch.ones(()).to(device)
     return lambda a, b: torch._scaled_mm(a, b, one, one, out_dtype=torch.bfloat16)
 
 

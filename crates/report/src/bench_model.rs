@@ -1,0 +1,145 @@
+//! What `bench --model` prints.
+
+use tokenroof_bench::params::plain;
+use tokenroof_bench::record::Record;
+use tokenroof_bench::step_cost::{Line, StepCost};
+
+use crate::bench::devices;
+use crate::figures::{count, factor, paragraph, percent, significant};
+use crate::table;
+
+const TEXT_COLUMNS: usize = 3;
+
+pub fn text(title: &str, results: &[Vec<Record>], steps: &[StepCost], notes: &[String]) -> String {
+    let mut text = paragraph(title) + &devices(results);
+    for step in steps {
+        text += &match step.cached_tokens {
+            0 => format!("\nA prompt of {}\n", count(step.tokens as usize, "token")),
+            cached => format!("\nGenerating a token after {cached}\n"),
+        };
+        text += &step_table(step);
+    }
+    text += "\n";
+    text += &paragraph(
+        "Each time is the median of one call, from cold caches, times the calls in a step. The total leaves out whatever an engine spends between operators.",
+    );
+    let costs = || {
+        steps
+            .iter()
+            .flat_map(|step| &step.operators)
+            .flat_map(|line| &line.costs)
+    };
+    if costs().flatten().any(|cost| !cost.stable) {
+        text += "* The median had not settled at the time cap. Quieten the machine, or raise --max-time.\n";
+    }
+    if costs().any(Option::is_none) {
+        text +=
+            "- The back end lacks the operator or failed it, and so has no total and no shares.\n";
+    }
+    notes
+        .iter()
+        .fold(text, |text, note| text + &paragraph(note))
+}
+
+fn step_table(step: &StepCost) -> String {
+    let mut header = ["part", "operator", "shape", "calls"]
+        .map(str::to_owned)
+        .to_vec();
+    for (column, total) in step.totals.iter().enumerate() {
+        header.extend([format!("{} (ms)", total.backend), "share".to_owned()]);
+        header.extend((column > 0).then(|| "ratio".to_owned()));
+    }
+    let mut rows: Vec<Vec<String>> = (step.operators.iter())
+        .map(|line| {
+            let cells = line.costs.iter().map(|cost| {
+                cost.as_ref()
+                    .map(|cost| (cost.total_us, cost.share, cost.stable))
+            });
+            let words = [
+                parts(&line.parts),
+                line.op_name.to_owned(),
+                shape(line),
+                line.count.to_string(),
+            ];
+            words.into_iter().chain(figures(cells.collect())).collect()
+        })
+        .collect();
+    let foot = |name: &str| [name, "", "", ""].map(str::to_owned).into_iter();
+    let totals = step
+        .totals
+        .iter()
+        .map(|total| Some((total.total_us?, None, true)));
+    rows.push(foot("Total").chain(figures(totals.collect())).collect());
+    let speeds = step.totals.iter().enumerate().flat_map(|(column, total)| {
+        let speed = total.tokens_per_second.map_or("-".to_owned(), significant);
+        [speed]
+            .into_iter()
+            .chain(vec![String::new(); if column == 0 { 1 } else { 2 }])
+    });
+    rows.push(foot("Tokens a second").chain(speeds).collect());
+    table::render(&header, &rows, TEXT_COLUMNS)
+}
+
+/// From each back end's time, share, and whether the time had settled.
+fn figures(cells: Vec<Option<(f64, Option<f64>, bool)>>) -> Vec<String> {
+    let mut words = Vec::new();
+    for (column, cell) in cells.iter().enumerate() {
+        words.push(cell.map_or("-".to_owned(), |(time_us, _, stable)| {
+            format!(
+                "{}{}",
+                if stable { "" } else { "*" },
+                significant(time_us / 1e3)
+            )
+        }));
+        words.push(cell.and_then(|cell| cell.1).map_or(String::new(), percent));
+        if column > 0 {
+            words.push(
+                cell.zip(cells[0])
+                    .map_or(String::new(), |(own, first)| factor(own.0 / first.0)),
+            );
+        }
+    }
+    words
+}
+
+/// `Attention K, V` for `Attention K` and `Attention V`.
+fn parts(parts: &[String]) -> String {
+    if parts.len() > 1 && parts.iter().all(|part| part.ends_with("Norm")) {
+        return "Norms".to_owned();
+    }
+    let family = parts[0].rsplit_once(' ').map_or("", |(family, _)| family);
+    let later = parts[1..]
+        .iter()
+        .map(|part| part.strip_prefix(family).unwrap_or(part).trim_start());
+    [parts[0].as_str()]
+        .into_iter()
+        .chain(later)
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn shape(line: &Line) -> String {
+    const SIZES: [&str; 10] = [
+        "M",
+        "K",
+        "N",
+        "dst_batch_size",
+        "num_tokens",
+        "batch_size",
+        "dim_size",
+        "hidden_size",
+        "num_experts",
+        "topk",
+    ];
+    let size = |name: &str| line.arguments.get(name).map(plain);
+    if let [Some(tokens), Some(heads), Some(kv_heads), Some(dim)] =
+        ["q_seq_len", "q_head_num", "kv_head_num", "head_dim"].map(size)
+    {
+        return format!("{tokens} x {heads}/{kv_heads} x {dim}");
+    }
+    SIZES
+        .into_iter()
+        .filter_map(size)
+        .collect::<Vec<_>>()
+        .join(" x ")
+}
