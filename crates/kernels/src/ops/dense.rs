@@ -252,8 +252,8 @@ fn add_multiples<S: Simd, E: Element, const N: usize>(
             }
             span.prefetch(right.as_ptr().wrapping_add(ahead));
             let right = span.load_in_order(simd, &right[..width]);
-            for row in 0..N {
-                blocks[row] = right.mul_add(right.all(factors[row][level]), blocks[row]);
+            for (block, factors) in blocks.iter_mut().zip(&factors) {
+                *block = right.mul_add(right.all(factors[level]), *block);
             }
         }
         for (row, block) in blocks.iter().enumerate() {
