@@ -79,8 +79,7 @@ fn assert_within<T: Measured>(
             let ulp = (expected.abs().log2().floor().exp2() * T::EPSILON).max(T::SMALLEST);
             let right = y == T::nearest(expected).into()
                 || (y.is_nan() && expected.is_nan())
-                || (expected.is_finite()
-                    && (y - expected).abs() <= ulps * ulp + negligible(x));
+                || (expected.is_finite() && (y - expected).abs() <= ulps * ulp + negligible(x));
             assert!(
                 right,
                 "{name}({x:e}) on {} is {y:e}, not {expected:e}",
