@@ -1,9 +1,9 @@
 //! The page of `bench` and `compare`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use tokenroof_bench::compare::{Column, Comparison, Device, Subject, Table, sweeps};
+use tokenroof_bench::compare::{Choice, Column, Comparison, Device, Subject, Table, sweeps};
 use tokenroof_bench::dtype::Dtype;
 
 use super::data::packed_json;
@@ -64,7 +64,11 @@ fn title(comparison: &Comparison, table: &Table) -> String {
     let label = &comparison.devices[table.columns[0].device].label;
     match &table.subject {
         Subject::Providers => format!("Providers on {label}"),
-        Subject::Devices(choice) => format!("{label} and others, by {}", words::choice(choice)),
+        Subject::Devices(Choice::Best) => format!("Each device's fastest, over {label}"),
+        Subject::Devices(_) => {
+            let providers: BTreeSet<_> = table.columns.iter().flat_map(Column::providers).collect();
+            format!("{}, over {label}", Vec::from_iter(providers).join(" or "))
+        }
     }
 }
 

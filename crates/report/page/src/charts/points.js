@@ -176,13 +176,14 @@ function paintGuide(context, plot, { label, from, to }) {
   context.stroke(new Path2D(`M${x0},${y0}L${x1},${y1}`));
   const { width } = context.measureText(label);
   const [angle, length] = [Math.atan2(y1 - y0, x1 - x0), Math.hypot(x1 - x0, y1 - y0)];
-  const along = length - width - 8;
+  // On a slope, the end is where the next line's label begins.
+  const along = (length - width - 8) * (x0 !== x1 && y0 !== y1 ? 0.8 : 1);
   context.translate(x0, y0);
   context.rotate(angle);
   context.fillText(visible(label), along, x0 === x1 && x0 < 16 ? 9 : -8);
   context.restore();
-  const [left, top] = [x0 + along * Math.cos(angle), y1 - 16];
-  return { left, top, width: x1 - left, height: 16 - (width + 8) * Math.sin(angle) };
+  const [left, top] = [x0 + along * Math.cos(angle), y0 + (along + width) * Math.sin(angle) - 16];
+  return { left, top, width: width * Math.cos(angle), height: 16 - width * Math.sin(angle) };
 }
 
 /** @param {CanvasRenderingContext2D} context @param {Plot<PointId>} plot @param {Point[]} points @param {Box[]} taken */

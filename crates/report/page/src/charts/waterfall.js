@@ -45,9 +45,9 @@ export function waterfall({ title, measure, totals, drops: all, words, format, s
     const error = drop.noise ? whisker(at(to - drop.noise), at(to + drop.noise)) : undefined;
     const value = h(
       "span",
-      { class: drop.isNoise ? "muted" : undefined },
-      drop.isNoise && "~",
+      {},
       figure(drop.change, signed(format)),
+      drop.isNoise && h("small", {}, " noise"),
     );
     return row(drop.name, [rule(at(from)), rule(at(to)), bar(at(from), at(to), colour), error], value);
   });
@@ -65,7 +65,7 @@ export function waterfall({ title, measure, totals, drops: all, words, format, s
   const key = [
     { name: words[0], colour: more },
     { name: words[1], colour: less },
-    ...(drops.some((drop) => drop.isNoise) ? [{ name: "~ within the noise", colour: noise }] : []),
+    ...(drops.some((drop) => drop.isNoise) ? [{ name: "within the noise", colour: noise }] : []),
   ];
   return [
     legend(key),

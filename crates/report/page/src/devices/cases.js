@@ -131,7 +131,9 @@ function resultTracks(table, row, rules, position, label) {
     );
   });
   if (tracks.length > 1) {
-    tracks.forEach((each, index) => each.prepend(h("span", { class: "who" }, table.columns[index].name)));
+    tracks.forEach((each, index) =>
+      each.prepend(h("span", { class: "who", title: table.columns[index].name }, table.columns[index].name)),
+    );
   }
   return tracks;
 }

@@ -75,7 +75,7 @@ export const resultsByCase = (column) => new Map(column.results.map((result) => 
 /** What must stand beside a time wherever it is shown. @param {Result} result */
 export const qualifiersOf = (result) =>
   [
-    result.note,
+    result.note && `(${result.note})`,
     result.reduced_precision && `in ${result.reduced_precision}`,
     result.stable === false && "not settled",
   ].filter((words) => typeof words === "string");

@@ -32,6 +32,7 @@ showPage(async () => {
           "Compare",
           tables.map((table) => table.title),
           chosen,
+          0,
         ),
       ),
       ofTable(devicesTiles),

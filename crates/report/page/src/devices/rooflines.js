@@ -17,8 +17,12 @@ import { seriesColour } from "../ui/theme.js";
 
 const DEVICES_AT_ONCE = 4;
 
-/** @param {Case[]} cases @param {Device[]} devices */
-export function deviceRooflines(cases, devices) {
+/** @param {Case[]} cases @param {Device[]} all */
+export function deviceRooflines(cases, all) {
+  const devices = all.filter(({ rates }) =>
+    rates.some((rate) => rate.bytes > 0 && rate.bytes_per_second > 0),
+  );
+  const others = all.filter((device) => !devices.includes(device)).map(({ name }) => name);
   const holder = h("div", { class: "stack" });
   const chosen = new Signal(0);
   const many = devices.length > DEVICES_AT_ONCE;
@@ -38,6 +42,7 @@ export function deviceRooflines(cases, devices) {
         ),
       ),
     holder,
+    others.length > 0 && footnote(`Not drawn, since their results count no bytes: ${others.join(", ")}.`),
   ];
 }
 
@@ -55,21 +60,17 @@ function rooflinePanel(cases, { name, facts, memory, peaks, rates }) {
         return x > 0 && y > 0 ? [{ x, y, label, tip: () => rateTip(each, rate) }] : [];
       }),
     }));
-  const hasPoints = (/** @type {Series[]} */ all) => all.some(({ points }) => points.length > 0);
   const computing = seriesOf((rate) => [rate.operations_per_byte, rate.operations_per_second]);
   const moving = seriesOf((rate) => [rate.bytes, rate.bytes_per_second]);
-  const about = footnote(facts.join(", "));
-  if (!hasPoints(moving)) {
-    return panel(name, about, footnote("No result counts its bytes, so there is nothing to plot."));
-  }
   const arithmetic =
-    hasPoints(computing) && rooflineChart(`Roofline of ${name}`, computing, memory ?? undefined, peaks);
+    computing.some(({ points }) => points.length > 0) &&
+    rooflineChart(`Roofline of ${name}`, computing, memory ?? undefined, peaks);
   const traffic = trafficChart(`Bandwidth of ${name}`, moving, memory);
   return panel(
     name,
     traffic.key,
     columns(arithmetic && arithmetic.plot.element, traffic.plot.element),
-    about,
+    footnote(facts.join(", ")),
     !memory && footnote("Its limits were not measured; give them with --peak."),
   );
 }

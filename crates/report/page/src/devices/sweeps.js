@@ -26,10 +26,11 @@ export function sweepCharts(sweeps, table) {
   const families = groupBy(timed, (sweep) => `${sweep.operator} by ${sweep.axis.join(", ")}`);
   const perChart = Math.max(1, Math.floor(MOST_CURVES / lookups.length));
   const charts = [...families].flatMap(([title, family]) => {
+    const spell = speller(family);
     const count = Math.ceil(family.length / perChart);
     return Array.from({ length: count }, (_, part) => {
       const some = family.slice(part * perChart, (part + 1) * perChart);
-      const which = some.length === 1 ? ownSettings(some[0], family) : `part ${part + 1} of ${count}`;
+      const which = some.length === 1 ? spell(some[0]) : `part ${part + 1} of ${count}`;
       return { title: count > 1 ? `${title}, ${which}` : title, sweeps: some };
     });
   });
@@ -49,27 +50,25 @@ export function sweepCharts(sweeps, table) {
   ];
 }
 
-/** @param {string} key @param {Sweep[]} family */
-const isShared = (key, family) =>
-  family.every((sweep) => JSON.stringify(sweep.fixed[key]) === JSON.stringify(family[0].fixed[key]));
-
-/** @param {Sweep} sweep @param {Sweep[]} family */
-const ownSettings = (sweep, family, shared = false) =>
-  settings(
-    Object.fromEntries(Object.entries(sweep.fixed).filter(([key]) => isShared(key, family) === shared)),
-  );
+/** Spells a sweep's settings: those that set it apart in `family`, or the shared ones. @param {Sweep[]} family */
+function speller(family) {
+  const differs = (/** @type {string} */ key) =>
+    new Set(family.map(({ fixed }) => JSON.stringify(fixed[key]))).size > 1;
+  const common = new Set(Object.keys(family[0].fixed).filter((key) => !differs(key)));
+  return (/** @type {Sweep} */ { fixed }, shared = false) =>
+    settings(Object.fromEntries(Object.entries(fixed).filter(([key]) => common.has(key) === shared)));
+}
 
 /**
  * @param {{ title: string, sweeps: Sweep[] }} chart
  * @param {{ name: string, results: Map<number, Result> }[]} lookups
  */
 function sweepPanels({ title, sweeps }, lookups) {
+  const spell = speller(sweeps);
   const axis = sweeps[0].axis.join(", ");
   const curves = sweeps.flatMap((sweep) =>
     lookups.map(({ name, results }) => ({
-      name: [lookups.length > 1 || sweeps.length === 1 ? name : "", ownSettings(sweep, sweeps)]
-        .join(" ")
-        .trim(),
+      name: [lookups.length > 1 || sweeps.length === 1 ? name : "", spell(sweep)].join(" ").trim(),
       results: sweep.points.flatMap(([x, id]) => {
         const result = results.get(id);
         return result?.latency_us ? [{ x, time: result.latency_us, result }] : [];
@@ -121,7 +120,7 @@ function sweepPanels({ title, sweeps }, lookups) {
       panel(`Time of ${title}`, time.plot.element),
       share && panel("Against the roofline", share.plot.element),
     ),
-    footnote(ownSettings(sweeps[0], sweeps, true)),
+    footnote(spell(sweeps[0], true)),
   ];
 }
 

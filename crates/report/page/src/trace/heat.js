@@ -37,11 +37,11 @@ class ByteCounts {
   #tensors = new Map();
 
   /** @param {number} tensor @param {number | undefined} expert @param {number} count */
-  add(tensor, expert, count) {
+  add(tensor, expert, count, spreads = true) {
     const counts = this.#tensors.get(tensor) ?? { all: 0, spread: 0, slices: [] };
     this.#tensors.set(tensor, counts);
     counts.all += count;
-    if (expert === undefined) counts.spread += count;
+    if (expert === undefined) counts.spread += spreads ? count : 0;
     else counts.slices[expert] = (counts.slices[expert] ?? 0) + count;
   }
 
@@ -65,7 +65,8 @@ function wholeRunMeasures({ layout, summary, details, stepCount }) {
     ];
     slices?.accesses.forEach((count, expert) => read.add(tensor.id, expert, count * sliceSize));
     slices?.disk_bytes.forEach((count, expert) => missed.add(tensor.id, expert, count));
-    read.add(tensor.id, undefined, use.bytes_read - read.of(tensor));
+    // Where routing was not seen, some slices were read, but nobody knows which.
+    read.add(tensor.id, undefined, use.bytes_read - read.of(tensor), false);
     missed.add(tensor.id, undefined, use.disk_bytes - missed.of(tensor));
     mostLoads = Math.max(
       mostLoads,

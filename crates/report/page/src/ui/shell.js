@@ -100,21 +100,25 @@ export const tile = (label, value, remark) =>
 /** @param {(Child | Child[])[]} content */
 export const tiles = (...content) => h("dl", { class: "tiles" }, ...content);
 
-/** Sentences in a list, folded away past the first few. @param {string} kind @param {Child[]} lines */
+/** The commands' sentences have commands between backticks. @param {string} text */
+const withCode = (text) =>
+  text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+
+/** Sentences in a list, folded away past the first few. @param {string} kind @param {string[]} lines */
 function sentences(kind, lines, shown = 5) {
-  const list = (/** @type {Child[]} */ some) =>
+  const list = (/** @type {string[]} */ some) =>
     h(
       "ul",
       {},
-      some.map((line) => h("li", {}, line)),
+      some.map((line) => h("li", {}, withCode(line))),
     );
   const rest = lines.slice(shown);
   const more = rest.length > 0 && h("details", {}, h("summary", {}, `${rest.length} more`), list(rest));
   return lines.length > 0 && h("div", { class: kind }, list(lines.slice(0, shown)), more);
 }
 
-/** @param {Child[]} lines */
+/** @param {string[]} lines */
 export const findings = (lines) => sentences("findings", lines);
 
-/** What casts doubt on the figures. @param {Child[]} lines */
+/** What casts doubt on the figures. @param {string[]} lines */
 export const notices = (lines) => sentences("notice", lines, 3);

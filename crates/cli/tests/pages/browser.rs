@@ -1,0 +1,57 @@
+//! Makes the inputs, and runs the tests in `crates/report/page/tests` on them.
+
+use std::path::Path;
+use std::process::Command;
+
+use tokenroof_trace::synthetic::Synthetic;
+
+use crate::{llama, traces};
+
+const TOKENROOF: &str = env!("CARGO_BIN_EXE_tokenroof");
+
+#[test]
+#[ignore = "needs Node.js, Chromium and llama.cpp; scripts/test runs it"]
+fn every_page_works_in_chromium() {
+    let folder = llama::folder();
+    let file = |name: &str| folder.path().join(name);
+    let small = traces::small();
+    traces::write(&file("plain.trace"), small, |_| {});
+    traces::write(&file("slow.trace"), small, traces::on_one_thread);
+    traces::write(&file("gpu.trace"), small, traces::unobserved);
+    let other_text = Synthetic { seed: 2, ..small };
+    traces::write(&file("disk.trace"), other_text, traces::with_a_miss);
+    let long = Synthetic {
+        generated_tokens: 10_000,
+        ..Synthetic::default()
+    };
+    traces::write(&file("long.trace"), long, |_| {});
+    let wide = Synthetic {
+        layers: 60,
+        experts: 256,
+        generated_tokens: 300,
+        ..Synthetic::default()
+    };
+    traces::write(&file("wide.trace"), wide, |_| {});
+    record(&file("real.trace"));
+
+    let status = Command::new("node")
+        .args(["--test", "--test-concurrency=2", "--test-reporter=spec"])
+        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../report/page"))
+        .env("TOKENROOF", TOKENROOF)
+        .env("TOKENROOF_TEST_INPUTS", folder.path())
+        .env("TOKENROOF_TEST_MODEL", llama::tiny_model())
+        .status()
+        .expect("Node.js is installed");
+    assert!(status.success());
+}
+
+fn record(path: &Path) {
+    let mut command = Command::new(TOKENROOF);
+    command.args(["trace", "--no-speeds", "-o"]).arg(path);
+    command.arg("--").arg(llama::program("llama-completion"));
+    command.arg("-m").arg(llama::tiny_model());
+    command.args("-t 1 -n 12 --ignore-eos -no-cnv -p hello".split(' '));
+    let output = command.output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{log}");
+}

@@ -1,0 +1,98 @@
+//! Traces that no llama.cpp would make on request.
+
+use std::fs::File;
+use std::io::BufWriter;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokenroof_trace::synthetic::Synthetic;
+use tokenroof_trace::{End, Fact, Miss, Speeds, Step, Timing, Writer};
+
+/// `page/tests/support.js` has the same.
+const HOSTILE: &str = "</script><img src=x onerror=alert(1)>";
+/// The synthetic model's `blk.0.attn_q.weight` and `blk.0.ffn_gate_exps.weight`.
+const DENSE_TENSOR: usize = 1;
+const EXPERT_TENSOR: usize = 6;
+
+pub(crate) fn small() -> Synthetic {
+    Synthetic {
+        layers: 4,
+        experts: 16,
+        experts_per_token: 2,
+        generated_tokens: 60,
+        seed: 1,
+    }
+}
+
+/// With hostile names, in a folder that must not show, and changed step by step by `edit`.
+pub(crate) fn write(path: &Path, trace: Synthetic, mut edit: impl FnMut(&mut Step)) {
+    let mut writer = Writer::new(BufWriter::new(File::create(path).unwrap())).unwrap();
+    for mut fact in trace.facts() {
+        if let Fact::Model(model) = &mut fact {
+            model.name = Some(HOSTILE.to_owned());
+            model.tensors[DENSE_TENSOR].name = HOSTILE.to_owned();
+            model.files[0].path = "/private/folder/synthetic.gguf".to_owned();
+        }
+        writer.fact(&fact).unwrap();
+    }
+    for mut step in trace.steps() {
+        edit(&mut step);
+        writer.step(&step).unwrap();
+    }
+    let speeds = Speeds {
+        memory_bytes_per_second: Some(40e9),
+        disk_bytes_per_second: Some(2e9),
+        disk_scattered_bytes_per_second: Some(1e9),
+        disk_latency_ns: Some(100e3),
+    };
+    let end = End {
+        speeds,
+        ..End::default()
+    };
+    writer.fact(&Fact::End(end)).unwrap();
+    writer.flush().unwrap();
+}
+
+/// The first expert that the first layer chose came from disk.
+pub(crate) fn with_a_miss(step: &mut Step) {
+    let expert = step.routing[0].experts[0];
+    let miss = Miss {
+        model: 0,
+        tensor: EXPERT_TENSOR as u32,
+        expert: Some(expert),
+        file_offset: 0,
+        bytes: 4096 * u64::from(1 + expert),
+    };
+    step.disk_bytes = Some(miss.bytes);
+    step.resident_bytes = Some(100_000_000);
+    step.misses = Some(vec![miss]);
+}
+
+/// Half the threads, and twice the time.
+pub(crate) fn on_one_thread(step: &mut Step) {
+    step.threads = Some(1);
+    step.time_ns *= 2;
+    step.duration_ns *= 2;
+    for timing in &mut step.timings {
+        if let Timing::Measured {
+            start_ns,
+            duration_ns,
+        } = timing
+        {
+            *start_ns *= 2;
+            *duration_ns *= 2;
+        }
+    }
+}
+
+/// On a back end that shows neither times nor routing.
+pub(crate) fn unobserved(step: &mut Step) {
+    for node in &mut Arc::make_mut(&mut step.graph).nodes {
+        node.backend = "Vulkan0".to_owned();
+    }
+    step.timings.fill(Timing::NotMeasured);
+    for routing in &mut step.routing {
+        routing.experts.clear();
+        routing.complete = false;
+    }
+}

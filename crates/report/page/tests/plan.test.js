@@ -1,0 +1,107 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import {
+  HOSTILE,
+  assertAccessible,
+  assertShows,
+  click,
+  contentsOf,
+  input,
+  press,
+  rowsOf,
+  tilesOf,
+  withPage,
+} from "./support.js";
+
+test("a plan shows its advice, and each policy's curves", () =>
+  withPage(["plan", input("plain.trace"), "--ram", "120MB"], async (page, json) => {
+    assert.equal(await page.textContent("h1"), `synthetic.gguf (${HOSTILE})`);
+    assert.equal(json.advice.kind, "run");
+    assert.equal(await page.textContent(".findings li"), json.advice.text.replaceAll("`", ""));
+    assert.equal(await page.textContent(".command pre"), json.advice.command_line);
+    const tiles = await tilesOf(page);
+    assertShows(tiles["Predicted speed"], json.prediction.tokens_per_second.expected);
+    assertShows(tiles["Predicted from disk per token"], json.prediction.disk_bytes.expected);
+    const rows = await rowsOf(page, "Policies at the budget");
+    for (const [index, { points }] of json.curves.entries()) {
+      assertShows(rows[index]["Miss rate"], json.at_budget[index].points[0].miss_ratio);
+      const tip = await press(page, "Miss rate against memory", "ArrowDown", "Home", "ArrowRight");
+      assert.equal(tip.title, rows[index].Policy);
+      assertShows(tip.Memory, points[1].ram_bytes);
+      assertShows(tip["Miss rate"], points[1].miss_ratio);
+    }
+    const fastest = json.curves.map(({ points }) => points.at(-1).tokens_per_second).find(Boolean);
+    assertShows((await press(page, "Predicted speed against memory", "End"))["Predicted tokens/s"], fastest);
+    await assertAccessible(page);
+  }));
+
+test("a plan from a model alone says what it assumes", () =>
+  withPage(
+    [
+      "plan",
+      process.env.TOKENROOF_TEST_MODEL,
+      "--ram",
+      "8GB",
+      "--memory-speed",
+      "50GB/s",
+      "--disk-speed",
+      "1GB/s",
+    ],
+    async (page, json) => {
+      assert.match(await page.textContent("#answer"), /^The model fits in 8\sGB of RAM, at a predicted/);
+      assert.deepEqual(
+        await page.locator(".notice li").allTextContents(),
+        json.notes.map((note) => note.replaceAll("`", "")),
+      );
+      assertShows((await rowsOf(page, "Memory"))[0].Total, json.host.total_bytes);
+    },
+  ));
+
+test("a trial shows every candidate", () => {
+  const program = join(process.env.TOKENROOF_TEST_LLAMA, "llama-bench");
+  const command = [
+    program,
+    "-m",
+    process.env.TOKENROOF_TEST_MODEL,
+    "-t",
+    "1",
+    "-p",
+    "0",
+    "-n",
+    "4",
+    "-r",
+    "1",
+  ];
+  return withPage(["plan", "--try", "--", ...command], async (page, json) => {
+    assert.equal(await page.textContent("#answer"), json.advice.text);
+    const rows = await rowsOf(page, "Candidates");
+    assert.equal(rows.length, 1 + json.candidates.length);
+    assertShows(rows[0]["Tokens/s"], json.baseline.tokens_per_second);
+    json.candidates.forEach(
+      ({ speed_up: ratio }, index) => ratio && assertShows(rows[index + 1]["Speed-up"], ratio),
+    );
+    await assertAccessible(page);
+  });
+});
+
+test("a difference is a waterfall of its causes", () =>
+  withPage(["diff", input("plain.trace"), input("slow.trace")], async (page, json, path) => {
+    const [phase] = json.phases;
+    const answer = await page.textContent("#answer");
+    assert.ok(json.verdict.startsWith(answer) && answer.includes("threads"), answer);
+    const falls = await rowsOf(page, "Waterfall");
+    assert.deepEqual(
+      falls.map((row) => row.Cause.toLowerCase()),
+      ["a", ...phase.causes.map(({ text }) => text), "b"],
+    );
+    const times = [phase.a_ms, ...phase.causes.map((cause) => cause.change_ms), phase.b_ms];
+    times.forEach((time, index) => assertShows(falls[index]["Time per token"], time / 1e3));
+    assert.deepEqual(await rowsOf(page, "What differs"), [{ Setting: "Threads", A: "2", B: "1" }]);
+    await click(page, "Layer");
+    (await rowsOf(page, "Time per token")).forEach((row, index) =>
+      assertShows(row.Change, phase.by_layer[index].change_ms / 1e3),
+    );
+    assert.ok(!contentsOf(path).includes(input("")));
+    await assertAccessible(page);
+  }));

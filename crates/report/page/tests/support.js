@@ -1,0 +1,138 @@
+// Runs a command, opens its page, and reads what a user would. crates/cli/tests/pages starts these tests.
+
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { after } from "node:test";
+import { gunzipSync } from "node:zlib";
+import axe from "axe-core";
+import { launch, load } from "../tools/chromium.js";
+
+export const HOSTILE = "</script><img src=x onerror=alert(1)>";
+
+const browser = await launch();
+after(() => browser.close());
+
+export const input = (name) => join(process.env.TOKENROOF_TEST_INPUTS, name);
+
+export function tokenroof(args, status = 0) {
+  const outcome = spawnSync(process.env.TOKENROOF, args, { encoding: "utf8", maxBuffer: 1 << 30 });
+  assert.equal(outcome.status, status, outcome.stderr);
+  return outcome.stdout;
+}
+
+let pages = 0;
+
+/** Gives `check` the page and the JSON of one run. An error, a request or an injected element fails. */
+export async function withPage(args, check, { status = 0, parse = JSON.parse } = {}) {
+  const path = input(`${process.pid}-${pages++}.html`);
+  const [command, ...rest] = args;
+  const json = parse(tokenroof([command, "--format", "json", "--html", path, ...rest], status));
+  const page = await browser.newPage({ viewport: { width: 1200, height: 900 } });
+  page.setDefaultTimeout(90_000);
+  const faults = [];
+  page.on("console", (message) => faults.push(message.text()));
+  page.on("pageerror", (error) => faults.push(error.stack));
+  page.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`));
+  page.on("request", (request) => request.isNavigationRequest() || faults.push(request.url()));
+  try {
+    await load(page, path);
+    await check(page, json, path);
+    assert.equal(await page.locator("img").count(), 0);
+    assert.doesNotMatch(await page.innerText("body"), /\b(NaN|undefined|null|Infinity)\b|∞|\[object/);
+  } finally {
+    await page.close();
+    assert.deepEqual(faults, []);
+  }
+}
+
+/** Everything that the page carries, with its packed parts unpacked. */
+export function contentsOf(path) {
+  return readFileSync(path, "utf8").replace(/H4sI[\w+/=]+/g, (text) =>
+    gunzipSync(Buffer.from(text, "base64")).toString(),
+  );
+}
+
+const UNITS = { "%": 0.01, "×": 1, "": 1, ns: 1e-9, µs: 1e-6, ms: 1e-3, s: 1, k: 1e3, M: 1e6, B: 1 };
+for (const [power, prefix] of ["", "k", "M", "G", "T"].entries()) {
+  for (const unit of ["B", "B/s", "op/s"]) UNITS[prefix + unit] = 1000 ** power;
+  if (prefix) UNITS[`${prefix.toUpperCase()}iB`] = 1024 ** power;
+}
+
+/** The first figure in `text`, in bytes, seconds or a plain number, must be `expected` rounded. */
+export function assertShows(text, expected) {
+  if (text.trim().startsWith("<0.1%"))
+    return assert.ok(expected > 0 && expected < 0.001, `${text} for ${expected}`);
+  const found = text.match(/(−?)(\d[\d,]*)(\.\d+)?(?:\u00a0([\wµ/]+)|([%×]))?/);
+  assert.ok(found, `no figure in "${text}"`);
+  const [, sign, whole, fraction = "", unit, symbol] = found;
+  const scale = UNITS[unit ?? symbol ?? ""];
+  const shown = (sign ? -1 : 1) * Number(whole.replaceAll(",", "") + fraction);
+  // Half of the last digit, and no worse than three digits unless it is a percentage.
+  const half = 0.5 * 10 ** -Math.max(0, fraction.length - 1);
+  const slack = symbol === "%" ? half : Math.min(half, Math.abs(shown) * 0.005);
+  assert.ok(Math.abs(shown - expected / scale) <= slack * 1.000001, `"${text}" for ${expected}`);
+}
+
+/** The rows of a table, each cell's text under its column's title. */
+export function rowsOf(page, label) {
+  return page
+    .getByRole("table", { name: label, exact: true })
+    .first()
+    .evaluate((table) => {
+      const titles = [...table.rows[0].cells].map((cell) => cell.firstChild.textContent);
+      return [...table.tBodies[0].rows].map((row) =>
+        Object.fromEntries([...row.cells].map((cell, index) => [titles[index], cell.textContent])),
+      );
+    });
+}
+
+/** The terms of a description list, each with its first description. */
+const termsOf = (locator) =>
+  locator
+    .locator("dt")
+    .evaluateAll((terms) =>
+      Object.fromEntries(terms.map((term) => [term.textContent, term.nextElementSibling.textContent])),
+    );
+
+export const tilesOf = (page) => termsOf(page.locator(".tiles"));
+
+export async function tipOf(page) {
+  return { title: await page.textContent("#tooltip b"), ...(await termsOf(page.locator("#tooltip"))) };
+}
+
+export const chartOf = (page, name) => page.getByRole("application", { name, exact: true });
+
+/** Presses keys in a chart, and reads its tooltip. */
+export async function press(page, chart, ...keys) {
+  await chartOf(page, chart).focus();
+  for (const key of keys) await page.keyboard.press(key);
+  return tipOf(page);
+}
+
+/** What a chart's canvas holds. */
+export const pixelsOf = (page, name) =>
+  chartOf(page, name).evaluate((area) => area.closest(".plot").querySelector("canvas").toDataURL());
+
+export const click = (page, name) => page.getByRole("button", { name, exact: true }).first().click();
+
+/** In both themes, and in a narrow window: no WCAG fault that axe can see, and no sideways scrolling. */
+export async function assertAccessible(page) {
+  await page.evaluate(axe.source);
+  const faults = async (options) => {
+    const { violations } = await page.evaluate((options) => globalThis.axe.run(options), {
+      preload: false,
+      ...options,
+    });
+    return violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`);
+  };
+  assert.deepEqual(await faults({ runOnly: ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"] }), []);
+  const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+  const light = await background();
+  await click(page, "Dark theme");
+  assert.notEqual(await background(), light);
+  await page.setViewportSize({ width: 400, height: 800 });
+  assert.deepEqual(await faults({ runOnly: ["color-contrast", "scrollable-region-focusable"] }), []);
+  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 400);
+}

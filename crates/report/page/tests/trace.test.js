@@ -1,0 +1,193 @@
+import assert from "node:assert/strict";
+import { statSync } from "node:fs";
+import { test } from "node:test";
+import { drawn } from "../tools/chromium.js";
+import {
+  HOSTILE,
+  assertAccessible,
+  assertShows,
+  click,
+  contentsOf,
+  input,
+  pixelsOf,
+  press,
+  rowsOf,
+  tilesOf,
+  tokenroof,
+  withPage,
+} from "./support.js";
+
+const MAP = "Map of the file by offset";
+const EXPERTS = "Share of tokens by layer and expert";
+const TIMES = "Time per token by step";
+const TIMELINE = "Timeline of the step's operators";
+const OFFSETS = "File offset against time";
+
+const report = (...names) => ["report", ...names.map(input)];
+const generation = (json) => json.traces[0].models[0].phases.find(({ phase }) => phase === "generate");
+
+/** The rows of one of `export`'s tables, whose first columns hold no commas. */
+function exported(name, table, ...options) {
+  const [header, ...lines] = tokenroof(["export", input(name), "--table", table, ...options])
+    .trim()
+    .split(/\r?\n/);
+  const titles = header.split(",");
+  return lines.map((line) => Object.fromEntries(line.split(",").map((cell, index) => [titles[index], cell])));
+}
+
+async function chooseStep(page, number) {
+  await page.getByLabel("Step number").fill(String(number));
+  await page.keyboard.press("Enter");
+}
+
+test("the page of a real llama.cpp run shows the figures of the JSON", () =>
+  withPage(report("real.trace"), async (page, json, path) => {
+    const [model, phase] = [json.traces[0].models[0], generation(json)];
+    assertShows(await page.textContent("#answer"), phase.tokens_per_second);
+    const tiles = await tilesOf(page);
+    assertShows(tiles["Weights per token"], phase.weight_bytes_per_token);
+    assertShows(tiles["Never read"], model.never_read.bytes);
+    assertShows(tiles["First token"], model.first_token_ns / 1e9);
+    for (const [grouping, shares] of [
+      ["Component", phase.by_component],
+      ["Operator", phase.by_op],
+      ["Layer", phase.by_layer],
+    ]) {
+      await page.getByRole("group", { name: "Group by" }).getByRole("button", { name: grouping }).click();
+      (await rowsOf(page, "Time and bytes")).forEach((row, index) => {
+        assertShows(row["Share of time"], shares[index].share_of_time);
+        assertShows(row.Weights, shares[index].weight_bytes);
+      });
+    }
+    const point = await press(page, "Operators on the roofline", "End");
+    const share = phase.by_layer.find(({ key }) =>
+      point.title.startsWith(key === null ? "Outside" : `Layer ${key} `),
+    );
+    assertShows(point.Operations, share.flops_per_second);
+    assertShows(point.Bandwidth, share.bytes_per_second);
+    (await rowsOf(page, "Tensors")).forEach((row, index) => {
+      assert.equal(row.Tensor, model.tensors[index].name);
+      assertShows(row.Read, model.tensors[index].bytes_read);
+      assertShows(row.Accesses, model.tensors[index].accesses);
+    });
+    for (const [expert, count] of model.experts.routers[0].counts.entries()) {
+      const tip = await press(page, EXPERTS, "ArrowRight");
+      assert.equal(tip.title, `Layer 0, expert ${expert}`);
+      assertShows(tip["Chosen by"], count);
+    }
+    assert.ok(!contentsOf(path).includes(process.env.TOKENROOF_TEST_MODEL));
+    await assertAccessible(page);
+  }));
+
+test("steps, operators and their sources are those that export lists", () =>
+  withPage(report("real.trace"), async (page) => {
+    const last = exported("real.trace", "steps").at(-1);
+    const tip = await press(page, TIMES, "End", "Enter");
+    assert.equal(tip.title, `Step ${last.step} (generation, 1 token)`);
+    assertShows(tip["Started at"], last.time_ns / 1e9);
+    const operators = exported("real.trace", "ops", "--steps", last.step);
+    const slowest = Math.max(...operators.map((row) => Number(row.duration_ns)));
+    assertShows((await rowsOf(page, "The step's operators"))[0].Time, slowest / 1e9);
+    const final = await press(page, TIMELINE, "End", "Enter");
+    assert.equal(final.title, `${operators.at(-1).op} ${operators.at(-1).name}`);
+    assertShows(final.Time, operators.at(-1).duration_ns / 1e9);
+    const access = exported("real.trace", "accesses", "--steps", last.step).at(-1);
+    const [weight] = await rowsOf(page, "Sources");
+    assert.equal(weight.Source, access.tensor_name);
+    assertShows(weight.Size, Number(access.size_bytes));
+    assert.equal(await page.textContent("#selection"), access.tensor_name);
+  }));
+
+test("the heat map has each slice's reads, over the run and step by step", () =>
+  withPage(report("disk.trace"), async (page) => {
+    const [accesses, misses] = [exported("disk.trace", "accesses"), exported("disk.trace", "misses")];
+    const total = (rows, tip, step) =>
+      rows
+        .filter((row) => row.tensor_name === tip.title && row.expert_id === String(parseInt(tip.Expert)))
+        .filter((row) => step === undefined || row.step === String(step))
+        .reduce((sum, row) => sum + Number(row.size_bytes), 0);
+    // The first six tensors are dense, and the second has the hostile name.
+    const toSlices = ["Home", ...Array(5).fill("ArrowRight")];
+    assert.equal((await press(page, MAP, "Home", "ArrowRight")).title, HOSTILE);
+    for (const step of [undefined, 7]) {
+      if (step) await chooseStep(page, step);
+      await press(page, MAP, ...toSlices);
+      let sum = 0;
+      for (let expert = 0; expert < 16; expert++) {
+        const tip = await press(page, MAP, "ArrowRight");
+        assert.equal(tip.Expert, `${expert} of 16`);
+        assertShows(tip[step ? "Read in this step" : "Read"], total(accesses, tip, step));
+        assertShows(tip["From disk"], total(misses, tip, step));
+        sum += total(misses, tip, step);
+      }
+      assert.ok(sum > 0);
+    }
+    for (const change of [
+      () => page.getByRole("slider").press("ArrowRight"),
+      () => click(page, "From disk"),
+    ]) {
+      const before = await pixelsOf(page, MAP);
+      await change();
+      assert.notEqual(await pixelsOf(page, MAP), before);
+    }
+    const tip = await press(page, "From disk by step", "End");
+    assertShows(tip["From disk"], Number(exported("disk.trace", "steps").at(-1).disk_bytes));
+  }));
+
+test("a layer or tensor selected in one view is selected in the others", () =>
+  withPage(report("plain.trace"), async (page) => {
+    const charts = [MAP, EXPERTS, TIMELINE, OFFSETS, `${OFFSETS} in the step`];
+    const pictures = () => Promise.all(charts.map((chart) => pixelsOf(page, chart)));
+    let before = await pictures();
+    const assertAllChanged = async () => {
+      const now = await pictures();
+      assert.deepEqual(
+        charts.filter((_, index) => now[index] === before[index]),
+        [],
+      );
+      before = now;
+    };
+    await press(page, EXPERTS, "ArrowDown", "ArrowDown", "ArrowDown", "End", "Enter");
+    assert.equal(await page.textContent("#selection"), "Layer 2, expert 15");
+    assert.deepEqual(new Set((await rowsOf(page, "Tensors")).map((row) => row.Layer)), new Set(["2"]));
+    await assertAllChanged();
+    await press(page, MAP, "Home", "ArrowRight", "Enter");
+    assert.equal(await page.textContent("#tensors .chosen th"), HOSTILE);
+    assert.equal(await page.textContent("#sources .chosen th"), "blk.0.attn_q.weight");
+    assert.equal(await page.textContent("#operators .chosen th"), "Attention Q");
+    await assertAllChanged();
+    assert.equal((await press(page, OFFSETS, "End")).title, "Step 60 (generation, 1 token)");
+  }));
+
+test("what a GPU hides is shown as not measured, and traces can be switched", () =>
+  withPage(report("gpu.trace", "plain.trace", "disk.trace"), async (page, json, path) => {
+    const slice = await press(page, MAP, "End", "ArrowLeft");
+    assert.deepEqual([slice.Expert, slice.Read], ["15 of 16", "at least 0\u00a0B"]);
+    assert.match(await page.textContent("#map"), /routing not seen/);
+    assert.match(await page.textContent("#sources"), /not measured on Vulkan0/);
+    assert.match(await page.textContent("#disk"), /not measured/);
+    assert.deepEqual(await page.locator(".notice li").allTextContents(), json.traces[0].caveats);
+    const overlaps = await rowsOf(page, "Hot experts across traces");
+    json.hot_experts.forEach((pair, index) => assertShows(overlaps[index]["Choices covered"], pair.coverage));
+    await page.getByRole("combobox", { name: "Show" }).selectOption({ index: 1 });
+    await drawn(page);
+    assert.match(await page.textContent("#sources"), /s on CPU/);
+    assert.ok(!/private\/folder/.test(contentsOf(path)));
+  }));
+
+for (const [name, lastStep] of [
+  ["long.trace", 10_000],
+  ["wide.trace", 300],
+]) {
+  test(`the page of ${name} is under 10 MB and has every step`, () =>
+    withPage(report(name), async (page, json, path) => {
+      assert.ok(statSync(path).size < 10e6);
+      assertShows(await page.textContent("#answer"), generation(json).tokens_per_second);
+      await chooseStep(page, lastStep);
+      assert.equal(await page.textContent("#map .lead"), `Step ${lastStep} (generation, 1 token).`);
+      assert.match(
+        await page.textContent("#time"),
+        new RegExp(`the nearest to step ${lastStep}: .* one step in \\d`),
+      );
+    }));
+}
