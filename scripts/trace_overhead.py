@@ -3,7 +3,8 @@
 A round starts one traced and one untraced llama-bench. They take turns of two tokens, the other
 being stopped, so that a drift in the machine's speed slows both alike. The launcher is never
 stopped and so disturbs both alike too; all its CPU time is then added to the traced side, as if it
-held up every thread. Rounds use new processes and are the independent samples.
+held up every thread. Rounds use new processes. Which starts first matters, so the independent
+samples are pairs of rounds, one in each order.
 
 One longer run then gives the trace's size and checks its tokens a second.
 """
@@ -90,7 +91,8 @@ def run_round(launcher: list[str], bench: list[str], order: int) -> dict[str, fl
 
 
 def describe_cost(rounds: list[dict[str, float]]) -> str:
-    costs = [100 * (one["probe"] + one["launcher"]) for one in rounds]
+    each = [100 * (one["probe"] + one["launcher"]) for one in rounds]
+    costs = [statistics.mean(pair) for pair in zip(each[::2], each[1::2], strict=True)]
     freedom = len(costs) - 1
     # Student's t, within 2 % from four degrees of freedom on.
     quantile = 1.96 + 2.372 / freedom + 2.823 / freedom**2
@@ -99,7 +101,7 @@ def describe_cost(rounds: list[dict[str, float]]) -> str:
     speed = statistics.median(one["speed"] for one in rounds)
     return (
         f"cost: {cost:.2f} % (95 % interval {cost - margin:.2f} to {cost + margin:.2f}), "
-        f"of which {launcher:.2f} the launcher; {len(costs)} rounds at {speed:.1f} tokens a second"
+        f"of which {launcher:.2f} the launcher; {len(each)} rounds at {speed:.1f} tokens a second"
     )
 
 
@@ -135,7 +137,7 @@ def main() -> None:
             launcher = [arguments.tokenroof, "run", "--ram", arguments.ram, "--"]
         rounds = json.loads(log.read_text()) if log.exists() else []
         deadline = time.monotonic() + arguments.seconds
-        while time.monotonic() < deadline or len(rounds) < 5:
+        while time.monotonic() < deadline or len(rounds) < 10 or len(rounds) % 2:
             rounds.append(run_round(launcher, bench, order=1 if len(rounds) % 2 else -1))
             log.write_text(json.dumps(rounds))
         print(describe_cost(rounds))

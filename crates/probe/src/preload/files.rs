@@ -5,8 +5,10 @@
 use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::fs::{self, File};
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
 use std::path::{self, Path, PathBuf};
 
 use super::ggml::{Ggml, WEIGHTS_USAGE};
@@ -27,6 +29,7 @@ pub(super) struct Files {
     /// The bytes that the process had read when a file was opened, until its loading ends.
     loading_from: Option<u64>,
     last_look: Look,
+    mapped_pages: MappedPages,
 }
 
 pub(super) struct ModelFile {
@@ -81,7 +84,11 @@ impl Files {
         if self.mapped().is_empty() {
             return Vec::new();
         }
-        let (usage, mapped_pages, last) = (system::usage(), mapped_pages(), &mut self.last_look);
+        let (usage, mapped_pages, last) = (
+            system::usage(),
+            self.mapped_pages.count(),
+            &mut self.last_look,
+        );
         last.most_mapped_pages = last.most_mapped_pages.max(mapped_pages);
         let due = last.unsettled
             || usage.disk_bytes != last.disk_bytes
@@ -107,7 +114,7 @@ impl Files {
         self.last_look = Look {
             next_due_ns: start.time_ns + IDLE_SHARE * (system::now_ns() - start.time_ns),
             disk_bytes: start.disk_bytes,
-            most_mapped_pages: mapped_pages(),
+            most_mapped_pages: self.mapped_pages.count(),
             unsettled,
         };
         pages
@@ -115,13 +122,31 @@ impl Files {
 }
 
 /// The pages of all files that the process has in its page tables, which eviction lowers.
-fn mapped_pages() -> u64 {
-    let counts = fs::read_to_string("/proc/self/statm").unwrap_or_default();
-    counts
-        .split(' ')
-        .nth(2)
-        .and_then(|count| count.parse().ok())
-        .unwrap_or(0)
+#[derive(Default)]
+struct MappedPages {
+    pid: u32,
+    /// Kept open since it is read before every step. The host may have closed it.
+    counts: Option<ManuallyDrop<File>>,
+}
+
+impl MappedPages {
+    fn count(&mut self) -> u64 {
+        let pid = std::process::id();
+        if std::mem::replace(&mut self.pid, pid) != pid {
+            self.counts = File::open("/proc/self/statm").ok().map(ManuallyDrop::new);
+        }
+        let mut line = [0; 128];
+        let len = self
+            .counts
+            .as_ref()
+            .and_then(|counts| counts.read_at(&mut line, 0).ok());
+        let counts = str::from_utf8(&line[..len.unwrap_or(0)]).unwrap_or("");
+        counts
+            .split(' ')
+            .nth(2)
+            .and_then(|count| count.parse().ok())
+            .unwrap_or(0)
+    }
 }
 
 impl ModelFile {

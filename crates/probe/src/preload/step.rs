@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::ptr;
 
-use super::batches::disguise;
+use super::batches::{disguise, is_whole_call};
 use super::ggml::{self, Ggml, Op, Tensor};
 use super::link::Call;
 use super::recorder::{self, Recorder};
@@ -18,6 +18,9 @@ struct Running {
     plan: Plan,
     /// Nodes as they began, with the time.
     marks: Vec<(Address, u64)>,
+    workers: c_int,
+    /// The ids that were last read. A layer's nodes take the same ones.
+    last_ids: Address,
     step: Box<Step>,
 }
 
@@ -27,9 +30,13 @@ thread_local! {
 }
 
 #[inline]
+fn running<'a>() -> Option<&'a mut Running> {
+    // SAFETY: only this thread has the pointer, and no caller keeps it across a hooked function.
+    unsafe { RUNNING.get().as_mut() }
+}
+
 fn with_running<T>(work: impl FnOnce(&mut Running) -> T) -> Option<T> {
-    // SAFETY: only this thread has the pointer, and no `work` calls a hooked function.
-    let running = unsafe { RUNNING.get().as_mut() }?;
+    let running = running()?;
     guarded(|| work(running))
 }
 
@@ -92,6 +99,8 @@ impl Running {
             nodes,
             plan,
             marks,
+            workers: 0,
+            last_ids: 0,
             step,
         }))
     }
@@ -100,12 +109,20 @@ impl Running {
         system::now_ns() - self.step.start.time_ns
     }
 
+    /// The last node has emptied the caches, so this touches as little memory as it can.
     #[inline]
-    fn begin_node(&mut self, node: &Tensor, threads: c_int) {
-        self.marks.push((node.address(), self.elapsed_ns()));
-        self.step.threads = Some(threads as u32);
-        if self.ggml.op(node) == Op::Routed && !self.plan.survey.has_expert_cache {
-            self.read_choice(node);
+    fn begin_node(&mut self, node: &Tensor, workers: c_int) {
+        self.marks.push((node.address(), system::now_ns()));
+        self.workers = workers;
+        if let Some(ids) = node
+            .source(2)
+            .map(Tensor::address)
+            .filter(|&ids| ids != self.last_ids)
+            && self.ggml.op(node) == Op::Routed
+            && !self.plan.survey.has_expert_cache
+        {
+            self.last_ids = ids;
+            guarded(|| self.read_choice(node));
         }
     }
 
@@ -126,7 +143,9 @@ impl Running {
             nodes,
             plan,
             marks,
+            workers,
             mut step,
+            ..
         } = *self;
         if ggml.has_device(step.scheduler) {
             (ggml.call.synchronize)(step.scheduler);
@@ -138,7 +157,14 @@ impl Running {
             }
         }
         let mut rest = (0..).zip(nodes);
-        let number = |(node, time_ns)| Some((rest.find(|(_, other)| **other == node)?.0, time_ns));
+        let start_ns = step.start.time_ns;
+        let number = |(node, time_ns): (Address, u64)| {
+            Some((
+                rest.find(|(_, other)| **other == node)?.0,
+                time_ns - start_ns,
+            ))
+        };
+        step.threads = (workers > 0).then_some(workers as u32);
         step.marks.extend(marks.into_iter().filter_map(number));
         recorder::with(|recorder| {
             step.pages_after = recorder
@@ -147,7 +173,12 @@ impl Running {
             if let Some(scheduler) = recorder.schedulers.get_mut(&step.scheduler) {
                 scheduler.plan = Some(plan);
             }
-            recorder.write(&Record::Step(step));
+            // The call's return is written next, and one write serves for both.
+            let tokens = step.lookups.first().map(|(_, tokens)| tokens.len());
+            match tokens.is_some_and(is_whole_call) {
+                true => recorder.hold(&Record::Step(step)),
+                false => recorder.write(&Record::Step(step)),
+            }
         });
     }
 }
@@ -209,7 +240,9 @@ pub(super) fn on_node(call: &Call) -> usize {
     // SAFETY: `struct ggml_compute_params` begins with the worker's index and the number of workers.
     let [worker, workers] = unsafe { *(parameters as *const [c_int; 2]) };
     if worker == 0 {
-        with_running(|running| running.begin_node(ggml::tensor(node), workers));
+        if let Some(running) = running() {
+            running.begin_node(ggml::tensor(node), workers);
+        }
         budget::begin_node(node);
     }
     call.pass_on()

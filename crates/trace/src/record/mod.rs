@@ -25,7 +25,7 @@ use self::spools::Spools;
 use crate::{End, Fact, Info, Run, Step};
 
 /// How often spools are read. With the time that a step may be held back, it stays under a second.
-const POLL: Duration = Duration::from_millis(250);
+const POLL: Duration = Duration::from_millis(400);
 
 /// Where a recording goes. After an error it gets nothing more, and the command runs on untraced.
 pub trait Sink {
@@ -35,7 +35,7 @@ pub trait Sink {
 
     fn step(&mut self, step: &Step, info: &Info) -> io::Result<()>;
 
-    /// Called a few times a second.
+    /// Called more than twice a second.
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
