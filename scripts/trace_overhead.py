@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Measures what tracing costs llama-bench, with a 95 % interval.
 
 A round starts one traced and one untraced llama-bench. They take turns of two tokens, the other
