@@ -17,11 +17,12 @@ pub(super) fn of_paired_difference([a, b]: [&[f64]; 2]) -> f64 {
     if !ratio.is_normal() {
         return of_difference([a, b]);
     }
-    // At the faster side's scale, so that it does not matter which side is first.
+    // At the slower side's scale, where a stall shows at its full size.
     let residuals: Vec<_> = (a.iter().zip(b))
-        .map(|(a, b)| (b - ratio * a) / ratio.max(1.0))
+        .map(|(a, b)| (b - ratio * a) / ratio.min(1.0))
         .collect();
-    student(residuals.len().saturating_sub(1)) * variance_of_mean(&residuals).sqrt()
+    let paired = student(residuals.len().saturating_sub(1)) * variance_of_mean(&residuals).sqrt();
+    paired.min(of_difference([a, b]))
 }
 
 fn student(freedom: usize) -> f64 {

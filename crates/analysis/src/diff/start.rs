@@ -6,7 +6,8 @@ use tokenroof_trace::Phase;
 use super::profile::Start;
 use super::{Aspect, Cause, Change, PhaseDifference, Profile, Tables, Times, Value, Verdict};
 
-/// The start is timed once, so a change counts only if it is this large and doubles the time.
+/// The start is timed once, so a change counts only if it is this large and doubles the time, or
+/// quadruples it where no setting differs.
 const NOISE_MS: f64 = 1000.0;
 /// The same, when the slower run is seen to have read the model from disk.
 const EXPLAINED_NOISE_MS: f64 = 50.0;
@@ -33,7 +34,8 @@ pub(super) fn difference(
         )
     });
     let mut aspects: Vec<_> = changes.iter().map(|change| change.aspect).collect();
-    let mut noise_ms = NOISE_MS.max(a_ms.min(b_ms));
+    let factor = if aspects.is_empty() { 3.0 } else { 1.0 };
+    let mut noise_ms = NOISE_MS.max(factor * a_ms.min(b_ms));
     let model_bytes = a.first()?.phases.values().next()?.setup.model_bytes;
     if let [Some(a_read), Some(b_read)] = [a, b].map(|runs| mean(runs, |start| start.disk_bytes))
         && (b_read - a_read).abs() > NOTABLE_DISK_SHARE * model_bytes

@@ -181,6 +181,16 @@ impl CommandLine {
         }
     }
 
+    /// Whether flash attention is switched off, or in an old build not switched on.
+    pub(super) fn lacks_flash_attention(&self) -> bool {
+        let was_default = !self.accepts(Knob::CpuMoe) && self.find(Knob::FlashAttention).is_empty();
+        was_default
+            || matches!(
+                self.value(Knob::FlashAttention),
+                Some("off" | "0" | "false" | "disabled")
+            )
+    }
+
     /// What makes llama.cpp read its weights from the mapped file, where `run` can manage them.
     pub(super) fn mapping_settings(&self) -> Vec<Setting> {
         let settings = match self.is_bench() {
@@ -220,12 +230,12 @@ impl CommandLine {
         self.value(knob)?.parse().ok().filter(|&number| number > 0)
     }
 
-    pub fn context(&self) -> Option<u64> {
+    pub(super) fn context(&self) -> Option<u64> {
         self.number(Knob::Context)
             .filter(|&tokens| tokens <= u32::MAX.into())
     }
 
-    pub fn kv_types(&self) -> KvTypes {
+    pub(super) fn kv_types(&self) -> KvTypes {
         let names = [Knob::KeyType, Knob::ValueType].map(|knob| self.value(knob).unwrap_or("f16"));
         names.join(",").parse().unwrap_or_default()
     }

@@ -10,7 +10,7 @@ use tokenroof_trace::ModelTable;
 
 use super::buffers::Session;
 use super::subject::{Site, Subject};
-use super::{Caveat, Error};
+use super::{Caveat, CommandLine, Error};
 use crate::cache::{Items, Run, Use};
 use crate::model::{KvTypes, kv_cache, summarize, tensor_uses};
 
@@ -21,7 +21,13 @@ const USUAL_CONTEXT: u64 = 4096;
 const MAX_BYTES: u64 = 1 << 48;
 
 impl Subject {
-    pub fn of_model(model: &Model, context: Option<u64>, types: KvTypes) -> Result<Self, Error> {
+    /// `command` sets the KV cache where `context` and `types` do not.
+    pub fn of_model(
+        model: &Model,
+        command: &CommandLine,
+        context: Option<u64>,
+        types: Option<KvTypes>,
+    ) -> Result<Self, Error> {
         let summary = summarize(model);
         if summary.bytes_per_token.unwrap_or(0) == 0 {
             let reason = summary.notes.into_iter().next();
@@ -33,10 +39,12 @@ impl Subject {
         let items = Items::of(&table.tensors).filter(|_| plausible);
         let items = items.ok_or(Error::TooLarge)?;
         let trained = summary.shape.trained_context.unwrap_or(u64::MAX);
-        let context = context.unwrap_or(USUAL_CONTEXT.min(trained));
+        let context = (context.or(command.context())).unwrap_or(USUAL_CONTEXT.min(trained));
+        let types = types.unwrap_or(command.kv_types());
         let cache = kv_cache(model, context, types);
         let mut session = Session::new(context, summary.shape.experts_used.unwrap_or(1));
         (session.context_given, session.kv_types) = (true, types);
+        session.scored_heads = (summary.shape.heads).filter(|_| command.lacks_flash_attention());
         session.kv_bytes = cache.as_ref().map(Session::kv_bytes_of).unwrap_or_default();
 
         let run = even_routing(model, &table, &items);

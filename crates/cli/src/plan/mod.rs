@@ -173,9 +173,8 @@ fn of_model(args: &Args, source: &Path, command: Option<&CommandLine>) -> anyhow
     }
     let model = open_model(source)?;
     model.warnings().iter().for_each(console::warn);
-    let context = args.context.or_else(|| command?.context());
-    let types = args.kv_type.or(command.map(CommandLine::kv_types));
-    let subject = Subject::of_model(&model, context, types.unwrap_or_default());
+    let command = command.cloned().unwrap_or_default();
+    let subject = Subject::of_model(&model, &command, args.context, args.kv_type);
     subject.with_context(|| source.display().to_string())
 }
 

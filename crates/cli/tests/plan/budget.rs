@@ -220,6 +220,14 @@ fn a_model_alone_is_planned_for_even_routing() {
         quantised["advice"]["flags_line"],
         "-c 512 -ctk q8_0 -ctv q8_0"
     );
+
+    // Without flash attention, each of four heads stores a score for every pair of tokens.
+    let compute_bytes = |flags| {
+        let line = format!("plan m.gguf {speeds} --format json -- my-server -c 1024 {flags}");
+        number(&home.run(&line).succeeds().json()["host"]["compute_bytes"])
+    };
+    let scores = f64::from(4 * 512 * 1024 * 4);
+    assert!(compute_bytes("-fa on") < scores && scores < compute_bytes("-fa off"));
 }
 
 #[test]

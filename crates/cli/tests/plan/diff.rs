@@ -89,6 +89,13 @@ fn repeated_runs_confirm_a_change_that_one_pair_cannot() {
 }
 
 #[test]
+fn one_long_stall_is_not_blamed_on_a_setting() {
+    let mut b = Trace::new(2).steps(|step| step.threads = Some(3));
+    slow(&mut b.steps[50], |_| 2000.0);
+    assert_eq!(first_phase(&Trace::new(1), &b)["verdict"], "noise");
+}
+
+#[test]
 fn threads_are_named_with_their_counts() {
     let b = Trace::new(2)
         .slowed(|_| 1.9)
@@ -208,8 +215,10 @@ fn a_cold_file_shows_in_the_start() {
     let warm = Trace::new(1).loaded_in(200_000_000, 0);
     let cold = Trace::new(2).loaded_in(700_000_000, 250_000_000);
     assert_eq!(assert_cause(&warm, &cold, "disk")["phase"], "load");
-    let slow_start = Trace::new(2).loaded_in(700_000_000, 0);
-    assert_eq!(first_phase(&warm, &slow_start)["verdict"], "noise");
+    let start = |milliseconds: u64| Trace::new(2).loaded_in(milliseconds * 1_000_000, 0);
+    assert_eq!(first_phase(&warm, &start(700))["verdict"], "noise");
+    assert_eq!(first_phase(&start(1000), &start(2500))["verdict"], "noise");
+    assert_eq!(first_phase(&start(1000), &start(5000))["verdict"], "real");
 }
 
 #[test]

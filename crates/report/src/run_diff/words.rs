@@ -177,7 +177,8 @@ pub(crate) fn verdict(phase: &PhaseDifference) -> String {
                 };
             }
             let row = phase.tables.by_component.iter().find(|row| row.times.real);
-            let explained = phase.causes.iter().any(|cause| cause.times.real);
+            let explained =
+                (phase.causes.first()).is_some_and(|it| it.times.real && !it.aspects.is_empty());
             if explained && !phase.times.real {
                 text += " That part is beyond noise, though the total alone is not.";
             } else if let Some(row) = row.filter(|_| !phase.times.real) {
