@@ -14,8 +14,7 @@ fn experts(count: u32) -> Items {
 }
 
 /// One token for each choice.
-fn run(choices: impl IntoIterator<Item = u32>) -> Run {
-    let mut run = Run::default();
+fn generate(mut run: Run, choices: impl IntoIterator<Item = u32>) -> Run {
     for item in choices {
         run.push_request([Use { item, tokens: 1 }]);
         run.end_step(1, true);
@@ -48,7 +47,10 @@ fn beladys_rule_equals_an_exhaustive_search_and_no_strategy_beats_it() {
     for _ in 0..200 {
         let choices: Vec<_> = (0..14).map(|_| random.random_range(0..5)).collect();
         let room = random.random_range(1..4);
-        let (items, runs) = (experts(5), [run(choices.iter().copied())]);
+        let (items, runs) = (
+            experts(5),
+            [generate(Run::default(), choices.iter().copied())],
+        );
         let least = fewest(&choices, 0, room);
         assert_eq!(misses(&items, &runs, Strategy::Belady, room.into()), least);
         for policy in Policy::ALL {
@@ -61,11 +63,22 @@ fn beladys_rule_equals_an_exhaustive_search_and_no_strategy_beats_it() {
 fn a_hot_set_is_never_scored_on_the_tokens_that_chose_it() {
     let items = experts(6);
     let turns = |first: u32| (0..30).map(move |token| first + token % 3);
-    // Fitted to its own tokens, a set of three would miss three times a text.
-    let two_texts = [run(turns(0)), run(turns(3))];
-    assert_eq!(misses(&items, &two_texts, Strategy::HotSet, 3), 60);
-    let one_text = [run(turns(0).chain(turns(3)))];
-    assert_eq!(misses(&items, &one_text, Strategy::HotSet, 3), 60);
-    let steady = [run(turns(3).chain(turns(3)))];
-    assert_eq!(misses(&items, &steady, Strategy::HotSet, 4), 3);
+    // A pinned expert takes room only once it is loaded, so each text's prompt loads all six.
+    let text = |choices: &mut dyn Iterator<Item = u32>| {
+        let mut prompt = Run::default();
+        prompt.push_request((0..6).map(|item| Use { item, tokens: 1 }));
+        prompt.end_step(6, false);
+        generate(prompt, choices)
+    };
+    // With its own set, a text would miss nothing after the prompt. With another's, only its
+    // first token hits.
+    let two_texts = [text(&mut turns(0)), text(&mut turns(3))];
+    assert_eq!(
+        misses(&items, &two_texts, Strategy::HotSet, 3),
+        2 * (6 + 29)
+    );
+    let one_text = [text(&mut turns(0).chain(turns(3)))];
+    assert_eq!(misses(&items, &one_text, Strategy::HotSet, 3), 6 + 59);
+    let steady = [text(&mut turns(3).chain(turns(3)))];
+    assert_eq!(misses(&items, &steady, Strategy::HotSet, 4), 6);
 }

@@ -168,12 +168,8 @@ impl Trial {
             trial.round(&field, round, runner)?;
             field.retain(|&index| trial.candidates[index].reaches(needed));
         }
-        field.sort_by(|&a, &b| trial.speed_up(b).total_cmp(&trial.speed_up(a)));
+        trial.rank(&mut field);
         field.truncate(MAX_FINALISTS);
-        if let Some(settings) = trial.combination(&field) {
-            field.push(trial.candidates.len());
-            trial.candidates.push(entrant(settings));
-        }
         for &index in &field {
             trial.candidates[index].standing = Standing::NotConfirmed;
             trial.candidates[index].speed_ups.clear();
@@ -183,15 +179,41 @@ impl Trial {
             field.retain(|&index| trial.candidates[index].is_unbeaten());
         }
         field.retain(|&index| trial.candidates[index].reaches(WORTHWHILE));
-        for index in field {
+        trial.rank(&mut field);
+        for &index in &field {
             trial.candidates[index].standing = Standing::Faster;
-            // Screening's favourite comes first and the combination last. To displace one before
-            // it, a candidate must beat it as it had to beat the unchanged command.
-            if trial.winner.is_none_or(|winner| trial.beats(index, winner)) {
-                trial.winner = Some(index);
-            }
+        }
+        trial.winner = field.first().copied();
+        if let Some(settings) = trial.combination(&field) {
+            let combined = Entrant::new(command, settings, Standing::NotConfirmed);
+            trial.run_off(field[0], combined, runner)?;
         }
         Ok(trial)
+    }
+
+    /// To displace the winner, `challenger` must beat it as it beat the unchanged command.
+    fn run_off<R: Runner>(
+        &mut self,
+        holder: usize,
+        challenger: Entrant,
+        runner: &mut R,
+    ) -> Result<(), R::Error> {
+        let (as_confirmed, index) = (self.candidates[holder].clone(), self.candidates.len());
+        self.candidates[holder].speed_ups.clear();
+        self.candidates.push(challenger);
+        for round in 0..self.rounds {
+            self.round(&[holder, index], round, runner)?;
+        }
+        if self.candidates[index].is_unbeaten() && self.beats(index, holder) {
+            self.candidates[index].standing = Standing::Faster;
+            self.winner = Some(index);
+        }
+        self.candidates[holder] = as_confirmed;
+        Ok(())
+    }
+
+    fn rank(&self, field: &mut [usize]) {
+        field.sort_by(|&a, &b| self.speed_up(b).total_cmp(&self.speed_up(a)));
     }
 
     fn speed_up(&self, index: usize) -> f64 {
@@ -208,14 +230,14 @@ impl Trial {
         ratios.iter().all(|&ratio| ratio > 1.0) && median(ratios) >= Some(WORTHWHILE)
     }
 
-    /// The finalists together, leaving out one that sets what a better one has set.
-    fn combination(&self, finalists: &[usize]) -> Option<Vec<Setting>> {
+    /// The winners together, leaving out one that sets what a better one has set.
+    fn combination(&self, winners: &[usize]) -> Option<Vec<Setting>> {
         let family = |setting: &Setting| match setting.knob {
             Knob::KeyType | Knob::ValueType => Knob::FlashAttention,
             knob => knob,
         };
         let (mut all, mut joined) = (Vec::<Setting>::new(), 0);
-        for settings in finalists
+        for settings in winners
             .iter()
             .map(|&index| &self.candidates[index].settings)
         {
