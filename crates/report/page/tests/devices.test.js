@@ -103,3 +103,22 @@ test("compare shows speed-ups, failures and a roofline for each device", () => {
     await assertAccessible(page);
   });
 });
+
+test("a job's ranks are listed, the slowest first", () => {
+  const [record] = jsonLines(readFileSync(RELEASED_RESULTS, "utf8"));
+  const files = [1, 1, 3, 1].map((slowdown, number) => {
+    const path = input(`job.rank${number}.jsonl`);
+    const rank = { number, world_size: 4, local: number, host: `node${number}` };
+    const targets = { ...record.targets, "latency(us)": slowdown * record.targets["latency(us)"] };
+    writeLines(path, [{ ...record, rank, targets, spread: undefined }]);
+    return path;
+  });
+  return withPage(["compare", ...files], async (page, json) => {
+    const [{ name, job }] = json.devices;
+    const rows = await rowsOf(page, `Ranks of ${name}`);
+    assert.equal(rows[0].Host, "node2");
+    job.ranks.forEach((rank, index) =>
+      assertShows(rows[index]["Time over the others' median"], rank.over_others),
+    );
+  });
+});
