@@ -99,7 +99,7 @@ def against(predicted: dict[str, float], measured: list[float], unit: float = 1)
 
 
 def check_predictions(benchmark: Benchmark) -> None:
-    traces = []
+    traces: list[str] = []
     runs: dict[int, list[Generated]] = {percent: [] for percent in PERCENTS}
     # Tracing and running take turns, so that both see the machine's slow and fast spells.
     for traced, unseen in zip(TRACED_PROMPTS, UNSEEN_PROMPTS, strict=True):
