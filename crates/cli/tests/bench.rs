@@ -170,7 +170,7 @@ fn the_list_has_the_standard_shapes_and_sweeps() {
 fn wrong_calls_say_what_to_write() {
     for (arguments, advice) in [
         ("sofmax", "did you mean `softmax`?"),
-        ("rms_norm", "did you mean `head_rms_norm`?"),
+        ("kv_cache", "did you mean `store_kv_cache`?"),
         ("softmax dim_size=4", "`--set dim_size=4`"),
         ("zzz", "choose from cos, sin, exp"),
         ("softmax --set dimsize=4", "did you mean `dim_size`?"),

@@ -34,7 +34,7 @@ int main(int count, char** arguments) {
   auto running = llama_context_default_params();
   running.n_ctx = 256;
   running.n_threads = running.n_threads_batch = 2;
-if (count > 6) running.cb_eval = print_routing;
+  if (count > 6) running.cb_eval = print_routing;
   llama_context* context = llama_init_from_model(model, running);
 
   std::vector<llama_token> tokens(atoi(arguments[3]));
