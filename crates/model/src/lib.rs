@@ -37,7 +37,7 @@ pub use model::{Format, Model, ModelFile, Shard};
 pub use names::Component;
 pub use reader::Reader;
 pub use tensor::{SizeSource, Tensor};
-pub use value::{Key, Value};
+pub use value::{Key, StoredType, Value};
 
 #[doc(hidden)]
 pub use names::NameParts;

@@ -1,16 +1,28 @@
 //! A model's metadata.
 
+use std::fmt;
+
 /// One entry of a model's metadata.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Key {
     /// The whole name, such as `llama.block_count`.
     pub name: String,
-    /// How the value, or each item of an array, is stored: `u32`, `string` and so on. An entry of
-    /// a `config.json` has `json`.
-    pub stored_as: &'static str,
+    /// How the value, or each item of an array, is stored.
+    pub stored_as: StoredType,
     /// The value.
     pub value: Value,
+}
+
+/// The type that a file gives a value. It prints as `u32`, `string` and so on, or as `json` for an
+/// entry of a `config.json`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StoredType(pub(crate) &'static str);
+
+impl fmt::Display for StoredType {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.0)
+    }
 }
 
 /// The value of a [`Key`].

@@ -10,7 +10,7 @@ const SHOWN_ITEMS: usize = 8;
 pub(crate) fn type_name(key: &Key) -> String {
     match &key.value {
         Value::Array { len, .. } => format!("{}[{len}]", key.stored_as),
-        _ => key.stored_as.to_owned(),
+        _ => key.stored_as.to_string(),
     }
 }
 

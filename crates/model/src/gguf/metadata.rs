@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::cursor::Cursor;
 use super::values::{self, Allowance};
 use crate::diagnostic::{Fault, Warnings};
-use crate::{Key, Shard, Value, WarningKind, value};
+use crate::{Key, Shard, StoredType, Value, WarningKind, value};
 
 const DEFAULT_ALIGNMENT: u64 = 32;
 
@@ -21,7 +21,7 @@ pub(super) fn read(
         let (stored_as, value) = values::read(cursor, &mut allowance)?;
         keys.push(Key {
             name,
-            stored_as,
+            stored_as: StoredType(stored_as),
             value,
         });
     }

@@ -4,7 +4,7 @@ use serde_json::{Map, Value as Json};
 
 use crate::diagnostic::Fault;
 use crate::source::Place;
-use crate::{ErrorKind, Key, Model, Value, WarningKind};
+use crate::{ErrorKind, Key, Model, StoredType, Value, WarningKind};
 
 /// Real ones reach a few megabytes, when they list every quantised module.
 const MAX_BYTES: u64 = 16 << 20;
@@ -60,7 +60,7 @@ fn flatten(prefix: &str, object: Map<String, Json>, keys: &mut Vec<Key>) {
             Json::Object(inner) if name.len() <= MAX_PREFIX_BYTES => flatten(&name, inner, keys),
             other => keys.push(Key {
                 name,
-                stored_as: "json",
+                stored_as: StoredType("json"),
                 value: value(other),
             }),
         }

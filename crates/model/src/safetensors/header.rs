@@ -8,7 +8,7 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use crate::diagnostic::Fault;
 use crate::table::{MAX_DIMS, MAX_ENTRIES, MAX_NAME_BYTES};
-use crate::{Component, DataType, Key, SizeSource, Tensor, Value};
+use crate::{Component, DataType, Key, SizeSource, StoredType, Tensor, Value};
 
 #[derive(Default)]
 pub(super) struct Header {
@@ -142,7 +142,7 @@ impl<'de> Visitor<'de> for Metadata {
         while let Some(name) = next_name(&mut map, self.0.len())? {
             self.0.push(Key {
                 name,
-                stored_as: "string",
+                stored_as: StoredType("string"),
                 value: Value::Text(map.next_value()?),
             });
         }

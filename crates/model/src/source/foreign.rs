@@ -29,6 +29,10 @@ pub(crate) fn not_a_model(start: &[u8]) -> Fault {
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             "this is a compressed file, not GGUF; decompress it first".into()
         }
+        _ if start.starts_with(b"TOKROOF\0") => {
+            "this is a trace, not a model; read it with `tokenroof report` or `tokenroof export`"
+                .into()
+        }
         _ if text.starts_with(b"version https://git-lfs") => {
             "this is a Git LFS pointer, not the model; run `git lfs pull` to fetch the model".into()
         }

@@ -20,8 +20,9 @@ fn assert_refused(bytes: &[u8], kind: ErrorKind, words: &str) {
 
 #[test]
 fn a_wrong_file_is_named_for_what_it_is() {
-    let cases: [(&[u8], &str); 13] = [
+    let cases: [(&[u8], &str); 14] = [
         (b"", "empty"),
+        (b"TOKROOF\0\x01\0\0\0", "a trace, not a model"),
         (
             b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n",
             "git lfs pull",
