@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use serde::Serialize;
-use tokenroof_trace::{Extent, Graph, Info, Node, Place, Role, Step, TensorRow, Timing};
+use tokenroof_trace::{Extent, Graph, Info, Node, Place, Role, Step, TensorRow, Timing, Token};
 
 /// The component of operators that read no weight but use the KV cache.
 pub const KV_CACHE: &str = "KV Cache";
@@ -52,7 +52,7 @@ pub struct Cost {
     pub weight_bytes: u64,
     /// The part of `weight_bytes` that was sent to a GPU.
     pub uploaded_bytes: u64,
-    /// Read and written.
+    /// Read and written. An upper bound where the tokens' positions were not seen.
     pub kv_bytes: u64,
     /// Multiplications and additions in matrix products.
     pub flops: f64,
@@ -75,6 +75,15 @@ struct Plan {
     fused: Vec<bool>,
     costs: Vec<Cost>,
     routed: Vec<Routed>,
+    masked: Vec<Masked>,
+}
+
+/// Flash attention on the CPU. It is given a padded view of the KV cache, and skips masked cells.
+struct Masked {
+    cost: usize,
+    /// Of the whole view.
+    bytes: u64,
+    cells: u64,
 }
 
 /// Expert weights, whose bytes depend on the routing.
@@ -105,6 +114,7 @@ impl Costs {
         self.plans.push_front(plan);
         let plan = &mut self.plans[0];
         plan.route(step, &mut self.distinct);
+        plan.mask(step);
         for cost in &mut plan.costs {
             (cost.start_ns, cost.time_ns) = match step.timings[cost.node as usize] {
                 Timing::Measured {
@@ -119,7 +129,7 @@ impl Costs {
 
     fn plan(&mut self, step: &Step, info: &Info) -> Plan {
         let fused: Vec<_> = step.timings.iter().map(is_fused).collect();
-        let (mut costs, mut routed) = (Vec::new(), Vec::new());
+        let (mut costs, mut routed, mut masked) = (Vec::new(), Vec::new(), Vec::new());
         let mut first = 0;
         for group in fused.chunk_by(|_, &next| next) {
             let nodes = &step.graph.nodes[first..first + group.len()];
@@ -148,6 +158,11 @@ impl Costs {
                     }
                 }
             }
+            masked.extend(cells_in_view(nodes).map(|cells| Masked {
+                cost: costs.len(),
+                bytes: cost.kv_bytes,
+                cells,
+            }));
             costs.push(cost);
             first += group.len();
         }
@@ -156,6 +171,7 @@ impl Costs {
             fused,
             costs,
             routed,
+            masked,
         }
     }
 
@@ -171,6 +187,14 @@ impl Plan {
     fn fits(&self, step: &Step) -> bool {
         Arc::ptr_eq(&self.graph, &step.graph)
             && (step.timings.iter().map(is_fused)).eq(self.fused.iter().copied())
+    }
+
+    fn mask(&mut self, step: &Step) {
+        let filled = filled_cells(&step.batch).unwrap_or(u64::MAX);
+        for masked in &self.masked {
+            let read = u128::from(masked.bytes) * u128::from(filled.min(masked.cells));
+            self.costs[masked.cost].kv_bytes = (read / u128::from(masked.cells)) as u64;
+        }
     }
 
     fn route(&mut self, step: &Step, distinct: &mut Vec<u32>) {
@@ -229,6 +253,24 @@ impl Cost {
             self.flops += 2.0 * matrix.dims[0] as f64 * results;
         }
     }
+}
+
+/// Over all its streams, if `nodes` are flash attention on the CPU.
+fn cells_in_view(nodes: &[Node]) -> Option<u64> {
+    let [node] = nodes else { return None };
+    let keys = (node.sources.iter()).find(|source| source.role == Role::KvCache)?;
+    let cells = keys.dims[1].saturating_mul(keys.dims[3]);
+    (node.op == "FLASH_ATTN_EXT" && node.backend == "CPU" && cells > 0).then_some(cells)
+}
+
+/// The most cells that a batch can attend to: each of its sequences, up to its last token.
+fn filled_cells(batch: &[Token]) -> Option<u64> {
+    let mut lengths = HashMap::<u32, u64>::new();
+    for token in batch {
+        let length = lengths.entry(token.sequence).or_default();
+        *length = (*length).max(u64::from(token.position) + 1);
+    }
+    (!lengths.is_empty()).then(|| lengths.values().sum())
 }
 
 fn is_fused(timing: &Timing) -> bool {

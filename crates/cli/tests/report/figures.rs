@@ -55,6 +55,21 @@ fn fused_nodes_share_one_time_and_tied_embeddings_are_charged_by_use() {
 }
 
 #[test]
+fn flash_attention_on_the_cpu_reads_only_the_cells_that_are_filled() {
+    let kv_bytes = |change: fn(&mut Step)| {
+        let mut trace = Tiny::new();
+        let step = trace.step(Phase::Generate, &[(0, 9, [0, 1]), (1, 4, [0, 1])]);
+        // Two streams of 125 cells, in the 500 bytes that each layer's attention sees.
+        change_nodes(step, |node, _| node.sources[0].dims = [1, 125, 1, 2]);
+        change(step);
+        phase(&trace.report(), "generate")["kv_bytes"].clone()
+    };
+    assert_eq!(kv_bytes(|_| ()), 2 * (10 + 5) * 2);
+    assert_eq!(kv_bytes(|step| step.batch[0].position = 9000), 1000);
+    assert_eq!(kv_bytes(|step| step.batch.clear()), 1000);
+}
+
+#[test]
 fn warm_up_and_loading_count_for_nothing_unless_asked() {
     let mut trace = Tiny::usual();
     let load = Step {
