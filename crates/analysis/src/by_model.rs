@@ -14,6 +14,10 @@ pub(crate) fn size_of(model: &ModelTable) -> u64 {
     model.tensors.iter().map(|tensor| tensor.size).sum()
 }
 
+pub(crate) fn file_name(location: &str) -> &str {
+    location.rsplit(['/', '\\']).next().unwrap_or(location)
+}
+
 impl<T: Default> ByModel<T> {
     pub(crate) fn of(&mut self, step: &Step, info: &Info) -> &mut T {
         let model = info.contexts[step.context as usize].model as usize;

@@ -7,6 +7,7 @@ pub mod cost;
 pub mod diff;
 pub mod findings;
 pub mod model;
+pub mod notices;
 pub mod plan;
 pub mod routing;
 pub mod series;

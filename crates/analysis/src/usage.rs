@@ -27,8 +27,11 @@ struct Tally {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TensorUse {
+    #[serde(rename = "tensor_name")]
     pub name: String,
+    #[serde(rename = "layer_id")]
     pub layer: Option<u32>,
+    #[serde(rename = "component_type")]
     pub component: String,
     pub size_bytes: u64,
     /// An expert's slice is one access.

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 use clap::ValueEnum;
+use tokenroof_analysis::notices;
 use tokenroof_report::export::{self, Csv, Exporter, Parquet, Run, Tabulator, Timeline};
 use tokenroof_trace::{Phase, Source};
 
@@ -22,6 +23,12 @@ Examples:
   tokenroof export run.trace --table experts --format parquet -o experts.parquet
   # The first hundred steps, to open at ui.perfetto.dev
   tokenroof export run.trace --format perfetto --steps 0-99 -o run.pftrace";
+
+/// Extensions that promise something other than plain CSV.
+const OTHER_FORMATS: [&str; 15] = [
+    "json", "jsonl", "ndjson", "tsv", "xlsx", "html", "arrow", "feather", "sqlite", "db", "gz",
+    "zst", "xz", "bz2", "zip",
+];
 
 /// Writes a trace's tables as CSV or Parquet, or its timeline for Perfetto.
 #[derive(clap::Args)]
@@ -85,12 +92,21 @@ fn step_range(text: &str) -> Result<RangeInclusive<u64>, String> {
 }
 
 impl Args {
-    fn format(&self) -> Format {
+    fn format(&self) -> Result<Format, WrongCall> {
+        if let Some(format) = self.format {
+            return Ok(format);
+        }
         let extension = self.output.as_ref().and_then(|path| path.extension());
         let extension = extension.unwrap_or_default().to_ascii_lowercase();
-        self.format.unwrap_or(match extension.to_str() {
+        Ok(match extension.to_str() {
             Some("parquet") => Format::Parquet,
             Some("pftrace" | "perfetto-trace" | "perfetto") => Format::Perfetto,
+            Some(other) if OTHER_FORMATS.contains(&other) => {
+                return Err(WrongCall(format!(
+                    "export writes no .{other} files; end the name in .csv, .parquet (which is \
+                     compressed) or .pftrace, or choose with --format"
+                )));
+            }
             _ => Format::Csv,
         })
     }
@@ -108,7 +124,7 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let (format, table) = (args.format(), args.table());
+    let (format, table) = (args.format()?, args.table());
     let file = args
         .output
         .as_deref()
@@ -187,7 +203,7 @@ fn feed(
             seen.unobserved_misses |= step.misses.is_none();
         }
         exporter.end_run(run, source.info())?;
-        let notices = source.info().notices.iter().cloned().chain(seen.gap(args));
+        let notices = notices::of(source.info()).into_iter().chain(seen.gap(args));
         warnings.extend(notices.map(|notice| format!("{path}: {notice}")));
     }
     exporter.finish()?;

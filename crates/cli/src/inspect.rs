@@ -45,7 +45,7 @@ pub struct Args {
     kv_type: KvTypes,
 
     /// Memory bandwidth for the ceiling, such as 273GB/s [default: measured here]
-    #[arg(long, value_name = "RATE", value_parser = bandwidth)]
+    #[arg(long, visible_alias = "memory-speed", value_name = "RATE", value_parser = bandwidth)]
     bandwidth: Option<f64>,
 
     /// List the metadata keys instead, with long values shortened

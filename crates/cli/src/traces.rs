@@ -30,6 +30,12 @@ pub struct Opener {
 impl Opener {
     /// Tells the kind of trace from its content, also through gzip.
     pub fn open(&self, path: &Path) -> anyhow::Result<Box<dyn Source>> {
+        // The message leaves it out: a URL may hold a password.
+        if is_model_address(path) {
+            bail!(
+                "a URL, or a name after hf: or ollama:, stands for a model, and a trace is needed here; give a trace as a file, or pipe it in as -"
+            );
+        }
         let location = path.display().to_string();
         let (start, input) = (open(path).and_then(unzip).map_err(Fault::from))
             .map_err(|fault| anyhow::anyhow!("{location}: {fault}"))?;
@@ -67,9 +73,14 @@ impl Opener {
         Ok(source.info().clone())
     }
 
+    /// `--model`, unless a trace that was opened took its tensor table from it.
+    pub fn unused_model(&self) -> Option<&Path> {
+        self.model.as_deref().filter(|_| self.table.get().is_none())
+    }
+
     /// Call it once every trace is open.
     pub fn warn_if_unused(&self) {
-        if self.model.is_some() && self.table.get().is_none() {
+        if self.unused_model().is_some() {
             console::warn("--model is not used: tokenroof's own traces hold their tensor tables");
         }
     }
@@ -145,4 +156,11 @@ fn peek(input: impl Read + 'static) -> io::Result<Peeked> {
 pub fn is_trace_file(path: &Path) -> bool {
     let begins_trace = |(start, _): Peeked| is_trace(&start) || Layout::of(&start).is_some();
     path.is_file() && open(path).and_then(unzip).is_ok_and(begins_trace)
+}
+
+/// Whether it names a model on a server, or one of Ollama's.
+pub fn is_model_address(path: &Path) -> bool {
+    let text = path.to_string_lossy().to_lowercase();
+    let schemes = ["http://", "https://", "hf:", "ollama:"];
+    schemes.iter().any(|scheme| text.starts_with(scheme)) && !path.exists()
 }

@@ -4,6 +4,7 @@ use serde_json::Value;
 use tokenroof_bench::params::plain;
 
 use crate::text::for_terminal;
+use crate::trace::units::counted;
 
 const LINE_WIDTH: usize = 110;
 
@@ -34,7 +35,7 @@ pub(crate) fn percent(share: f64) -> String {
 }
 
 pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    counted(number as u64, noun)
 }
 
 /// `key=value` words, as `--set` takes them.

@@ -8,6 +8,7 @@ use tokenroof_trace::Place;
 
 use super::profile::Part;
 use super::setup::{Setup, Weight, slot};
+use crate::by_model::file_name;
 use crate::cost::{ACTIVATIONS, KV_CACHE};
 
 /// Means that differ by less than this factor count as the same setting.
@@ -144,7 +145,10 @@ impl<'a> Pair<'a> {
         let (a, b) = (self.a, self.b);
         // Converters differ in a few small tensors, such as RoPE's factors.
         if (a.parameters - b.parameters).abs() > 1e-3 * a.parameters {
-            self.note(Aspect::Model, [a, b], |it| Value::Text(it.model.clone()));
+            let paths = [a, b].map(|setup| setup.model.as_str());
+            let names = paths.map(file_name);
+            let names = if names[0] == names[1] { paths } else { names };
+            self.note(Aspect::Model, names, |name| Value::Text(name.to_owned()));
         }
         self.compare_shares(Aspect::WeightType, retyped, |it| it.data_type.clone());
         self.compare_shares(Aspect::Placement, moved, |weight| match weight.place {
@@ -190,12 +194,26 @@ impl<'a> Pair<'a> {
 
     /// The changes that bear on every operator, which one pair of traces cannot tell apart. The
     /// command is one only if nothing else accounts for its words.
-    pub(super) fn general(&self) -> Vec<Aspect> {
+    fn general(&self) -> Vec<Aspect> {
         use Aspect::{Batch, Build, Command, CpuFeatures, Machine, Model, Threads};
         let mut aspects = vec![Model, Threads, Batch, CpuFeatures, Build, Machine];
         aspects.extend((self.changes.len() == 1).then_some(Command));
         aspects.retain(|&aspect| self.has(aspect));
         aspects
+    }
+
+    /// What is named for the parts of which [`Self::particular`] says this.
+    pub(super) fn suspects(&self, particular: Option<Aspect>) -> Vec<Aspect> {
+        match particular {
+            None => self.general(),
+            // Another build or machine also has other kernels for the same weights.
+            Some(Aspect::Copying) => {
+                let mut aspects = vec![Aspect::Copying, Aspect::Build, Aspect::Machine];
+                aspects.retain(|&aspect| self.has(aspect));
+                aspects
+            }
+            Some(aspect) => vec![aspect],
+        }
     }
 
     /// The change that bears on this part in particular.
@@ -227,7 +245,11 @@ impl<'a> Pair<'a> {
                 differs(moved) || backends.is_some_and(|(a, b)| a != b),
             ),
             (WeightType, differs(retyped)),
-            (Aspect::Copying, differs(copied)),
+            // Whether llama.cpp repacks follows from the CPU's features, and matters far less.
+            (
+                Aspect::Copying,
+                differs(copied) && !self.has(Aspect::CpuFeatures),
+            ),
             (FlashAttention, attends),
             (KvType, attends),
             (Depth, attends),

@@ -71,7 +71,7 @@ pub struct PhaseDifference {
 /// Each adds up to the change. Layers are in order, and other rows by the size of their change.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Tables {
-    pub by_operator: Vec<Row>,
+    pub by_op: Vec<Row>,
     pub by_component: Vec<Row>,
     pub by_backend: Vec<Row>,
     pub by_layer: Vec<Row>,
@@ -81,9 +81,21 @@ pub struct Tables {
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Real,
-    /// A setting differs, and the change is beyond the traces' spread but within drift.
+    /// A setting differs, and the change is beyond the traces' spread but within drift. Or it is
+    /// beyond drift, but no setting differs and the runs were not repeated.
     Unconfirmed,
     Noise,
+}
+
+impl Verdict {
+    /// Of a change beyond noise. Any one run can be slow because its machine was.
+    fn beyond_noise(setting_differs: bool, repeated: bool) -> Self {
+        if setting_differs || repeated {
+            Self::Real
+        } else {
+            Self::Unconfirmed
+        }
+    }
 }
 
 /// The change in the parts that some settings bear on.
@@ -132,7 +144,7 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
     let Some(changes) = phases.last().map(|phase| phase.changes.clone()) else {
         return Err(NothingInCommon(names(a).join(", "), names(b).join(", ")));
     };
-    phases.extend(start::difference(a, b, &changes));
+    phases.extend(start::difference(a, b, &changes, drift));
     phases.sort_by_key(|phase| {
         let unexplained = phase
             .causes
@@ -141,7 +153,7 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
         let position = PHASE_ORDER.iter().position(|&other| other == phase.phase);
         (
             phase.verdict,
-            phase.verdict == Verdict::Real && unexplained,
+            phase.verdict != Verdict::Noise && unexplained,
             position,
         )
     });
@@ -166,7 +178,7 @@ fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDif
     let mut causes: Vec<_> = (causes.filter(|(_, times)| took_time(times)))
         .map(|(aspect, mut times)| {
             times.real &= notable(&times);
-            let aspects = aspect.map_or_else(|| pair.general(), |aspect| vec![aspect]);
+            let aspects = pair.suspects(aspect);
             Cause { aspects, times }
         })
         .collect();
@@ -191,7 +203,7 @@ fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDif
         || with_a_change.clone().any(|part| part.real)
         || (unclaimed.iter()).any(|(key, times)| key.is_some() && stands_out(times))
     {
-        Verdict::Real
+        Verdict::beyond_noise(!pair.changes.is_empty(), sides.repeated())
     } else if with_a_change.any(|part| notable(part) && part.change_ms.abs() > part.spread_ms) {
         Verdict::Unconfirmed
     } else {
@@ -235,7 +247,7 @@ impl Tables {
             table(|label| label.layer.map_or(RowName::OutsideLayers, RowName::Layer));
         by_layer.sort_by(|a, b| a.name.cmp(&b.name));
         Self {
-            by_operator: table(|label| RowName::Named(label.op.clone())),
+            by_op: table(|label| RowName::Named(label.op.clone())),
             by_component: table(|label| RowName::Named(label.component.clone())),
             by_backend: table(|label| RowName::Named(label.backend.clone())),
             by_layer,

@@ -162,7 +162,7 @@ impl Profiler {
             phases: (gathered.phases.into_iter())
                 .map(|(phase, stretches)| (phase, stretches.finish(labels, info)))
                 .collect(),
-            notices: info.notices.clone(),
+            notices: crate::notices::of(info),
         })
     }
 }

@@ -20,6 +20,7 @@ pub(crate) struct Setup {
     pub(crate) largest_batch: u32,
     pub(crate) on_gpu: bool,
     pub(crate) all_on_gpu: bool,
+    /// Its path: `general.name` is often a hash.
     pub(super) model: String,
     /// The number of weights, which tells models apart whatever their types.
     pub(super) parameters: f64,
@@ -86,8 +87,8 @@ impl Setup {
             largest_batch: sample.tokens,
             on_gpu: weights.values().any(|weight| weight.place == Place::Device),
             all_on_gpu: in_layers.all(|(_, weight)| weight.place == Place::Device),
-            model: (model.name.clone())
-                .or_else(|| Some(model.files.first()?.path.clone()))
+            model: (model.files.first().map(|file| file.path.clone()))
+                .or_else(|| model.name.clone())
                 .unwrap_or_default(),
             parameters: model.tensors.iter().map(|tensor| count(&tensor.dims)).sum(),
             model_bytes: size_of(model) as f64,

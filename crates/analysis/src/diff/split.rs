@@ -58,7 +58,7 @@ struct Samples {
 
 impl Sides<'_> {
     /// Then whole runs are the samples, and drift is measured.
-    fn repeated(&self) -> bool {
+    pub(super) fn repeated(&self) -> bool {
         self.runs.iter().all(|runs| runs.len() > 1)
     }
 

@@ -9,7 +9,7 @@ use super::{Aspect, Cause, Change, PhaseDifference, Profile, Tables, Times, Valu
 /// The start is timed once, so a change counts only if it is this large and doubles the time, or
 /// quadruples it where no setting differs.
 const NOISE_MS: f64 = 1000.0;
-/// The same, when the slower run is seen to have read the model from disk.
+/// The least change beyond drift, when the slower run is seen to have read the model from disk.
 const EXPLAINED_NOISE_MS: f64 = 50.0;
 const NOTABLE_DISK_SHARE: f64 = 0.1;
 
@@ -22,6 +22,7 @@ pub(super) fn difference(
     a: &[Profile],
     b: &[Profile],
     settings: &[Change],
+    drift: f64,
 ) -> Option<PhaseDifference> {
     let [a_ms, b_ms] = [a, b].map(|runs| mean(runs, |start| Some(start.nanoseconds / 1e6)));
     let (a_ms, b_ms) = (a_ms?, b_ms?);
@@ -44,14 +45,14 @@ pub(super) fn difference(
         changes.insert(0, Change { aspect, a, b });
         if (b_read > a_read) == (b_ms > a_ms) {
             aspects.insert(0, aspect);
-            noise_ms = EXPLAINED_NOISE_MS;
+            noise_ms = EXPLAINED_NOISE_MS.max(drift * a_ms.min(b_ms));
         }
     }
     let times = Times::new(a_ms, b_ms, 0.0, noise_ms);
     Some(PhaseDifference {
         phase: Phase::Load,
         verdict: if times.real {
-            Verdict::Real
+            Verdict::beyond_noise(!aspects.is_empty(), a.len() > 1 && b.len() > 1)
         } else {
             Verdict::Noise
         },

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tokenroof_model::Model;
-use tokenroof_trace::{ModelTable, TensorRow};
+use tokenroof_trace::TensorRow;
 
 use super::command::{CommandLine, Knob, Setting};
 use super::subject::Subject;
@@ -11,6 +11,7 @@ use super::{Caveat, Error};
 use crate::model::{KvCache, KvTypes, kv_cache};
 
 pub(super) const USUAL_MICRO_BATCH: u64 = 512;
+const SHORTEST_USEFUL_CONTEXT: u64 = 512;
 const F32_BYTES: f64 = 4.0;
 /// The vectors of the model's width that are alive at once beside a layer's largest results.
 const LIVE_VECTORS: f64 = 4.0;
@@ -27,8 +28,11 @@ pub(super) struct Session {
     pub(super) kv_bytes: BTreeMap<u32, u64>,
     pub(super) micro_batch: u64,
     pub(super) experts_used: u64,
-    /// The heads whose scores are stored, which they are without flash attention.
-    pub(super) scored_heads: Option<u64>,
+    pub(super) heads: u64,
+    /// Without it, every head's scores are stored.
+    pub(super) flash_attention: bool,
+    /// `kv_bytes` for shorter contexts, the longest first. Empty without the model's header.
+    pub(super) shorter_caches: Vec<(u64, BTreeMap<u32, u64>)>,
 }
 
 impl Session {
@@ -40,7 +44,9 @@ impl Session {
             kv_bytes: BTreeMap::new(),
             micro_batch: USUAL_MICRO_BATCH,
             experts_used,
-            scored_heads: None,
+            heads: 0,
+            flash_attention: true,
+            shorter_caches: Vec::new(),
         }
     }
 
@@ -49,6 +55,29 @@ impl Session {
             .number(Knob::MicroBatch)
             .unwrap_or(USUAL_MICRO_BATCH);
         self.micro_batch = micro_batch.min(command.number(Knob::Batch).unwrap_or(2048));
+    }
+
+    /// Follows what `command` says of flash attention.
+    pub(super) fn read_attention(&mut self, command: &CommandLine) {
+        if command.lacks_flash_attention() || command.mentions(Knob::FlashAttention) {
+            self.flash_attention = !command.lacks_flash_attention();
+        }
+    }
+
+    /// llama.cpp refuses a quantised V cache without it.
+    pub(super) fn needs_flash_attention(&self) -> bool {
+        let name = self.kv_types.value_type.to_string().to_lowercase();
+        !matches!(&*name, "f32" | "f16" | "bf16")
+    }
+
+    pub(super) fn size_shorter_caches(&mut self, model: &Model) {
+        let contexts = (SHORTEST_USEFUL_CONTEXT.ilog2()..u32::BITS).map(|power| 1_u64 << power);
+        let contexts = contexts.rev().filter(|&context| context < self.context);
+        let sized = |context| {
+            let cache = kv_cache(model, context, self.kv_types)?;
+            Some((context, Self::kv_bytes_of(&cache)))
+        };
+        self.shorter_caches = contexts.filter_map(sized).collect();
     }
 
     pub(super) fn kv_bytes_of(cache: &KvCache) -> BTreeMap<u32, u64> {
@@ -77,6 +106,9 @@ impl Session {
                 changed.extend(command.setting(knob, name));
             }
         }
+        if self.needs_flash_attention() && command.lacks_flash_attention() {
+            changed.extend(command.flash_attention(true));
+        }
         changed
     }
 
@@ -87,19 +119,21 @@ impl Session {
 
 impl Subject {
     /// Sizes a traced KV cache anew. The model's header, if it is at hand, tells which layers have
-    /// a window.
+    /// a window. `command` sets the cache where `context` and `types` do not.
     pub fn resize_cache(
         &mut self,
         model: Option<&Model>,
+        command: &CommandLine,
         context: Option<u64>,
         types: Option<KvTypes>,
     ) -> Result<(), Error> {
+        let (context, types) = (context.or(command.context()), types.or(command.kv_types()));
+        let model = model.filter(|model| self.is_of(model));
         let session = &mut self.session;
         let traced_bytes = session.total_kv_bytes();
         let new_context = context.unwrap_or(session.context);
         let new_types = types.unwrap_or(session.kv_types);
         let unchanged = new_context == session.context && new_types == session.kv_types;
-        let model = model.filter(|model| ModelTable::from(*model).tensors == self.model.tensors);
         let cache = model.and_then(|model| kv_cache(model, new_context, new_types));
         let mut scale = 1.0;
         match cache.filter(|_| new_context > 0) {
@@ -122,6 +156,9 @@ impl Subject {
         (session.kv_bytes.values_mut()).for_each(|bytes| *bytes = (*bytes as f64 * scale) as u64);
         (session.context, session.kv_types) = (new_context, new_types);
         session.context_given = context.is_some();
+        if let Some(model) = model {
+            session.size_shorter_caches(model);
+        }
         self.caveats
             .extend((!unchanged).then_some(Caveat::TracedDepth));
         Ok(())
@@ -158,9 +195,9 @@ impl Peaks {
         };
         let context = session.context as f64;
         // Flash attention takes its mask as f16, and keeps that copy through every layer.
-        let (mask, attention) = match session.scored_heads {
-            Some(heads) => (context, context * (heads as f64 + 1.0)),
-            None => (context / 2.0, context * 1.5),
+        let (mask, attention) = match session.flash_attention {
+            false => (context, context * (session.heads as f64 + 1.0)),
+            true => (context / 2.0, context * 1.5),
         };
         let tokens = match session.context {
             0 => session.micro_batch,

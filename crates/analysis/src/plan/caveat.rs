@@ -22,6 +22,14 @@ pub enum Error {
     TooLarge,
     #[error("cannot plan for this model. {0} Give a whole model that generates text")]
     Unplannable(String),
+    #[error(
+        "plans are for llama.cpp, which reads only GGUF; give a GGUF build of this model, or convert it with llama.cpp's convert_hf_to_gguf.py"
+    )]
+    NotGguf,
+    #[error(
+        "each expert is a tensor of its own, a layout that llama.cpp has given up; give a newer GGUF build of this model, or convert it again"
+    )]
+    UnpackedExperts,
     #[error("another KV type needs the traced model's header; give the file with --model")]
     NeedsModel,
 }

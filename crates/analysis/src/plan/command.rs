@@ -22,6 +22,7 @@ const TAKING_TEXT: [&str; 8] = [
 /// One thing that flags set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Knob {
+    Model,
     Threads,
     BatchThreads,
     GpuLayers,
@@ -47,6 +48,7 @@ impl Knob {
     /// The spellings, the one to advise first, and what follows `LLAMA_ARG_` in current builds.
     fn names(self) -> (&'static [&'static str], Option<&'static str>) {
         match self {
+            Self::Model => (&["-m", "--model"], Some("MODEL")),
             Self::Threads => (&["-t", "--threads"], Some("THREADS")),
             Self::BatchThreads => (&["-tb", "--threads-batch"], None),
             Self::GpuLayers => (
@@ -181,10 +183,10 @@ impl CommandLine {
         }
     }
 
-    /// Whether flash attention is switched off, or in an old build not switched on.
+    /// Whether flash attention is switched off, or not switched on where that is needed.
     pub(super) fn lacks_flash_attention(&self) -> bool {
-        let was_default = !self.accepts(Knob::CpuMoe) && self.find(Knob::FlashAttention).is_empty();
-        was_default
+        let off_by_default = !self.accepts(Knob::CpuMoe) || self.is_bench();
+        off_by_default && !self.mentions(Knob::FlashAttention)
             || matches!(
                 self.value(Knob::FlashAttention),
                 Some("off" | "0" | "false" | "disabled")
@@ -221,6 +223,10 @@ impl CommandLine {
         found
     }
 
+    pub(super) fn mentions(&self, knob: Knob) -> bool {
+        !self.find(knob).is_empty()
+    }
+
     pub fn value(&self, knob: Knob) -> Option<&str> {
         let words = &self.words[self.find(knob).pop()?];
         words.get(1).map(String::as_str)
@@ -235,9 +241,13 @@ impl CommandLine {
             .filter(|&tokens| tokens <= u32::MAX.into())
     }
 
-    pub(super) fn kv_types(&self) -> KvTypes {
-        let names = [Knob::KeyType, Knob::ValueType].map(|knob| self.value(knob).unwrap_or("f16"));
-        names.join(",").parse().unwrap_or_default()
+    /// `None` if the command sets neither.
+    pub(super) fn kv_types(&self) -> Option<KvTypes> {
+        let names = match [Knob::KeyType, Knob::ValueType].map(|knob| self.value(knob)) {
+            [None, None] => return None,
+            names => names.map(|name| name.unwrap_or("f16")),
+        };
+        names.join(",").parse().ok()
     }
 
     pub(super) fn without(&self, knobs: &[Knob]) -> Self {

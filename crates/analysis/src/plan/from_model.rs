@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
-use tokenroof_model::Model;
+use tokenroof_model::{Format, Model};
 use tokenroof_trace::ModelTable;
 
 use super::buffers::Session;
@@ -28,6 +28,12 @@ impl Subject {
         context: Option<u64>,
         types: Option<KvTypes>,
     ) -> Result<Self, Error> {
+        if !(model.files().iter()).all(|file| matches!(file.format, Format::Gguf { .. })) {
+            return Err(Error::NotGguf);
+        }
+        if (model.tensors().iter()).any(|tensor| tensor.component.expert().is_some()) {
+            return Err(Error::UnpackedExperts);
+        }
         let summary = summarize(model);
         if summary.bytes_per_token.unwrap_or(0) == 0 {
             let reason = summary.notes.into_iter().next();
@@ -40,11 +46,12 @@ impl Subject {
         let items = items.ok_or(Error::TooLarge)?;
         let trained = summary.shape.trained_context.unwrap_or(u64::MAX);
         let context = (context.or(command.context())).unwrap_or(USUAL_CONTEXT.min(trained));
-        let types = types.unwrap_or(command.kv_types());
+        let types = types.or(command.kv_types()).unwrap_or_default();
         let cache = kv_cache(model, context, types);
         let mut session = Session::new(context, summary.shape.experts_used.unwrap_or(1));
         (session.context_given, session.kv_types) = (true, types);
-        session.scored_heads = (summary.shape.heads).filter(|_| command.lacks_flash_attention());
+        session.heads = summary.shape.heads.unwrap_or(0);
+        session.size_shorter_caches(model);
         session.kv_bytes = cache.as_ref().map(Session::kv_bytes_of).unwrap_or_default();
 
         let run = even_routing(model, &table, &items);

@@ -12,6 +12,7 @@ use super::{Caveat, Error, Speeds};
 use crate::by_model::ByModel;
 use crate::cache::{Items, Run};
 use crate::cost::Costs;
+use crate::notices;
 
 /// With fewer, miss rates say more about the cold start than about the model.
 const ENOUGH_TOKENS: u64 = 100;
@@ -136,10 +137,13 @@ impl Recording {
         let experts_used = per_token.max().unwrap_or(1).into();
         let mut session = Session::new(context.length.unwrap_or(0).into(), experts_used);
         session.read_batch_size(command);
-        if !nodes.iter().any(|node| node.op == "FLASH_ATTN_EXT") {
-            let scores = nodes.iter().filter(|node| node.op == "SOFT_MAX");
-            session.scored_heads = scores.map(|node| node.result.dims[2]).max();
-        }
+        let most = |op: &str, axis: usize| {
+            let nodes = nodes.iter().filter(|node| node.op == op);
+            nodes.map(|node| node.result.dims[axis]).max()
+        };
+        let (flash_heads, scored_heads) = (most("FLASH_ATTN_EXT", 1), most("SOFT_MAX", 2));
+        session.heads = flash_heads.or(scored_heads).unwrap_or(0);
+        session.flash_attention = flash_heads.is_some() || scored_heads.is_none();
         let caching = nodes
             .iter()
             .filter(|node| (node.sources.iter()).any(|source| source.role == Role::KvCache));
@@ -149,7 +153,7 @@ impl Recording {
         };
         let each = total(&context.kv_buffers) / layers.len().max(1) as u64;
         session.kv_bytes = layers.into_iter().map(|layer| (layer, each)).collect();
-        session.kv_types = command.kv_types();
+        session.kv_types = command.kv_types().unwrap_or_default();
         session
     }
 }
@@ -230,7 +234,7 @@ fn doubts(first: &Recording, others: &[Recording], runs: &[Run]) -> Vec<Caveat> 
         few.then_some(Caveat::FewTokens { tokens: generated }),
         (first.other_models > 0).then_some(Caveat::OtherModels),
     ];
-    let notices: BTreeSet<_> = all().flat_map(|trace| &trace.info.notices).collect();
-    let notices = (notices.into_iter()).map(|text| Caveat::Notice { text: text.clone() });
+    let notices: BTreeSet<_> = all().flat_map(|trace| notices::of(&trace.info)).collect();
+    let notices = (notices.into_iter()).map(|text| Caveat::Notice { text });
     caveats.into_iter().flatten().chain(notices).collect()
 }

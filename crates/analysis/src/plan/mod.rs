@@ -16,7 +16,7 @@ pub mod trial;
 
 use serde::Serialize;
 
-use crate::by_model::size_of;
+use crate::by_model::{file_name, size_of};
 use buffers::Peaks;
 pub use caveat::{Caveat, Error};
 pub use command::{CommandLine, Knob, Setting};
@@ -137,6 +137,9 @@ pub struct Prediction {
 pub struct Advice {
     #[serde(flatten)]
     pub verdict: Verdict,
+    /// Where the machine's memory is too small: the longest context, of the powers of two, with
+    /// which everything would fit it.
+    pub context_to_fit: Option<u64>,
     pub settings: Vec<Setting>,
     /// llama.cpp's command with the settings in it.
     pub command: Vec<String>,
@@ -158,6 +161,9 @@ pub enum Verdict {
         /// With this much, `tokenroof run` can work; `None` for a model without experts.
         ram_to_run_bytes: Option<u64>,
         ram_to_fit_bytes: u64,
+        /// The machine's memory that would leave each of these two to the weights.
+        memory_to_run_bytes: Option<u64>,
+        memory_to_fit_bytes: u64,
         /// With this much, the rest fits the RAM given.
         vram_to_fit_bytes: Option<u64>,
     },
@@ -169,6 +175,9 @@ impl Subject {
         let mut command = options.command.clone().or(traced).unwrap_or_default();
         if command.words.is_empty() {
             let path = self.model.files.first().map_or("MODEL", |file| &file.path);
+            // llama.cpp's `-m` takes no URL.
+            let is_url = path.contains("://");
+            let path = if is_url { file_name(path) } else { path };
             command.words = ["llama-cli", "-m", path].map(String::from).into();
         }
         command
@@ -187,8 +196,18 @@ impl Subject {
         })
     }
 
-    /// What is left for weights beside the buffers and the system.
-    fn default_ram(&self, options: &Options, host: Footprint) -> u64 {
+    /// The split, if a GPU's memory is given, and the host's and the GPU's footprints.
+    fn place(&self, command: &CommandLine, options: &Options) -> (Option<Split>, [Footprint; 2]) {
+        let split = options.vram.and_then(|vram| self.split(command, vram));
+        let placement = split.map_or(Placement::Traced, Placement::Split);
+        (split, placement.footprints(self, Peaks::of(self)))
+    }
+
+    /// For weights: what was given, or else what the buffers and the system leave.
+    fn ram(&self, options: &Options, host: Footprint) -> u64 {
+        if let Some(ram) = options.ram {
+            return ram;
+        }
         let traced = self.traced.as_ref().and_then(|traced| traced.memory_bytes);
         traced
             .or(options.memory)
@@ -198,11 +217,30 @@ impl Subject {
             })
     }
 
-    fn vram_to_fit(&self, command: &CommandLine, ram: u64) -> Option<u64> {
+    fn context_to_fit(&mut self, command: &CommandLine, options: &Options) -> Option<u64> {
+        let fits = |subject: &Self| {
+            let (_, [host, _]) = subject.place(command, options);
+            subject.ram(options, host) >= host.weight_bytes
+        };
+        if options.ram.is_some() || fits(self) {
+            return None;
+        }
+        let session = self.session.clone();
+        let found = session.shorter_caches.iter().find(|&cache| {
+            (self.session.context, self.session.kv_bytes) = cache.clone();
+            fits(self)
+        });
+        let context = found.map(|cache| cache.0);
+        self.session = session;
+        context
+    }
+
+    fn vram_to_fit(&self, command: &CommandLine, options: &Options) -> Option<u64> {
         let peaks = Peaks::of(self);
         let splits = placement::splits(self, command).into_iter().rev();
         let mut footprints = splits.map(|split| Placement::Split(split).footprints(self, peaks));
-        let [_, gpu] = footprints.find(|[host, _]| host.weight_bytes <= ram)?;
+        let [_, gpu] =
+            footprints.find(|[host, _]| host.weight_bytes <= self.ram(options, *host))?;
         Some(placement::with_reserve(gpu.total_bytes))
     }
 
@@ -224,16 +262,24 @@ impl Subject {
     }
 }
 
+/// The least memory that leaves `weight_bytes` beside the host's buffers and the system.
+fn memory_for(weight_bytes: u64, host: Footprint) -> u64 {
+    let bytes = weight_bytes.saturating_add(host.total_bytes - host.weight_bytes);
+    bytes.saturating_add(MAX_SYSTEM_BYTES.min(bytes.div_ceil(9)))
+}
+
 pub fn plan(mut subject: Subject, options: &Options) -> Plan {
     let mut command = subject.command(options);
     if options.command.is_some() {
         subject.session.read_batch_size(&command);
+        subject.session.read_attention(&command);
     }
+    subject.session.flash_attention |= subject.session.needs_flash_attention();
+    let context_to_fit = subject.context_to_fit(&command, options);
     let subject = &subject;
-    let split = options.vram.and_then(|vram| subject.split(&command, vram));
+    let (split, [host, gpu]) = subject.place(&command, options);
     let placement = split.map_or(Placement::Traced, Placement::Split);
-    let [host, gpu] = placement.footprints(subject, Peaks::of(subject));
-    let ram = (options.ram).unwrap_or_else(|| subject.default_ram(options, host));
+    let ram = subject.ram(options, host);
     let speeds = options.speeds.or(subject.speeds());
 
     let cpu_seconds = compute_time::host_seconds(subject, placement, &speeds);
@@ -257,10 +303,13 @@ pub fn plan(mut subject: Subject, options: &Options) -> Plan {
             ram_to_fit_bytes: host.weight_bytes,
         }
     } else {
+        let ram_to_run_bytes = (least < host.weight_bytes).then_some(least);
         Verdict::TooSmall {
-            ram_to_run_bytes: (least < host.weight_bytes).then_some(least),
+            ram_to_run_bytes,
             ram_to_fit_bytes: host.weight_bytes,
-            vram_to_fit_bytes: subject.vram_to_fit(&command, ram),
+            memory_to_run_bytes: ram_to_run_bytes.map(|ram| memory_for(ram, host)),
+            memory_to_fit_bytes: memory_for(host.weight_bytes, host),
+            vram_to_fit_bytes: subject.vram_to_fit(&command, options),
         }
     };
     settings.extend(subject.session.changed_settings(&command, &settings));
@@ -312,6 +361,7 @@ pub fn plan(mut subject: Subject, options: &Options) -> Plan {
         },
         advice: Advice {
             verdict,
+            context_to_fit,
             command: command.with(&settings),
             settings,
         },

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tokenroof_model::Model;
 use tokenroof_trace::{ModelTable, Process, TensorRow};
 
 use super::buffers::Session;
@@ -112,6 +113,10 @@ impl Subject {
 
     pub fn model(&self) -> &ModelTable {
         &self.model
+    }
+
+    pub fn is_of(&self, model: &Model) -> bool {
+        ModelTable::from(model).tensors == self.model.tensors
     }
 
     /// Those of the traced machine.

@@ -11,7 +11,7 @@ use tokenroof_model::Reader;
 
 use crate::console::WrongCall;
 use crate::page::Page;
-use crate::traces::is_trace_file;
+use crate::traces::{is_model_address, is_trace_file};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,9 +54,15 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     args.page.check()?;
     let paths = [&args.a, &args.b];
     let trace = paths.into_iter().find(|path| is_trace_file(path));
-    let model = paths.into_iter().find(|path| is_model_file(path));
+    let model = paths.into_iter().find(|path| is_model(path));
     match (trace, model) {
         (Some(trace), Some(model)) => {
+            // A URL may hold a password.
+            let model = if is_model_address(model) {
+                Path::new("the other")
+            } else {
+                model
+            };
             let (trace, model) = (trace.display(), model.display());
             let message = format!("{trace} is a trace and {model} a model; give two of one kind");
             Err(WrongCall(message).into())
@@ -71,6 +77,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn is_model_file(path: &Path) -> bool {
-    path.is_file() && !is_trace_file(path) && Reader::new().open(path).is_ok()
+fn is_model(path: &Path) -> bool {
+    is_model_address(path)
+        || path.is_file() && !is_trace_file(path) && Reader::new().open(path).is_ok()
 }

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::ValueEnum;
 use tokenroof_analysis::model::KvTypes;
-use tokenroof_analysis::plan::{self, CommandLine, Options, Recorder, Recording, Subject};
+use tokenroof_analysis::plan::{self, CommandLine, Knob, Options, Recorder, Recording, Subject};
 use tokenroof_model::{Model, Reader};
 use tokenroof_report::{document, html, plan as view};
 
@@ -114,15 +114,17 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         anyhow::bail!("--try needs Linux; without it, `plan` predicts from a trace or a model");
     }
     let command = given_command(&args.command);
+    let said = command.clone().unwrap_or_default();
     let given_speeds = args.speeds.read()?;
     let (subject, speeds) = match &args.inputs[..] {
         [model] if !is_pipe(model) && !traces::is_trace_file(model) => {
-            let subject = of_model(args, model, command.as_ref())?;
+            let subject = of_model(args, model, &said)?;
             let speeds = speeds::completed_here(given_speeds, subject.model());
             (subject, speeds)
         }
-        paths => (of_traces(args, paths)?, given_speeds),
+        paths => (of_traces(args, paths, &said)?, given_speeds),
     };
+    warn_of_other_model(&subject, &said);
     let options = Options {
         ram: args.ram.map(|amount| amount.of(subject.model())),
         memory: tokenroof_bench::host::total_bytes(),
@@ -166,19 +168,18 @@ fn open_model(source: impl Into<OsString>) -> anyhow::Result<Model> {
     Ok(Reader::new().all_shards(true).open(source.into())?)
 }
 
-fn of_model(args: &Args, source: &Path, command: Option<&CommandLine>) -> anyhow::Result<Subject> {
+fn of_model(args: &Args, source: &Path, command: &CommandLine) -> anyhow::Result<Subject> {
     if args.opener.model.is_some() {
         let message = "--model goes with a trace; for a model alone, leave it out";
         return Err(WrongCall(message.to_owned()).into());
     }
     let model = open_model(source)?;
     model.warnings().iter().for_each(console::warn);
-    let command = command.cloned().unwrap_or_default();
-    let subject = Subject::of_model(&model, &command, args.context, args.kv_type);
-    subject.with_context(|| source.display().to_string())
+    let subject = Subject::of_model(&model, command, args.context, args.kv_type);
+    subject.with_context(|| location(&model))
 }
 
-fn of_traces(args: &Args, paths: &[PathBuf]) -> anyhow::Result<Subject> {
+fn of_traces(args: &Args, paths: &[PathBuf], command: &CommandLine) -> anyhow::Result<Subject> {
     let record = |path: &PathBuf| -> anyhow::Result<Recording> {
         let location = path.display().to_string();
         let mut recorder = Recorder::new(args.max_accesses as usize / paths.len());
@@ -190,19 +191,60 @@ fn of_traces(args: &Args, paths: &[PathBuf]) -> anyhow::Result<Subject> {
     let first = record(&paths[0])?;
     let others = paths[1..].iter().map(record).collect::<Result<_, _>>()?;
     let mut subject = Subject::of_traces(first, others)?;
-    size_cache(&mut subject, args)?;
+    let model = traced_model(args, &subject, command)?;
+    subject.resize_cache(model.as_ref(), command, args.context, args.kv_type)?;
     Ok(subject)
 }
 
-/// The traced model's header is used if it is a file on this machine, and is not missed otherwise.
-fn size_cache(subject: &mut Subject, args: &Args) -> anyhow::Result<()> {
-    let traced = (subject.model().files.first()).map(|file| PathBuf::from(&file.path));
-    let path = args
-        .opener
-        .model
-        .clone()
-        .or(traced)
-        .filter(|path| path.is_file());
-    let model = path.and_then(|path| Model::open_all_shards(path).ok());
-    Ok(subject.resize_cache(model.as_ref(), args.context, args.kv_type)?)
+/// The traced model's header. Only one that was asked for with `--model` is missed.
+fn traced_model(
+    args: &Args,
+    subject: &Subject,
+    command: &CommandLine,
+) -> anyhow::Result<Option<Model>> {
+    if let Some(source) = args.opener.unused_model() {
+        let model = open_model(source)?;
+        anyhow::ensure!(
+            subject.is_of(&model),
+            "{}: this is not the traced model, since its tensors differ; give that one with \
+             --model, or plan for this one without the trace",
+            location(&model)
+        );
+        return Ok(Some(model));
+    }
+    let traced = (subject.model().files.first()).map(|file| Path::new(&file.path));
+    let paths = [
+        args.opener.model.as_deref(),
+        traced,
+        command.value(Knob::Model).map(Path::new),
+    ];
+    let mut models = paths.into_iter().flatten().filter_map(local_model);
+    Ok(models.find(|model| subject.is_of(model)))
+}
+
+fn local_model(path: &Path) -> Option<Model> {
+    path.is_file().then(|| Model::open_all_shards(path).ok())?
+}
+
+/// Without a URL's password and query.
+fn location(model: &Model) -> String {
+    (model.files().first()).map_or_else(String::new, |file| file.location.clone())
+}
+
+/// Models are told apart by their tensors if the command's file is here, and else by name.
+fn warn_of_other_model(subject: &Subject, command: &CommandLine) {
+    let (Some(named), Some(own)) = (command.value(Knob::Model), subject.model().files.first())
+    else {
+        return;
+    };
+    let same = match local_model(Path::new(named)) {
+        Some(model) => subject.is_of(&model),
+        None => Path::new(named).file_name() == Path::new(&own.path).file_name(),
+    };
+    if !same {
+        console::warn(format_args!(
+            "the plan is for {}, but the command's -m names another model",
+            own.path
+        ));
+    }
 }

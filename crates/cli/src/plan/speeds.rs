@@ -14,7 +14,7 @@ use crate::{console, inspect};
 #[group(id = "speeds", multiple = true)]
 pub(super) struct Args {
     /// The speed of reading memory, such as 90GB/s [default: as traced, or measured here]
-    #[arg(long, value_name = "RATE", value_parser = inspect::bandwidth)]
+    #[arg(long, visible_alias = "bandwidth", value_name = "RATE", value_parser = inspect::bandwidth)]
     memory_speed: Option<f64>,
 
     /// The speed of scattered reads from the disk, such as 3GB/s [default: as traced, or measured here]

@@ -82,7 +82,9 @@ fn placement(
     command: &CommandLine,
 ) -> anyhow::Result<Vec<Setting>> {
     let mut subject = Subject::of_traces(recorder.finish("the command", info)?, Vec::new())?;
-    super::size_cache(&mut subject, args)?;
+    let model = super::traced_model(args, &subject, command)?;
+    // The command has just run, so the cache is as traced.
+    subject.resize_cache(model.as_ref(), &CommandLine::default(), None, None)?;
     let vram = args.vram.map_or(0, |amount| amount.of(subject.model()));
     Ok(subject.placement_settings(command, vram))
 }

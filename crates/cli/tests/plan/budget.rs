@@ -1,7 +1,7 @@
 use serde_json::{Value as Json, json};
 use tokenroof_trace::{Fact, Phase, Speeds};
 
-use crate::support::{Home, assert_says, mixture};
+use crate::support::{Home, assert_says, mixture, safetensors};
 use crate::traces::{
     LAYERS, SLICE_BYTES, Trace, WEIGHT_BYTES, assert_near, home, json, number, slow,
 };
@@ -238,6 +238,27 @@ fn a_long_trace_is_replayed_in_part_and_says_so() {
     );
     assert!(caveats(&plan).contains(&"not_replayed"));
     assert!(number(&plan["generated_tokens"]) < 20.0);
+}
+
+#[test]
+fn a_model_that_llama_cpp_cannot_run_is_refused() {
+    let unpacked = mixture().f32("blk.0.ffn_down.0.weight", &[32, 64]);
+    let tensors = safetensors(&[("model.embed_tokens.weight", "F32", 4, &[100, 64])]);
+    let home = Home::with_model(&unpacked).file("m.safetensors", tensors);
+    home.run("plan m.gguf")
+        .fails(&["m.gguf: each expert is a tensor of its own"]);
+    home.run("plan m.safetensors")
+        .fails(&["m.safetensors: ", "only GGUF"]);
+}
+
+#[test]
+fn a_trace_that_was_cut_off_says_so() {
+    let mut cut = Trace::new(2).bytes();
+    cut.truncate(cut.len() - 5);
+    let home = home([&Trace::new(1)]).file("cut", cut);
+    for line in ["plan cut --ram 1GB", "diff a cut"] {
+        assert_says(&home.run(line).succeeds().out, &["cut off"]);
+    }
 }
 
 #[test]

@@ -8,13 +8,7 @@ use crate::traces::{Trace, assert_near, home, json, number, slow};
 #[track_caller]
 fn first_phase(a: &Trace, b: &Trace) -> Json {
     let phase = json(&home([a, b]), "diff a b")["phases"][0].take();
-    for table in [
-        "causes",
-        "by_operator",
-        "by_component",
-        "by_backend",
-        "by_layer",
-    ] {
+    for table in ["causes", "by_op", "by_component", "by_backend", "by_layer"] {
         let rows = phase[table].as_array().unwrap();
         for column in ["a_ms", "b_ms", "change_ms"] {
             let sum: f64 = rows.iter().map(|row| number(&row[column])).sum();
@@ -60,13 +54,13 @@ fn drift_is_no_change_and_more_than_drift_has_no_invented_cause() {
     );
     assert_eq!(
         json(&home, "diff a b --drift 5%")["phases"][0]["verdict"],
-        "real"
+        "unconfirmed"
     );
 
     let phase = first_phase(&a, &Trace::new(2).slowed(|_| 2.0));
     assert_eq!(
         (&phase["verdict"], &phase["causes"][0]["aspects"]),
-        (&json!("real"), &json!([]))
+        (&json!("unconfirmed"), &json!([]))
     );
 }
 
@@ -123,7 +117,7 @@ fn a_weight_type_is_charged_only_for_its_own_operators() {
         number(&phase["change_ms"]),
         1e-9,
     );
-    assert_eq!(phase["by_operator"][0]["name"], "MUL_MAT_ID");
+    assert_eq!(phase["by_op"][0]["name"], "MUL_MAT_ID");
 }
 
 #[test]
@@ -171,7 +165,7 @@ fn one_component_that_slows_alone_is_no_drift() {
     let phase = first_phase(&Trace::new(1), &b);
     assert_eq!(
         (&phase["verdict"], &phase["real"]),
-        (&json!("real"), &json!(false))
+        (&json!("unconfirmed"), &json!(false))
     );
     assert_says(phase["text"].as_str().unwrap(), &["MoE Router went from"]);
 }
@@ -218,14 +212,49 @@ fn a_cold_file_shows_in_the_start() {
     let start = |milliseconds: u64| Trace::new(2).loaded_in(milliseconds * 1_000_000, 0);
     assert_eq!(first_phase(&warm, &start(700))["verdict"], "noise");
     assert_eq!(first_phase(&start(1000), &start(2500))["verdict"], "noise");
-    assert_eq!(first_phase(&start(1000), &start(5000))["verdict"], "real");
+    assert_eq!(
+        first_phase(&start(1000), &start(5000))["verdict"],
+        "unconfirmed"
+    );
 }
 
 #[test]
 fn time_outside_every_operator_is_found() {
     let mut b = Trace::new(2);
     b.pause_ns = 80_000_000;
-    assert_cause(&Trace::new(1), &b, "between_steps");
+    let phase = first_phase(&Trace::new(1), &b);
+    assert_eq!(phase["causes"][0]["aspects"], json!(["between_steps"]));
+    assert_says(
+        phase["text"].as_str().unwrap(),
+        &["Unconfirmed", "Repeat both"],
+    );
+}
+
+#[test]
+fn repacking_claims_no_time_from_the_cpus_features_and_shares_it_with_a_build() {
+    let built = |trace: Trace, build: &str, feature: &str| {
+        trace.facts(|fact| {
+            if let Fact::Process(process) = fact {
+                process.build = Some(build.to_owned());
+                process.cpu_features = Some(vec![feature.to_owned()]);
+            }
+        })
+    };
+    let repacked = Trace::new(1).nodes(|node| {
+        for source in &mut node.sources {
+            if let Role::Weight(weight) = &mut source.role {
+                weight.place = Place::Copied;
+            }
+        }
+    });
+    let a = built(repacked, "1", "AVX2");
+    let suspects = |build, feature| {
+        let b = built(Trace::new(2).slowed(|_| 5.0), build, feature);
+        first_phase(&a, &b)["causes"][0]["aspects"].take()
+    };
+    assert_eq!(suspects("1", "AVX2"), json!(["copying"]));
+    assert_eq!(suspects("2", "AVX2"), json!(["copying", "build"]));
+    assert_eq!(suspects("1", "SSE3"), json!(["cpu_features"]));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `plan`, and `diff` of traces, run as a user runs them.
 
 mod budget;
+mod command;
 mod diff;
 mod gpu;
 #[cfg(target_os = "linux")]
@@ -8,6 +9,9 @@ mod gpu;
 mod llama;
 #[cfg(target_os = "linux")]
 mod real;
+#[path = "../inspect/server.rs"]
+#[allow(dead_code, reason = "these tests use a part")]
+mod server;
 #[path = "../inspect/support.rs"]
 #[allow(dead_code, reason = "these tests use a part")]
 mod support;

@@ -164,12 +164,25 @@ fn a_failed_export_loses_nothing() {
     );
     assert_eq!(fs::read(folder.0.path().join("old.csv")).unwrap(), b"kept");
     assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 4);
-    for wrong_call in ["--format perfetto --table ops", "--steps 9-3"] {
+    for wrong_call in [
+        "--format perfetto --table ops",
+        "--steps 9-3",
+        "-o x.json",
+        "-o x.csv.gz",
+    ] {
         assert_eq!(
             folder.run(&format!("export t.trace {wrong_call}")).status,
             Some(2)
         );
     }
+}
+
+#[test]
+fn a_trace_without_an_end_is_exported_with_a_warning() {
+    let mut cut = trace();
+    assert!(!cut.saved().run("export t.trace").err.contains("cut off"));
+    cut.ends = false;
+    assert!(cut.saved().run("export t.trace").err.contains("cut off"));
 }
 
 /// Enough accesses for two of Parquet's row groups, and to fill a pipe.

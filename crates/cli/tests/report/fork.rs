@@ -78,7 +78,7 @@ fn cut_names_that_nothing_tells_apart_are_reported_and_not_guessed() {
     fork.knows_offsets = false;
     let report = saved(fork).json("f.bin --model m.gguf")["traces"][0].take();
     let model = &report["models"][0];
-    let accesses = |name| &entry(&model["tensors"], "name", name)["accesses"];
+    let accesses = |name| &entry(&model["tensors"], "tensor_name", name)["accesses"];
     assert_eq!(accesses("blk.1.attn_output.weight"), 3);
     assert_eq!(accesses("blk.1.post_attention_norm.weight"), 0);
     assert!(model["never_read"].is_null());

@@ -37,11 +37,15 @@ pub fn write_csv(listing: Listing, style: CsvStyle, out: impl Write) -> io::Resu
         cell: String::new(),
         style,
     };
-    // The library's own conversion would hide that a pipe was closed.
-    writer.table(listing).map_err(|error| match error.kind() {
+    writer.table(listing).map_err(keep_kind)
+}
+
+/// The library's own conversion would hide that a pipe was closed.
+pub(crate) fn keep_kind(error: csv::Error) -> io::Error {
+    match error.kind() {
         csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
         _ => error.into(),
-    })
+    }
 }
 
 struct Writer<W: Write> {

@@ -9,6 +9,7 @@ use std::path::Path;
 
 use tokenroof_model::{Model, ModelFile, Tensor};
 
+pub(crate) use self::csv::keep_kind;
 pub use self::csv::{CsvStyle, write_csv};
 pub(crate) use json::file as file_json;
 pub use json::write_json;

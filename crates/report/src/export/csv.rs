@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use super::Table;
 use super::rows::{Cell, Rows};
+use crate::dump::keep_kind;
 use crate::text::{for_spreadsheet, for_terminal};
 
 pub struct Csv<W: Write> {
@@ -45,13 +46,5 @@ impl<W: Write> Rows for Csv<W> {
 
     fn finish(mut self) -> io::Result<()> {
         self.writer.flush()
-    }
-}
-
-/// The library's own conversion would hide that a pipe was closed.
-fn keep_kind(error: csv::Error) -> io::Error {
-    match error.kind() {
-        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
-        _ => error.into(),
     }
 }

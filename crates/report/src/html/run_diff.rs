@@ -25,7 +25,7 @@ pub fn run_diff(difference: &Difference) -> String {
             .collect();
         let tables = &phase.tables;
         for (key, rows) in [
-            ("by_operator", &tables.by_operator),
+            ("by_op", &tables.by_op),
             ("by_component", &tables.by_component),
             ("by_backend", &tables.by_backend),
             ("by_layer", &tables.by_layer),

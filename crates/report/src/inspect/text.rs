@@ -7,8 +7,8 @@ use tokenroof_analysis::model::{
 };
 use tokenroof_model::{Format, Model};
 
-use super::words::{self, or_dash, parameters, size, three_digits};
-use crate::figures::{count, paragraph, percent};
+use super::words::{self, or_dash, parameters, size};
+use crate::figures::{count, paragraph, percent, significant};
 use crate::text::for_terminal;
 use crate::{metadata, table};
 
@@ -198,19 +198,19 @@ fn kv_cache(cache: &KvCache, shape: &Shape) -> Vec<(&'static str, String)> {
 
 fn ceiling(ceiling: &Ceiling) -> [(&'static str, String); 2] {
     let full = ceiling.tokens_per_second_at_context;
-    let full = full.map(|speed| format!(", and {} once the context is full", three_digits(speed)));
+    let full = full.map(|speed| format!(", and {} once the context is full", significant(speed)));
     let origin = if ceiling.bandwidth.measured {
         "measured on this machine; --bandwidth sets another"
     } else {
         "as given"
     };
-    let rate = three_digits(ceiling.bandwidth.bytes_per_second / 1e9);
+    let rate = significant(ceiling.bandwidth.bytes_per_second / 1e9);
     [
         (
             "Ceiling",
             format!(
                 "{} tokens/s{}",
-                three_digits(ceiling.tokens_per_second),
+                significant(ceiling.tokens_per_second),
                 full.unwrap_or_default()
             ),
         ),

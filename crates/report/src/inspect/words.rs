@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use crate::figures::decimals;
+use crate::figures::significant;
 
 pub(crate) fn size(bytes: u64) -> String {
     match bytes {
@@ -16,13 +16,9 @@ pub(crate) fn size(bytes: u64) -> String {
 pub(crate) fn parameters(count: u64) -> String {
     let units = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "K")];
     match units.into_iter().find(|&(unit, _)| count as f64 >= unit) {
-        Some((unit, name)) => format!("{} {name}", three_digits(count as f64 / unit)),
+        Some((unit, name)) => format!("{} {name}", significant(count as f64 / unit)),
         None => count.to_string(),
     }
-}
-
-pub(crate) fn three_digits(number: f64) -> String {
-    format!("{number:.0$}", decimals(number, 3))
 }
 
 pub(crate) fn shape(dims: &[u64]) -> String {

@@ -9,8 +9,8 @@ use tokenroof_analysis::plan::{Curve, Footprint, Plan};
 
 use crate::figures::{paragraph, percent, significant};
 use crate::table;
-use crate::trace::units::{bytes, counted, duration, whole};
-use words::{Lines, size};
+use crate::trace::units::{bytes, counted, duration, size, whole};
+use words::Lines;
 
 pub fn document(plan: &Plan) -> Value {
     let mut document = json!(plan);

@@ -4,11 +4,7 @@ use tokenroof_analysis::plan::{Caveat, Estimate, Plan, Setting, Split, Verdict};
 
 use crate::figures::{percent, significant};
 use crate::shell;
-use crate::trace::units::{bytes, counted, listed};
-
-pub(super) fn size(amount: u64) -> String {
-    bytes(amount as f64)
-}
+use crate::trace::units::{bytes, counted, listed, size};
 
 /// A size that is enough when it is typed back.
 fn at_least(amount: u64) -> String {
@@ -97,16 +93,22 @@ pub(super) fn recommendation(plan: &Plan) -> String {
         Verdict::TooSmall {
             ram_to_run_bytes,
             ram_to_fit_bytes,
+            memory_to_run_bytes,
+            memory_to_fit_bytes,
             vram_to_fit_bytes,
         } => {
             let share = plan.ram_bytes as f64 / ram_to_run_bytes.unwrap_or(ram_to_fit_bytes) as f64;
+            let (to_run, to_fit, of) = match plan.ram_given {
+                true => (ram_to_run_bytes, ram_to_fit_bytes, "of RAM"),
+                false => (
+                    memory_to_run_bytes,
+                    memory_to_fit_bytes,
+                    "of memory in the machine",
+                ),
+            };
             let ways = [
-                ram_to_run_bytes
-                    .map(|ram| format!("{} of RAM under `tokenroof run`", at_least(ram))),
-                Some(format!(
-                    "{} of RAM for all of them",
-                    at_least(ram_to_fit_bytes)
-                )),
+                to_run.map(|ram| format!("{} {of} under `tokenroof run`", at_least(ram))),
+                Some(format!("{} {of} for all of them", at_least(to_fit))),
                 vram_to_fit_bytes
                     .map(|vram| format!("{} of GPU memory beside this RAM", at_least(vram))),
                 (share >= 0.25).then(|| {
@@ -123,10 +125,30 @@ pub(super) fn recommendation(plan: &Plan) -> String {
             )
         }
     };
+    let verdict = verdict + &smaller_buffers(plan).unwrap_or_default();
     match plan.split {
         Some(split) => format!("{} {verdict}", placement(split)),
         None => verdict,
     }
+}
+
+/// Where the KV cache is what crowds the weights out of the machine's memory.
+fn smaller_buffers(plan: &Plan) -> Option<String> {
+    let buffers = plan.host.total_bytes - plan.host.weight_bytes;
+    let lacking = plan.host.weight_bytes.saturating_sub(plan.ram_bytes);
+    let remedy = match plan.advice.context_to_fit {
+        Some(context) => {
+            format!("everything fits with --context {context}, and a smaller --kv-type allows more")
+        }
+        None if !plan.ram_given && (1..plan.host.kv_bytes).contains(&lacking) => {
+            "a smaller --context or --kv-type takes less".to_owned()
+        }
+        None => return None,
+    };
+    Some(format!(
+        " The KV cache and compute buffers take {}: {remedy}.",
+        size(buffers)
+    ))
 }
 
 pub(super) fn prediction(plan: &Plan) -> String {

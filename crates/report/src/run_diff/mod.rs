@@ -74,7 +74,7 @@ fn details(phase: &PhaseDifference, everything: bool) -> Vec<String> {
     let backends = tables.by_backend.iter().filter(named).count();
     let changed = phase.verdict != Verdict::Noise;
     for (title, rows, telling) in [
-        ("Operator", &tables.by_operator, true),
+        ("Operator", &tables.by_op, true),
         ("Component", &tables.by_component, changed),
         ("Back end", &tables.by_backend, changed && backends > 1),
         ("Layer", &tables.by_layer, changed),

@@ -149,6 +149,10 @@ pub(crate) fn verdict(phase: &PhaseDifference) -> String {
             "No real change: B is {comparison}, and noise alone can make {}.",
             time(phase.times.noise_ms)
         ),
+        Verdict::Unconfirmed if phase.changes.is_empty() || phase.phase == Phase::Load => format!(
+            "Unconfirmed: {} Repeat both runs to tell.",
+            causes(&comparison, phase)
+        ),
         Verdict::Unconfirmed => {
             let suspect = named.take(1).map(|cause| explanation(cause, phase));
             format!(
@@ -156,43 +160,45 @@ pub(crate) fn verdict(phase: &PhaseDifference) -> String {
                 suspect.collect::<String>()
             )
         }
-        Verdict::Real => {
-            let mut text = format!("B is {comparison}.");
-            for (index, cause) in phase
-                .causes
-                .iter()
-                .filter(|cause| cause.times.real)
-                .enumerate()
-            {
-                text += &match (cause.aspects.is_empty(), index) {
-                    (true, 0) => " No recorded setting explains it. Suspect the machine's state: \
-                        other load, heat or power saving."
-                        .to_owned(),
-                    (true, _) => format!(
-                        " Another {} follows from no recorded setting.",
-                        time(cause.times.change_ms)
-                    ),
-                    (false, 0) => format!(" The cause is {}.", explanation(cause, phase)),
-                    (false, _) => format!(" Next comes {}.", explanation(cause, phase)),
-                };
-            }
-            let row = phase.tables.by_component.iter().find(|row| row.times.real);
-            let explained =
-                (phase.causes.first()).is_some_and(|it| it.times.real && !it.aspects.is_empty());
-            if explained && !phase.times.real {
-                text += " That part is beyond noise, though the total alone is not.";
-            } else if let Some(row) = row.filter(|_| !phase.times.real) {
-                let times = row.times;
-                text += &format!(
-                    " The total alone could be noise, but {} went from {} to {}.",
-                    row_name(&row.name),
-                    time(times.a_ms),
-                    time(times.b_ms)
-                );
-            }
-            text
-        }
+        Verdict::Real => causes(&comparison, phase),
     }
+}
+
+fn causes(comparison: &str, phase: &PhaseDifference) -> String {
+    let mut text = format!("B is {comparison}.");
+    for (index, cause) in phase
+        .causes
+        .iter()
+        .filter(|cause| cause.times.real)
+        .enumerate()
+    {
+        text += &match (cause.aspects.is_empty(), index) {
+            (true, 0) => " No recorded setting explains it. Suspect the machine's state: \
+                other load, heat or power saving."
+                .to_owned(),
+            (true, _) => format!(
+                " Another {} follows from no recorded setting.",
+                time(cause.times.change_ms)
+            ),
+            (false, 0) => format!(" The cause is {}.", explanation(cause, phase)),
+            (false, _) => format!(" Next comes {}.", explanation(cause, phase)),
+        };
+    }
+    let row = phase.tables.by_component.iter().find(|row| row.times.real);
+    let explained =
+        (phase.causes.first()).is_some_and(|it| it.times.real && !it.aspects.is_empty());
+    if explained && !phase.times.real {
+        text += " That part is beyond noise, though the total alone is not.";
+    } else if let Some(row) = row.filter(|_| !phase.times.real) {
+        let times = row.times;
+        text += &format!(
+            " The total alone could be noise, but {} went from {} to {}.",
+            row_name(&row.name),
+            time(times.a_ms),
+            time(times.b_ms)
+        );
+    }
+    text
 }
 
 pub(crate) fn caveats(difference: &Difference) -> Vec<String> {

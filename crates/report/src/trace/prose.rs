@@ -6,17 +6,13 @@ use tokenroof_analysis::summary::{ModelSummary, Summary, ratio};
 use tokenroof_analysis::usage::TensorUse;
 use tokenroof_trace::Phase;
 
-use super::units::{activity, billions, bytes, counted, duration, listed, whole};
+use super::units::{activity, billions, bytes, counted, duration, listed, size, whole};
 use crate::figures::percent;
 
 const EXAMPLES: usize = 3;
 
 pub(super) fn file_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
-}
-
-fn size(amount: u64) -> String {
-    bytes(amount as f64)
 }
 
 fn time(nanoseconds: u64) -> String {

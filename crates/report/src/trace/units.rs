@@ -23,6 +23,10 @@ pub(crate) fn bytes(amount: f64) -> String {
     scaled(amount, &["B", "kB", "MB", "GB", "TB", "PB"])
 }
 
+pub(crate) fn size(amount: u64) -> String {
+    bytes(amount as f64)
+}
+
 pub(crate) fn duration(nanoseconds: f64) -> String {
     scaled(nanoseconds, &["ns", "µs", "ms", "s"])
 }

@@ -13,13 +13,13 @@ import { Table } from "../ui/table.js";
 /** @import { Format } from "../ui/format.js" */
 /** @import { Column } from "../ui/table.js" */
 /** @typedef {{ a_ms: number, b_ms: number, change_ms: number, noise_ms: number, real: boolean, text: string }} Times */
-/** @typedef {"causes" | "by_operator" | "by_component" | "by_layer" | "by_backend"} Split */
+/** @typedef {"causes" | "by_op" | "by_component" | "by_layer" | "by_backend"} Split */
 /** @typedef {Times & Record<Split, Times[]> & { phase: string, title: string, a_tokens: number, b_tokens: number, settings: string[][] }} PhaseDifference */
 
 /** @type {[Split, string][]} */
 const SPLITS = [
   ["by_component", "Component"],
-  ["by_operator", "Operator"],
+  ["by_op", "Operator"],
   ["by_layer", "Layer"],
   ["by_backend", "Back end"],
 ];
