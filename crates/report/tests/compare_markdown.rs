@@ -41,7 +41,7 @@ fn a_table_is_written_as_it_was_read() {
 
 # Other Ops
 
-## gemm op
+## conv2d op
 
 | Params | M | sizes | Left (us) | Right (us) |
 |-|-|-|-|-|
