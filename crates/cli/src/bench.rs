@@ -53,7 +53,7 @@ pub struct Args {
     workloads: Vec<PathBuf>,
 
     /// Run the operators of a model's prompt and generation steps, and show each one's share
-    #[arg(long, value_name = "MODEL", conflicts_with_all = ["operators", "workloads"])]
+    #[arg(long, value_name = "MODEL", conflicts_with_all = ["operators", "workloads", "html"])]
     model: Option<OsString>,
 
     /// The length of the prompt, for --model [default: 512]

@@ -3,13 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tokenroof_model::{Model, Tensor};
+use tokenroof_model::{Model, Tensor, Value};
 
 use super::kv_cache::{KvTypes, kv_cache};
 use super::settings::{EXPERTS, EXPERTS_USED, HEADS, Name, Settings};
 use super::windows::Windows;
 
 const ROTATED: Name = Name("rope.dimension_count", &["rotary_dim"]);
+const ROTATED_SHARE: Name = Name("", &["partial_rotary_factor"]);
 /// No real model has as many in any direction, and products of a few such counts stay in a `u64`.
 const MOST: u64 = 1 << 21;
 
@@ -280,10 +281,14 @@ impl Step<'_> {
             kv_head_num = kv_heads,
             head_dim = head_dim,
         );
+        let by_share = match self.settings.value(ROTATED_SHARE) {
+            Some(Value::Float(share)) => (head_dim as f64 * share) as u64,
+            _ => head_dim,
+        };
         let rotated = self
             .settings
             .positive(ROTATED)
-            .unwrap_or(head_dim)
+            .unwrap_or(by_share)
             .min(head_dim)
             / 2
             * 2;

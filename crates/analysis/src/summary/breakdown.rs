@@ -77,7 +77,7 @@ pub(super) struct Tally {
     pub(super) partial: bool,
     pub(super) flops: f64,
     timed_flops: f64,
-    timed_bytes: u64,
+    pub(super) timed_bytes: u64,
 }
 
 impl Tally {

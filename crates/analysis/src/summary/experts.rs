@@ -75,6 +75,8 @@ pub(super) struct ExpertTally {
     routers: BTreeMap<(Option<u32>, u32), RouterTally>,
     reuse: BTreeMap<Phase, Reuse>,
     incomplete: u64,
+    /// Only the first choices of some token were kept, which would look like skew.
+    cuts_choices: bool,
     /// Stands in for positions, in each context whose batches were not seen.
     step_counts: HashMap<u32, u32>,
 }
@@ -109,6 +111,7 @@ impl ExpertTally {
             self.incomplete += u64::from(!routing.complete);
             for (token, experts) in by_token(step, routing) {
                 tally.count(experts);
+                self.cuts_choices |= !is_whole(routing, experts);
                 let whose = match token.and_then(|token| step.batch.get(token as usize)) {
                     Some(token) => Some((token.sequence, token.position)),
                     None => lone_token.map(|position| (0, position)),
@@ -140,7 +143,7 @@ impl ExpertTally {
             choices,
             never_chosen: (self.incomplete == 0)
                 .then(|| counts().filter(|&&count| count == 0).count() as u64),
-            hot_share: ratio(sum(hot), choices),
+            hot_share: ratio(sum(hot), choices).filter(|_| !self.cuts_choices),
             even_share: even_share(&routers),
             incomplete_routings: self.incomplete,
             reuse: reuse.collect(),

@@ -113,8 +113,12 @@ impl PhaseTally {
         let mut all = Tally::default();
         (breakdown.tallies.iter()).for_each(|(_, tally)| all.merge(tally));
         let cpu_only = (breakdown.tallies.iter()).all(|(label, _)| label.is_on_cpu());
-        let rate = per_second(all.weight_bytes.saturating_add(all.kv_bytes), time_ns)
-            .filter(|_| !all.partial);
+        // If timed operators fill the steps, any other lies outside them, as the fork's last does.
+        let bytes = match all.time_ns > 0 && all.time_ns == self.graph_ns {
+            true => all.timed_bytes,
+            false => all.weight_bytes.saturating_add(all.kv_bytes),
+        };
+        let rate = per_second(bytes, time_ns).filter(|_| !all.partial);
         self.step_times.sort_unstable();
         let steps = self.step_times.len();
         let percentile = |percent: usize| self.step_times[(steps * percent).div_ceil(100) - 1];

@@ -17,5 +17,4 @@ mod server;
 mod support;
 mod traces;
 #[path = "../../../model/tests/reader/writer.rs"]
-#[allow(dead_code, reason = "these tests use a part")]
 mod writer;

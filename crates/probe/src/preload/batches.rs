@@ -145,8 +145,8 @@ fn change_entry(call: &Call, change: impl FnOnce(&mut Entry)) -> usize {
 }
 
 pub(super) fn on_set_position(call: &Call) -> usize {
-    // SAFETY: llama.cpp has accepted the pointer, and read it.
     change_entry(call, |entry| {
+        // SAFETY: llama.cpp has accepted the pointer, and read it.
         entry.position = unsafe { (call.arguments[2] as *const u32).as_ref() }.copied()
     })
 }

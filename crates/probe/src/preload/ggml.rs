@@ -112,10 +112,10 @@ pub(super) struct Text(*const c_char);
 
 impl Text {
     pub(super) fn name(self) -> Name {
-        // SAFETY: ggml's functions return null or a C string.
         Name::new(if self.0.is_null() {
             b""
         } else {
+            // SAFETY: ggml's functions return null or a C string.
             unsafe { CStr::from_ptr(self.0) }.to_bytes()
         })
     }

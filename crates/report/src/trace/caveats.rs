@@ -7,13 +7,9 @@ use tokenroof_trace::Phase;
 
 use super::units::{counted, listed};
 
-/// The trace's own notices, and then what the summary shows.
+/// Why there is nothing to show, the trace's own notices, and then what the summary shows.
 pub fn caveats(summary: &Summary) -> Vec<String> {
-    let mut caveats: Vec<_> = summary
-        .notices
-        .iter()
-        .map(|notice| sentence(notice))
-        .collect();
+    let mut caveats = Vec::new();
     let mut say = |holds: bool, caveat: &str| caveats.extend(holds.then(|| caveat.to_owned()));
     let phases = || summary.models.iter().flat_map(|model| &model.phases);
     if summary.models.is_empty() {
@@ -26,6 +22,9 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
             summary.warmup_steps > 0,
             &format!("The trace has only warm-up ({steps}); add --warmup to count it."),
         );
+    }
+    for notice in &summary.notices {
+        say(true, &sentence(notice));
     }
     say(
         !summary.complete,

@@ -195,7 +195,7 @@ pub(super) fn cold(model: &ModelSummary) -> Option<String> {
 pub(super) fn experts(model: &ModelSummary) -> Option<String> {
     let experts = model.experts.as_ref()?;
     let Some(hot_share) = experts.hot_share else {
-        return Some("the trace does not say which were chosen".into());
+        return Some("the trace does not have every choice".into());
     };
     let mut all: Vec<_> = (experts.routers.iter())
         .flat_map(|router| (router.counts.iter().enumerate()).map(move |entry| (router, entry)))

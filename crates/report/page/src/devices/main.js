@@ -57,7 +57,7 @@ showPage(async () => {
         section(
           "ranks",
           "Ranks",
-          "The slowest first. A case's time above is that of its slowest rank.",
+          "The slowest first.",
           devices.map(ranksPanel),
         ),
       section(

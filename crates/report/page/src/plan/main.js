@@ -18,10 +18,10 @@ function planAnswer({ advice, prediction, ram_bytes: ram, vram_bytes: vram }) {
     ...(vram === null ? [] : [" and ", figure(vram, bytes), " on the GPU"]),
   ];
   const speed = prediction.tokens_per_second;
-  if (advice.kind === "too_small") return ["The model does not fit in ", ...memory, "."];
+  if (advice.kind === "too_small") return ["The weights do not fit in ", ...memory, "."];
   const outcome = speed ? [", at a predicted ", figure(speed.expected, rounded), " tokens a second."] : ["."];
   return [
-    advice.kind === "fits" ? "The model fits in " : "tokenroof run can serve this model from ",
+    advice.kind === "fits" ? "The weights fit in " : "tokenroof run can serve the weights from ",
     ...memory,
     ...outcome,
   ];

@@ -85,7 +85,7 @@ export class StepOperators {
     /** @param {Operand} operand @returns {Source} */
     const sourceOf = ([name, type, dims, size, role, tensor]) => ({
       name,
-      shape: `${type} ${shapeOf(dims)}`,
+      shape: dims.some((length) => length > 0) ? `${type} ${shapeOf(dims)}` : type,
       bytes: size,
       role: WEIGHT_PLACES[role] ?? role,
       tensor: tensor === null ? undefined : run.layout.tensors[tensor],

@@ -18,7 +18,7 @@ export function traceAnswer({ phases: [main] }) {
   const share =
     main.share_of_limit === null
       ? []
-      : [": ", figure(main.share_of_limit, percent), " of this machine's memory bandwidth"];
+      : [": ", figure(main.share_of_limit, percent), " of the traced machine's memory bandwidth"];
   return [...speed, ", reading ", figure(main.bytes_per_second, bandwidth), ...share, "."];
 }
 
