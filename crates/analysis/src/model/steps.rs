@@ -282,7 +282,7 @@ impl Step<'_> {
             head_dim = head_dim,
         );
         let by_share = match self.settings.value(ROTATED_SHARE) {
-            Some(Value::Float(share)) => (head_dim as f64 * share) as u64,
+            Some(Value::F64(share)) => (head_dim as f64 * share) as u64,
             _ => head_dim,
         };
         let rotated = self
