@@ -102,7 +102,7 @@ fn a_url_is_no_path_for_llama_cpp_and_its_secrets_are_never_printed() {
             server.url.replace("//", "//me:secret@")
         )
     };
-    let home = home([&Trace::new(1)]);
+    let home = home([&Trace::new(1)]).set("HF_ENDPOINT", "https://hub.invalid");
     let plan = json(&home, &format!("plan {} -c 512 {SPEEDS}", url("m.gguf")));
     assert_eq!(plan["advice"]["command_line"], "llama-cli -m m.gguf -c 512");
     for (command, words) in [

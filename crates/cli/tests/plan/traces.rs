@@ -105,6 +105,8 @@ impl Trace {
                 .unwrap();
             time_ns += step.duration_ns + self.pause_ns;
         }
+        // As in a real trace, the end has a frame of its own.
+        writer.flush().unwrap();
         let speeds = self.speeds.clone();
         writer
             .fact(&Fact::End(End {

@@ -66,7 +66,7 @@ test("the page of a real llama.cpp run shows the figures of the JSON", () =>
     assertShows(point.Operations, share.flops_per_second);
     assertShows(point.Bandwidth, share.bytes_per_second);
     (await rowsOf(page, "Tensors")).forEach((row, index) => {
-      assert.equal(row.Tensor, model.tensors[index].name);
+      assert.equal(row.Tensor, model.tensors[index].tensor_name);
       assertShows(row.Read, model.tensors[index].bytes_read);
       assertShows(row.Accesses, model.tensors[index].accesses);
     });

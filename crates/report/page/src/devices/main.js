@@ -54,12 +54,7 @@ showPage(async () => {
           ofTable((table) => sweepCharts(sweeps, table)),
         ),
       devices.some((device) => device.job) &&
-        section(
-          "ranks",
-          "Ranks",
-          "The slowest first.",
-          devices.map(ranksPanel),
-        ),
+        section("ranks", "Ranks", "The slowest first.", devices.map(ranksPanel)),
       section(
         "rooflines",
         "Rooflines",
