@@ -94,7 +94,7 @@ fn a_url_is_no_path_for_llama_cpp_and_its_secrets_are_never_printed() {
         ("m.gguf", mixture()),
         ("bert.gguf", architecture("bert", "")),
     ];
-    let files = files.map(|(name, model)| (format!("{name}?key=secret"), model.bytes()));
+    let files = files.map(|(name, model)| (name.to_owned(), model.bytes()));
     let server = Server::start(files, |_| Reply::File);
     let url = |name| {
         format!(
