@@ -5,10 +5,14 @@
 
 pub mod budget;
 pub mod cache;
+pub mod marks;
 #[cfg(supported)]
 pub mod preload;
 pub mod records;
 pub mod spool;
+#[cfg(target_os = "linux")]
+#[cfg_attr(not(supported), allow(dead_code, reason = "only the probe writes"))]
+pub mod tails;
 pub mod wire;
 
 /// The probe as a shared library. It is empty on a platform that the probe does not support.

@@ -1,5 +1,6 @@
 //! What the probe saw. Times are nanoseconds of the monotonic clock.
 
+use crate::marks::Marks;
 use crate::wire::{Name, Wire, structs, tagged};
 
 /// The address of one of the host's objects, which names it until [`Record::Freed`].
@@ -163,8 +164,8 @@ structs! {
         pub end: Usage,
         pub threads: Option<u32>,
         pub parts: Vec<Part>,
-        /// The CPU's nodes as they began, each with the time since the start.
-        pub marks: Vec<(u32, u64)>,
+        /// The CPU's nodes as they began.
+        pub marks: Marks,
         /// The row numbers given to each embedding's node, disguised as [`Entry::token`] is.
         pub lookups: Vec<(u32, Vec<u32>)>,
         pub positions: Vec<u32>,

@@ -12,5 +12,8 @@ pub const COLD_VARIABLE: &str = "TOKENROOF_PROBE_COLD";
 
 /// A file in the folder, which the launcher keeps locked for as long as it reads spools.
 pub const LOCK_FILE: &str = "reading";
+/// A link in the folder to the launcher's file of tails, which is in memory and named as the folder.
+pub const TAILS_LINK: &str = "tails";
+/// A spool with a tail has that one's number as a second extension, before this.
 pub const EXTENSION: &str = "spool";
 pub const HEADER_BYTES: usize = 256;

@@ -15,7 +15,7 @@ use super::ggml::{Ggml, WEIGHTS_USAGE};
 use super::link::Call;
 use super::recorder::{self, Recorder};
 use super::{budget, settings, system};
-use crate::records::{Address, Buffer, Loaded, Opened, Pages, Record};
+use crate::records::{Address, Buffer, Loaded, Opened, Pages, Record, Usage};
 
 /// While nothing suggests a change, looking at pages takes one part in this many of the time.
 const IDLE_SHARE: u64 = 2000;
@@ -79,22 +79,24 @@ impl Files {
             .collect()
     }
 
-    /// A look costs time in proportion to the model, so it is taken only if pages may have moved.
-    pub(super) fn before_step(&mut self) -> Vec<Pages> {
-        if self.mapped().is_empty() {
-            return Vec::new();
+    /// Gives the pages that moved since the last step, and the usage at which this one starts.
+    pub(super) fn before_step(&mut self) -> (Vec<Pages>, Usage) {
+        let is_watched = |file: &ModelFile| !file.mappings.is_empty() && file.resident.is_some();
+        if !self.all().iter().any(is_watched) {
+            return (Vec::new(), system::usage());
         }
-        let (usage, mapped_pages, last) = (
-            system::usage(),
-            self.mapped_pages.count(),
-            &mut self.last_look,
-        );
+        let (mapped_pages, usage) = (self.mapped_pages.count(), system::usage());
+        let last = &mut self.last_look;
         last.most_mapped_pages = last.most_mapped_pages.max(mapped_pages);
+        // A look costs time in proportion to the model, so it is taken only if pages may have moved.
         let due = last.unsettled
             || usage.disk_bytes != last.disk_bytes
             || mapped_pages + COUNT_SLACK_PAGES < last.most_mapped_pages
             || usage.time_ns > last.next_due_ns;
-        if due { self.look(false) } else { Vec::new() }
+        match due {
+            true => (self.look(false), system::usage()),
+            false => (Vec::new(), usage),
+        }
     }
 
     pub(super) fn after_step(&mut self, read_from_disk: bool) -> Vec<Pages> {
@@ -131,7 +133,7 @@ struct MappedPages {
 
 impl MappedPages {
     fn count(&mut self) -> u64 {
-        let pid = std::process::id();
+        let pid = system::pid();
         if std::mem::replace(&mut self.pid, pid) != pid {
             self.counts = File::open("/proc/self/statm").ok().map(ManuallyDrop::new);
         }

@@ -16,8 +16,10 @@ mod recorder;
 mod scheduler;
 mod spool;
 mod step;
+mod stopwatch;
 mod survey;
 mod system;
+mod thread_slot;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;

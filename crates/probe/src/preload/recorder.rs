@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::Ordering;
 use std::sync::{LazyLock, Mutex, PoisonError};
-use std::{env, fs, process};
+use std::{env, fs};
 
 use super::files::Files;
 use super::ggml::Ggml;
@@ -76,7 +76,7 @@ impl Recorder {
 
     /// Starts a spool, if this process has none of its own.
     fn open(&mut self) {
-        let pid = process::id();
+        let pid = system::pid();
         let Some(settings) = settings().filter(|_| self.pid != pid) else {
             return;
         };

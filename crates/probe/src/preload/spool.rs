@@ -1,6 +1,6 @@
 //! The file that this process's records go to.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use super::system;
 use crate::records::Record;
-use crate::spool::{EXTENSION, HEADER_BYTES, LOCK_FILE};
+use crate::spool::{EXTENSION, HEADER_BYTES, LOCK_FILE, TAILS_LINK};
+use crate::tails::{Tail, Tails};
 use crate::wire::Wire;
 
 const LAUNCHER_CHECK_NS: u64 = 1_000_000_000;
@@ -17,7 +18,9 @@ pub(super) struct Spool {
     /// Never closed, since the host may have closed it and reused its number.
     file: ManuallyDrop<File>,
     identity: (u64, u64),
+    /// The bytes in the file.
     len: u64,
+    tail: Option<(Tails, usize)>,
     lock_path: PathBuf,
     launcher_seen_ns: u64,
 }
@@ -34,13 +37,28 @@ fn identity(file: &File) -> io::Result<(u64, u64)> {
     file.metadata().map(|file| (file.dev(), file.ino()))
 }
 
+fn claim_tail(folder: &Path) -> Option<(Tails, usize)> {
+    // In another namespace the link may lead to some other process's file.
+    let place = fs::read_link(folder.join(TAILS_LINK)).ok()?;
+    let expected = format!("/memfd:{} (deleted)", folder.file_name()?.to_str()?);
+    if fs::read_link(&place).ok()? != Path::new(&expected) {
+        return None;
+    }
+    let tails = Tails::map(&File::options().read(true).write(true).open(place).ok()?)?;
+    let number = tails.claim()?;
+    Some((tails, number))
+}
+
 impl Spool {
     pub(super) fn create(folder: &Path) -> io::Result<Self> {
+        let tail = claim_tail(folder);
+        let number = tail.as_ref().map(|(_, number)| format!(".{number}"));
         // The time sorts the spools, and tells apart the programs that one process executes.
         let name = format!(
-            "{:020}-{}.{EXTENSION}",
+            "{:020}-{}{}.{EXTENSION}",
             system::now_ns(),
-            std::process::id()
+            system::pid(),
+            number.unwrap_or_default()
         );
         let mut options = OpenOptions::new();
         let file = options
@@ -54,16 +72,36 @@ impl Spool {
             identity: identity(&file)?,
             file: ManuallyDrop::new(file),
             len: 0,
+            tail,
             lock_path: folder.join(LOCK_FILE),
             launcher_seen_ns: 0,
         };
-        spool.write(&[0; HEADER_BYTES])?;
+        spool.write_through(&[0; HEADER_BYTES])?;
         Ok(spool)
     }
 
+    fn tail(&self) -> Option<&Tail> {
+        self.tail
+            .as_ref()
+            .and_then(|(tails, number)| tails.get(*number))
+    }
+
     pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.write_at(bytes, self.len)?;
-        self.len += bytes.len() as u64;
+        match self.tail().is_some_and(|tail| tail.append(bytes)) {
+            true => Ok(()),
+            false => self.write_through(bytes),
+        }
+    }
+
+    /// Moves the tail to the file, followed by `bytes`.
+    fn write_through(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut len = self.len;
+        for piece in self.tail().map(Tail::held).into_iter().chain([bytes]) {
+            self.write_at(piece, len)?;
+            len += piece.len() as u64;
+        }
+        self.len = len;
+        self.tail().inspect(|tail| tail.restart_at(len));
         Ok(())
     }
 

@@ -9,25 +9,30 @@ use super::ggml::{self, Ggml, Op, Tensor};
 use super::link::Call;
 use super::recorder::{self, Recorder};
 use super::scheduler::Plan;
+use super::stopwatch::Stopwatch;
+use super::thread_slot::ThreadSlot;
 use super::{budget, guarded, system};
+use crate::marks::Marks;
 use crate::records::{Address, Part, Record, Step, Usage};
 
 struct Running {
     ggml: &'static Ggml,
     nodes: &'static [Address],
     plan: Plan,
-    /// Nodes as they began, with the time.
+    stopwatch: Stopwatch,
+    /// Nodes as they began, with the stopwatch's ticks.
     marks: Vec<(Address, u64)>,
     workers: c_int,
     /// The ids that were last read. A layer's nodes take the same ones.
     last_ids: Address,
+    /// Routers mostly run in order, which spares a search.
+    next_router: usize,
     step: Box<Step>,
 }
 
-thread_local! {
-    /// The thread that asks for a step is also the CPU back end's first worker.
-    static RUNNING: Cell<*mut Running> = const { Cell::new(ptr::null_mut()) };
-}
+thread_local!(static OWN_STEP: Cell<*mut Running> = const { Cell::new(ptr::null_mut()) });
+/// The thread that asks for a step is also the CPU back end's first worker.
+static RUNNING: ThreadSlot<Running> = ThreadSlot::new(&OWN_STEP);
 
 #[inline]
 fn running<'a>() -> Option<&'a mut Running> {
@@ -77,30 +82,33 @@ impl Running {
                 read(rows)?.into_iter().map(disguise).collect(),
             ))
         });
-        let step = Box::new(Step {
+        let mut step = Box::new(Step {
             thread: system::thread(),
             scheduler,
             slot,
             threads: None,
             parts: Vec::new(),
-            marks: Vec::with_capacity(nodes.len()),
+            marks: Marks::default(),
             lookups: lookups.collect(),
             positions: plan.survey.positions.and_then(read).unwrap_or_default(),
             choices: vec![None; plan.survey.routers.len()],
             mapped_files: recorder.files.mapped(),
-            pages_before: recorder.files.before_step(),
+            pages_before: Vec::new(),
             pages_after: Vec::new(),
-            start: system::usage(),
+            start: Usage::default(),
             end: Usage::default(),
         });
         let marks = Vec::with_capacity(nodes.len());
+        (step.pages_before, step.start) = recorder.files.before_step();
         Some(Box::new(Self {
             ggml,
             nodes,
             plan,
+            stopwatch: Stopwatch::start(),
             marks,
             workers: 0,
             last_ids: 0,
+            next_router: 0,
             step,
         }))
     }
@@ -112,7 +120,7 @@ impl Running {
     /// The last node has emptied the caches, so this touches as little memory as it can.
     #[inline]
     fn begin_node(&mut self, node: &Tensor, workers: c_int) {
-        self.marks.push((node.address(), system::now_ns()));
+        self.marks.push((node.address(), self.stopwatch.ticks()));
         self.workers = workers;
         if let Some(ids) = node
             .source(2)
@@ -128,8 +136,13 @@ impl Running {
 
     /// The first moment at which the CPU knows which experts a layer needs.
     fn read_choice(&mut self, node: &Tensor) -> Option<()> {
-        let router = *self.plan.survey.router_of.get(&node.address())?;
-        let choice = &mut self.step.choices[router as usize];
+        let survey = &self.plan.survey;
+        let router = match survey.routers.get(self.next_router) == Some(&self.last_ids) {
+            true => self.next_router,
+            false => *survey.router_of.get(&node.address())? as usize,
+        };
+        self.next_router = router + 1;
+        let choice = &mut self.step.choices[router];
         if choice.is_none() {
             *choice = self.ggml.integers(node.source(2)?);
         }
@@ -142,6 +155,7 @@ impl Running {
             ggml,
             nodes,
             plan,
+            stopwatch,
             marks,
             workers,
             mut step,
@@ -150,6 +164,7 @@ impl Running {
         if ggml.has_device(step.scheduler) {
             (ggml.call.synchronize)(step.scheduler);
         }
+        let time_of = stopwatch.stop();
         step.end = system::usage();
         for (choice, &ids) in step.choices.iter_mut().zip(&plan.survey.routers) {
             if choice.is_none() && plan.keeps_routers {
@@ -158,14 +173,14 @@ impl Running {
         }
         let mut rest = (0..).zip(nodes);
         let start_ns = step.start.time_ns;
-        let number = |(node, time_ns): (Address, u64)| {
+        let number = |(node, ticks): (Address, u64)| {
             Some((
                 rest.find(|(_, other)| **other == node)?.0,
-                time_ns - start_ns,
+                time_of(ticks) - start_ns,
             ))
         };
         step.threads = (workers > 0).then_some(workers as u32);
-        step.marks.extend(marks.into_iter().filter_map(number));
+        step.marks = marks.into_iter().filter_map(number).collect();
         recorder::with(|recorder| {
             step.pages_after = recorder
                 .files

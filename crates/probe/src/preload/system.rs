@@ -7,6 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::ptr;
+use std::sync::Once;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use crate::records::{Address, Usage};
 
@@ -16,7 +18,11 @@ unsafe extern "C" {
     safe fn getrlimit(resource: c_int, limits: &mut [u64; 2]) -> c_int;
     safe fn getpagesize() -> c_int;
     safe fn geteuid() -> u32;
-    safe fn pthread_self() -> usize;
+    safe fn pthread_atfork(
+        before: Option<extern "C" fn()>,
+        in_parent: Option<extern "C" fn()>,
+        in_child: extern "C" fn(),
+    ) -> c_int;
     pub(super) safe fn posix_fadvise(file: c_int, offset: i64, len: i64, advice: c_int) -> c_int;
     fn access(path: *const c_char, mode: c_int) -> c_int;
     fn mincore(address: Address, len: usize, pages: *mut u8) -> c_int;
@@ -61,8 +67,32 @@ pub(super) fn usage() -> Usage {
     }
 }
 
+/// The thread pointer, which no other live thread of the process has.
+#[inline]
 pub(super) fn thread() -> Address {
-    pthread_self()
+    let pointer;
+    // SAFETY: each ABI keeps it there, and reading it changes nothing.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem, preserves_flags));
+    }
+    pointer
+}
+
+/// Remembered until a fork, since it is needed several times a step.
+pub(super) fn pid() -> u32 {
+    static PID: AtomicU32 = AtomicU32::new(0);
+    static WATCHING_FORKS: Once = Once::new();
+    extern "C" fn ask() {
+        PID.store(std::process::id(), Ordering::Relaxed);
+    }
+    WATCHING_FORKS.call_once(|| {
+        pthread_atfork(None, None, ask);
+        ask();
+    });
+    PID.load(Ordering::Relaxed)
 }
 
 pub(super) fn page_bytes() -> usize {

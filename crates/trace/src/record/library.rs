@@ -4,11 +4,11 @@ use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
+
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::{self, Command};
+use std::process::Command;
 
 use tokenroof_probe::LIBRARY;
 
@@ -31,11 +31,10 @@ impl Library {
                 _in_memory: None,
             });
         }
-        let mut file = system::file_in_memory()?;
+        let mut file = system::file_in_memory("tokenroof-probe")?;
         file.write_all(LIBRARY)?;
-        let path = format!("/proc/{}/fd/{}", process::id(), file.as_raw_fd()).into();
         Ok(Self {
-            path,
+            path: system::path_for_others(&file),
             _in_memory: Some(file),
         })
     }

@@ -2,12 +2,13 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, symlink};
 use std::path::Path;
 
 use tempfile::TempDir;
 use tokenroof_probe::records::Record;
-use tokenroof_probe::spool::{EXTENSION, HEADER_BYTES, LOCK_FILE};
+use tokenroof_probe::spool::{EXTENSION, HEADER_BYTES, LOCK_FILE, TAILS_LINK};
+use tokenroof_probe::tails::{Tail, Tails};
 use tokenroof_probe::wire::Wire;
 
 use super::interpret::{Interpreter, Output};
@@ -21,12 +22,15 @@ const PIECES_A_TURN: usize = 16;
 pub(super) struct Spools {
     folder: TempDir,
     lock: Option<File>,
+    /// Without them, the probes write every record to their files.
+    tails: Option<(Tails, File)>,
     spools: Vec<Spool>,
 }
 
 struct Spool {
     /// `None` once nothing more can come.
     file: Option<File>,
+    tail: Option<usize>,
     /// Bytes up to here have been read.
     position: u64,
     discarded: u64,
@@ -41,6 +45,22 @@ enum Writer {
     Unknown,
 }
 
+fn offer_tails(folder: &Path) -> Option<(Tails, File)> {
+    let file = system::file_in_memory(folder.file_name()?.to_str()?).ok()?;
+    file.set_len(Tails::FILE_BYTES).ok()?;
+    let tails = Tails::map(&file)?;
+    symlink(system::path_for_others(&file), folder.join(TAILS_LINK)).ok()?;
+    Some((tails, file))
+}
+
+fn tail_number(spool: &Path) -> Option<usize> {
+    Path::new(spool.file_stem()?)
+        .extension()?
+        .to_str()?
+        .parse()
+        .ok()
+}
+
 impl Spools {
     pub(super) fn create() -> io::Result<Self> {
         let mut builder = tempfile::Builder::new();
@@ -52,6 +72,7 @@ impl Spools {
         // Where files cannot be locked, the probe cannot lock it either, and carries on.
         let _ = lock.lock();
         Ok(Self {
+            tails: offer_tails(folder.path()),
             folder,
             lock: Some(lock),
             spools: Vec::new(),
@@ -85,9 +106,18 @@ impl Spools {
     pub(super) fn read(&mut self, output: &mut Output, last_time: bool) {
         self.adopt_new();
         for spool in self.spools.iter_mut().filter(|spool| spool.file.is_some()) {
-            // What a process wrote before it let go of its lock is all that it wrote.
+            // What a process wrote before it let go of its lock, or gave a reason, is all that it wrote.
             let (writer, now_ns) = (spool.writer(), system::now_ns());
-            let read = spool.read(output, if last_time { usize::MAX } else { PIECES_A_TURN });
+            let reason = spool.reason_for_stopping();
+            let tail = self
+                .tails
+                .as_ref()
+                .and_then(|(tails, _)| tails.get(spool.tail?));
+            let read = spool.read(
+                tail,
+                output,
+                if last_time { usize::MAX } else { PIECES_A_TURN },
+            );
             let at_end = read.unwrap_or_else(|error| {
                 output.notice(format!(
                     "the probe's records could not be read ({error}), so later steps are missing"
@@ -95,7 +125,7 @@ impl Spools {
                 spool.file = None;
                 true
             });
-            if let Some(reason) = spool.reason_for_stopping().filter(|_| at_end) {
+            if let Some(reason) = reason.filter(|_| at_end) {
                 output.alert(format!(
                     "the probe switched off, so later steps are missing: {reason}"
                 ));
@@ -128,6 +158,7 @@ impl Spools {
             if let Ok(file) = opened.and_then(|file| fs::remove_file(&path).map(|()| file)) {
                 self.spools.push(Spool {
                     file: Some(file),
+                    tail: tail_number(&path),
                     position: HEADER_BYTES as u64,
                     discarded: PIECE_BYTES,
                     unparsed: Vec::new(),
@@ -150,18 +181,29 @@ impl Spool {
     }
 
     /// Gives whether it got to the end.
-    fn read(&mut self, output: &mut Output, pieces: usize) -> io::Result<bool> {
+    fn read(
+        &mut self,
+        tail: Option<&Tail>,
+        output: &mut Output,
+        pieces: usize,
+    ) -> io::Result<bool> {
         let Some(mut file) = self.file.as_ref() else {
             return Ok(true);
         };
-        let end = file.metadata()?.len();
-        file.seek(SeekFrom::Start(self.position))?;
         for _ in 0..pieces {
+            let end = file.metadata()?.len();
             let wanted = end.saturating_sub(self.position).min(PIECE_BYTES);
-            let len = file.take(wanted).read_to_end(&mut self.unparsed)?;
-            if len == 0 {
-                return Ok(true);
-            }
+            let len = if wanted > 0 {
+                file.seek(SeekFrom::Start(self.position))?;
+                Some(file.take(wanted).read_to_end(&mut self.unparsed)?)
+            } else {
+                tail.map_or(Some(0), |tail| tail.read(self.position, &mut self.unparsed))
+            };
+            let len = match len {
+                Some(len) => len,
+                None if file.metadata()?.len() > end => continue,
+                None => return Err(io::ErrorKind::UnexpectedEof.into()),
+            };
             self.position += len as u64;
             let mut rest = self.unparsed.as_slice();
             while let Some((mut body, after)) = split_record(rest) {
@@ -170,9 +212,12 @@ impl Spool {
                 rest = after;
             }
             self.unparsed.drain(..self.unparsed.len() - rest.len());
-            if self.position >= self.discarded + PIECE_BYTES {
+            while self.position.min(end) >= self.discarded + PIECE_BYTES {
                 system::discard(file, self.discarded, PIECE_BYTES);
                 self.discarded += PIECE_BYTES;
+            }
+            if wanted == 0 || len == 0 {
+                return Ok(true);
             }
         }
         Ok(false)
@@ -182,8 +227,7 @@ impl Spool {
         let (file, mut header) = (self.file.as_ref()?, [0; HEADER_BYTES]);
         file.read_at(&mut header, 0).ok()?;
         let reason = header.split(|&byte| byte == 0).next()?;
-        let all_is_read = file.metadata().ok()?.len() <= self.position;
-        (all_is_read && !reason.is_empty()).then(|| String::from_utf8_lossy(reason).into_owned())
+        (!reason.is_empty()).then(|| String::from_utf8_lossy(reason).into_owned())
     }
 }
 

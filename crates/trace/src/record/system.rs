@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::path::PathBuf;
 
 /// The probe's clock.
 pub(super) fn now_ns() -> u64 {
@@ -43,12 +44,18 @@ pub(super) fn may_hold_code(file: &File) -> bool {
     }
 }
 
-pub(super) fn file_in_memory() -> io::Result<File> {
+pub(super) fn file_in_memory(name: &str) -> io::Result<File> {
+    let name = std::ffi::CString::new(name)?;
     // SAFETY: the name is a C string, and a descriptor that is returned has no other owner.
     unsafe {
-        match libc::memfd_create(c"tokenroof-probe".as_ptr(), libc::MFD_CLOEXEC) {
+        match libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) {
             -1 => Err(io::Error::last_os_error()),
             descriptor => Ok(File::from_raw_fd(descriptor)),
         }
     }
+}
+
+/// The path under which other processes can open one of this one's files.
+pub(super) fn path_for_others(file: &File) -> PathBuf {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
 }

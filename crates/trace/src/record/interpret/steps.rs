@@ -258,7 +258,7 @@ impl Interpreter {
                 .iter()
                 .map(|file| runs.remove(file).unwrap_or_default());
             let mut misses = pages::misses(table, model, runs.collect());
-            if !output.records_tokens {
+            if !output.records_tokens && !misses.is_empty() {
                 pages::hide_rows(&mut misses, &step.graph, &table.model);
             }
             step.misses = Some(misses);

@@ -1,16 +1,14 @@
 //! From the moments at which nodes and parts began, the time that each node took.
 
+use tokenroof_probe::marks::Marks;
 use tokenroof_probe::records::Part;
 
 use crate::Timing;
 
 /// `indices` are ggml's for the graph's nodes. They, the parts and the marks are in running order.
-pub(super) fn of_nodes(indices: &[u32], parts: &[Part], marks: &[(u32, u64)]) -> Vec<Timing> {
+pub(super) fn of_nodes(indices: &[u32], parts: &[Part], marks: &Marks) -> Vec<Timing> {
     let mut timings = Vec::with_capacity(indices.len());
-    let (mut indices, mut marks) = (
-        indices.iter().copied().peekable(),
-        marks.iter().copied().peekable(),
-    );
+    let (mut indices, mut marks) = (indices.iter().copied().peekable(), marks.iter().peekable());
     for part in parts {
         let end = part.first_node + part.node_count;
         let mut has_measured = false;
@@ -64,7 +62,7 @@ mod tests {
             part("Vulkan0", 5, 1, 70, 71),
             part("CPU", 6, 1, 90, 99),
         ];
-        let marks = [(0, 5), (2, 20), (3, 22), (6, 91)];
+        let marks = Marks::from_iter([(0, 5), (2, 20), (3, 22), (6, 91)]);
         let measured = |start_ns, duration_ns| Timing::Measured {
             start_ns,
             duration_ns,
