@@ -114,6 +114,39 @@ fn every_bf16_input_is_within_the_bound() {
     assert_functions_accurate::<bf16>();
 }
 
+/// Long runs may go through a table, a block in two.
+#[test]
+fn a_bf16_result_depends_on_neither_its_place_nor_the_length_of_the_run() {
+    let kernels: [Kernel<bf16>; 7] = [
+        Cpu::cos,
+        Cpu::sin,
+        Cpu::exp,
+        Cpu::log,
+        Cpu::sqrt,
+        Cpu::silu,
+        Cpu::gelu,
+    ];
+    let each = bf16::samples();
+    // Every value comes in both blocks of a pair.
+    let long: Vec<_> = [&each[..], &each[..32]].concat().repeat(5);
+    for cpu in cpus() {
+        for (number, kernel) in kernels.into_iter().enumerate() {
+            let (mut expected, mut dst) = (each.clone(), vec![bf16::ONE; long.len() + 9]);
+            kernel(&cpu, &each, &mut expected).unwrap();
+            let (src, dst) = (&long[number..], &mut dst[9 + number..]);
+            kernel(&cpu, src, dst).unwrap();
+            for (x, y) in src.iter().zip(dst) {
+                let expected = expected[usize::from(x.to_bits())];
+                assert!(
+                    *y == expected || (y.is_nan() && expected.is_nan()),
+                    "kernel {number} of {x} on {} is {y}, not {expected}",
+                    cpu.isa()
+                );
+            }
+        }
+    }
+}
+
 #[test]
 fn every_f16_input_is_within_the_bound() {
     assert_functions_accurate::<f16>();
@@ -144,4 +177,43 @@ fn bf16_sums_round_to_nearest_even() {
             );
         }
     }
+}
+
+fn assert_softmax_accurate<T: Measured>(ulps: f64) {
+    const WIDTH: usize = 2100;
+    let maxima = [
+        0.0, -3.3, 90.0, -700.0, 60_000.0, 1e6, -1e6, 3e6, -1e9, 3e38,
+    ];
+    let maxima = maxima
+        .into_iter()
+        .filter(|&max| T::nearest(max).into().is_finite());
+    let row =
+        |max: f64| (0..WIDTH).map(move |at| T::nearest(max - (at * 37 % WIDTH) as f64 / 20.0));
+    let src: Vec<T> = maxima.flat_map(row).collect();
+    for cpu in cpus() {
+        let mut dst = src.clone();
+        cpu.softmax(&src, &mut dst, WIDTH).unwrap();
+        for (row, results) in src.chunks(WIDTH).zip(dst.chunks(WIDTH)) {
+            let power = |&x: &T| (x.into() - row[0].into()).exp();
+            let sum: f64 = row.iter().map(power).sum();
+            for (x, &y) in row.iter().zip(results) {
+                let (expected, y): (f64, f64) = (power(x) / sum, y.into());
+                let ulp = (expected.log2().floor().exp2() * T::EPSILON).max(T::SMALLEST);
+                assert!(
+                    (y - expected).abs() <= ulps * ulp + 1e-37,
+                    "{y:e}, not {expected:e}, on {} under {:e}",
+                    cpu.isa(),
+                    row[0].into()
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn softmax_is_accurate_however_large_a_row_s_values_are() {
+    assert_softmax_accurate::<bf16>(0.51);
+    assert_softmax_accurate::<f16>(0.52);
+    // Rounding `x - max` alone can cost 64.
+    assert_softmax_accurate::<f32>(72.0);
 }

@@ -40,7 +40,7 @@ fn check_full_disk(limited: impl Fn(&Path, &Command) -> Command, warning: &str) 
 #[ignore = "needs llama.cpp; scripts/test runs it"]
 fn the_probe_switches_off_when_its_disk_is_full() {
     let limited =
-        |folder: &Path, inner: &Command| tracing(folder, "", &after_script("ulimit -f 300", inner));
+        |folder: &Path, inner: &Command| tracing(folder, "", &after_script("ulimit -f 100", inner));
     let trace = check_full_disk(limited, "warning: the probe switched off");
     assert!(trace.info.notices[0].contains("set TMPDIR"));
 }

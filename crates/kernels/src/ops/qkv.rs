@@ -25,6 +25,12 @@ pub(crate) struct Token {
     pub(crate) position: usize,
 }
 
+/// Consecutive tokens of one sequence.
+pub(crate) struct Run {
+    pub(crate) first: Token,
+    pub(crate) len: usize,
+}
+
 impl<'a, T> PackedQkv<'a, T> {
     /// Sequence `s` has the next `q_lens[s]` tokens, at positions from `cache_lens[s]` on.
     pub fn new(
@@ -76,6 +82,14 @@ impl<'a, T> PackedQkv<'a, T> {
 
     pub(crate) fn sequence_count(&self) -> usize {
         self.ends.len()
+    }
+
+    /// Takes the first of `tokens`, and all that follow it in its sequence.
+    pub(crate) fn take_run(&self, tokens: &mut Range<usize>) -> Option<Run> {
+        let first = self.tokens(tokens.clone()).next()?;
+        tokens.start = tokens.end.min(self.ends[first.sequence]);
+        let len = tokens.start - first.index;
+        Some(Run { first, len })
     }
 
     #[inline(always)]

@@ -1,12 +1,16 @@
 //! softmax along rows.
 
-use fearless_simd::Simd;
+use fearless_simd::{Simd, f32x16, prelude::*};
 
 use crate::Cpu;
 use crate::error::{Result, require_shape, row_count};
 use crate::isa::vectorized;
+use crate::simd::math::{SCALED_EXP_LIMIT, ScaledExp};
 use crate::simd::memory::Store;
-use crate::simd::{BLOCK, Block, Float, LongSum, each_span, math};
+use crate::simd::{BLOCK, Block, Float, each_span};
+
+/// So many elements are summed in `f32`, and their sums in `f64`, so that long rows lose no accuracy.
+const PIECE: usize = 64 * BLOCK;
 
 impl Cpu {
     /// `dst = exp(src - max) / sum`, for each row of `width` elements.
@@ -38,26 +42,42 @@ fn softmax_rows<S: Simd, T: Float>(
     width: usize,
     store: Store,
 ) {
-    let mut exponentials = Vec::new();
+    let (mut exponentials, mut lowered) = (Vec::new(), Vec::new());
+    // Before the first row there is nothing to write. This takes it, which spares the loop a branch.
+    let mut spare = Vec::new();
     let mut unwritten: Option<(&mut [T], f32)> = None;
     for (src, dst) in tasks {
         exponentials.resize(width.div_ceil(BLOCK), Block::splat(simd, 0.0));
-        for (row, output) in src.chunks_exact(width).zip(dst.chunks_exact_mut(width)) {
-            let max = T::largest(simd, row);
-            let next_row = row.as_ptr_range().end;
-            let mut sum = LongSum::new(simd);
-
-            each_span!(span in width => {
-                span.prefetch(next_row);
-                let shifted = span.load_for_max(simd, row) - max;
-                if let Some((previous, factor)) = &mut unwritten {
-                    span.write(simd, previous, T::pack_approximation(exponentials[span.index] * *factor), store);
-                }
-                let block = math::exp::<S, T>(shifted.at_least(math::EXP_ZERO));
-                exponentials[span.index] = block;
-                sum.add(span, block.fold_sum());
-            });
-            unwritten = Some((output, (1.0 / sum.total()) as f32));
+        spare.resize(width, T::zeroed());
+        for (mut row, output) in src.chunks_exact(width).zip(dst.chunks_exact_mut(width)) {
+            let mut max = T::largest(simd, row);
+            if !(-SCALED_EXP_LIMIT..=SCALED_EXP_LIMIT).contains(&max) {
+                (row, max) = (lower(row, max, &mut lowered), 0.0);
+            }
+            let exp = ScaledExp::up_to(max);
+            let mode = if unwritten.is_some() {
+                store
+            } else {
+                Store::Cached
+            };
+            let (previous, factor) = unwritten.take().unwrap_or((&mut spare, 0.0));
+            let pieces = row.chunks(PIECE).zip(previous.chunks_mut(PIECE));
+            let mut total = 0.0;
+            for ((piece, previous), exponentials) in
+                pieces.zip(exponentials.chunks_mut(PIECE / BLOCK))
+            {
+                let previous = &mut previous[..piece.len()];
+                let mut sum = f32x16::splat(simd, 0.0);
+                each_span!(span in piece.len() => {
+                    span.prefetch(piece.as_ptr().wrapping_add(width));
+                    let block = exp.of::<S, T>(span.load_for_max(simd, piece));
+                    let earlier = std::mem::replace(&mut exponentials[span.index], block);
+                    sum += block.fold_sum();
+                    span.write(simd, previous, T::pack_approximation(earlier * factor), mode);
+                });
+                total += f64::from(sum.reduce_sum());
+            }
+            unwritten = Some((output, 1.0 / total as f32));
         }
     }
     if let Some((last, factor)) = unwritten {
@@ -65,4 +85,12 @@ fn softmax_rows<S: Simd, T: Float>(
             span.write(simd, last, T::pack_approximation(exponentials[span.index] * factor), store);
         });
     }
+}
+
+/// `row - max`. With a `max` this large, every difference that matters is exact.
+#[cold]
+fn lower<'a, T: Float>(row: &[T], max: f32, lowered: &'a mut Vec<T>) -> &'a [T] {
+    lowered.clear();
+    lowered.extend(row.iter().map(|value| T::round_from(value.widen() - max)));
+    lowered
 }

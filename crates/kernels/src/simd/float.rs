@@ -111,10 +111,14 @@ pub(crate) trait Convert: Pod + Send + Sync {
     /// Rounds `block * factor`, which must lie within ±127, with ties to even.
     #[inline(always)]
     fn pack_int8<S: Simd>(block: Block<S>, factor: f32) -> [i8; BLOCK] {
+        Self::pack_int8_products(block, block.all(factor))
+    }
+
+    /// The same for products that fit 16 bits, which saturate to -128 and 127.
+    #[inline(always)]
+    fn pack_int8_products<S: Simd>(block: Block<S>, factors: Block<S>) -> [i8; BLOCK] {
         outline! {
-            let (low, high) = block
-                .mul_add(block.all(factor), block.all(ROUNDER))
-                .to_bits();
+            let (low, high) = block.mul_add(factors, block.all(ROUNDER)).to_bits();
             let words: i16x32<S> = if Self::INTERLEAVED {
                 ((low & 0xffff) | (high << 16)).bitcast()
             } else {

@@ -127,6 +127,43 @@ fn exp2<S: Simd, T: Float>(rounded: Block<S>, rest: Block<S>) -> (Block<S>, Bloc
     (fraction, rounded.shift_bits(23))
 }
 
+/// [`ScaledExp`] serves a largest value of up to this magnitude.
+pub(crate) const SCALED_EXP_LIMIT: f32 = 1_048_576.0;
+
+/// `exp(x)` over a constant that keeps it in range. A power of two takes a step less than `exp(max)`.
+#[derive(Clone, Copy)]
+pub(crate) struct ScaledExp {
+    max: f32,
+    rounder: f32,
+    /// It gives exactly 0.
+    floor: f32,
+}
+
+impl ScaledExp {
+    #[inline(always)]
+    pub(crate) fn up_to(max: f32) -> Self {
+        let octaves = (max * LOG2_E).floor();
+        Self {
+            max,
+            rounder: BIASED_ROUNDER - octaves,
+            floor: (octaves - 127.0) * LN_2,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn of<S: Simd, T: Float>(self, x: Block<S>) -> Block<S> {
+        // The short way is exact enough only for 16-bit types, and with fused multiply-adds.
+        if !T::NARROW || x.0.simd.level().is_fallback() {
+            return exp::<S, T>((x - self.max).at_least(EXP_ZERO));
+        }
+        let (x, rounder) = (x.at_least(self.floor), x.all(self.rounder));
+        let rounded = x.mul_add(x.all(LOG2_E), rounder);
+        let rest = x.mul_add(x.all(LOG2_E), rounder - rounded);
+        let (fraction, power) = exp2::<S, half::f16>(rounded, rest);
+        fraction * power
+    }
+}
+
 /// `1 + exp(-x)`, by which SiLU divides. It is infinite below `-EXP_INFINITE`.
 #[inline(always)]
 pub(crate) fn silu_divisor<S: Simd, T: Float>(simd: S, values: [T; BLOCK]) -> Block<S> {
@@ -141,7 +178,8 @@ pub(crate) fn silu_divisor<S: Simd, T: Float>(simd: S, values: [T; BLOCK]) -> Bl
     fraction.mul_add(power, x.all(1.0))
 }
 
-/// The base-2 logarithm of the normal distribution's tail beyond `|x|`. The fit is of the relative
+/// The base-2 logarithm of the normal distribution's tail beyond `|x|`, or for `bf16` the eighth
+/// root of its reciprocal, which is cheaper to undo. The fit is of the relative
 /// error only while the tail is large enough to matter.
 #[inline(always)]
 pub(crate) fn reduce_for_gelu<S: Simd, T: Float>(simd: S, values: [T; BLOCK]) -> Block<S> {
@@ -164,7 +202,17 @@ pub(crate) fn reduce_for_gelu<S: Simd, T: Float>(simd: S, values: [T; BLOCK]) ->
         -1.151_112_6,
         -1.0,
     ];
-    if T::NARROW {
+    const ROOT: [f32; 6] = [
+        1.211_382_8e-3,
+        -4.026_223e-3,
+        0.019_737_07,
+        0.039_793_216,
+        0.111_472_39,
+        1.090_393_9,
+    ];
+    if T::INTERLEAVED {
+        polynomial(T::unpack_magnitudes(simd, values, GELU_LIMIT), ROOT)
+    } else if T::NARROW {
         polynomial(T::unpack_magnitudes(simd, values, GELU_LIMIT), SHORT)
     } else {
         polynomial(T::unpack_magnitudes(simd, values, GELU_LIMIT), LONG)
@@ -173,11 +221,17 @@ pub(crate) fn reduce_for_gelu<S: Simd, T: Float>(simd: S, values: [T; BLOCK]) ->
 
 /// `max(x, 0) - |x| * tail`, which needs no division.
 #[inline(always)]
-pub(crate) fn gelu<S: Simd, T: Float>(values: [T; BLOCK], log_tail: Block<S>) -> Block<S> {
-    let (simd, rounded) = (log_tail.0.simd, log_tail + BIASED_ROUNDER);
-    let (fraction, power) = exp2::<S, T>(rounded, log_tail - (rounded - BIASED_ROUNDER));
+pub(crate) fn gelu<S: Simd, T: Float>(values: [T; BLOCK], reduced: Block<S>) -> Block<S> {
+    let simd = reduced.0.simd;
     let distance = T::unpack_magnitudes(simd, values, GELU_LIMIT);
-    (fraction * -1.0).mul_add(power * distance, T::unpack(simd, values).at_least(0.0))
+    let positive = T::unpack(simd, values).at_least(0.0);
+    if T::INTERLEAVED {
+        let fourth = reduced * reduced * (reduced * reduced);
+        return positive - distance / (fourth * fourth);
+    }
+    let rounded = reduced + BIASED_ROUNDER;
+    let (fraction, power) = exp2::<S, T>(rounded, reduced - (rounded - BIASED_ROUNDER));
+    (fraction * -1.0).mul_add(power * distance, positive)
 }
 
 /// For positive, normal values: the octave, and the fraction from 1/√2 to √2.

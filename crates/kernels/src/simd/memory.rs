@@ -41,6 +41,19 @@ fn prefetch_line(address: *const i8) {
     let _ = address;
 }
 
+/// Whether the processor by itself prefetches for a load whose stride spans pages. AMD's do, and
+/// keep more lines on their way than they can for prefetch instructions, which only hinder them.
+pub(crate) fn follows_long_strides() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        static IS_AMD: std::sync::LazyLock<bool> =
+            std::sync::LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Auth");
+        *IS_AMD
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// `padding` with its first elements replaced by `values`.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
@@ -191,6 +204,23 @@ impl Store {
         if !to_tail.is_empty() {
             self.write(to_tail, from_tail);
         }
+    }
+}
+
+/// [`Store::Streaming`] of a block, for a loop that has no room for checks.
+///
+/// # Safety
+/// `to` must have room for `from`, and be aligned to 32 bytes.
+#[inline(always)]
+pub(crate) unsafe fn stream_aligned<S: Simd, T: Pod, const N: usize>(
+    simd: S,
+    to: *mut T,
+    from: &[T; N],
+) {
+    // SAFETY: the caller vouches for both.
+    unsafe {
+        std::hint::assert_unchecked(to.addr().is_multiple_of(2 * PIECE));
+        Store::Streaming.write_block(simd, &mut *to.cast(), from);
     }
 }
 

@@ -1,5 +1,8 @@
 //! Functions of each element.
 
+#[cfg(target_arch = "x86_64")]
+mod table;
+
 use std::hint::black_box;
 
 use fearless_simd::{Simd, prelude::*};
@@ -63,17 +66,40 @@ impl Cpu {
         let tasks = src
             .chunks(split.rows * BLOCK)
             .zip(dst.chunks_mut(split.rows * BLOCK));
+        #[cfg(target_arch = "x86_64")]
+        if const { T::INTERLEAVED }
+            && src.len() >= table::FEWEST_ELEMENTS
+            && let fearless_simd::Level::Avx2(simd) = self.level()
+        {
+            let table = table::Table::of::<F>(self);
+            self.share(split.threads, tasks, |tasks| {
+                for (src, dst) in tasks {
+                    table.apply::<F>(
+                        simd,
+                        bytemuck::cast_slice(src),
+                        bytemuck::cast_slice_mut(dst),
+                    );
+                }
+            });
+            return Ok(());
+        }
         self.share(split.threads, tasks, |tasks| {
-            for (src, dst) in tasks {
-                vectorized!(self, simd => apply::<_, T, F>(simd, src, dst, store));
-            }
+            tasks.for_each(|(src, dst)| self.compute::<T, F>(src, dst, store));
         });
         Ok(())
+    }
+
+    #[inline(never)]
+    fn compute<T: Float, F: Function>(&self, src: &[T], dst: &mut [T], store: Store) {
+        vectorized!(self, simd => apply::<_, T, F>(simd, src, dst, store));
     }
 }
 
 trait Function {
     const NEEDS_FMA: bool = false;
+
+    #[cfg(target_arch = "x86_64")]
+    fn table() -> &'static std::sync::OnceLock<table::Table>;
 
     /// Whether `reduce` and `finish` handle all these values.
     #[inline(always)]
@@ -94,6 +120,12 @@ macro_rules! function {
         struct $name;
 
         impl Function for $name {
+            #[cfg(target_arch = "x86_64")]
+            fn table() -> &'static std::sync::OnceLock<table::Table> {
+                static TABLE: std::sync::OnceLock<table::Table> = std::sync::OnceLock::new();
+                &TABLE
+            }
+
             #[inline(always)]
             fn reduce<S: Simd, T: Float>($simd: S, $values: [T; BLOCK]) -> Block<S> {
                 $reduce
@@ -130,7 +162,7 @@ function!(Log: |simd, x| math::log::<S, T>(T::unpack(simd, x)), |log| log,
     else f32::ln, unless positive_and_normal, fma: false);
 function!(Sqrt: |simd, x| T::unpack(simd, x).sqrt(), |root| root);
 function!(Silu: |simd, x| math::silu_divisor(simd, x), |divisor| T::unpack(divisor.0.simd, x) / divisor);
-function!(Gelu: |simd, x| math::reduce_for_gelu(simd, x), |log_tail| math::gelu(x, log_tail));
+function!(Gelu: |simd, x| math::reduce_for_gelu(simd, x), |reduced| math::gelu(x, reduced));
 
 #[inline(always)]
 fn small_angles<S: Simd, T: Float>(simd: S, values: [T; BLOCK]) -> bool {
