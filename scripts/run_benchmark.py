@@ -1,7 +1,8 @@
 """Sets `plan`'s predictions against real runs under `run`, and `run` against its baseline.
 
-Three prompts are traced, and three that the plan has not seen are run at each budget. Speeds are
-llama.cpp's own figures. The model's pages are evicted, so nothing else should be using the file.
+Three kinds of prompt are traced, and an unseen one of each kind is run at each budget. Each run is
+set against the plan from all three traces, and from its own kind's alone. Speeds are llama.cpp's
+own figures. The model's pages are evicted, so nothing else should be using the file.
 """
 
 import argparse
@@ -9,23 +10,23 @@ import csv
 import io
 import json
 import re
-import statistics
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+KINDS = ["an explanation", "code", "a story"]
 TRACED_PROMPTS = [
     "Explain how a refrigerator works, step by step.",
     "Write a Python function that merges two sorted lists, and describe it.",
     "Write a letter to a friend about a journey by train.",
 ]
 UNSEEN_PROMPTS = [
-    "Write a story about a lighthouse keeper who finds a map.",
     "Why did the Roman republic end?",
     "Show how to read a CSV file in Rust, with an example.",
+    "Write a story about a lighthouse keeper who finds a map.",
 ]
-SETTINGS = "-c 512 --temp 0.8 --seed 1 --ignore-eos -no-cnv --no-repack"
+SETTINGS = "-c 1024 --temp 0.8 --seed 1 --ignore-eos -no-cnv --no-repack"
 PERCENTS = [40, 60, 80]
 
 
@@ -88,14 +89,9 @@ def listed(values: list[float]) -> str:
     return ", ".join(f"{value:.2f}" for value in values)
 
 
-def against(predicted: dict[str, float], measured: list[float], unit: float = 1) -> str:
+def against(predicted: dict[str, float], measured: float, unit: float = 1) -> str:
     low, expected, high = (predicted[key] / unit for key in ["low", "expected", "high"])
-    measured = [value / unit for value in measured]
-    error = expected / statistics.mean(measured) - 1
-    return (
-        f"predicted {expected:.2f} ({low:.2f} to {high:.2f}), measured {listed(measured)}; "
-        f"{error:+.1%} off their mean"
-    )
+    return f"{expected:.2f} ({low:.2f} to {high:.2f}), {predicted['expected'] / measured - 1:+.1%}"
 
 
 def check_predictions(benchmark: Benchmark) -> None:
@@ -109,11 +105,14 @@ def check_predictions(benchmark: Benchmark) -> None:
         for percent in PERCENTS:
             runs[percent].append(benchmark.run(unseen, text, percent))
     for percent, measured in runs.items():
-        plan = benchmark.ask("plan", *traces, *benchmark.ram(percent), "--format", "json")
-        prediction = json.loads(plan)["prediction"]
-        disk = against(prediction["disk_bytes"], [run.disk_bytes() for run in measured], 1e6)
-        speed = against(prediction["tokens_per_second"], [run.tokens_a_second for run in measured])
-        print(f"{percent} %\n  MB from disk a token: {disk}\n  tokens a second: {speed}")
+        for kind, own_kind, run in zip(KINDS, traces, measured, strict=True):
+            disk, speed = run.disk_bytes(), run.tokens_a_second
+            print(f"{percent} %, {kind}: {disk / 1e6:.2f} MB a token, {speed:.2f} tokens a second")
+            for name, given in [("its kind", [own_kind]), ("all three", traces)]:
+                plan = benchmark.ask("plan", *given, *benchmark.ram(percent), "--format", "json")
+                prediction = json.loads(plan)["prediction"]
+                print(f"  from {name}: {against(prediction['disk_bytes'], disk, 1e6)};", end=" ")
+                print(against(prediction["tokens_per_second"], speed))
 
 
 def check_speed_up(benchmark: Benchmark) -> None:
@@ -140,7 +139,7 @@ def main() -> None:
     parser.add_argument("tokenroof")
     parser.add_argument("llama_completion")
     parser.add_argument("model", type=Path)
-    parser.add_argument("--tokens", default="200")
+    parser.add_argument("--tokens", default="800")
     parser.add_argument("--threads", default="2")
     arguments = parser.parse_args()
 

@@ -6,7 +6,8 @@ being stopped, so that a drift in the machine's speed slows both alike. The time
 own, of the tokens that no stop interrupted: stopping a traced process wakes the launcher, which is
 no cost of tracing. All the launcher's CPU time is added to the traced side, as if it held up every
 thread. Rounds use new processes. Which starts first matters, so the independent samples are pairs
-of rounds, one in each order.
+of rounds, one in each order. The first figure leaves out disturbed tokens and turns, and so would
+miss a rare cost. The second keeps them all, and is noisier.
 
 One longer run then gives the trace's size and checks its tokens a second.
 """
@@ -15,6 +16,7 @@ import argparse
 import contextlib
 import csv
 import io
+import itertools
 import json
 import math
 import os
@@ -67,8 +69,8 @@ class Contender:
     def launcher_seconds(self) -> float:
         return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[0]) / 1e9
 
-    def token_seconds(self, turn_seconds: float) -> list[float]:
-        """Lets it finish, and gives the median of each whole turn."""
+    def token_seconds(self, turn_seconds: float) -> list[list[float]]:
+        """Lets it finish, and gives the times in each whole turn."""
         self.send(signal.SIGCONT)
         turns: list[list[float]] = [[]]
         for nanoseconds in json.loads(self.process.communicate()[0])[0]["samples_ns"]:
@@ -78,7 +80,7 @@ class Contender:
                 turns[-1].append(nanoseconds / 1e9)
         if statistics.median(map(len, turns)) < FEWEST_TOKENS_A_TURN:
             raise SystemExit("a turn holds too few tokens; raise --turn")
-        return [statistics.median(turn or [turn_seconds]) for turn in turns[1:-1]]
+        return [turn or [turn_seconds] for turn in turns[1:-1]]
 
     def end(self) -> None:
         if self.process.poll() is None:
@@ -105,7 +107,10 @@ def run_round(
                 running.send(signal.SIGCONT)
                 waiting.send(signal.SIGSTOP)
                 time.sleep(turn_seconds)
-        times = [one.token_seconds(turn_seconds) for one in contenders[::-1]][::-order]
+        sides = [one.token_seconds(turn_seconds) for one in contenders[::-1]][::-order]
+    shared = min(map(len, sides))
+    means = [statistics.mean(itertools.chain(*turns[:shared])) for turns in sides]
+    times = [[statistics.median(turn) for turn in turns] for turns in sides]
     # The fifth at either end are turns that something else disturbed.
     ratios = sorted(math.log(second / first) for first, second in zip(*times, strict=False))
     middle = ratios[len(ratios) // 5 : len(ratios) - len(ratios) // 5]
@@ -115,13 +120,14 @@ def run_round(
     launcher_share = (counted[-1] - counted[0]) / ((len(counted) - 1) * turn_seconds)
     return {
         "probe": math.expm1(statistics.mean(middle)),
+        "probe_untrimmed": means[1] / means[0] - 1,
         "launcher": launcher_share if launcher else 0,
         "speed": 1 / statistics.median(times[0]),
     }
 
 
-def describe_cost(rounds: list[dict[str, float]]) -> str:
-    each = [100 * (one["probe"] + one["launcher"]) for one in rounds]
+def describe_cost(rounds: list[dict[str, float]], probe: str) -> str:
+    each = [100 * (one[probe] + one["launcher"]) for one in rounds]
     costs = [statistics.mean(pair) for pair in zip(each[::2], each[1::2], strict=True)]
     freedom = len(costs) - 1
     # Student's t, within 2 % from four degrees of freedom on.
@@ -130,7 +136,7 @@ def describe_cost(rounds: list[dict[str, float]]) -> str:
     launcher = 100 * statistics.mean(one["launcher"] for one in rounds)
     speed = statistics.median(one["speed"] for one in rounds)
     return (
-        f"cost: {cost:.2f} % (95 % interval {cost - margin:.2f} to {cost + margin:.2f}), "
+        f"{cost:.2f} % (95 % interval {cost - margin:.2f} to {cost + margin:.2f}), "
         f"of which {launcher:.2f} the launcher; {len(each)} rounds at {speed:.1f} tokens a second"
     )
 
@@ -175,7 +181,8 @@ def main() -> None:
         while time.monotonic() < deadline or len(rounds) < 10 or len(rounds) % 2:
             rounds.append(run_round(launcher, bench, 1 if len(rounds) % 2 else -1, arguments.turn))
             log.write_text(json.dumps(rounds))
-        print(describe_cost(rounds))
+        print("cost:", describe_cost(rounds, "probe"))
+        print("with every outlier:", describe_cost(rounds, "probe_untrimmed"))
         if not (arguments.ram or arguments.control):
             print(describe_long_run(arguments.tokenroof, launcher + bench, trace))
 

@@ -1,6 +1,6 @@
 //! Keeps a trace's models apart, so that a draft model's steps are not taken for the main one's.
 
-use tokenroof_trace::{Info, ModelTable, Step};
+use tokenroof_trace::{Info, Step};
 
 /// One `T` for each model that ran. A model that was loaded again is still one model.
 #[derive(Default)]
@@ -8,10 +8,6 @@ pub(crate) struct ByModel<T> {
     /// For each of the trace's tables, its place in `entries`.
     places: Vec<Option<usize>>,
     entries: Vec<(usize, T)>,
-}
-
-pub(crate) fn size_of(model: &ModelTable) -> u64 {
-    model.tensors.iter().map(|tensor| tensor.size).sum()
 }
 
 pub(crate) fn file_name(location: &str) -> &str {
@@ -39,6 +35,6 @@ impl<T: Default> ByModel<T> {
 
     /// The largest model's index and entry.
     pub(crate) fn into_main(self, info: &Info) -> Option<(usize, T)> {
-        (self.entries.into_iter()).max_by_key(|(model, _)| size_of(&info.models[*model]))
+        (self.entries.into_iter()).max_by_key(|(model, _)| info.models[*model].weight_bytes())
     }
 }

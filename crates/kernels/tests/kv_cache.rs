@@ -110,3 +110,21 @@ fn every_head_of_every_token_reaches_its_place_and_nothing_else_is_touched() {
         check(|value| value, kv_heads, dim, offset);
     }
 }
+
+#[test]
+fn a_product_beside_a_tie_rounds_the_same_whatever_its_neighbours_are() {
+    for isa in Isa::supported() {
+        let cpu = Cpu::with_threads(1).unwrap().with_isa(isa).unwrap();
+        let stored = [3.0, f32::NAN].map(|neighbour| {
+            let (mut token, scales) = ([3.0_f32; 128], [1.0 / 6.0; 64]);
+            token[127] = neighbour;
+            let qkv = PackedQkv::new(&token, 0, 1, 64, &[1], &[0]).unwrap();
+            let (mut keys, mut values) = ([UNTOUCHED; 64], [UNTOUCHED; 64]);
+            let mut cache = KvCache::new(&mut keys, &mut values, 1, &[0]);
+            cpu.store_kv_cache_int8(&qkv, &scales, &scales, &mut cache)
+                .unwrap();
+            keys
+        });
+        assert_eq!(stored[0], stored[1]);
+    }
+}

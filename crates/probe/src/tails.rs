@@ -8,6 +8,7 @@
 use std::cell::UnsafeCell;
 use std::ffi::{c_int, c_long};
 use std::fs::File;
+use std::mem::offset_of;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
 use std::{ptr, slice};
@@ -20,6 +21,7 @@ unsafe extern "C" {
     fn mmap(at: usize, len: usize, access: c_int, flags: c_int, file: c_int, from: c_long)
     -> isize;
     fn munmap(at: usize, len: usize) -> c_int;
+    safe fn posix_fallocate(file: c_int, from: c_long, len: c_long) -> c_int;
 }
 
 const READ_AND_WRITE: c_int = 3;
@@ -63,9 +65,17 @@ impl Tails {
         unsafe { &*self.0 }
     }
 
-    /// The number of a tail that nobody else writes.
-    pub fn claim(&self) -> Option<usize> {
-        Some(self.shared().claimed.fetch_add(1, Ordering::Relaxed)).filter(|&number| number < TAILS)
+    /// The number of a tail that nobody else writes. `file` is the one that was mapped.
+    pub fn claim(&self, file: &File) -> Option<usize> {
+        // Touching a page for which there is no memory would kill the process.
+        let reserve = |from: usize, len: usize| {
+            posix_fallocate(file.as_raw_fd(), from as c_long, len as c_long) == 0
+        };
+        let first = offset_of!(Shared, tails);
+        let number =
+            reserve(0, first).then(|| self.shared().claimed.fetch_add(1, Ordering::Relaxed))?;
+        (number < TAILS && reserve(first + number * size_of::<Tail>(), size_of::<Tail>()))
+            .then_some(number)
     }
 
     pub fn get(&self, number: usize) -> Option<&Tail> {
@@ -117,6 +127,9 @@ impl Tail {
         let len = end
             .saturating_sub(position)
             .min((CAPACITY - skipped) as u64) as usize;
+        if len == 0 {
+            return Some(0);
+        }
         out.reserve(len);
         let room = out.spare_capacity_mut().as_mut_ptr().cast();
         // SAFETY: both ranges are in bounds. If the owner wrote meanwhile, the copy is not used.
@@ -149,10 +162,10 @@ mod tests {
         shared.set_len(Tails::FILE_BYTES).unwrap();
         let (writing, reading) = (Tails::map(&shared).unwrap(), Tails::map(&shared).unwrap());
         let stream: Vec<u8> = (0..200 * CAPACITY).map(|at| (at % 251) as u8).collect();
-        let (file, stream) = (&Mutex::new(Vec::new()), &stream);
+        let (file, stream, shared) = (&Mutex::new(Vec::new()), &stream, &shared);
         std::thread::scope(|scope| {
             scope.spawn(move || {
-                let tail = writing.get(writing.claim().unwrap()).unwrap();
+                let tail = writing.get(writing.claim(shared).unwrap()).unwrap();
                 for record in stream.chunks(5000).filter(|record| !tail.append(record)) {
                     let mut file = file.lock().unwrap();
                     file.extend_from_slice(tail.held());
@@ -173,6 +186,9 @@ mod tests {
             }
             assert!(read == *stream);
         });
-        assert_eq!(std::iter::from_fn(|| reading.claim()).count(), TAILS - 1);
+        assert_eq!(
+            std::iter::from_fn(|| reading.claim(shared)).count(),
+            TAILS - 1
+        );
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tokenroof_trace::{Info, Place, Process, Role, Step};
 
 use super::sums::Sums;
-use crate::by_model::size_of;
+
 use crate::cost::{Costs, Label};
 
 /// A component of one layer.
@@ -91,7 +91,7 @@ impl Setup {
                 .or_else(|| model.name.clone())
                 .unwrap_or_default(),
             parameters: model.tensors.iter().map(|tensor| count(&tensor.dims)).sum(),
-            model_bytes: size_of(model) as f64,
+            model_bytes: model.weight_bytes() as f64,
             machine: info.run.machine.cpu.clone(),
             depth: (!sample.batch.is_empty()).then(|| sums.positions / sums.tokens),
             batch: sums.tokens / sums.steps as f64,

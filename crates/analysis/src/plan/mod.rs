@@ -16,7 +16,7 @@ pub mod trial;
 
 use serde::Serialize;
 
-use crate::by_model::{file_name, size_of};
+use crate::by_model::file_name;
 use buffers::Peaks;
 pub use caveat::{Caveat, Error};
 pub use command::{CommandLine, Knob, Setting};
@@ -340,7 +340,7 @@ pub fn plan(mut subject: Subject, options: &Options) -> Plan {
     Plan {
         model_name: subject.model.name.clone(),
         model_path: subject.model.files.first().map(|file| file.path.clone()),
-        model_bytes: size_of(&subject.model),
+        model_bytes: subject.model.weight_bytes(),
         traces: traced.map_or(0, |_| subject.runs.len()),
         generated_tokens: subject.runs.iter().map(|run| run.generated_tokens()).sum(),
         traced_tokens_per_second: traced.map(|traced| traced.tokens_per_second),

@@ -13,14 +13,7 @@ impl Amount {
     pub(super) fn of(self, model: &ModelTable) -> u64 {
         match self {
             Self::Bytes(bytes) => bytes,
-            Self::Share(share) => {
-                (share
-                    * model
-                        .tensors
-                        .iter()
-                        .map(|tensor| tensor.size as f64)
-                        .sum::<f64>()) as u64
-            }
+            Self::Share(share) => (share * model.weight_bytes() as f64) as u64,
         }
     }
 }

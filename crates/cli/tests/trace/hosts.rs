@@ -129,6 +129,20 @@ print(model('ab', max_tokens=3 if child else 5, temperature=0)['choices'][0]['te
 }
 
 #[test]
+#[ignore = "needs llama-cpp-python; scripts/test runs it"]
+fn steps_are_kept_after_a_host_closes_its_descriptors_and_ends_without_cleaning_up() {
+    let script = "import llama_cpp, os, sys, time
+model = llama_cpp.Llama(sys.argv[1], n_ctx=256, n_threads=1, n_threads_batch=1, verbose=False)
+os.closerange(3, 1024)
+time.sleep(1)
+model('ab', max_tokens=5, temperature=0)
+os._exit(0)";
+    let mut python = command(llama::tool("TOKENROOF_TEST_LLAMA_PYTHON"), "-c");
+    let (trace, _) = record("", python.arg(script).arg(llama::tiny_model()));
+    assert_eq!(trace.in_phase(Phase::Generate).len(), 4);
+}
+
+#[test]
 #[ignore = "needs llama.cpp; scripts/test runs it"]
 fn a_wrapper_may_run_several_programs_and_its_status_is_passed_on() {
     let folder = llama::folder();

@@ -43,24 +43,21 @@ fn softmax_rows<S: Simd, T: Float>(
     store: Store,
 ) {
     let (mut exponentials, mut lowered) = (Vec::new(), Vec::new());
-    // Before the first row there is nothing to write. This takes it, which spares the loop a branch.
-    let mut spare = Vec::new();
     let mut unwritten: Option<(&mut [T], f32)> = None;
     for (src, dst) in tasks {
         exponentials.resize(width.div_ceil(BLOCK), Block::splat(simd, 0.0));
-        spare.resize(width, T::zeroed());
+
         for (mut row, output) in src.chunks_exact(width).zip(dst.chunks_exact_mut(width)) {
             let mut max = T::largest(simd, row);
             if !(-SCALED_EXP_LIMIT..=SCALED_EXP_LIMIT).contains(&max) {
                 (row, max) = (lower(row, max, &mut lowered), 0.0);
             }
             let exp = ScaledExp::up_to(max);
-            let mode = if unwritten.is_some() {
-                store
-            } else {
-                Store::Cached
+            // The first row has none before it. It scribbles on its own, which spares the loop a branch.
+            let (previous, factor, mode) = match unwritten.take() {
+                Some((previous, factor)) => (previous, factor, store),
+                None => (&mut *output, 0.0, Store::Cached),
             };
-            let (previous, factor) = unwritten.take().unwrap_or((&mut spare, 0.0));
             let pieces = row.chunks(PIECE).zip(previous.chunks_mut(PIECE));
             let mut total = 0.0;
             for ((piece, previous), exponentials) in

@@ -44,8 +44,9 @@ fn claim_tail(folder: &Path) -> Option<(Tails, usize)> {
     if fs::read_link(&place).ok()? != Path::new(&expected) {
         return None;
     }
-    let tails = Tails::map(&File::options().read(true).write(true).open(place).ok()?)?;
-    let number = tails.claim()?;
+    let file = File::options().read(true).write(true).open(place).ok()?;
+    let tails = Tails::map(&file)?;
+    let number = tails.claim(&file)?;
     Some((tails, number))
 }
 
@@ -62,12 +63,14 @@ impl Spool {
         );
         let mut options = OpenOptions::new();
         let file = options
+            .read(true)
             .write(true)
             .create_new(true)
             .mode(0o600)
             .open(folder.join(name))?;
         // The lock ends with the process, which tells the launcher that no more will come.
         let _ = file.lock();
+        system::keep_open(&file);
         let mut spool = Self {
             identity: identity(&file)?,
             file: ManuallyDrop::new(file),

@@ -1,7 +1,7 @@
 //! A clock that is cheap enough to read before every node.
 //!
-//! The system's clock waits for earlier instructions and touches several cold pages. Where the
-//! kernel itself trusts the processor's counter, that is read instead, and scaled after each step.
+//! The system's clock waits for earlier instructions and touches several cold pages. Where an
+//! x86 kernel itself trusts the processor's counter, that is read instead, and scaled after each step.
 
 use std::sync::LazyLock;
 

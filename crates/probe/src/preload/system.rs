@@ -151,6 +151,12 @@ pub(super) fn residency_in(file: &File, first_page: usize, pages: &mut [u8]) -> 
     known
 }
 
+/// Keeps a file, and its lock, for as long as this program runs, even if the host closes it.
+pub(super) fn keep_open(file: &File) {
+    // SAFETY: the kernel chooses the address, and the mapping is never touched.
+    unsafe { mmap(0, 1, PROT_NONE, MAP_SHARED, file.as_raw_fd(), 0) };
+}
+
 /// Where symbols are looked up.
 #[derive(Clone, Copy)]
 pub(super) struct Scope(*mut c_void);

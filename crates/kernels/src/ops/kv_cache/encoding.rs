@@ -4,6 +4,7 @@ use bytemuck::Pod;
 use fearless_simd::{Simd, f32x16, i8x32, i16x16, prelude::*, u32x8};
 use half::f16;
 
+use crate::simd::math::ROUNDER;
 use crate::simd::{BLOCK, Block, Float, outline};
 
 /// Products up to here round correctly into 16 bits, from which they saturate.
@@ -119,7 +120,9 @@ impl<S: Simd, T: Float> Encoding<S, T> for Int8<'_, S> {
 
     #[inline(always)]
     fn exactly(values: [T; BLOCK], scales: &Block<S>) -> [i8; BLOCK] {
-        let scaled = T::unpack(scales.0.simd, values) * *scales;
+        // Rounded as `quickly` does, so that no result depends on its neighbours.
+        let scaled =
+            T::unpack(scales.0.simd, values).mul_add(*scales, scales.all(ROUNDER)) - ROUNDER;
         T::pack_int8(scaled.nan_to(0.0).at_least(-127.0).at_most(127.0), 1.0)
     }
 }

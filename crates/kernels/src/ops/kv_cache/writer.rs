@@ -25,6 +25,7 @@ const LANES: usize = 4;
 const FEWEST_TOKENS_A_LANE: usize = 8;
 /// The elements of a head that a lane takes: two blocks of int8 fill a cache line.
 const STRAND: usize = 2 * BLOCK;
+const TASKS_PER_THREAD: usize = 4;
 const HALF: usize = BLOCK / 2;
 
 /// The loop that a shape gets. Each leaves what it cannot do to [`Writer::plainly`].
@@ -87,12 +88,21 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
         } else {
             (Order::Plain, false)
         };
+        let mut split = cpu.split(qkv.token_count(), row_bytes + columns * size_of::<C>());
+        if order == Order::Lanes {
+            // Each task starts its lanes cold, so there are fewer, and none leaves tokens over.
+            let each = (split
+                .rows
+                .max(qkv.token_count() / (split.threads * TASKS_PER_THREAD)))
+            .div_ceil(LANES);
+            split.rows = LANES * (each | 1);
+        }
         Ok(Self {
             qkv,
             keys_and_values: [Disjoint::new(cache.keys), Disjoint::new(cache.values)],
             positions: cache.positions,
             slots: cache.slots,
-            split: cpu.split(qkv.token_count(), row_bytes + columns * size_of::<C>()),
+            split,
             order,
             store: if streams {
                 Store::Streaming

@@ -40,6 +40,9 @@ impl Cpu {
         require(width <= 1 << 30, "width", "be at most 2^30")?;
         require_shape("places", places, &[rows, k])?;
         require_shape("weights", weights, &[rows, k])?;
+        if rows == 0 {
+            return Ok(());
+        }
         let mut split = self.split(rows, width * (4 + k));
         split.rows = split.rows.next_multiple_of(LANES);
         let outputs = places
