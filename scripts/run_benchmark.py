@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Sets `plan`'s predictions against real runs under `run`, and `run` against its baseline.
 
 Three kinds of prompt are traced, and an unseen one of each kind is run at each budget. Each run is
