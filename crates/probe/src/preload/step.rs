@@ -149,7 +149,6 @@ impl Running {
         Some(())
     }
 
-    #[expect(clippy::boxed_local, reason = "it is only ever held in a box")]
     fn finish(self: Box<Self>) {
         let Self {
             ggml,
