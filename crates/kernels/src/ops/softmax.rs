@@ -7,10 +7,10 @@ use crate::error::{Result, require_shape, row_count};
 use crate::isa::vectorized;
 use crate::simd::math::{SCALED_EXP_LIMIT, ScaledExp};
 use crate::simd::memory::Store;
-use crate::simd::{BLOCK, Block, Float, each_span};
+use crate::simd::{BLOCK, BLOCKS_PER_PARTIAL_SUM, Block, Float, each_span};
 
-/// So many elements are summed in `f32`, and their sums in `f64`, so that long rows lose no accuracy.
-const PIECE: usize = 64 * BLOCK;
+/// A row is summed as `LongSum` does it, but piece by piece, which keeps its branch out of the loop.
+const PIECE: usize = BLOCKS_PER_PARTIAL_SUM * BLOCK;
 
 impl Cpu {
     /// `dst = exp(src - max) / sum`, for each row of `width` elements.

@@ -15,4 +15,4 @@ pub(crate) use element::Element;
 pub use float::Float;
 pub(crate) use outline::outline;
 pub(crate) use span::{Span, each_span};
-pub(crate) use sum::LongSum;
+pub(crate) use sum::{BLOCKS_PER_PARTIAL_SUM, LongSum};

@@ -4,7 +4,7 @@ use fearless_simd::{Simd, f32x16, prelude::*};
 
 use super::{Block, Span, outline};
 
-const BLOCKS_PER_PARTIAL_SUM: usize = 64;
+pub(crate) const BLOCKS_PER_PARTIAL_SUM: usize = 64;
 
 /// Moves its `f32` lanes into an `f64` now and then, so that long rows lose no accuracy.
 pub(crate) struct LongSum<S: Simd> {

@@ -1,6 +1,5 @@
 //! The host's calls of llama.cpp: which sequence each token belongs to, and signs of a warm-up.
 
-use std::cell::Cell;
 use std::ffi::c_int;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{LazyLock, OnceLock};
@@ -58,19 +57,10 @@ fn context_length(call: &Call) -> Option<u32> {
         .map(|length| length(call.arguments[0]))
 }
 
-thread_local! {
-/// The number of tokens in the call that this thread is in.
-static CALL_TOKENS: Cell<Option<usize>> = const { Cell::new(None) };
-}
-
-pub(super) fn is_whole_call(tokens: usize) -> bool {
-    CALL_TOKENS.get() == Some(tokens)
-}
-
 fn begin(recorder: &mut recorder::Recorder, call: &Call, batch: Vec<Entry>) {
     let context = call.arguments[0];
     recorder.named.insert(context);
-    CALL_TOKENS.set(Some(batch.len()));
+
     recorder.hold(&Record::Call(records::Call {
         thread: system::thread(),
         context,
@@ -81,7 +71,6 @@ fn begin(recorder: &mut recorder::Recorder, call: &Call, batch: Vec<Entry>) {
 }
 
 fn end() {
-    CALL_TOKENS.set(None);
     recorder::guarded_with(|recorder| {
         recorder.write(&Record::Returned((system::thread(), system::now_ns())))
     });

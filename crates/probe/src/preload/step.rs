@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_int;
 use std::ptr;
 
-use super::batches::{disguise, is_whole_call};
+use super::batches::disguise;
 use super::ggml::{self, Ggml, Op, Tensor};
 use super::link::Call;
 use super::recorder::{self, Recorder};
@@ -187,12 +187,7 @@ impl Running {
             if let Some(scheduler) = recorder.schedulers.get_mut(&step.scheduler) {
                 scheduler.plan = Some(plan);
             }
-            // The call's return is written next, and one write serves for both.
-            let tokens = step.lookups.first().map(|(_, tokens)| tokens.len());
-            match tokens.is_some_and(is_whole_call) {
-                true => recorder.hold(&Record::Step(step)),
-                false => recorder.write(&Record::Step(step)),
-            }
+            recorder.write(&Record::Step(step));
         });
     }
 }

@@ -124,6 +124,12 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
         (!memory::follows_long_strides()).then(|| tokens * self.qkv.width())
     }
 
+    /// The same for a loop that reads whole tokens in order, and always prefetches.
+    #[inline(always)]
+    fn ahead_in_order(&self) -> usize {
+        LOOKAHEAD.div_ceil(self.columns() * size_of::<T>()) * self.qkv.width()
+    }
+
     /// No two tasks may share a token.
     #[inline(always)]
     pub(super) fn write<S: Simd, E: Encoding<S, T, Stored = C>>(
@@ -154,13 +160,11 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
                     Order::Halves => self.in_halves::<S, E>(&run, &factors, &mut largest),
                     Order::Plain => {}
                 }
-                if !encoding.covers(largest) {
-                    // The run is written again.
+                if self.order == Order::Plain || !encoding.covers(largest) {
+                    // What was streamed must land before it is written again.
                     drop(FenceOnDrop);
-                } else if self.order != Order::Plain {
-                    continue;
+                    self.plainly(simd, &run, encoding);
                 }
-                self.plainly(simd, &run, encoding);
             }
         }
     }
@@ -232,7 +236,7 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
         largest: &mut Largest<S>,
     ) {
         let (simd, dim, store) = (largest.simd, self.qkv.head_dim, self.store);
-        let ahead = LOOKAHEAD.div_ceil(self.columns() * size_of::<T>()) * self.qkv.width();
+        let ahead = self.ahead_in_order();
         for token in first..run.len {
             let mut blocks = self
                 .source(run, token)
@@ -317,7 +321,7 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
     #[inline(always)]
     fn plainly<S: Simd, E: Encoding<S, T, Stored = C>>(&self, simd: S, run: &Run, encoding: &E) {
         let dim = self.qkv.head_dim;
-        let ahead = LOOKAHEAD.div_ceil(self.columns() * size_of::<T>()) * self.qkv.width();
+        let ahead = self.ahead_in_order();
         for token in 0..run.len {
             let heads = self.source(run, token)[..self.columns()].chunks_exact(dim);
             for (head, from) in heads.enumerate() {
