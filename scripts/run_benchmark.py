@@ -29,6 +29,9 @@ UNSEEN_PROMPTS = [
 ]
 SETTINGS = "-c 1024 --temp 0.8 --seed 1 --ignore-eos -no-cnv --no-repack"
 PERCENTS = [40, 60, 80]
+MEASURE_DISK = ["--measure-disk", "10"]
+
+Prediction = dict[str, dict[str, float]]
 
 
 @dataclass
@@ -70,6 +73,11 @@ class Benchmark:
     def ram(self, percent: int) -> list[str]:
         return ["--ram", str(self.model_bytes * percent // 100)]
 
+    def predict(self, percent: int, *arguments: str) -> Prediction:
+        plan = self.ask("plan", *arguments, *self.ram(percent), "--format", "json")
+        prediction: Prediction = json.loads(plan)["prediction"]
+        return prediction
+
     def run(self, prompt: str, text: str, percent: int, *options: str) -> Generated:
         generated = self.generate(prompt, "run", *self.ram(percent), *options)
         if generated.text != text:
@@ -97,21 +105,25 @@ def against(predicted: dict[str, float], measured: float, unit: float = 1) -> st
 
 def check_predictions(benchmark: Benchmark) -> None:
     traces: list[str] = []
-    runs: dict[int, list[Generated]] = {percent: [] for percent in PERCENTS}
+    runs: dict[int, list[tuple[Prediction, Generated]]] = {percent: [] for percent in PERCENTS}
     # Tracing and running take turns, so that both see the machine's slow and fast spells.
     for traced, unseen in zip(TRACED_PROMPTS, UNSEEN_PROMPTS, strict=True):
         text = benchmark.generate(unseen).text
         traces.append(str(benchmark.folder / f"{len(traces)}.trace"))
         benchmark.generate(traced, "trace", "-o", traces[-1])
         for percent in PERCENTS:
-            runs[percent].append(benchmark.run(unseen, text, percent))
+            timed = benchmark.predict(percent, traces[-1], *MEASURE_DISK)
+            runs[percent].append((timed, benchmark.run(unseen, text, percent)))
     for percent, measured in runs.items():
-        for kind, own_kind, run in zip(KINDS, traces, measured, strict=True):
+        for kind, own_kind, (timed, run) in zip(KINDS, traces, measured, strict=True):
             disk, speed = run.disk_bytes(), run.tokens_a_second
             print(f"{percent} %, {kind}: {disk / 1e6:.2f} MB a token, {speed:.2f} tokens a second")
-            for name, given in [("its kind", [own_kind]), ("all three", traces)]:
-                plan = benchmark.ask("plan", *given, *benchmark.ram(percent), "--format", "json")
-                prediction = json.loads(plan)["prediction"]
+            predictions = {
+                "its kind": benchmark.predict(percent, own_kind),
+                " ".join(["its kind", *MEASURE_DISK]): timed,
+                "all three": benchmark.predict(percent, *traces),
+            }
+            for name, prediction in predictions.items():
                 print(f"  from {name}: {against(prediction['disk_bytes'], disk, 1e6)};", end=" ")
                 print(against(prediction["tokens_per_second"], speed))
 

@@ -9,8 +9,11 @@ use super::{Estimate, Speeds};
 use crate::cache::Loads;
 
 const PAGE_BYTES: f64 = 4096.0;
-/// Measured in a virtual machine, where it is likely to be higher than on bare metal.
-const SECONDS_PER_PAGE: Estimate = Estimate::new(1e-6, 3e-6, 4.5e-6);
+// Both were measured in a virtual machine, where they are likely to be higher than on bare metal.
+/// To request a page and release another. That goes on while the disk works, so it holds back only a fast one.
+const OVERLAPPED_SECONDS_PER_PAGE: Estimate = Estimate::new(0.7e-6, 2e-6, 3e-6);
+/// What the disk does not hide, such as mapping the page.
+const ADDED_SECONDS_PER_PAGE: Estimate = Estimate::new(0.3e-6, 1e-6, 2.5e-6);
 /// That of a solid-state disk, for a speed that was given without one.
 const USUAL_LATENCY_SECONDS: f64 = 100e-6;
 /// The disk's speed was measured for a moment, and with other requests than these.
@@ -23,5 +26,9 @@ pub(super) fn seconds(loads: Loads, speeds: &Speeds) -> Option<Estimate> {
     }
     let latency = speeds.disk_latency_seconds.unwrap_or(USUAL_LATENCY_SECONDS);
     let waiting = loads.waits as f64 * latency + loads.bytes / speeds.disk_bytes_per_second?;
-    Some(DISK_DOUBT * waiting + SECONDS_PER_PAGE * (loads.bytes / PAGE_BYTES))
+    let pages = loads.bytes / PAGE_BYTES;
+    Some(
+        (DISK_DOUBT * waiting).max(OVERLAPPED_SECONDS_PER_PAGE * pages)
+            + ADDED_SECONDS_PER_PAGE * pages,
+    )
 }

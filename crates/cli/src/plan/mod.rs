@@ -16,6 +16,8 @@ use tokenroof_analysis::plan::{self, CommandLine, Knob, Options, Recorder, Recor
 use tokenroof_model::{Model, Reader};
 use tokenroof_report::{document, html, plan as view};
 
+use tokenroof_trace::ModelTable;
+
 use crate::console::{self, WrongCall};
 use crate::page::Page;
 use crate::traces::{self, Opener};
@@ -26,6 +28,8 @@ const EXAMPLES: &str = "\
 Examples:
   What to do with 8 GB for the weights, and the speed to expect:
     tokenroof plan code.trace prose.trace --ram 8GB
+  The same, after timing the disk for ten seconds:
+    tokenroof plan code.trace prose.trace --ram 8GB --measure-disk 10
   The flags for a GPU with 12 GiB free, before downloading the model:
     tokenroof plan hf:OWNER/REPO/model.gguf --context 32k --ram 24GiB --vram 12GiB --gpu-speed 500GB/s
   The same run on a machine with a faster disk:
@@ -76,7 +80,7 @@ pub struct Args {
     #[command(flatten)]
     opener: Opener,
 
-    #[command(flatten, next_help_heading = "Another machine")]
+    #[command(flatten, next_help_heading = "Speeds")]
     speeds: speeds::Args,
 
     /// Run COMMAND with a few other settings, in turns, and recommend only what wins (Linux)
@@ -119,10 +123,20 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (subject, speeds) = match &args.inputs[..] {
         [model] if !is_pipe(model) && !traces::is_trace_file(model) => {
             let subject = of_model(args, model, &said)?;
-            let speeds = speeds::completed_here(given_speeds, subject.model());
+            let measured = args.speeds.measured(Some(subject.model()))?;
+            let speeds = speeds::completed_here(given_speeds.or(measured), subject.model());
             (subject, speeds)
         }
-        paths => (of_traces(args, paths, &said)?, given_speeds),
+        paths => {
+            let mut subject = of_traces(args, paths)?;
+            let model = traced_model(args, &subject, &said)?;
+            subject.resize_cache(model.as_ref(), &said, args.context, args.kv_type)?;
+            let here = model.as_ref().map(ModelTable::from);
+            (
+                subject,
+                given_speeds.or(args.speeds.measured(here.as_ref())?),
+            )
+        }
     };
     warn_of_other_model(&subject, &said);
     let options = Options {
@@ -179,7 +193,7 @@ fn of_model(args: &Args, source: &Path, command: &CommandLine) -> anyhow::Result
     subject.with_context(|| location(&model))
 }
 
-fn of_traces(args: &Args, paths: &[PathBuf], command: &CommandLine) -> anyhow::Result<Subject> {
+fn of_traces(args: &Args, paths: &[PathBuf]) -> anyhow::Result<Subject> {
     let record = |path: &PathBuf| -> anyhow::Result<Recording> {
         let location = path.display().to_string();
         let mut recorder = Recorder::new(args.max_accesses as usize / paths.len());
@@ -190,10 +204,7 @@ fn of_traces(args: &Args, paths: &[PathBuf], command: &CommandLine) -> anyhow::R
     };
     let first = record(&paths[0])?;
     let others = paths[1..].iter().map(record).collect::<Result<_, _>>()?;
-    let mut subject = Subject::of_traces(first, others)?;
-    let model = traced_model(args, &subject, command)?;
-    subject.resize_cache(model.as_ref(), command, args.context, args.kv_type)?;
-    Ok(subject)
+    Ok(Subject::of_traces(first, others)?)
 }
 
 /// The traced model's header. Only one that was asked for with `--model` is missed.

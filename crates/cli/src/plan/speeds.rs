@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use std::time::Duration;
 use tokenroof_analysis::plan::Speeds;
 use tokenroof_bench::backend::host_limits;
 use tokenroof_bench::results;
@@ -25,6 +26,11 @@ pub(super) struct Args {
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     disk_latency: Option<f64>,
 
+    /// Time the disk that holds the model here for this many seconds, for a steadier prediction (Linux)
+    #[arg(long, value_name = "SECONDS", conflicts_with = "disk_speed",
+        value_parser = clap::value_parser!(u64).range(1..=600))]
+    measure_disk: Option<u64>,
+
     /// The speed of reading the GPU's memory, such as 900GB/s
     #[arg(long, value_name = "RATE", value_parser = inspect::bandwidth)]
     gpu_speed: Option<f64>,
@@ -43,6 +49,28 @@ impl Args {
             gpu_bytes_per_second: self.gpu_speed,
         };
         (self.bench.iter()).try_fold(given, |speeds, path| Ok(speeds.or(benchmarked(path)?)))
+    }
+
+    /// What `--measure-disk` asks for, if it was given. `model` is the one on this machine.
+    pub(super) fn measured(&self, model: Option<&ModelTable>) -> anyhow::Result<Speeds> {
+        let Some(seconds) = self.measure_disk else {
+            return Ok(Speeds::default());
+        };
+        let Some((model, file)) = model.and_then(|model| Some((model, model.files.first()?)))
+        else {
+            bail!(
+                "--measure-disk reads the traced model's file, which was not found; give it with --model"
+            );
+        };
+        let speeds = disk_of(model, Some(Duration::from_secs(seconds)));
+        if speeds.disk_bytes_per_second.is_none() {
+            bail!(
+                "{}: cannot time the disk, which takes Linux and a file of 32 MiB or more on a local \
+                 disk that allows direct reads; give --disk-speed instead",
+                file.path
+            );
+        }
+        Ok(speeds)
     }
 }
 
@@ -83,18 +111,19 @@ pub(super) fn completed_here(given: Speeds, model: &ModelTable) -> Speeds {
         speeds.memory_bytes_per_second = host_limits::read_bandwidth().ok();
     }
     if speeds.disk_bytes_per_second.is_none() {
-        speeds = speeds.or(disk_of(model));
+        speeds = speeds.or(disk_of(model, None));
     }
     speeds
 }
 
 #[cfg(target_os = "linux")]
-fn disk_of(model: &ModelTable) -> Speeds {
-    Speeds::from(&crate::trace::speeds::of_disk(model))
+fn disk_of(model: &ModelTable, time: Option<Duration>) -> Speeds {
+    use crate::trace::disk_speed::{BRIEFLY, measure};
+    Speeds::from(&measure(model, time.unwrap_or(BRIEFLY)))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn disk_of(_: &ModelTable) -> Speeds {
+fn disk_of(_: &ModelTable, _: Option<Duration>) -> Speeds {
     Speeds::default()
 }
 

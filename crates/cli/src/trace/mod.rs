@@ -3,9 +3,11 @@
 #[cfg(target_os = "linux")]
 mod advice;
 #[cfg(target_os = "linux")]
+pub mod disk_speed;
+#[cfg(target_os = "linux")]
 pub mod launch;
 #[cfg(target_os = "linux")]
-pub mod speeds;
+mod speeds;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -160,6 +160,24 @@ fn a_speed_that_was_not_measured_is_asked_for() {
     assert!(
         seconds("--disk-speed 1GB/s --disk-latency 8ms") > seconds("--disk-speed 1GB/s") + 0.02
     );
+    // Past some speed, handling the pages takes longer than the disk does.
+    assert_eq!(
+        seconds("--disk-speed 20GB/s"),
+        seconds("--disk-speed 200GB/s")
+    );
+}
+
+#[test]
+fn a_disk_that_cannot_be_timed_is_refused() {
+    let home = home([&Trace::new(1)]).file("m.gguf", mixture().bytes());
+    home.run("plan a --measure-disk 1")
+        .fails(&["not found", "--model"]);
+    home.run("plan m.gguf --measure-disk 1")
+        .fails(&["m.gguf: cannot time the disk", "--disk-speed"]);
+    for wrong in ["0", "601", "1 --disk-speed 1GB/s"] {
+        let run = home.run(&format!("plan a --measure-disk {wrong}"));
+        assert_eq!(run.status, Some(2), "{wrong}");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::process::Command;
 
+use tokenroof_trace::record::readahead_bytes;
 use tokenroof_trace::{Phase, Reader, Source};
 
 use crate::llama;
@@ -65,6 +66,29 @@ fn plain_lru_misses_as_often_as_libcachesims() {
     assert_eq!(ours, Vec::from_iter(theirs.lines()));
     ours.dedup();
     assert!(ours.len() >= 8, "{ours:?}");
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn the_disk_is_timed_for_a_trace_without_speeds() {
+    let (home, folder) = (Home::new(), llama::folder());
+    let model = folder.path().join("m.gguf");
+    llama::write_model(&model, &["--width", "384"]);
+    let mut command = home.command("trace --no-speeds -o t --");
+    command
+        .arg(llama::program("llama-completion"))
+        .arg("-m")
+        .arg(&model);
+    Run::of(command.args(GENERATE.split(' ')).args(["-n", "4"])).succeeds();
+    let disk_speed = |line| json(&home, line)["speeds"]["disk_bytes_per_second"].take();
+    assert!(disk_speed("plan t").is_null());
+    // An overlay has no disk of its own to ask.
+    if readahead_bytes(&model.metadata().unwrap()).is_some() {
+        assert!(number(&disk_speed("plan t --measure-disk 1")) > 0.0);
+    } else {
+        home.run("plan t --measure-disk 1")
+            .fails(&["cannot time the disk"]);
+    }
 }
 
 #[test]

@@ -1,0 +1,179 @@
+//! Times reads of a model's file, past the page cache.
+
+use std::fs::{self, File};
+use std::io::{IoSliceMut, Read, Seek, SeekFrom};
+use std::os::unix::fs::OpenOptionsExt;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tokenroof_trace::record::readahead_bytes;
+use tokenroof_trace::{ModelTable, Speeds};
+
+/// For each reading that nobody has asked to wait for.
+pub const BRIEFLY: Duration = Duration::from_millis(200);
+
+const PAGE: u64 = 4096;
+const SEQUENTIAL_BYTES: u64 = 8 << 20;
+/// For a model without experts.
+const SCATTERED_BYTES: u64 = 1 << 20;
+const SCATTERED_READERS: u64 = 8;
+/// A smaller file is read from a cache of the disk's, or in too few pieces to tell.
+const MIN_FILE_BYTES: u64 = 4 * SEQUENTIAL_BYTES;
+/// A large prime, so that pieces this far apart are scattered over any file.
+const STRIDE: u64 = 2_654_435_761;
+
+/// Scattered reads, which predictions rest on, are timed for `scattered_time`.
+pub fn measure(model: &ModelTable, scattered_time: Duration) -> Speeds {
+    let Some(disk) = Disk::holding(model) else {
+        return Speeds::default();
+    };
+    let once_through = 0..disk.len / SEQUENTIAL_BYTES;
+    let scattered = |first, step| (first..).step_by(step).map(|turn| turn * STRIDE);
+    let readers = (0..SCATTERED_READERS).map(|first| scattered(first, SCATTERED_READERS as usize));
+    Speeds {
+        memory_bytes_per_second: None,
+        disk_bytes_per_second: disk.speed(Piece::Whole(SEQUENTIAL_BYTES), [once_through], BRIEFLY),
+        disk_scattered_bytes_per_second: disk.speed(
+            Piece::Paged(slice_bytes(model)),
+            readers,
+            scattered_time,
+        ),
+        disk_latency_ns: (disk.speed(Piece::Whole(PAGE), [scattered(0, 1)], BRIEFLY))
+            .map(|speed| 1e9 * PAGE as f64 / speed),
+    }
+}
+
+/// The mean size of an expert's slice. Larger reads are faster, so the largest would flatter the disk.
+fn slice_bytes(model: &ModelTable) -> u64 {
+    let (mut bytes, mut slices) = (0_u64, 0);
+    for tensor in &model.tensors {
+        if let Some(experts) = tensor.experts {
+            (bytes, slices) = (
+                bytes.saturating_add(tensor.size),
+                slices + u64::from(experts),
+            );
+        }
+    }
+    let mean = bytes.checked_div(slices).unwrap_or(SCATTERED_BYTES);
+    mean.clamp(PAGE, SEQUENTIAL_BYTES).next_multiple_of(PAGE)
+}
+
+/// The bytes of one read, and where they land.
+#[derive(Clone, Copy)]
+enum Piece {
+    Whole(u64),
+    /// In pages that are not neighbours in memory, as the page cache's may not be. A virtual disk
+    /// can be five times as fast into one stretch, and a plain buffer is a chance mix of both.
+    Paged(u64),
+}
+
+struct Disk<'a> {
+    path: &'a str,
+    len: u64,
+}
+
+struct Reader {
+    file: File,
+    piece: Piece,
+    buffer: Vec<u8>,
+}
+
+impl<'a> Disk<'a> {
+    fn holding(model: &'a ModelTable) -> Option<Self> {
+        let path = &model.files.iter().max_by_key(|file| file.len)?.path;
+        let metadata = fs::metadata(path).ok()?;
+        // A file system without a disk, and so without readahead, may accept O_DIRECT and ignore it.
+        readahead_bytes(&metadata)?;
+        let len = metadata.len();
+        (len >= MIN_FILE_BYTES).then_some(Self { path, len })
+    }
+
+    /// Bytes a second, with a thread for each list of pieces, which are counted round the file.
+    fn speed(
+        &self,
+        piece: Piece,
+        lists: impl IntoIterator<Item = impl Iterator<Item = u64> + Send>,
+        time: Duration,
+    ) -> Option<f64> {
+        let (Piece::Whole(piece_bytes) | Piece::Paged(piece_bytes)) = piece;
+        let with_reader = |list| {
+            let file = File::options()
+                .read(true)
+                .custom_flags(libc::O_DIRECT)
+                .open(self.path)
+                .ok()?;
+            let buffer = vec![1; (2 * piece_bytes + PAGE) as usize];
+            Some((
+                list,
+                Reader {
+                    file,
+                    piece,
+                    buffer,
+                },
+            ))
+        };
+        let mut readers: Vec<_> = lists.into_iter().map(with_reader).collect::<Option<_>>()?;
+        // With a clock each, a reader that starts late would count time in which it was alone.
+        let start = Instant::now();
+        let bytes: Option<usize> = thread::scope(|scope| {
+            let threads: Vec<_> = (readers.iter_mut())
+                .map(|(list, reader)| {
+                    let offsets = list
+                        .take_while(|_| start.elapsed() < time)
+                        .map(|number| number % (self.len / piece_bytes) * piece_bytes);
+                    scope.spawn(|| {
+                        offsets
+                            .map(|offset| reader.read(offset))
+                            .sum::<Option<usize>>()
+                    })
+                })
+                .collect();
+            threads.into_iter().map(|thread| thread.join().ok()?).sum()
+        });
+        let bytes = bytes.filter(|&bytes| bytes > 0)?;
+        Some(bytes as f64 / start.elapsed().as_secs_f64())
+    }
+}
+
+impl Reader {
+    /// Gives the bytes read, which are fewer if the piece has more pages than one call takes.
+    fn read(&mut self, offset: u64) -> Option<usize> {
+        let aligned = self.buffer.as_ptr().align_offset(PAGE as usize);
+        let buffer = &mut self.buffer[aligned..];
+        self.file.seek(SeekFrom::Start(offset)).ok()?;
+        match self.piece {
+            Piece::Whole(bytes) => self.file.read(&mut buffer[..bytes as usize]).ok(),
+            Piece::Paged(bytes) => {
+                let pages = buffer[..2 * bytes as usize]
+                    .chunks_mut(PAGE as usize)
+                    .step_by(2);
+                let mut pages: Vec<_> = pages.map(IoSliceMut::new).collect();
+                self.file.read_vectored(&mut pages).ok()
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokenroof_trace::TensorRow;
+
+    use super::*;
+
+    #[test]
+    fn scattered_reads_are_of_the_mean_slice() {
+        let tensor = |pages: u64, experts| TensorRow {
+            size: pages * PAGE,
+            experts,
+            ..TensorRow::default()
+        };
+        let mut model = ModelTable {
+            tensors: vec![tensor(9000, None)],
+            ..ModelTable::default()
+        };
+        assert_eq!(slice_bytes(&model), SCATTERED_BYTES);
+        let experts = [80, 80, 200].map(|pages| tensor(pages, Some(8)));
+        model.tensors.extend(experts);
+        assert_eq!(slice_bytes(&model), 15 * PAGE);
+    }
+}
