@@ -2,12 +2,13 @@
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+
 use std::time::{Duration, Instant};
 
 use fearless_simd::Level;
 
 use crate::error::{Result, require};
+use crate::queues::Queues;
 use crate::simd::memory;
 use crate::{Error, Isa};
 
@@ -99,34 +100,35 @@ impl Cpu {
     }
 
     /// Calls `worker` once on each of `threads` threads. Each task goes to one of the calls.
-    pub(crate) fn share<Task>(
+    pub(crate) fn share<Task: Send>(
         &self,
         threads: usize,
-        mut tasks: impl Iterator<Item = Task> + Send,
+        mut tasks: impl Iterator<Item = Task>,
         worker: impl Fn(&mut dyn Iterator<Item = Task>) + Sync,
     ) {
-        let queue = Mutex::new(&mut tasks);
-        self.on_threads(threads, &|| {
+        let work = |tasks: &mut dyn Iterator<Item = Task>| {
             let _fence = memory::FenceOnDrop;
-            worker(&mut std::iter::from_fn(|| {
-                queue.lock().unwrap_or_else(PoisonError::into_inner).next()
-            }));
+            worker(tasks);
+        };
+        let Some(helpers) = self.helpers.as_ref().filter(|_| threads > 1) else {
+            return work(&mut tasks);
+        };
+        let queues = Queues::new(tasks, threads);
+        Self::on_threads(helpers, threads, &|thread| {
+            work(&mut std::iter::from_fn(|| queues.next(thread)))
         });
     }
 
-    fn on_threads(&self, threads: usize, work: &(dyn Fn() + Sync)) {
-        let Some(helpers) = self.helpers.as_ref().filter(|_| threads > 1) else {
-            return work();
-        };
-        let busy = AtomicUsize::new(threads - 1);
+    fn on_threads(helpers: &rayon::ThreadPool, threads: usize, work: &(dyn Fn(usize) + Sync)) {
+        let busy = &AtomicUsize::new(threads - 1);
         helpers.in_place_scope(|scope| {
-            for _ in 1..threads {
-                scope.spawn(|_| {
-                    work();
+            for thread in 1..threads {
+                scope.spawn(move |_| {
+                    work(thread);
                     busy.fetch_sub(1, Ordering::Relaxed);
                 });
             }
-            work();
+            work(0);
             let idle_since = Instant::now();
             while busy.load(Ordering::Relaxed) > 0 && idle_since.elapsed() < SPIN {
                 std::thread::yield_now();

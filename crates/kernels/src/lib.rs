@@ -30,6 +30,7 @@ mod ops;
 #[cfg(all(feature = "precompiled", not(test)))]
 #[doc(hidden)]
 pub mod precompiled;
+mod queues;
 mod simd;
 
 pub use cpu::Cpu;

@@ -63,7 +63,9 @@ fn best_places(row: &[f32], k: usize) -> Vec<usize> {
 
 fn check_topk<T: Float + Into<f32>>(narrow: fn(f32) -> T) {
     let (mut random, cpus) = (Xoshiro256PlusPlus::seed_from_u64(1), cpus());
-    for width in [1, 7, 127, 128, 129, 640, 1000, 4100, 8192, 9000, 66_000] {
+    for width in [
+        1, 7, 64, 65, 127, 128, 129, 640, 1000, 1030, 2100, 4096, 4100, 8192, 9000, 66_000,
+    ] {
         for k in [1, 5, 16, 23, 40, 300].map(|k| width.min(k)) {
             let count = (100_000 / width).min(60);
             let src: Vec<_> = rows(&mut random, count, width)

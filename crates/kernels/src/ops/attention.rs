@@ -136,11 +136,13 @@ impl Cpu {
                 for_each_element,
             ])
         };
-        // The longest first, so that threads end together.
+        // Each thread takes its longest first, so that threads end together.
         tasks.sort_by_key(|task| std::cmp::Reverse(cost(task)));
         let threads = self.threads_for(tasks.iter().map(cost).fold(0, usize::saturating_add));
         let dst = Disjoint::new(dst);
-        self.share(threads.min(tasks.len()), tasks.iter(), |tasks| {
+        let threads = threads.min(tasks.len());
+        let dealt = (0..threads).flat_map(|thread| tasks.iter().skip(thread).step_by(threads));
+        self.share(threads, dealt, |tasks| {
             with_scratch(|[q, sums, scores, room]| {
                 for task in tasks {
                     let start = |token: usize| (token * queries.heads + task.head * group) * dim;

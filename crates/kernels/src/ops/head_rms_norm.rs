@@ -106,7 +106,7 @@ fn normalise<S: Simd, T: Float>(
             for ((head, output), weights) in heads.zip(weights.chunks_exact(dim.div_ceil(BLOCK))) {
                 let next_factor = 1.0 / (next_squares * per_element + epsilon).sqrt();
                 next_squares = sum_of_squares(simd, advance());
-                each_span!(span in dim => {
+                each_span!(span in dim, halves => {
                     span.prefetch(head.as_ptr().wrapping_add(ahead));
                     let normalised = span.load(simd, head) * factor * weights[span.index];
                     span.write(simd, output, T::pack_approximation(normalised), store);
@@ -120,7 +120,7 @@ fn normalise<S: Simd, T: Float>(
 #[inline(always)]
 fn sum_of_squares<S: Simd, T: Float>(simd: S, head: &[T]) -> f32 {
     let mut squares = Block::splat(simd, 0.0);
-    each_span!(span in head.len() => {
+    each_span!(span in head.len(), halves => {
         let block = span.load(simd, head);
         squares = block.mul_add(block, squares);
     });

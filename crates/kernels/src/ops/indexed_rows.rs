@@ -85,16 +85,38 @@ impl Cpu {
     ) -> Result {
         let (len, index) = (index.len(), destinations(src, index, dst, width)?);
         let (duplicates, dst) = (index.duplicates(), Disjoint::new(dst));
-        self.each_row::<T>(len, width, |first, upcoming| {
-            // SAFETY: the first place that names a row does all the additions to it.
-            let Some(to) = duplicates.is_first(first).then(|| unsafe { dst.piece(index.row(first) * width, width) }) else {
-                return;
-            };
-            let next_to = dst.address(index.row(upcoming) * width);
-            for place in std::iter::successors(Some(first), |&place| duplicates.after(place)) {
-                let next_from = row(src, duplicates.after(place).unwrap_or(upcoming), width).as_ptr();
-                vectorized!(self, simd => add_row(simd, row(src, place, width), to, [next_from, next_to]));
+        // Memory serves two rows at once faster than one, so each step takes one from each half.
+        let half = len.div_ceil(2);
+        let row_bytes = width.saturating_mul(size_of::<T>());
+        let (ahead, split) = (
+            rows_ahead(row_bytes),
+            self.split(half, row_bytes.saturating_mul(4)),
+        );
+        let addition = |first: usize, place: usize| {
+            let later = (first + ahead).min(len - 1);
+            Addition {
+                from: row(src, place, width),
+                // SAFETY: the first place that names a row does all the additions to it, one by one.
+                to: unsafe { dst.piece(index.row(first) * width, width) },
+                upcoming: [
+                    row(src, duplicates.after(place).unwrap_or(later), width).as_ptr(),
+                    dst.address(index.row(later) * width),
+                ],
             }
+        };
+        self.share(split.threads, ranges(half, split.rows), |tasks| {
+            vectorized!(self, simd => for step in tasks.flatten() {
+                let mut places = [step, half + step].map(|first| Some(first).filter(|&first| first < len && duplicates.is_first(first)));
+                while let [Some(one), Some(other)] = places {
+                    add_rows(simd, [addition(step, one), addition(half + step, other)]);
+                    places = [duplicates.after(one), duplicates.after(other)];
+                }
+                let (first, mut rest) = if places[0].is_some() { (step, places[0]) } else { (half + step, places[1]) };
+                while let Some(place) = rest {
+                    add_rows(simd, [addition(first, place)]);
+                    rest = duplicates.after(place);
+                }
+            });
         });
         Ok(())
     }
@@ -102,7 +124,7 @@ impl Cpu {
     /// Calls `work` with each of `0..len` and with a later one, whose row is worth prefetching.
     fn each_row<T>(&self, len: usize, width: usize, work: impl Fn(usize, usize) + Sync) {
         let row_bytes = width.saturating_mul(size_of::<T>());
-        let ahead = LOOKAHEAD.div_ceil(row_bytes).min(16);
+        let ahead = rows_ahead(row_bytes);
         let split = self.split(len, row_bytes.saturating_mul(2));
         self.share(split.threads, ranges(len, split.rows), |tasks| {
             tasks
@@ -110,6 +132,10 @@ impl Cpu {
                 .for_each(|at| work(at, (at + ahead).min(len - 1)));
         });
     }
+}
+
+fn rows_ahead(row_bytes: usize) -> usize {
+    LOOKAHEAD.div_ceil(row_bytes).min(16)
 }
 
 fn destinations<'a, T>(
@@ -128,13 +154,27 @@ fn row<T>(rows: &[T], index: usize, width: usize) -> &[T] {
     &rows[index * width..][..width]
 }
 
+struct Addition<'a, T> {
+    from: &'a [T],
+    to: &'a mut [T],
+    /// Rows to prefetch meanwhile.
+    upcoming: [*const T; 2],
+}
+
 #[inline(always)]
-fn add_row<S: Simd, T: Float>(simd: S, from: &[T], to: &mut [T], upcoming: [*const T; 2]) {
-    let to = &mut to[..from.len()];
-    each_span!(span in from.len() => {
-        span.prefetch(upcoming[0]);
-        span.prefetch(upcoming[1]);
-        let sum = span.load(simd, to) + span.load(simd, from);
-        span.write(simd, to, T::pack(sum), Store::Cached);
+fn add_rows<S: Simd, T: Float, const N: usize>(simd: S, mut additions: [Addition<T>; N]) {
+    let width = additions[0].from.len();
+    assert!(
+        additions
+            .iter()
+            .all(|it| it.from.len() == width && it.to.len() == width)
+    );
+    each_span!(span in width => {
+        for Addition { from, to, upcoming } in &mut additions {
+            span.prefetch(upcoming[0]);
+            span.prefetch(upcoming[1]);
+            let sum = span.load(simd, to) + span.load(simd, from);
+            span.write(simd, to, T::pack(sum), Store::Cached);
+        }
     });
 }

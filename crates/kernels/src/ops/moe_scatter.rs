@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
-use fearless_simd::Simd;
+use bytemuck::cast;
+use fearless_simd::{Simd, i32x16, prelude::*};
 
 use super::quantize::{Peak, PendingRow, QuantizedRows, RowWriter, Smoothing};
 use crate::Cpu;
 use crate::error::{Result, require, require_shape, row_count};
 use crate::isa::vectorized;
-use crate::simd::{Float, each_span};
+use crate::simd::memory::Store;
+use crate::simd::{BLOCK, Float, each_span};
 
 /// The router's choices, and which of the experts are on this device.
 #[derive(Clone, Debug)]
@@ -45,29 +47,55 @@ impl<'a> Routing<'a> {
     }
 
     /// Every local choice in token order, with `row` counted within its expert.
-    fn assignments(&self, counts: &mut [usize], room: usize) -> Vec<Assignment> {
+    fn assignments(&self, cpu: &Cpu, counts: &mut [usize], room: usize) -> Vec<Assignment> {
         let mut assignments = Vec::with_capacity(room);
-        for (token, choices) in self.selected.chunks_exact(self.topk).enumerate() {
-            let mut assign = |expert: usize, weight| {
-                assignments.push(Assignment {
-                    token,
-                    expert,
-                    weight,
-                    row: counts[expert],
-                });
-                counts[expert] += 1;
-            };
-            if self.shared_tokens.contains(&token) {
-                (0..self.shared_experts).for_each(|expert| assign(expert, 1.0));
-            }
-            for (choice, expert) in choices.iter().enumerate() {
-                if self.local.contains(expert) {
-                    let expert = self.shared_experts + expert.abs_diff(self.local.start) as usize;
-                    assign(expert, self.weights[token * self.topk + choice]);
+        let mut assign = |token, expert: usize, weight| {
+            assignments.push(Assignment {
+                token,
+                expert,
+                weight,
+                row: counts[expert],
+            });
+            counts[expert] += 1;
+        };
+        let mut shared = (self.shared_tokens.clone())
+            .flat_map(|token| (0..self.shared_experts).map(move |expert| (token, expert)))
+            .peekable();
+        let mut token = 0;
+        for (number, mut mask) in vectorized!(cpu, simd => self.local_masks(simd))
+            .into_iter()
+            .enumerate()
+        {
+            while mask != 0 {
+                let choice = number * BLOCK + mask.trailing_zeros() as usize;
+                mask &= mask - 1;
+                if choice >= (token + 1) * self.topk {
+                    token = choice / self.topk;
                 }
+                while let Some((token, expert)) = shared.next_if(|next| next.0 <= token) {
+                    assign(token, expert, 1.0);
+                }
+                let expert = self.selected[choice].abs_diff(self.local.start) as usize;
+                assign(token, self.shared_experts + expert, self.weights[choice]);
             }
         }
+        shared.for_each(|(token, expert)| assign(token, expert, 1.0));
         assignments
+    }
+
+    /// A bit for each local choice. Most are of other devices' experts, and one thread does this.
+    #[inline(always)]
+    fn local_masks<S: Simd>(&self, simd: S) -> Vec<u32> {
+        let mut masks = vec![0; self.selected.len().div_ceil(BLOCK)];
+        each_span!(span in self.selected.len() => {
+            let halves: [[i32; BLOCK / 2]; 2] = cast(span.read(simd, self.selected, self.local.end));
+            for (half, experts) in halves.into_iter().enumerate() {
+                let experts = i32x16::load_array(simd, experts);
+                let is_local = experts.simd_ge(self.local.start) & experts.simd_lt(self.local.end);
+                masks[span.index] |= (is_local.to_bitmask() as u32) << (half * BLOCK / 2);
+            }
+        });
+        masks
     }
 }
 
@@ -116,7 +144,11 @@ impl Cpu {
     ) -> Result<usize> {
         let tokens = row_count("hidden", hidden, width)?;
         let experts = routing.shared_experts.saturating_add(routing.local.len());
-        let output = dst.writer(width)?;
+        let mut output = dst.writer(width)?;
+        // Rows are written out of order, so such a one would stream in narrow pieces and parts of lines.
+        if !width.is_multiple_of(BLOCK) {
+            output.store = Store::Cached;
+        }
         require(routing.topk > 0, "topk", "be at least 1")?;
         require(
             routing.shared_tokens.end <= tokens,
@@ -137,7 +169,7 @@ impl Cpu {
 
         let mut counts = vec![0; experts];
         let mut assignments =
-            routing.assignments(&mut counts, output.rows.min(routing.selected.len()));
+            routing.assignments(self, &mut counts, output.rows.min(routing.selected.len()));
         require(
             assignments.len() <= output.rows,
             "dst",

@@ -1,13 +1,14 @@
 //! softmax along rows.
 
-use fearless_simd::{Simd, f32x16, prelude::*};
+use bytemuck::{cast, cast_slice};
+use fearless_simd::{Simd, f32x8, i16x16, i32x8, prelude::*};
 
 use crate::Cpu;
 use crate::error::{Result, require_shape, row_count};
 use crate::isa::vectorized;
 use crate::simd::math::{SCALED_EXP_LIMIT, ScaledExp};
 use crate::simd::memory::Store;
-use crate::simd::{BLOCK, BLOCKS_PER_PARTIAL_SUM, Block, Float, each_span};
+use crate::simd::{BLOCK, BLOCKS_PER_PARTIAL_SUM, Block, Float, each_span, outline};
 
 /// A row is summed as `LongSum` does it, but piece by piece, which keeps its branch out of the loop.
 const PIECE: usize = BLOCKS_PER_PARTIAL_SUM * BLOCK;
@@ -33,8 +34,8 @@ impl Cpu {
     }
 }
 
-/// One loop takes the exponentials of a row while it prefetches the next and writes out the one
-/// before. Done in turn, memory would idle during the arithmetic.
+/// One loop takes the exponentials of a row while it looks for the largest of the next and writes
+/// out the one before. Done in turn, memory would idle during the arithmetic.
 #[inline(always)]
 fn softmax_rows<S: Simd, T: Float>(
     simd: S,
@@ -42,45 +43,93 @@ fn softmax_rows<S: Simd, T: Float>(
     width: usize,
     store: Store,
 ) {
-    let (mut exponentials, mut lowered) = (Vec::new(), Vec::new());
-    let mut unwritten: Option<(&mut [T], f32)> = None;
-    for (src, dst) in tasks {
-        exponentials.resize(width.div_ceil(BLOCK), Block::splat(simd, 0.0));
-
-        for (mut row, output) in src.chunks_exact(width).zip(dst.chunks_exact_mut(width)) {
-            let mut max = T::largest(simd, row);
-            if !(-SCALED_EXP_LIMIT..=SCALED_EXP_LIMIT).contains(&max) {
-                (row, max) = (lower(row, max, &mut lowered), 0.0);
-            }
-            let exp = ScaledExp::up_to(max);
-            // The first row has none before it. It scribbles on its own, which spares the loop a branch.
-            let (previous, factor, mode) = match unwritten.take() {
-                Some((previous, factor)) => (previous, factor, store),
-                None => (&mut *output, 0.0, Store::Cached),
-            };
-            let pieces = row.chunks(PIECE).zip(previous.chunks_mut(PIECE));
-            let mut total = 0.0;
-            for ((piece, previous), exponentials) in
-                pieces.zip(exponentials.chunks_mut(PIECE / BLOCK))
-            {
-                let previous = &mut previous[..piece.len()];
-                let mut sum = f32x16::splat(simd, 0.0);
-                each_span!(span in piece.len() => {
-                    span.prefetch(piece.as_ptr().wrapping_add(width));
-                    let block = exp.of::<S, T>(span.load_for_max(simd, piece));
-                    let earlier = std::mem::replace(&mut exponentials[span.index], block);
-                    sum += block.fold_sum();
-                    span.write(simd, previous, T::pack_approximation(earlier * factor), mode);
-                });
-                total += f64::from(sum.reduce_sum());
-            }
-            unwritten = Some((output, 1.0 / total as f32));
+    let mut rows =
+        tasks.flat_map(|(src, dst)| src.chunks_exact(width).zip(dst.chunks_exact_mut(width)));
+    let Some(first) = rows.next() else {
+        return;
+    };
+    let mut exponentials = vec![Block::splat(simd, 0.0); width.div_ceil(BLOCK)];
+    let (mut lowered, mut unwritten) = (Vec::new(), None::<(&mut [T], f32)>);
+    let (mut upcoming, mut known_max) = (Some(first), None);
+    while let Some((mut row, output)) = upcoming {
+        upcoming = rows.next();
+        let next = upcoming.as_ref().map_or(row, |(next, _)| *next);
+        let mut max = match known_max {
+            Some(max) => max,
+            None => T::largest(simd, row),
+        };
+        if !(-SCALED_EXP_LIMIT..=SCALED_EXP_LIMIT).contains(&max) {
+            (row, max) = (lower(row, max, &mut lowered), 0.0);
         }
+        let exp = ScaledExp::up_to(max);
+        // The first row has none before it. It scribbles on its own, which spares the loop a branch.
+        let (previous, factor, mode) = match unwritten.take() {
+            Some((previous, factor)) => (previous, factor, store),
+            None => (&mut *output, 0.0, Store::Cached),
+        };
+        let (mut total, mut highest) = (0.0, HighestPattern::new(simd));
+        for start in (0..width).step_by(PIECE) {
+            let len = PIECE.min(width - start);
+            let (piece, next) = (&row[start..][..len], &next[start..][..len]);
+            let previous = &mut previous[start..][..len];
+            let exponentials = &mut exponentials[start / BLOCK..];
+            assert!(exponentials.len() >= len / BLOCK);
+            let mut sum = f32x8::splat(simd, 0.0);
+            each_span!(span in len => {
+                            span.prefetch_ahead(next);
+
+                            highest.include(span.read(simd, next, T::round_from(f32::NEG_INFINITY)));
+                            let block = exp.of::<S, T>(span.load_for_max(simd, piece));
+                            let earlier = std::mem::replace(&mut exponentials[span.index], block);
+                            let (low, high) = block.fold_sum().split();
+                            sum += low + high;
+            span.write(simd, previous, T::pack_approximation(earlier * factor), mode);
+                        });
+            total += f64::from(sum.reduce_sum());
+        }
+        (unwritten, known_max) = (
+            Some((output, 1.0 / total as f32)),
+            highest.unsigned_value::<T>(),
+        );
     }
     if let Some((last, factor)) = unwritten {
         each_span!(span in width => {
             span.write(simd, last, T::pack_approximation(exponentials[span.index] * factor), store);
         });
+    }
+}
+
+/// The largest of some floats' bit patterns, taken as signed integers. That needs one register.
+struct HighestPattern<S: Simd>(i32x8<S>);
+
+impl<S: Simd> HighestPattern<S> {
+    #[inline(always)]
+    fn new(simd: S) -> Self {
+        Self(i32x8::splat(simd, -1))
+    }
+
+    #[inline(always)]
+    fn include<T: Float>(&mut self, values: [T; BLOCK]) {
+        outline! {
+            for &piece in cast_slice::<T, u8>(&values).as_chunks::<32>().0 {
+                let patterns = i32x8::load_array(self.0.simd, cast(piece));
+                self.0 = match T::NARROW {
+                    true => self.0.bitcast::<i16x16<S>>().max(patterns.bitcast::<i16x16<S>>()).bitcast(),
+                    false => self.0.max(patterns),
+                };
+            }
+        }
+    }
+
+    /// The largest value, unless all had a sign: those order the other way.
+    #[inline(always)]
+    fn unsigned_value<T: Float>(&self) -> Option<f32> {
+        match T::NARROW {
+            true => Some(self.0.bitcast::<i16x16<S>>().reduce_max())
+                .filter(|&bits| bits >= 0)
+                .map(|bits| cast::<i16, T>(bits).widen()),
+            false => u32::try_from(self.0.reduce_max()).ok().map(f32::from_bits),
+        }
     }
 }
 

@@ -125,48 +125,36 @@ impl Store {
         }
     }
 
+    /// The low bits of some addresses and sizes together, or one that rules streaming out.
     #[inline(always)]
-    pub(crate) fn write<T: Pod>(self, to: &mut [T], from: &[T]) {
-        assert_eq!(to.len(), from.len());
-        #[cfg(target_arch = "x86_64")]
-        if self == Self::Streaming && (to.as_ptr().addr() | size_of_val(to)).is_multiple_of(PIECE) {
-            let (source, target) = (
-                from.as_ptr().cast::<__m128i>(),
-                to.as_mut_ptr().cast::<__m128i>(),
-            );
-            for piece in 0..size_of_val(to) / PIECE {
-                // SAFETY: both slices hold the piece, and `to` is aligned. `Cpu::share` fences
-                // before this memory is used again.
-                unsafe { _mm_stream_si128(target.add(piece), source.add(piece).read_unaligned()) };
-            }
-            return;
-        }
-        #[cfg(target_arch = "x86_64")]
-        if self == Self::Streaming && (to.as_ptr().addr() | size_of_val(to)).is_multiple_of(WORD) {
-            let (source, target) = (from.as_ptr().cast::<i64>(), to.as_mut_ptr().cast::<i64>());
-            for word in 0..size_of_val(to) / WORD {
-                // SAFETY: as above.
-                unsafe { _mm_stream_si64(target.add(word), source.add(word).read_unaligned()) };
-            }
-            return;
-        }
-        to.copy_from_slice(from);
+    fn misalignment(self, bits: usize) -> usize {
+        bits | usize::from(self == Self::Cached)
     }
 
-    /// `write` for values that are in registers, with wider stores where they are aligned.
+    #[inline(always)]
+    pub(crate) fn write<T: Pod>(self, to: &mut [T], from: &[T]) {
+        write_at(
+            self.misalignment(to.as_ptr().addr() | size_of_val(to)),
+            to,
+            from,
+        );
+    }
+
+    /// `write` to one of `blocks`, for values that are in registers, with wider stores where they are
+    /// aligned. The first block's address decides that, so a loop over them need check only once.
     #[inline(always)]
     #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
     pub(crate) fn write_block<S: Simd, T: Pod, const N: usize>(
         self,
         simd: S,
-        to: &mut [T; N],
+        blocks: &mut [[T; N]],
+        index: usize,
         from: &[T; N],
     ) {
+        let misalignment = self.misalignment(blocks.as_ptr().addr() | size_of::<[T; N]>());
+        let to = &mut blocks[index];
         #[cfg(target_arch = "x86_64")]
-        if simd.level().as_avx2().is_some()
-            && self == Self::Streaming
-            && (to.as_ptr().addr() | size_of_val(to)).is_multiple_of(2 * PIECE)
-        {
+        if simd.level().as_avx2().is_some() && misalignment.is_multiple_of(2 * PIECE) {
             let (source, target) = (
                 from.as_ptr().cast::<__m256i>(),
                 to.as_mut_ptr().cast::<__m256i>(),
@@ -179,7 +167,7 @@ impl Store {
             }
             return;
         }
-        self.write(to, from);
+        write_at(misalignment, to, from);
     }
 
     /// Copies a run of any length and alignment, while prefetching as much from `upcoming`.
@@ -207,6 +195,36 @@ impl Store {
     }
 }
 
+/// Streams where `misalignment` allows, which must be that of `to` or of slices that include it.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn write_at<T: Pod>(misalignment: usize, to: &mut [T], from: &[T]) {
+    assert_eq!(to.len(), from.len());
+    #[cfg(target_arch = "x86_64")]
+    if misalignment.is_multiple_of(PIECE) {
+        let (source, target) = (
+            from.as_ptr().cast::<__m128i>(),
+            to.as_mut_ptr().cast::<__m128i>(),
+        );
+        for piece in 0..size_of_val(to) / PIECE {
+            // SAFETY: both slices hold the piece, and `to` is aligned. `Cpu::share` fences
+            // before this memory is used again.
+            unsafe { _mm_stream_si128(target.add(piece), source.add(piece).read_unaligned()) };
+        }
+        return;
+    }
+    #[cfg(target_arch = "x86_64")]
+    if misalignment.is_multiple_of(WORD) {
+        let (source, target) = (from.as_ptr().cast::<i64>(), to.as_mut_ptr().cast::<i64>());
+        for word in 0..size_of_val(to) / WORD {
+            // SAFETY: as above.
+            unsafe { _mm_stream_si64(target.add(word), source.add(word).read_unaligned()) };
+        }
+        return;
+    }
+    to.copy_from_slice(from);
+}
+
 /// [`Store::Streaming`] of a block, for a loop that has no room for checks.
 ///
 /// # Safety
@@ -220,7 +238,7 @@ pub(crate) unsafe fn stream_aligned<S: Simd, T: Pod, const N: usize>(
     // SAFETY: the caller vouches for both.
     unsafe {
         std::hint::assert_unchecked(to.addr().is_multiple_of(2 * PIECE));
-        Store::Streaming.write_block(simd, &mut *to.cast(), from);
+        Store::Streaming.write_block(simd, std::slice::from_mut(&mut *to.cast()), 0, from);
     }
 }
 

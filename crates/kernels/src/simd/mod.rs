@@ -7,6 +7,7 @@ mod half_precision;
 pub(crate) mod math;
 pub(crate) mod memory;
 pub(crate) mod outline;
+pub(crate) mod sorting;
 mod span;
 mod sum;
 

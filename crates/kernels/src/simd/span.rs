@@ -16,15 +16,18 @@ pub(crate) struct Span {
 }
 
 /// Runs `$body` for each [`Span`] of `$len` elements. The body is compiled twice, so that in the
-/// loop over whole blocks the length is a constant.
+/// loop over whole blocks the length is a constant. With `, halves` it is compiled a third time,
+/// for a tail of half a block, which repays that in rows as short as a head.
 macro_rules! each_span {
-    ($span:ident in $len:expr => $body:block) => {{
+    ($span:ident in $len:expr $(, $halves:ident)? => $body:block) => {{
         let len: usize = $len;
         for index in 0..len / $crate::simd::BLOCK {
             let $span = $crate::simd::Span::whole(index);
             $body
         }
-        if let Some($span) = $crate::simd::Span::tail(len) {
+        $(if let Some($span) = $crate::simd::Span::$halves(len) {
+ $body
+ } else)? if let Some($span) = $crate::simd::Span::tail(len) {
             $body
         }
     }};
@@ -45,6 +48,15 @@ impl Span {
             len: len % BLOCK,
         })
         .filter(|tail| tail.len > 0)
+    }
+
+    /// The same, if that is half a block.
+    #[inline(always)]
+    pub(crate) fn halves(len: usize) -> Option<Self> {
+        (len % BLOCK == BLOCK / 2).then_some(Self {
+            index: len / BLOCK,
+            len: BLOCK / 2,
+        })
     }
 
     #[inline(always)]
@@ -99,7 +111,7 @@ impl Span {
             if self.len == BLOCK {
                 store.write_block(
                     simd,
-                    &mut row.as_chunks_mut::<BLOCK>().0[self.index],
+                    row.as_chunks_mut().0, self.index,
                     &values,
                 );
             } else {

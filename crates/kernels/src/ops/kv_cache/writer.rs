@@ -26,6 +26,8 @@ const FEWEST_TOKENS_A_LANE: usize = 8;
 /// The elements of a head that a lane takes: two blocks of int8 fill a cache line.
 const STRAND: usize = 2 * BLOCK;
 const TASKS_PER_THREAD: usize = 4;
+/// Heads that end inside a line wait in the cache for so many tokens, and are then streamed together.
+const STAGED_TOKENS: usize = 8;
 const HALF: usize = BLOCK / 2;
 
 /// The loop that a shape gets. Each leaves what it cannot do to [`Writer::plainly`].
@@ -78,11 +80,11 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
         let large =
             Store::for_bytes(qkv.token_count() * columns * size_of::<C>()) == Store::Streaming;
         let whole_lines = large && alignment.is_multiple_of(CACHE_LINE);
-        // Streaming parts of lines is slower than reading them first.
+        // Streaming parts of lines is slower than reading them first, so only a stage lets those stream.
         let (order, streams) = if whole_lines && dim.is_multiple_of(STRAND) {
             (Order::Lanes, true)
         } else if dim.is_multiple_of(HALF) && dim <= 8 * HALF && !dim.is_multiple_of(STRAND) {
-            (Order::Halves, false)
+            (Order::Halves, large)
         } else if dim.is_multiple_of(BLOCK) {
             (Order::Blocks, whole_lines)
         } else {
@@ -96,6 +98,9 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
                 .max(qkv.token_count() / (split.threads * TASKS_PER_THREAD)))
             .div_ceil(LANES);
             split.rows = LANES * (each | 1);
+        }
+        if order == Order::Halves {
+            split.rows = split.rows.next_multiple_of(STAGED_TOKENS);
         }
         Ok(Self {
             qkv,
@@ -147,6 +152,14 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
             }));
         }
 
+        let mut stage = vec![
+            C::zeroed();
+            if self.order == Order::Halves {
+                2 * STAGED_TOKENS * self.qkv.head_dim
+            } else {
+                0
+            }
+        ];
         for mut tokens in tasks {
             while let Some(run) = self.qkv.take_run(&mut tokens) {
                 let (mut done, mut largest) = (0, Largest::splat(simd, 0));
@@ -157,7 +170,9 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
                     Order::Lanes | Order::Blocks => {
                         self.in_blocks::<S, E>(&run, done, &factors, &mut largest)
                     }
-                    Order::Halves => self.in_halves::<S, E>(&run, &factors, &mut largest),
+                    Order::Halves => {
+                        self.in_halves::<S, E>(&run, &mut stage, &factors, &mut largest)
+                    }
                     Order::Plain => {}
                 }
                 if self.order == Order::Plain || !encoding.covers(largest) {
@@ -254,7 +269,12 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
                     for (to, (values, factors)) in to.as_chunks_mut().0.iter_mut().zip(&mut blocks)
                     {
                         Span::whole(0).prefetch(values.as_ptr().wrapping_add(ahead));
-                        store.write_block(simd, to, &E::quickly(*values, factors, largest));
+                        store.write_block(
+                            simd,
+                            std::slice::from_mut(to),
+                            0,
+                            &E::quickly(*values, factors, largest),
+                        );
                     }
                 }
             }
@@ -266,6 +286,7 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
     fn in_halves<S: Simd, E: Encoding<S, T, Stored = C>>(
         &self,
         run: &Run,
+        stage: &mut [C],
         factors: &[E::Factors],
         largest: &mut Largest<S>,
     ) {
@@ -276,28 +297,24 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
         } = *self.qkv;
         let (width, to_values) = (self.qkv.width(), kv_heads * dim);
         let ahead = self.ahead(2 * dim);
+        let (staged_keys, staged_values) = stage.split_at_mut(STAGED_TOKENS * dim);
+        assert_eq!(staged_keys.len(), staged_values.len());
         for (head, factors) in factors.chunks_exact(dim / HALF).enumerate() {
             let mut from = self.source(run, 0)[head * dim..]
                 [..(run.len - 1) * width + to_values + dim]
                 .as_ptr();
-            // SAFETY: the tokens are this task's.
-            let [mut keys, mut values] = [head, kv_heads + head]
-                .map(|head| unsafe { self.target(run, 0..run.len, head) }.as_mut_ptr());
-            for _ in 0..run.len {
-                if let Some(ahead) = ahead {
-                    for start in [ahead, ahead + to_values] {
-                        memory::prefetch(from.wrapping_add(start), dim * size_of::<T>());
+            for tokens in ranges(run.len, STAGED_TOKENS) {
+                let (mut keys, mut values) = (staged_keys.as_mut_ptr(), staged_values.as_mut_ptr());
+                for _ in tokens.clone() {
+                    if let Some(ahead) = ahead {
+                        for start in [ahead, ahead + to_values] {
+                            memory::prefetch(from.wrapping_add(start), dim * size_of::<T>());
+                        }
                     }
-                }
-                macro_rules! store {
+                    macro_rules! store {
                     ($($half:literal)*) => {$(
                         if let Some(factors) = factors.get($half) {
-                            if ($half * size_of::<[C; HALF]>()).is_multiple_of(CACHE_LINE) {
-                                for head in [keys, values] {
-                                    memory::prefetch(head.wrapping_add($half * HALF).wrapping_byte_add(LOOKAHEAD / 2), 1);
-                                }
-                            }
-                            // SAFETY: all three were cut to the run.
+                            // SAFETY: `from` was cut to the run, and the stage holds these tokens.
                             unsafe {
                                 let halves = [from, from.add(to_values)].map(|head| head.cast::<[T; HALF]>().add($half).read());
                                 let [key, value]: [[C; HALF]; 2] = cast(E::quickly(cast(halves), factors, largest));
@@ -307,12 +324,18 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
                         }
                     )*};
                 }
-                store!(0 1 2 3 4 5 6 7);
-                (from, keys, values) = (
-                    from.wrapping_add(width),
-                    keys.wrapping_add(dim),
-                    values.wrapping_add(dim),
-                );
+                    store!(0 1 2 3 4 5 6 7);
+                    (from, keys, values) = (
+                        from.wrapping_add(width),
+                        keys.wrapping_add(dim),
+                        values.wrapping_add(dim),
+                    );
+                }
+                for (head, staged) in [(head, &*staged_keys), (kv_heads + head, &*staged_values)] {
+                    // SAFETY: the tokens are this task's.
+                    let to = unsafe { self.target(run, tokens.clone(), head) };
+                    self.store.write(to, &staged[..to.len()]);
+                }
             }
         }
     }

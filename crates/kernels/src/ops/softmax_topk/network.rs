@@ -6,6 +6,7 @@
 use fearless_simd::{Simd, f32x8, i32x8, prelude::*};
 
 use crate::simd::memory::{self, LOOKAHEAD};
+use crate::simd::sorting::{best_of_eight, merge};
 
 pub(super) const LANES: usize = 8;
 pub(super) const INFINITY: i32 = f32::INFINITY.to_bits() as i32;
@@ -124,39 +125,15 @@ fn best_of_piece<S: Simd, const N: usize>(
     places: &[i32x8<S>; VECTORS],
     place_bits: i32,
 ) -> Best<S, N> {
-    // The compiler leaves out every comparison with these.
-    let mut lists = [[i32x8::splat(simd, i32::MIN); N]; VECTORS];
+    let lowest = i32x8::splat(simd, i32::MIN);
+    let mut keys = [lowest; VECTORS];
     for vector in 0..VECTORS {
         let logits = f32x8::load_array(simd, piece.as_chunks().0[vector]);
         let magnitudes = logits.bitcast::<i32x8<S>>() & (i32::MAX ^ place_bits) | places[vector];
         // Neither NaN nor a zero is below zero, whatever its sign.
-        lists[vector][0] = magnitudes ^ logits.simd_lt(0.0).to_vector();
+        keys[vector] = magnitudes ^ logits.simd_lt(0.0).to_vector();
     }
-    let [a, b, c, d, e, f, g, h] = lists;
-    merge(
-        merge(merge(a, b), merge(c, d)),
-        merge(merge(e, f), merge(g, h)),
-    )
-}
-
-#[inline(always)]
-fn merge<S: Simd, const N: usize>(mut best: Best<S, N>, other: Best<S, N>) -> Best<S, N> {
-    for rank in 0..N {
-        best[rank] = best[rank].max(other[N - 1 - rank]);
-    }
-    // They now fall and then rise. This is the bitonic network for 16, as if the first were infinite.
-    macro_rules! exchange {
-        ($($distance:literal)*) => {$(
-            for low in 0..N {
-                if (low + 16 - N) & $distance == 0 {
-                    let (a, b) = (best[low], best[low + $distance]);
-                    (best[low], best[low + $distance]) = (a.max(b), a.min(b));
-                }
-            }
-        )*};
-    }
-    exchange!(8 4 2 1);
-    best
+    best_of_eight(keys, lowest)
 }
 
 /// Merges neighbouring runs of `RUN` lanes. Each half of the result has those of `a`, then of `b`;

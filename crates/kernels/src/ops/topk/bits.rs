@@ -128,6 +128,20 @@ below |= $signs(keys.simd_lt(floor as Self).to_vector()) << (line * 2 * Self::LA
 bits!(i16, u16, i16x16, u16x16, i16x32, narrow_signs);
 bits!(i32, u32, i32x8, u32x8, i32x16, wide_signs);
 
+/// Values of 16 bits with their 16-bit places, so that the better is the larger. The zeros are equal,
+/// and every NaN is the largest.
+#[inline(always)]
+pub(super) fn packed<S: Simd, V: SimdInt<S, Element = i32>>(
+    values: V,
+    places: V,
+    infinity: i32,
+) -> V {
+    let nan = infinity + 1;
+    let magnitudes = (values & i32::from(i16::MAX)).min(nan);
+    let signs = (values & (magnitudes - nan)) >> 31;
+    ((magnitudes ^ signs) - signs) << 16 | (places ^ 0xffff)
+}
+
 /// By way of bytes, whose signs x86 gathers in one instruction.
 #[inline(always)]
 fn narrow_signs<S: Simd>(lanes: i16x32<S>) -> u64 {

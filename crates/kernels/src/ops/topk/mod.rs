@@ -1,10 +1,12 @@
 //! The k largest of each row.
 
+mod batch;
 mod bits;
 mod search;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
+use self::batch::{Batch, ROWS};
 use self::bits::Bits;
 pub(super) use self::search::Search;
 use crate::Cpu;
@@ -69,21 +71,39 @@ impl Cpu {
         if src.is_empty() {
             return;
         }
-        let split = self.split(
+        let mut split = self.split(
             src.len() / width,
             width * size_of::<B>() + k * BYTES_PER_RESULT,
         );
+        let in_batches = batch::suits::<B>(width, k) && src.len() >= ROWS * width;
+        if in_batches {
+            split.rows = split.rows.next_multiple_of(ROWS);
+        }
         let outputs = values
             .chunks_mut(split.rows * k)
             .zip(indices.chunks_mut(split.rows * k));
         self.share(split.threads, src.chunks(split.rows * width).zip(outputs), |tasks| {
             vectorized!(self, simd => {
                 let mut search = Search::new(simd, width, k, infinity.into());
+                let mut batch = in_batches.then(|| Batch::new(simd, width, k, infinity.into() as i16));
                 for (src, (values, indices)) in tasks {
-                    let outputs = values.chunks_exact_mut(k).zip(indices.chunks_exact_mut(k));
-                    for (row, (values, indices)) in src.chunks_exact(width).zip(outputs) {
-                        for ((value, index), &place) in values.iter_mut().zip(indices).zip(search.best(row)) {
-                            (*value, *index) = (row[place as usize], place.into());
+                    let outputs = values.chunks_mut(ROWS * k).zip(indices.chunks_mut(ROWS * k));
+                    for (rows, (values, indices)) in src.chunks(ROWS * width).zip(outputs) {
+                        let mut unsettled = match &mut batch {
+                            // The type's size lets the compiler leave this out for wide types.
+                            Some(batch) if size_of::<B>() == 2 && rows.len() == ROWS * width => {
+                                batch.choose(cast_slice(rows), cast_slice_mut(values), indices)
+                            }
+                            _ => (1 << (rows.len() / width)) - 1,
+                        };
+                        while unsettled != 0 {
+                            let at = unsettled.trailing_zeros() as usize;
+                            unsettled &= unsettled - 1;
+                            let row = &rows[at * width..][..width];
+                            let outputs = values[at * k..].iter_mut().zip(&mut indices[at * k..]);
+                            for ((value, index), &place) in outputs.zip(search.best(row)) {
+                                (*value, *index) = (row[place as usize], place.into());
+                            }
                         }
                     }
                 }

@@ -8,7 +8,7 @@ use std::hint::{black_box, select_unpredictable};
 use bytemuck::{cast, cast_ref};
 use fearless_simd::{Simd, i32x8, prelude::*};
 
-use super::bits::{Bits, SEGMENT, WORD};
+use super::bits::{Bits, SEGMENT, WORD, packed};
 use crate::simd::memory::{self, CACHE_LINE, LOOKAHEAD};
 
 /// A larger sample gives a tighter floor, and takes longer to select from.
@@ -219,13 +219,12 @@ impl<S: Simd, B: Bits> Search<S, B> {
             let (lanes, places) = (&mut lanes[vector], &places[vector]);
             let values = std::array::from_fn(|lane| row[last.min(places[lane] as usize)].into());
             let values = i32x8::load_array(simd, values);
-            let (magnitudes, signs) = (values & B::MAX, values >> 31);
-            let nan = i32x8::splat(simd, self.infinity + 1);
-            let orders = magnitudes
-                .simd_lt(nan)
-                .select((magnitudes ^ signs) - signs, nan);
             let numbers = i32x8::load_array(simd, [0, 1, 2, 3, 4, 5, 6, 7]) + 8 * vector as i32;
-            let packed = orders << 16 | (i32x8::load_array(simd, cast(*places)) ^ 0xffff);
+            let packed = packed(
+                values,
+                i32x8::load_array(simd, cast(*places)),
+                self.infinity,
+            );
             *lanes = numbers
                 .simd_lt(count as i32)
                 .select(packed, i32x8::splat(simd, i32::MIN));
