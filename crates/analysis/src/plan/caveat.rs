@@ -46,6 +46,8 @@ pub enum Caveat {
     TracedOnCopies,
     /// The context was changed, but attention costs what it did in the trace.
     TracedDepth,
+    /// The prediction rests on the trace's reading of the disk, which lasted a moment.
+    BriefDiskReading,
     GpuNotValidated,
     /// The speeds are not those of the traced machine.
     OtherMachine,

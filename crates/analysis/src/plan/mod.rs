@@ -321,6 +321,10 @@ pub fn plan(mut subject: Subject, options: &Options) -> Plan {
             runs && traced.is_some_and(|traced| traced.copies_weights),
             Caveat::TracedOnCopies,
         ),
+        (
+            runs && speeds.disk_bytes_per_second != options.speeds.disk_bytes_per_second,
+            Caveat::BriefDiskReading,
+        ),
         (gpu.weight_bytes > 0, Caveat::GpuNotValidated),
         (
             traced.is_some()

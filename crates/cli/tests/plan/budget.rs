@@ -168,6 +168,14 @@ fn a_speed_that_was_not_measured_is_asked_for() {
 }
 
 #[test]
+fn a_longer_reading_of_the_disk_is_suggested_where_it_matters() {
+    let home = home([&Trace::new(1)]);
+    let suggests = |line| home.run(line).succeeds().out.contains("--measure-disk");
+    assert!(suggests("plan a --ram 130MB"));
+    assert!(!suggests("plan a --ram 130MB --disk-speed 2GB/s") && !suggests("plan a --ram 1GB"));
+}
+
+#[test]
 fn a_disk_that_cannot_be_timed_is_refused() {
     let home = home([&Trace::new(1)]).file("m.gguf", mixture().bytes());
     home.run("plan a --measure-disk 1")

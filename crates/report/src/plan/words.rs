@@ -283,6 +283,9 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::TracedDepth => {
             "Attention is taken to cost what it did in the trace, whatever the new context."
         }
+        Caveat::BriefDiskReading => {
+            "A trace times the disk for only a moment. Add --measure-disk 10 for a closer prediction."
+        }
         Caveat::GpuNotValidated => {
             "Speeds with a GPU are not validated: no prediction has been checked on one."
         }
