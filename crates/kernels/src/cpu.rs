@@ -2,7 +2,6 @@
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
-
 use std::time::{Duration, Instant};
 
 use fearless_simd::Level;
@@ -100,6 +99,7 @@ impl Cpu {
     }
 
     /// Calls `worker` once on each of `threads` threads. Each task goes to one of the calls.
+    /// They start on equal runs of neighbouring tasks, the first runs being the longer.
     pub(crate) fn share<Task: Send>(
         &self,
         threads: usize,

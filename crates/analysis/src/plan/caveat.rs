@@ -46,8 +46,10 @@ pub enum Caveat {
     TracedOnCopies,
     /// The context was changed, but attention costs what it did in the trace.
     TracedDepth,
-    /// The prediction rests on the trace's reading of the disk, which lasted a moment.
+    /// The prediction rests on a reading of the disk that lasted a moment.
     BriefDiskReading,
+    /// The disk is faster than pages are taken to be handled.
+    BoundByPages,
     GpuNotValidated,
     /// The speeds are not those of the traced machine.
     OtherMachine,

@@ -3,7 +3,7 @@
 //! A layer cannot go on before its missing experts are in. They are requested together, so it
 //! waits once for the disk's latency, and then for their bytes at the speed of scattered reads.
 //! Each page must also be allocated, mapped and later released, which a read past the page cache
-//! does not show.
+//! does not show. Most of that goes on during the wait, so only the longer of the two counts.
 
 use super::{Estimate, Speeds};
 use crate::cache::Loads;
@@ -16,8 +16,13 @@ const OVERLAPPED_SECONDS_PER_PAGE: Estimate = Estimate::new(0.7e-6, 2e-6, 3e-6);
 const ADDED_SECONDS_PER_PAGE: Estimate = Estimate::new(0.3e-6, 1e-6, 2.5e-6);
 /// That of a solid-state disk, for a speed that was given without one.
 const USUAL_LATENCY_SECONDS: f64 = 100e-6;
-/// The disk's speed was measured for a moment, and with other requests than these.
+/// The disk's speed was measured at another time, and with other requests than these.
 const DISK_DOUBT: Estimate = Estimate::new(0.8, 1.0, 1.4);
+
+/// Whether a faster disk would change nothing but the range.
+pub(super) fn outruns_page_handling(bytes_per_second: f64) -> bool {
+    PAGE_BYTES / bytes_per_second < OVERLAPPED_SECONDS_PER_PAGE.expected
+}
 
 /// `None` if something is loaded and the disk's speed is not known.
 pub(super) fn seconds(loads: Loads, speeds: &Speeds) -> Option<Estimate> {

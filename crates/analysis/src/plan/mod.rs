@@ -92,6 +92,8 @@ pub struct Options {
     pub vram: Option<u64>,
     /// In place of the traced ones.
     pub speeds: Speeds,
+    /// The user gave it, or had it measured at length.
+    pub disk_speed_is_chosen: bool,
     /// In place of the traced one.
     pub command: Option<CommandLine>,
 }
@@ -316,14 +318,19 @@ pub fn plan(mut subject: Subject, options: &Options) -> Plan {
 
     let traced = subject.traced.as_ref();
     let runs = matches!(verdict, Verdict::Run { .. });
+    let disk_speed = speeds.disk_bytes_per_second.filter(|_| runs);
     let caveats = [
         (
             runs && traced.is_some_and(|traced| traced.copies_weights),
             Caveat::TracedOnCopies,
         ),
         (
-            runs && speeds.disk_bytes_per_second != options.speeds.disk_bytes_per_second,
+            disk_speed.is_some() && !options.disk_speed_is_chosen,
             Caveat::BriefDiskReading,
+        ),
+        (
+            disk_speed.is_some_and(disk_time::outruns_page_handling),
+            Caveat::BoundByPages,
         ),
         (gpu.weight_bytes > 0, Caveat::GpuNotValidated),
         (

@@ -15,7 +15,6 @@ use tokenroof_analysis::model::KvTypes;
 use tokenroof_analysis::plan::{self, CommandLine, Knob, Options, Recorder, Recording, Subject};
 use tokenroof_model::{Model, Reader};
 use tokenroof_report::{document, html, plan as view};
-
 use tokenroof_trace::ModelTable;
 
 use crate::console::{self, WrongCall};
@@ -144,6 +143,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         memory: tokenroof_bench::host::total_bytes(),
         vram: args.vram.map(|amount| amount.of(subject.model())),
         speeds,
+        disk_speed_is_chosen: args.speeds.chooses_disk_speed(),
         command,
     };
     let plan = plan::plan(subject, &options);

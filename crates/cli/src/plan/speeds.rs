@@ -1,9 +1,9 @@
 //! The speeds to predict with, where they are not the trace's.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::bail;
-use std::time::Duration;
 use tokenroof_analysis::plan::Speeds;
 use tokenroof_bench::backend::host_limits;
 use tokenroof_bench::results;
@@ -51,26 +51,34 @@ impl Args {
         (self.bench.iter()).try_fold(given, |speeds, path| Ok(speeds.or(benchmarked(path)?)))
     }
 
+    pub(super) fn chooses_disk_speed(&self) -> bool {
+        self.disk_speed.is_some() || self.measure_disk.is_some()
+    }
+
     /// What `--measure-disk` asks for, if it was given. `model` is the one on this machine.
     pub(super) fn measured(&self, model: Option<&ModelTable>) -> anyhow::Result<Speeds> {
         let Some(seconds) = self.measure_disk else {
             return Ok(Speeds::default());
         };
+        if !cfg!(target_os = "linux") {
+            bail!("--measure-disk needs Linux; give --disk-speed instead");
+        }
         let Some((model, file)) = model.and_then(|model| Some((model, model.files.first()?)))
         else {
             bail!(
                 "--measure-disk reads the traced model's file, which was not found; give it with --model"
             );
         };
+        console::note(format_args!("Timing this machine's disk for {seconds} s."));
         let speeds = disk_of(model, Some(Duration::from_secs(seconds)));
-        if speeds.disk_bytes_per_second.is_none() {
+        if speeds.disk_scattered_bytes_per_second.is_none() {
             bail!(
-                "{}: cannot time the disk, which takes Linux and a file of 32 MiB or more on a local \
-                 disk that allows direct reads; give --disk-speed instead",
+                "{}: cannot time the disk. That takes a readable local file of 32 MiB or more, on a \
+                 file system such as ext4 or XFS, not btrfs, ZFS or an overlay; give --disk-speed instead",
                 file.path
             );
         }
-        Ok(speeds)
+        Ok(Speeds::from(&speeds))
     }
 }
 
@@ -111,20 +119,20 @@ pub(super) fn completed_here(given: Speeds, model: &ModelTable) -> Speeds {
         speeds.memory_bytes_per_second = host_limits::read_bandwidth().ok();
     }
     if speeds.disk_bytes_per_second.is_none() {
-        speeds = speeds.or(disk_of(model, None));
+        speeds = speeds.or(Speeds::from(&disk_of(model, None)));
     }
     speeds
 }
 
 #[cfg(target_os = "linux")]
-fn disk_of(model: &ModelTable, time: Option<Duration>) -> Speeds {
+fn disk_of(model: &ModelTable, time: Option<Duration>) -> tokenroof_trace::Speeds {
     use crate::trace::disk_speed::{BRIEFLY, measure};
-    Speeds::from(&measure(model, time.unwrap_or(BRIEFLY)))
+    measure(model, time.unwrap_or(BRIEFLY))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn disk_of(_: &ModelTable, _: Option<Duration>) -> Speeds {
-    Speeds::default()
+fn disk_of(_: &ModelTable, _: Option<Duration>) -> tokenroof_trace::Speeds {
+    tokenroof_trace::Speeds::default()
 }
 
 fn seconds(text: &str) -> Result<f64, String> {

@@ -165,6 +165,11 @@ fn a_speed_that_was_not_measured_is_asked_for() {
         seconds("--disk-speed 20GB/s"),
         seconds("--disk-speed 200GB/s")
     );
+    let says_so = |speed| {
+        let run = home.run(&format!("plan a --ram 130MB --disk-speed {speed}"));
+        run.succeeds().out.contains("With a disk this fast")
+    };
+    assert!(says_so("3GB/s") && !says_so("1GB/s"));
 }
 
 #[test]
@@ -176,6 +181,7 @@ fn a_longer_reading_of_the_disk_is_suggested_where_it_matters() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_disk_that_cannot_be_timed_is_refused() {
     let home = home([&Trace::new(1)]).file("m.gguf", mixture().bytes());
     home.run("plan a --measure-disk 1")

@@ -145,7 +145,7 @@ impl Cpu {
         let tokens = row_count("hidden", hidden, width)?;
         let experts = routing.shared_experts.saturating_add(routing.local.len());
         let mut output = dst.writer(width)?;
-        // Rows are written out of order, so such a one would stream in narrow pieces and parts of lines.
+        // Rows are written out of order, so one that is not whole blocks would stream parts of lines.
         if !width.is_multiple_of(BLOCK) {
             output.store = Store::Cached;
         }

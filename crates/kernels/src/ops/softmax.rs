@@ -1,9 +1,12 @@
 //! softmax along rows.
 
+use std::ops::Range;
+
 use bytemuck::{cast, cast_slice};
 use fearless_simd::{Simd, f32x8, i16x16, i32x8, prelude::*};
 
 use crate::Cpu;
+use crate::cpu::ranges;
 use crate::error::{Result, require_shape, row_count};
 use crate::isa::vectorized;
 use crate::simd::math::{SCALED_EXP_LIMIT, ScaledExp};
@@ -24,11 +27,9 @@ impl Cpu {
         require_shape("dst", dst, &[src.len()])?;
         let store = Store::for_output(dst, &[width]);
         let split = self.split(rows, width.saturating_mul(2 * size_of::<T>()));
-        let tasks = src
-            .chunks(split.rows * width)
-            .zip(dst.chunks_mut(split.rows * width));
+        let tasks = ranges(rows, split.rows).zip(dst.chunks_mut(split.rows * width));
         self.share(split.threads, tasks, |tasks| {
-            vectorized!(self, simd => softmax_rows(simd, tasks, width, store));
+            vectorized!(self, simd => softmax_rows(simd, tasks, src, width, store));
         });
         Ok(())
     }
@@ -39,24 +40,22 @@ impl Cpu {
 #[inline(always)]
 fn softmax_rows<S: Simd, T: Float>(
     simd: S,
-    tasks: &mut dyn Iterator<Item = (&[T], &mut [T])>,
+    tasks: &mut dyn Iterator<Item = (Range<usize>, &mut [T])>,
+    src: &[T],
     width: usize,
     store: Store,
 ) {
-    let mut rows =
-        tasks.flat_map(|(src, dst)| src.chunks_exact(width).zip(dst.chunks_exact_mut(width)));
-    let Some(first) = rows.next() else {
-        return;
-    };
-    let mut exponentials = vec![Block::splat(simd, 0.0); width.div_ceil(BLOCK)];
+    let mut exponentials = Vec::new();
     let (mut lowered, mut unwritten) = (Vec::new(), None::<(&mut [T], f32)>);
-    let (mut upcoming, mut known_max) = (Some(first), None);
-    while let Some((mut row, output)) = upcoming {
-        upcoming = rows.next();
-        let next = upcoming.as_ref().map_or(row, |(next, _)| *next);
+    // The next row may fall to another thread, so its largest is kept with its number.
+    let mut known_max = None;
+    for (number, output) in tasks.flat_map(|(rows, dst)| rows.zip(dst.chunks_exact_mut(width))) {
+        exponentials.resize(width.div_ceil(BLOCK), Block::splat(simd, 0.0));
+        let (mut row, later) = src[number * width..].split_at(width);
+        let next = later.get(..width).unwrap_or(row);
         let mut max = match known_max {
-            Some(max) => max,
-            None => T::largest(simd, row),
+            Some((of, max)) if of == number => max,
+            _ => T::largest(simd, row),
         };
         if !(-SCALED_EXP_LIMIT..=SCALED_EXP_LIMIT).contains(&max) {
             (row, max) = (lower(row, max, &mut lowered), 0.0);
@@ -76,21 +75,19 @@ fn softmax_rows<S: Simd, T: Float>(
             assert!(exponentials.len() >= len / BLOCK);
             let mut sum = f32x8::splat(simd, 0.0);
             each_span!(span in len => {
-                            span.prefetch_ahead(next);
-
-                            highest.include(span.read(simd, next, T::round_from(f32::NEG_INFINITY)));
-                            let block = exp.of::<S, T>(span.load_for_max(simd, piece));
-                            let earlier = std::mem::replace(&mut exponentials[span.index], block);
-                            let (low, high) = block.fold_sum().split();
-                            sum += low + high;
-            span.write(simd, previous, T::pack_approximation(earlier * factor), mode);
-                        });
+                span.prefetch_ahead(next);
+                highest.include(span.read(simd, next, T::round_from(f32::NEG_INFINITY)));
+                let block = exp.of::<S, T>(span.load_for_max(simd, piece));
+                let earlier = std::mem::replace(&mut exponentials[span.index], block);
+                let (low, high) = block.fold_sum().split();
+                sum += low + high;
+                // Last, since a load would wait for a store at the same place in another page.
+                span.write(simd, previous, T::pack_approximation(earlier * factor), mode);
+            });
             total += f64::from(sum.reduce_sum());
         }
-        (unwritten, known_max) = (
-            Some((output, 1.0 / total as f32)),
-            highest.unsigned_value::<T>(),
-        );
+        unwritten = Some((output, 1.0 / total as f32));
+        known_max = highest.unsigned_value::<T>().map(|max| (number + 1, max));
     }
     if let Some((last, factor)) = unwritten {
         each_span!(span in width => {

@@ -133,11 +133,14 @@ impl Store {
 
     #[inline(always)]
     pub(crate) fn write<T: Pod>(self, to: &mut [T], from: &[T]) {
-        write_at(
-            self.misalignment(to.as_ptr().addr() | size_of_val(to)),
-            to,
-            from,
-        );
+        // SAFETY: the bits are those of `to`.
+        unsafe {
+            write_at(
+                self.misalignment(to.as_ptr().addr() | size_of_val(to)),
+                to,
+                from,
+            )
+        };
     }
 
     /// `write` to one of `blocks`, for values that are in registers, with wider stores where they are
@@ -160,14 +163,15 @@ impl Store {
                 to.as_mut_ptr().cast::<__m256i>(),
             );
             for piece in 0..size_of_val(to) / (2 * PIECE) {
-                // SAFETY: as in `write`, and the level includes AVX.
+                // SAFETY: as in `write_at`, and the level includes AVX.
                 unsafe {
                     _mm256_stream_si256(target.add(piece), source.add(piece).read_unaligned())
                 };
             }
             return;
         }
-        write_at(misalignment, to, from);
+        // SAFETY: `to` is a whole number of blocks from the first, and the bits are those of both.
+        unsafe { write_at(misalignment, to, from) };
     }
 
     /// Copies a run of any length and alignment, while prefetching as much from `upcoming`.
@@ -195,10 +199,13 @@ impl Store {
     }
 }
 
-/// Streams where `misalignment` allows, which must be that of `to` or of slices that include it.
+/// Streams where `misalignment` allows.
+///
+/// # Safety
+/// A power of two that divides `misalignment` must divide the address and the size of `to`.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn write_at<T: Pod>(misalignment: usize, to: &mut [T], from: &[T]) {
+unsafe fn write_at<T: Pod>(misalignment: usize, to: &mut [T], from: &[T]) {
     assert_eq!(to.len(), from.len());
     #[cfg(target_arch = "x86_64")]
     if misalignment.is_multiple_of(PIECE) {

@@ -26,8 +26,8 @@ macro_rules! each_span {
             $body
         }
         $(if let Some($span) = $crate::simd::Span::$halves(len) {
- $body
- } else)? if let Some($span) = $crate::simd::Span::tail(len) {
+            $body
+        } else)? if let Some($span) = $crate::simd::Span::tail(len) {
             $body
         }
     }};
@@ -109,11 +109,7 @@ impl Span {
     ) {
         outline! {
             if self.len == BLOCK {
-                store.write_block(
-                    simd,
-                    row.as_chunks_mut().0, self.index,
-                    &values,
-                );
+                store.write_block(simd, row.as_chunks_mut().0, self.index, &values);
             } else {
                 store.write(&mut row[self.start()..][..self.len], &values[..self.len]);
             }

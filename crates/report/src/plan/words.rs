@@ -284,7 +284,10 @@ fn caveat(caveat: &Caveat) -> String {
             "Attention is taken to cost what it did in the trace, whatever the new context."
         }
         Caveat::BriefDiskReading => {
-            "A trace times the disk for only a moment. Add --measure-disk 10 for a closer prediction."
+            "The disk was timed for only a moment. On the machine that will run the model, --measure-disk 10 gives a closer prediction."
+        }
+        Caveat::BoundByPages => {
+            "With a disk this fast, handling its pages is taken to be the limit. That cost was timed in a virtual machine, so yours may be nearer the top of the range."
         }
         Caveat::GpuNotValidated => {
             "Speeds with a GPU are not validated: no prediction has been checked on one."

@@ -26,7 +26,7 @@ const FEWEST_TOKENS_A_LANE: usize = 8;
 /// The elements of a head that a lane takes: two blocks of int8 fill a cache line.
 const STRAND: usize = 2 * BLOCK;
 const TASKS_PER_THREAD: usize = 4;
-/// Heads that end inside a line wait in the cache for so many tokens, and are then streamed together.
+/// Heads that end inside a line wait in a buffer for so many tokens, and are then streamed together.
 const STAGED_TOKENS: usize = 8;
 const HALF: usize = BLOCK / 2;
 
@@ -312,18 +312,18 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
                         }
                     }
                     macro_rules! store {
-                    ($($half:literal)*) => {$(
-                        if let Some(factors) = factors.get($half) {
-                            // SAFETY: `from` was cut to the run, and the stage holds these tokens.
-                            unsafe {
-                                let halves = [from, from.add(to_values)].map(|head| head.cast::<[T; HALF]>().add($half).read());
-                                let [key, value]: [[C; HALF]; 2] = cast(E::quickly(cast(halves), factors, largest));
-                                keys.cast::<[C; HALF]>().add($half).write(key);
-                                values.cast::<[C; HALF]>().add($half).write(value);
+                        ($($half:literal)*) => {$(
+                            if let Some(factors) = factors.get($half) {
+                                // SAFETY: `from` was cut to the run, and the stage holds these tokens.
+                                unsafe {
+                                    let halves = [from, from.add(to_values)].map(|head| head.cast::<[T; HALF]>().add($half).read());
+                                    let [key, value]: [[C; HALF]; 2] = cast(E::quickly(cast(halves), factors, largest));
+                                    keys.cast::<[C; HALF]>().add($half).write(key);
+                                    values.cast::<[C; HALF]>().add($half).write(value);
+                                }
                             }
-                        }
-                    )*};
-                }
+                        )*};
+                    }
                     store!(0 1 2 3 4 5 6 7);
                     (from, keys, values) = (
                         from.wrapping_add(width),
@@ -334,7 +334,9 @@ impl<'a, T: Pod, C: Pod> Writer<'a, T, C> {
                 for (head, staged) in [(head, &*staged_keys), (kv_heads + head, &*staged_values)] {
                     // SAFETY: the tokens are this task's.
                     let to = unsafe { self.target(run, tokens.clone(), head) };
-                    self.store.write(to, &staged[..to.len()]);
+                    let is_full = tokens.len() == STAGED_TOKENS;
+                    let store = if is_full { self.store } else { Store::Cached };
+                    store.write(to, &staged[..to.len()]);
                 }
             }
         }

@@ -17,8 +17,9 @@ pub(super) const ROWS: usize = 16;
 const MOST_RESULTS: usize = 16;
 /// Beyond this, it is cheaper to note which parts of a row need no second look.
 const WIDEST: usize = 4096;
-/// A row with more that reach its floor, which takes many equal values, is left unsettled.
-const CANDIDATES: usize = 48;
+/// A row with more candidates in one summary, which takes many equal values, is left unsettled.
+const MOST_TURNS: usize = 32;
+const CANDIDATES: usize = MOST_TURNS * WIDEST / (BITS * BITS);
 const VECTORS: usize = WORD / 16;
 /// The elements that one mask covers, and the masks that one summary does.
 const BITS: usize = 32;
@@ -42,7 +43,7 @@ pub(super) struct Batch<S: Simd> {
     /// What reaches the floor, as [`reaching`] gives it: by half word, and then by row.
     masks: Vec<[i32; ROWS]>,
     /// Candidates with their places, for the first eight rows and for the others.
-    keys: [[i32x8<S>; CANDIDATES]; 2],
+    keys: Vec<[i32x8<S>; CANDIDATES]>,
 }
 
 impl<S: Simd> Batch<S> {
@@ -59,7 +60,7 @@ impl<S: Simd> Batch<S> {
             new_in_last: reaching::<S, false>(simd, &places, overlap),
             maxima: [[i16x16::splat(simd, 0); ROWS]; VECTORS],
             masks: vec![[0; ROWS]; 2 * width.div_ceil(WORD)],
-            keys: [[i32x8::splat(simd, 0); CANDIDATES]; 2],
+            keys: vec![[i32x8::splat(simd, 0); CANDIDATES]; 2],
         }
     }
 
@@ -195,7 +196,8 @@ impl<S: Simd> Batch<S> {
                     summary + summary + 1 + i32x16::load_array(simd, mask).simd_eq(0).to_vector();
             }
             let (mut mask, mut start) = (zero, zero);
-            while (mask | summary).simd_eq(0).any_false() && count < CANDIDATES {
+            let end = count + MOST_TURNS;
+            while (mask | summary).simd_eq(0).any_false() && count < end {
                 upcoming.fetch_share(2 * MOST_RESULTS + 8);
                 let (is_spent, next) = (mask.simd_eq(0), lowest_bit(summary));
                 let fresh = summary.simd_eq(0).select(
@@ -282,8 +284,8 @@ fn words_of(row: &[i16]) -> (&[[i16; WORD]], &[i16; WORD]) {
     (row[..row.len() - 1].as_chunks().0, last)
 }
 
-/// A bit for each value whose key is at least `floor`, whose sign is `SIGNED`. A mask takes its two vectors' lanes in turn,
-/// which needs no shuffle.
+/// A bit for each value whose key is at least `floor`, which is negative if `SIGNED`. A mask takes its
+/// two vectors' lanes in turn, which needs no shuffle.
 #[inline(always)]
 fn reaching<S: Simd, const SIGNED: bool>(simd: S, word: &[i16; WORD], floor: i16) -> [i32; 2] {
     // Against a floor without a sign, the order among those with one is no matter, and the other way round.

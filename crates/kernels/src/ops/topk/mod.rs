@@ -100,7 +100,7 @@ impl Cpu {
                             let at = unsettled.trailing_zeros() as usize;
                             unsettled &= unsettled - 1;
                             let row = &rows[at * width..][..width];
-                            let outputs = values[at * k..].iter_mut().zip(&mut indices[at * k..]);
+                            let outputs = values[at * k..][..k].iter_mut().zip(&mut indices[at * k..]);
                             for ((value, index), &place) in outputs.zip(search.best(row)) {
                                 (*value, *index) = (row[place as usize], place.into());
                             }
