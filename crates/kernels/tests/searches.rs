@@ -27,11 +27,15 @@ fn cpus() -> Vec<Cpu> {
 
 fn rows(random: &mut Xoshiro256PlusPlus, count: usize, width: usize) -> Vec<f32> {
     let mut values = Vec::new();
-    for _ in 0..count {
-        let (kind, specials) = (
-            random.random_range(0..9),
-            *[0, 0, 0, 1, 5].choose(random).unwrap(),
-        );
+    for row in 0..count {
+        // A batch of rows takes a shorter way if none of them has anything special.
+        let (kind, specials) = match row / 16 {
+            1 => (*[0, 6].choose(random).unwrap(), 0),
+            _ => (
+                random.random_range(0..9),
+                *[0, 0, 0, 1, 5].choose(random).unwrap(),
+            ),
+        };
         let first = values.len();
         values.extend((0..width).map(|place| {
             let spread = random.random::<f32>() * random.random::<f32>() * 8.0;
@@ -67,7 +71,7 @@ fn check_topk<T: Float + Into<f32>>(narrow: fn(f32) -> T) {
         1, 7, 64, 65, 127, 128, 129, 640, 1000, 1030, 2100, 4096, 4100, 8192, 9000, 66_000,
     ] {
         for k in [1, 5, 16, 23, 40, 300].map(|k| width.min(k)) {
-            let count = (100_000 / width).min(60);
+            let count = (140_000 / width).min(60);
             let src: Vec<_> = rows(&mut random, count, width)
                 .into_iter()
                 .map(narrow)

@@ -76,7 +76,7 @@ impl<S: Simd> Batch<S> {
         for (at, row) in (0..ROWS).zip(rows.chunks_exact(self.width)) {
             unsettled |= u32::from(!self.scan(row, at, &mut upcoming)) << at;
         }
-        let floors = self.floors();
+        let floors = self.floors(&mut upcoming);
         for (at, row) in (0..ROWS).zip(rows.chunks_exact(self.width)) {
             let results = at * self.k;
             memory::prefetch(
@@ -90,16 +90,21 @@ impl<S: Simd> Batch<S> {
             }
         }
         let (count, crowded) = self.collect(rows, &mut upcoming);
-        let places = self.rank(count);
+        let (ranked, all_plain) = self.rank(count, &mut upcoming);
         let outputs = values
             .chunks_exact_mut(self.k)
             .zip(indices.chunks_exact_mut(self.k));
         for ((at, row), (values, indices)) in
             (0..ROWS).zip(rows.chunks_exact(self.width)).zip(outputs)
         {
-            upcoming.fetch_share(2 * ROWS);
-            for ((value, index), places) in values.iter_mut().zip(indices).zip(&places) {
-                (*value, *index) = (row[places[at] as usize], places[at].into());
+            upcoming.fetch_share();
+            for ((value, index), ranked) in values.iter_mut().zip(&mut *indices).zip(&ranked) {
+                (*value, *index) = ((ranked[at] >> 16) as i16, (ranked[at] as u16).into());
+            }
+            if !all_plain {
+                for (value, &index) in values.iter_mut().zip(&*indices) {
+                    *value = row[index as usize];
+                }
             }
         }
         unsettled | crowded
@@ -140,7 +145,7 @@ impl<S: Simd> Batch<S> {
 
     /// For each row, a key that at least `k` elements reach, and every element that may equal the k-th.
     #[inline(always)]
-    fn floors(&mut self) -> [i16; ROWS] {
+    fn floors(&mut self, upcoming: &mut Upcoming) -> [i16; ROWS] {
         for by_row in &mut self.maxima {
             // Four rounds of this transpose them.
             for _ in 0..4 {
@@ -153,6 +158,7 @@ impl<S: Simd> Batch<S> {
         let lowest = i16x16::splat(self.simd, i16::MIN);
         let mut best = [lowest; MOST_RESULTS];
         for &keys in self.maxima.as_flattened().as_chunks().0 {
+            upcoming.fetch_share();
             best = merge(best, best_of_eight(keys, lowest));
         }
         // Every NaN equals the others, as do the two zeros.
@@ -198,7 +204,7 @@ impl<S: Simd> Batch<S> {
             let (mut mask, mut start) = (zero, zero);
             let end = count + MOST_TURNS;
             while (mask | summary).simd_eq(0).any_false() && count < end {
-                upcoming.fetch_share(2 * MOST_RESULTS + 8);
+                upcoming.fetch_share();
                 let (is_spent, next) = (mask.simd_eq(0), lowest_bit(summary));
                 let fresh = summary.simd_eq(0).select(
                     zero,
@@ -224,23 +230,32 @@ impl<S: Simd> Batch<S> {
         (count, crowded)
     }
 
-    /// The places of the best, by rank and then by row. They are within a row even if it is crowded.
+    /// The values and places of the best, by rank and then by row. The places are within a row even if
+    /// it is crowded. With them comes whether the values are right: keys lose the bits of zeros and NaN.
     #[inline(always)]
-    fn rank(&mut self, count: usize) -> [[u32; ROWS]; MOST_RESULTS] {
+    fn rank(
+        &mut self,
+        count: usize,
+        upcoming: &mut Upcoming,
+    ) -> ([[i32; ROWS]; MOST_RESULTS], bool) {
         let lowest = i32x8::splat(self.simd, i32::MIN);
-        let mut places = [[[0; 8]; 2]; MOST_RESULTS];
+        let (mut ranked, mut unknown) = ([[[0; 8]; 2]; MOST_RESULTS], lowest.simd_eq(0));
         for (half, keys) in self.keys.iter_mut().enumerate() {
             let keys = &mut keys[..count.next_multiple_of(8)];
             keys[count..].fill(lowest);
             let mut best = [lowest; MOST_RESULTS];
             for &keys in keys.as_chunks().0 {
+                upcoming.fetch_share();
                 best = merge(best, best_of_eight(keys, lowest));
             }
-            for (places, best) in places.iter_mut().zip(best) {
-                places[half] = (!best & 0xffff).min(self.width as i32 - 1).to_array();
+            for (ranked, best) in ranked[..self.k].iter_mut().zip(best) {
+                let magnitudes = (best >> 16).abs();
+                unknown |= magnitudes.simd_eq(0) | magnitudes.simd_gt(i32::from(self.infinity));
+                let places = (!best & 0xffff).min(self.width as i32 - 1);
+                ranked[half] = ((best & i32::MIN) | magnitudes << 16 | places).to_array();
             }
         }
-        cast(places)
+        (cast(ranked), unknown.all_false())
     }
 }
 
@@ -268,11 +283,11 @@ impl Upcoming {
         self.next = self.next.wrapping_add(bytes);
     }
 
-    /// One of `parts`, if that much is left.
+    /// The passes over the rows fetch half, and some fifty steps of choosing share the rest.
     #[inline(always)]
-    fn fetch_share(&mut self, parts: usize) {
+    fn fetch_share(&mut self) {
         if self.next < self.end {
-            self.fetch((self.bytes / 2 / parts).next_multiple_of(CACHE_LINE));
+            self.fetch((self.bytes / 2 / 50).next_multiple_of(CACHE_LINE));
         }
     }
 }
