@@ -209,6 +209,12 @@ fn a_cold_file_shows_in_the_start() {
     let warm = Trace::new(1).loaded_in(200_000_000, 0);
     let cold = Trace::new(2).loaded_in(700_000_000, 250_000_000);
     assert_eq!(assert_cause(&warm, &cold, "disk")["phase"], "load");
+    let fast_disk = Trace::new(2).loaded_in(210_000_000, 250_000_000);
+    let said = home([&warm, &fast_disk]).run("diff a b").succeeds().out;
+    assert_says(
+        &said.replace('\n', " "),
+        &["No real change", "They do differ in reading from disk"],
+    );
     let start = |milliseconds: u64| Trace::new(2).loaded_in(milliseconds * 1_000_000, 0);
     assert_eq!(first_phase(&warm, &start(700))["verdict"], "noise");
     assert_eq!(first_phase(&start(1000), &start(2500))["verdict"], "noise");

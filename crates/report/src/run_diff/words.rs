@@ -145,10 +145,16 @@ pub(crate) fn verdict(phase: &PhaseDifference) -> String {
         .iter()
         .filter(|cause| !cause.aspects.is_empty());
     match phase.verdict {
-        Verdict::Noise => format!(
-            "No real change: B is {comparison}, and noise alone can make {}.",
-            time(phase.times.noise_ms)
-        ),
+        Verdict::Noise => {
+            let noise = time(phase.times.noise_ms);
+            let mut text =
+                format!("No real change: B is {comparison}, and noise alone can make {noise}.");
+            // A cold file that cost little here may cost more on another disk.
+            if let Some(disk) = phase.changes.iter().find(|it| it.aspect == Aspect::Disk) {
+                text += &format!(" They do differ in {}.", change(disk, phase.phase));
+            }
+            text
+        }
         Verdict::Unconfirmed if phase.changes.is_empty() || phase.phase == Phase::Load => format!(
             "Unconfirmed: {} Repeat both runs to tell.",
             causes(&comparison, phase)
