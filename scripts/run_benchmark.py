@@ -43,7 +43,7 @@ class Generated:
     def disk_bytes(self) -> float:
         """For a token, as `run` counts them."""
         number, unit = re.findall(r"([\d.]+) (\w+) from disk a token", self.messages)[-1]
-        return float(number) * (1 << 10 * ["B", "KiB", "MiB", "GiB"].index(unit))
+        return float(number) * 1000.0 ** ["B", "kB", "MB", "GB"].index(unit)
 
 
 @dataclass

@@ -10,7 +10,7 @@ const MOST_FINDINGS: usize = 5;
 /// A part of the time, or of the model, that is worth a sentence.
 const NOTABLE_SHARE: f64 = 0.1;
 /// Inference that reads this much of what a bare loop reads has little left to gain.
-const NEAR_LIMIT: f64 = 0.65;
+pub(crate) const NEAR_LIMIT: f64 = 0.65;
 /// With fewer choices an expert, chance alone makes some look hot.
 const CHOICES_PER_EXPERT: u64 = 20;
 /// The instruction sets that ggml has matrix kernels for.

@@ -1,4 +1,4 @@
-//! What the machine that we run on is, and has free.
+//! What the machine that we run on is.
 
 use std::collections::BTreeMap;
 
@@ -31,25 +31,6 @@ pub fn machine(threads: usize) -> Machine {
         isa: None,
         versions: BTreeMap::from([("tokenroof".to_owned(), env!("CARGO_PKG_VERSION").to_owned())]),
     }
-}
-
-/// The machine's memory, or a container's limit on it.
-pub fn total_bytes() -> Option<u64> {
-    let mut system = System::new();
-    system.refresh_memory();
-    let limit = system.cgroup_limits().map(|limits| limits.total_memory);
-    Some(system.total_memory().min(limit.unwrap_or(u64::MAX))).filter(|&bytes| bytes > 0)
-}
-
-/// Memory that can be taken without swapping or passing a container's limit, where that is known.
-pub fn free_bytes() -> Option<u64> {
-    let mut system = System::new();
-    system.refresh_memory();
-    let in_container = system
-        .cgroup_limits()
-        .map(|limits| limits.total_memory.saturating_sub(limits.rss));
-    let free = system.available_memory();
-    (free > 0).then(|| free.min(in_container.unwrap_or(u64::MAX)))
 }
 
 /// The second- and third-level caches that this process can reach at once, added up, since they

@@ -255,3 +255,10 @@ pub struct Machine {
     /// Of tokenroof and of whatever else the back end runs on.
     pub versions: BTreeMap<String, String>,
 }
+
+impl Record {
+    /// As one line of JSON, with its line break.
+    pub fn line(&self) -> String {
+        serde_json::to_string(self).expect("a record has only string keys") + "\n"
+    }
+}

@@ -1,7 +1,6 @@
 //! The results that an interrupted run left, for the run that continues it.
 
 use std::collections::{HashMap, VecDeque};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::aliases::is_annotation;
@@ -29,28 +28,21 @@ pub struct Finished {
 }
 
 impl Finished {
-    /// Reads `path`, if it is there, and leaves it as whole lines of UTF-8 that more can follow.
-    /// A file that holds anything else is left as it is.
-    pub fn read(path: &Path) -> Result<Self, ResumeError> {
+    /// Also gives the file as whole lines of UTF-8 that more can follow. `path` only names it.
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<(Self, String), ResumeError> {
         let mut finished = Self {
             path: path.to_owned(),
             records: HashMap::new(),
         };
-        match finished.load() {
-            Ok(()) => Ok(finished),
+        match finished.load(bytes) {
+            Ok(lines) => Ok((finished, lines)),
             Err(cause) => Err(finished.error(cause)),
         }
     }
 
-    fn load(&mut self) -> Result<(), String> {
+    fn load(&mut self, bytes: &[u8]) -> Result<String, String> {
         const ADVICE: &str = "give -o the file that the interrupted run wrote";
-        match self.path.metadata() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            Ok(about) if !about.is_file() => return Err(format!("it is not a file; {ADVICE}")),
-            _ => {}
-        }
-        let bytes = std::fs::read(&self.path).map_err(|error| error.to_string())?;
-        let text = decode::text(&bytes, &mut Vec::new())
+        let text = decode::text(bytes, &mut Vec::new())
             .ok_or_else(|| format!("it is not text; {ADVICE}"))?;
         let lines = without_remarks(&decode::lines(&text));
         let mut whole_lines = text.split_inclusive('\n').count();
@@ -68,13 +60,8 @@ impl Finished {
                 }
             }
         }
-        let kept: String = (text.lines().take(whole_lines))
-            .flat_map(|line| [line, "\n"])
-            .collect();
-        if kept.as_bytes() != bytes {
-            replace(&self.path, &kept).map_err(|error| error.to_string())?;
-        }
-        Ok(())
+        let kept = text.lines().take(whole_lines);
+        Ok(kept.flat_map(|line| [line, "\n"]).collect())
     }
 
     fn add(&mut self, record: Record) {
@@ -124,13 +111,13 @@ impl Finished {
     }
 }
 
-/// Whole or not at all.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = path.canonicalize()?;
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    file.write_all(text.as_bytes())?;
-    (file.as_file()).set_permissions(path.metadata()?.permissions())?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
+/// Whether a file that begins with `start` holds results that tokenroof wrote.
+pub fn begins_results(start: &[u8]) -> bool {
+    let text = decode::text(start, &mut Vec::new()).unwrap_or_default();
+    let first = without_remarks(&decode::lines(&text)).first().copied();
+    first.is_some_and(|line| match serde_json::from_str::<Record>(line.text) {
+        Ok(record) => record.format_version > 0,
+        // A crash may have cut the only line off.
+        Err(error) => error.is_eof() && line.text.starts_with("{\"sku_name\""),
+    })
 }

@@ -6,13 +6,13 @@ mod provider;
 
 use std::time::{Duration, Instant};
 
-use bytesize::ByteSize;
+use tokenroof_units::size;
 
 use self::entrant::Entrant;
 use crate::backend::{Backend, Failure};
 use crate::case::Case;
-use crate::host;
 use crate::job::Job;
+use crate::memory::Memory;
 use crate::record::{Limits, Record};
 
 /// What a case is busy with. Never reported during a sample.
@@ -93,16 +93,16 @@ fn require_free(needed: f64) -> Result<(), Failure> {
         .ok()
         .flatten()
         .map_or(1, |job| job.neighbours);
-    match host::free_bytes().map(|free| free / ranks as u64) {
+    match Memory::now().free(ranks as u64) {
         Some(free) if needed > free as f64 => {
-            let size = if needed < u64::MAX as f64 {
-                ByteSize(needed as u64).to_string()
+            let needed = if needed < u64::MAX as f64 {
+                size(needed as u64)
             } else {
                 format!("{needed:.1e} bytes")
             };
             Err(Failure(format!(
-                "needs {size} of memory, and {} is free{}; choose a smaller shape with --set",
-                ByteSize(free),
+                "needs {needed} of memory, and {} is free{}; choose a smaller shape with --set",
+                size(free),
                 if ranks > 1 { " for each rank" } else { "" }
             )))
         }

@@ -7,6 +7,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 use tokenroof_bench::record::{FORMAT_VERSION, Record, Targets};
 use tokenroof_bench::results::{self, Entry, Kind, ReadError, Run};
+use tokenroof_bench::workload;
 
 const TABLE: &str = "\
 # Timings
@@ -295,5 +296,66 @@ proptest! {
             Ok(run) => prop_assert!(!run.entries.is_empty()),
             Err(error) => prop_assert!(error.to_string().starts_with("file: ")),
         }
+    }
+}
+
+#[test]
+fn a_table_is_never_put_under_the_operator_before_it() {
+    let table = "| Params | dtype | A (us) |\n|-|-|-|\n| Value | float32 | 1.00 |\n";
+    let under = |heading: &str| format!("## sin op\n\n{table}\n{heading}\n\n{table}");
+    for heading in [
+        "**exp op**",
+        "__Exp Op:__",
+        "exp op\n------",
+        "exp\n===",
+        "## 2. exp op",
+        "### 2.1) `exp` operator ##",
+        "<h2>exp op</h2>",
+        "- exp",
+        "Operator: exp",
+    ] {
+        assert_eq!(
+            entries(under(heading))[1].record.op_name,
+            "exp",
+            "{heading}"
+        );
+    }
+    for aside in [
+        "### again",
+        "Once more, on a quiet machine.",
+        "Note: unlike exp.",
+    ] {
+        assert_eq!(entries(under(aside))[1].record.op_name, "sin", "{aside}");
+    }
+    for (unclear, cause) in [
+        ("**Times of exp**", "line 7: this names exp"),
+        ("### Now for exp", "line 7: this names exp"),
+        ("Other things\n---", "put a heading"),
+    ] {
+        assert!(error(under(unclear)).contains(cause), "{unclear}");
+    }
+}
+
+#[test]
+fn a_column_of_remarks_is_no_parameter() {
+    for (heading, cell, is_kept) in [
+        ("Remarks", "rerun", false),
+        ("Speed-up", "1.5", false),
+        ("B/A", "1.5x", false),
+        ("Anmerkung", "sehr langsam", false),
+        ("compress_ratio", "4", true),
+    ] {
+        let markdown = format!(
+            "## cos op\n| Params | dtype | A (us) | {heading} |\n| Value | float32 | 2 | {cell} |"
+        );
+        let csv = format!("op_name,{heading},dtype,latency(us)\ncos,{cell},float32,2");
+        for file in [markdown, csv] {
+            let arguments = entries(&file).remove(0).record.arguments;
+            assert_eq!(arguments.len(), 1 + usize::from(is_kept), "{file}");
+        }
+        let workload = format!("task_name,dtype,{heading}\ncos,float32,{cell}");
+        let workload = workload::parse(Path::new("file"), workload.as_bytes()).unwrap();
+        let arguments = workload.cases().next().unwrap().arguments;
+        assert_eq!(arguments.len(), 1 + usize::from(is_kept), "{heading}");
     }
 }

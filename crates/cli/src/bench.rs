@@ -8,7 +8,7 @@ mod session;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -26,7 +26,8 @@ use tokenroof_report::{bench as view, html};
 
 use self::plan::Plan;
 use crate::console::{self, WrongCall};
-use crate::page::Page;
+use crate::output::{Content, Output};
+use crate::page::{Page, PageFile};
 use crate::python;
 
 pub const EXAMPLES: &str = "\
@@ -80,7 +81,7 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value = "3", value_parser = parse_seconds)]
     max_time: Duration,
 
-    /// Also write the results to FILE, a JSON object a line
+    /// Also write the results to FILE, a JSON object a line. Earlier ones are kept as FILE.1
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 
@@ -146,12 +147,18 @@ fn parse_backend(name: &str) -> Result<String, ParamError> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    if let Some(source) = &args.model {
-        return model::run(args, source);
-    }
     let job = Job::current()?;
     let job = job.as_ref();
     check_page(args, job)?;
+    let page = args.page.claim(args.inputs())?;
+    let output = (args.output.as_ref().filter(|_| !args.list)).map(|path| {
+        let own = job.map_or(path.clone(), |job| job.own_file(path));
+        Output::claim(&own, Content::Results, args.inputs())
+    });
+    let output = output.transpose()?;
+    if let Some(source) = &args.model {
+        return model::run(args, source, output);
+    }
     let mut plan = Plan::new(args, job)?;
     if let Some(job) = job {
         plan = plan.admit(|case| job.own_share(case));
@@ -166,7 +173,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     plan.warn_of_skipped(job);
     let cases = plan.into_cases();
     anyhow::ensure!(!cases.is_empty(), "no case can run; see the warnings above");
-    let results = session::run(args, &cases)?;
+    let results = session::run(args, &cases, output)?;
 
     // A rank beyond the size of every collective has only stood by.
     let stood_by = job.is_some() && cases.iter().all(|case| is_collective(case.operator.name));
@@ -185,7 +192,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             path.display()
         ));
     }
-    write_page(args, &results)?;
+    if args.page.is_wanted() {
+        write_page(page, &results)?;
+    }
     let failed = results
         .iter()
         .flatten()
@@ -204,13 +213,10 @@ fn check_page(args: &Args, job: Option<&Job>) -> anyhow::Result<()> {
                 .to_owned()
         }));
     }
-    args.page.check()
+    Ok(())
 }
 
-fn write_page(args: &Args, results: &[Vec<Record>]) -> anyhow::Result<()> {
-    if !args.page.is_wanted() {
-        return Ok(());
-    }
+fn write_page(page: PageFile, results: &[Vec<Record>]) -> anyhow::Result<()> {
     let entries = results.iter().flatten().cloned().map(Entry::from);
     let run = Run {
         path: "bench".into(),
@@ -219,7 +225,7 @@ fn write_page(args: &Args, results: &[Vec<Record>]) -> anyhow::Result<()> {
         warnings: Vec::new(),
     };
     let comparison = compare::compare(&[run], &compare::Options::default())?;
-    args.page.write(|| html::devices(&comparison, "bench"))
+    page.write(|| html::devices(&comparison, "bench"))
 }
 
 fn require_ranks(case: &Case, job: Option<&Job>, has_target: bool) -> Result<(), ParamError> {
@@ -239,6 +245,11 @@ fn require_ranks(case: &Case, job: Option<&Job>, has_target: bool) -> Result<(),
 }
 
 impl Args {
+    fn inputs(&self) -> impl Iterator<Item = &Path> {
+        let workloads = self.workloads.iter().map(PathBuf::as_path);
+        workloads.chain(self.model.as_deref().map(Path::new))
+    }
+
     /// Each once, and in a job on the rank's own device.
     fn kinds(&self, job: Option<&Job>) -> Result<Vec<Kind>, ParamError> {
         let mut kinds = Vec::new();

@@ -76,7 +76,7 @@ enum Format {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    args.page.check()?;
+    let page = args.page.claim(&args.files)?;
     let runs = results::read_all(&args.files)?;
     runs.iter()
         .flat_map(|run| &run.warnings)
@@ -93,7 +93,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         _ => WrongCall(error.to_string()).into(),
     })?;
 
-    (args.page).write(|| html::devices(&comparison, "compare"))?;
+    page.write(|| html::devices(&comparison, "compare"))?;
     let output = match args.format {
         Format::Text => view::text(&comparison).into_bytes(),
         Format::Markdown => view::markdown(&comparison).into_bytes(),

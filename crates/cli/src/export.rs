@@ -12,7 +12,7 @@ use tokenroof_report::export::{self, Csv, Exporter, Parquet, Run, Tabulator, Tim
 use tokenroof_trace::{Phase, Source};
 
 use crate::console::{self, WrongCall};
-use crate::output;
+use crate::output::{self, Content, Output, Sink};
 use crate::traces::Opener;
 
 pub const EXAMPLES: &str = "\
@@ -140,14 +140,20 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             "this format is not text; name a file with -o".into()
         ));
     }
-    if let Some(file) = file {
-        output::refuse_inputs(file, args.traces.iter().chain(&args.opener.model))?;
-    }
+    let content = match format {
+        Format::Csv => Content::Csv,
+        Format::Parquet => Content::Parquet,
+        Format::Perfetto => Content::Timeline,
+    };
+    let inputs = args.traces.iter().chain(&args.opener.model);
+    let file = file
+        .map(|file| Output::claim(file, content, inputs))
+        .transpose()?;
     // A wrong path should stop the command before it prints anything.
     let sources = args.traces.iter().map(|path| args.opener.open(path));
     let sources = sources.collect::<anyhow::Result<Vec<_>>>()?;
     args.opener.warn_if_unused();
-    output::write(file, |out| match format {
+    let fill = |out: Sink| match format {
         Format::Csv => feed(
             args,
             sources,
@@ -159,7 +165,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             Tabulator::new(table, Parquet::new(table, out)?),
         ),
         Format::Perfetto => feed(args, sources, Timeline::new(out)),
-    })?;
+    };
+    match file {
+        Some(file) => file.write(fill),
+        None => output::print(fill),
+    }?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -74,7 +74,7 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    args.page.check()?;
+    let page = args.page.claim([&args.model])?;
     let as_json = args.format == Format::Json;
     let reader = Reader::new().all_shards(true).checking(args.check);
     let model = match reader
@@ -91,7 +91,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let inspection = analysis::inspect(&model, args.context, args.kv_type, || {
         (shows_figures || args.page.is_wanted()).then(|| given_or_measured(args.bandwidth))?
     });
-    args.page.write(|| html::model(&model, &inspection))?;
+    page.write(|| html::model(&model, &inspection))?;
 
     let mut out = io::stdout().lock();
     let written = if as_json {

@@ -16,6 +16,7 @@ pub mod plan;
 pub mod python;
 pub mod report;
 pub mod run;
+pub mod signals;
 pub mod size;
 pub mod trace;
 pub mod traces;

@@ -43,6 +43,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    tokenroof::signals::settle();
     console::finish(match Cli::parse().command {
         Command::Dump(args) => dump::run(&args),
         Command::Inspect(args) => inspect::run(&args),

@@ -52,17 +52,19 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    args.page.check()?;
+    let page = args
+        .page
+        .claim(args.traces.iter().chain(&args.opener.model))?;
     let traces = args.traces.iter().map(|path| summarize(args, path));
     let (traces, series): (Vec<_>, Vec<_>) = traces.collect::<anyhow::Result<_>>()?;
-    args.page.write(|| html::trace(&traces, &series))?;
+    page.write(|| html::trace(&traces, &series))?;
     args.opener.warn_if_unused();
     let detail = if args.all {
         Detail::Everything
     } else {
         Detail::Brief
     };
-    output::write(None, |out| {
+    output::print(|out| {
         Ok(match args.format {
             Format::Text => out.write_all(trace::text(&traces, detail).as_bytes()),
             Format::Json => trace::write_json(&traces, out),

@@ -45,7 +45,7 @@ fn keys(value: &Value) -> Vec<String> {
 fn a_run_prints_a_table_and_replaces_the_result_file() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("mine.jsonl");
-    fs::write(&file, "an earlier run\n").unwrap();
+    fs::write(&file, include_str!("fixtures/results-v1.jsonl")).unwrap();
     let (status, out, err) = bench(&format!(
         "softmax COS {TINY} --set dtype=FP16 --threads 1 --isa scalar -o {}",
         file.display()
@@ -108,7 +108,7 @@ fn a_case_too_large_for_memory_is_refused_and_the_others_run() {
     let (status, out, err) =
         bench("cos --max-time 0 --set batch_size=2000000000,1 --set dim_size=100000 --format json");
     assert_eq!(status, 1);
-    assert!(err.contains("needs 1.4 PiB of memory"), "{err}");
+    assert!(err.contains("needs 1.60 PB of memory"), "{err}");
     let [refused, ran] = lines(&out).try_into().unwrap();
     assert!(refused["error"].is_string() && refused.get("targets").is_none());
     assert_eq!(ran["check"]["status"], "pass");

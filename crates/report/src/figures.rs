@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use tokenroof_bench::params::plain;
+use tokenroof_units::decimals;
 
 use crate::text::for_terminal;
 use crate::trace::units::counted;
@@ -20,13 +21,6 @@ pub(crate) fn factor(ratio: f64) -> String {
 /// Three significant digits, or all those before the point.
 pub(crate) fn significant(value: f64) -> String {
     format!("{value:.0$}", decimals(value, 3))
-}
-
-pub(crate) fn decimals(number: f64, digits: i32) -> usize {
-    if number == 0.0 {
-        return 0;
-    }
-    (f64::from(digits - 1) - number.log10().floor()).clamp(0.0, 9.0) as usize
 }
 
 pub(crate) fn percent(share: f64) -> String {

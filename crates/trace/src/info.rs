@@ -97,7 +97,7 @@ pub struct Machine {
     pub logical_cpus: Option<u32>,
     pub physical_cores: Option<u32>,
     pub memory_bytes: Option<u64>,
-    /// The control group's limit, if it has one.
+    /// The lowest limit of its control groups, its Slurm job and `ulimit`, if it has one.
     pub memory_limit_bytes: Option<u64>,
     pub kernel: String,
 }

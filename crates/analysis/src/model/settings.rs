@@ -50,6 +50,17 @@ pub(super) const EXPERTS_USED: Name = Name(
     ],
 );
 
+/// A whole number, however the program that wrote it chose to store it: `3`, `3.0` or `"3"`.
+pub(super) fn count(value: &Value) -> Option<u64> {
+    let number = match value {
+        Value::F32(number) => f64::from(*number),
+        Value::F64(number) => *number,
+        Value::Text(text) => text.trim().parse().ok()?,
+        other => return other.as_u64(),
+    };
+    (number as u64 as f64 == number).then_some(number as u64)
+}
+
 pub(super) struct Settings<'a> {
     model: &'a Model,
     pub(super) architecture: &'a str,
@@ -76,8 +87,8 @@ impl<'a> Settings<'a> {
     /// The largest, if each layer has its own.
     pub(super) fn number(&self, name: Name) -> Option<u64> {
         match self.value(name)? {
-            Value::Array { items, .. } => items.iter().filter_map(Value::as_u64).max(),
-            other => other.as_u64(),
+            Value::Array { items, .. } => items.iter().filter_map(count).max(),
+            other => count(other),
         }
     }
 
@@ -117,8 +128,8 @@ pub(super) struct PerLayer<'a>(Option<&'a Value>);
 impl PerLayer<'_> {
     pub(super) fn at(self, layer: u32) -> Option<u64> {
         match self.0? {
-            Value::Array { items, .. } => items.get(layer as usize)?.as_u64(),
-            other => other.as_u64(),
+            Value::Array { items, .. } => count(items.get(layer as usize)?),
+            other => count(other),
         }
     }
 }

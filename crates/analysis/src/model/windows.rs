@@ -2,7 +2,7 @@
 
 use tokenroof_model::Value;
 
-use super::settings::{Name, Settings};
+use super::settings::{Name, Settings, count};
 
 const WINDOW: Name = Name(
     "attention.sliding_window",
@@ -55,7 +55,7 @@ impl<'a> Windows<'a> {
                     layers: items,
                 };
             }
-            Some(period) => period.as_u64(),
+            Some(period) => count(period),
             None => usual_period(architecture),
         };
         period.map_or(Self::Unplaced, |period| Self::Periodic {

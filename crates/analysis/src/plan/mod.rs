@@ -17,6 +17,7 @@ pub mod trial;
 use serde::Serialize;
 
 use crate::by_model::file_name;
+use crate::findings::NEAR_LIMIT;
 use buffers::Peaks;
 pub use caveat::{Caveat, Error};
 pub use command::{CommandLine, Knob, Setting};
@@ -28,8 +29,6 @@ use placement::Placement;
 pub use placement::{Footprint, Split};
 pub use subject::Subject;
 
-/// The share of the memory's speed beyond which no setting has much to gain.
-const NEAR_THE_LIMIT: f64 = 0.7;
 /// What the system and llama.cpp's code take of a machine's memory, at most.
 const MAX_SYSTEM_BYTES: u64 = 2 << 30;
 
@@ -296,7 +295,7 @@ pub fn plan(mut subject: Subject, options: &Options) -> Plan {
         let share_of_limit = subject.share_of_limit(placement, cpu_seconds, &speeds);
         Verdict::Fits {
             share_of_limit,
-            near_the_limit: share_of_limit.is_some_and(|share| share >= NEAR_THE_LIMIT),
+            near_the_limit: share_of_limit.is_some_and(|share| share >= NEAR_LIMIT),
         }
     } else if ram >= least {
         settings.extend(command.mapping_settings());

@@ -2,16 +2,17 @@
 
 use std::time::Instant;
 
-use bytesize::ByteSize;
 use memmap2::MmapMut;
 use rayon::prelude::*;
 use tokenroof_kernels::Cpu;
 use tokenroof_kernels::limits::{self, Walk};
+use tokenroof_units::size;
 
 use super::Failure;
 use crate::case::Case;
 use crate::dtype::Dtype;
 use crate::host;
+use crate::memory::Memory;
 use crate::record::Bound;
 use crate::sampling::Samples;
 use crate::tensor::allocate;
@@ -55,7 +56,9 @@ impl Limit {
 pub(super) fn buffer_bytes() -> usize {
     let (cache, free) = (
         host::cache_bytes(),
-        host::free_bytes().map_or(usize::MAX, |free| free as usize),
+        Memory::now()
+            .free(1)
+            .map_or(usize::MAX, |free| free as usize),
     );
     (free / 12)
         .clamp(FEWEST_CACHES_PER_BUFFER * cache, CACHES_PER_BUFFER * cache)
@@ -76,10 +79,13 @@ impl HostLimits {
     pub fn new(cpu: &Cpu) -> Result<Self, Failure> {
         let bytes = buffer_bytes();
         let too_little = || too_little_memory(3 * bytes);
-        if host::free_bytes().is_some_and(|free| free < 3 * bytes as u64) {
+        if Memory::now()
+            .free(1)
+            .is_some_and(|free| free < 3 * bytes as u64)
+        {
             return Err(too_little());
         }
-        let buffer = || allocate(bytes).map(touched).map_err(|_| too_little());
+        let buffer = || touched_buffer(bytes).ok_or_else(too_little);
         let mut limits = Self {
             read_from: buffer()?,
             copy_from: buffer()?,
@@ -137,10 +143,7 @@ impl HostLimits {
 /// The bytes a second at which all cores read memory, taken quickly with a single buffer.
 pub fn read_bandwidth() -> Result<f64, Failure> {
     let (cpu, bytes) = (Cpu::new()?, buffer_bytes());
-    let fits = host::free_bytes().is_none_or(|free| free >= bytes as u64);
-    let Some(Ok(buffer)) = fits.then(|| allocate(bytes).map(touched)) else {
-        return Err(too_little_memory(bytes));
-    };
+    let buffer = touched_buffer(bytes).ok_or_else(|| too_little_memory(bytes))?;
     let median_rate = |walk| {
         let mut rates = Samples::default();
         for _ in 0..QUICK_TRIALS {
@@ -156,15 +159,24 @@ pub fn read_bandwidth() -> Result<f64, Failure> {
 fn too_little_memory(needed: usize) -> Failure {
     Failure(format!(
         "measuring memory bandwidth needs {}; free some memory",
-        ByteSize(needed as u64)
+        size(needed as u64)
     ))
 }
 
-/// Untouched pages all map to one page of zeros, which would be read from the cache. All cores
-/// touch them, so that on several sockets they spread as a case's do.
-fn touched(mut buffer: MmapMut) -> MmapMut {
-    buffer
-        .par_chunks_mut(4 << 20)
-        .for_each(|piece| piece.fill(1));
-    buffer
+/// `None` if there is no room for it. Untouched pages all map to one page of zeros, which would be
+/// read from the cache. All cores touch them, so that on several sockets they spread as a case's do.
+fn touched_buffer(bytes: usize) -> Option<MmapMut> {
+    // Under a tight limit even a thread's stack may fail, on which the global pool would panic.
+    let pool = rayon::ThreadPoolBuilder::new().build().ok()?;
+    Memory::now()
+        .free(1)
+        .is_none_or(|free| free >= bytes as u64)
+        .then_some(())?;
+    let mut buffer = allocate(bytes).ok()?;
+    pool.install(|| {
+        buffer
+            .par_chunks_mut(4 << 20)
+            .for_each(|piece| piece.fill(1))
+    });
+    Some(buffer)
 }

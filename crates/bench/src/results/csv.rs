@@ -8,7 +8,7 @@ use super::markdown::microseconds;
 use super::{Entry, MAX_RESULTS, Problem};
 use crate::record::Record;
 use crate::saved::number::Notation;
-use crate::saved::sheet::{Row, Sheet};
+use crate::saved::sheet::{Row, Sheet, is_remark};
 
 pub(super) const LATENCY: &str = "latency(us)";
 
@@ -74,7 +74,8 @@ fn record(sheet: &Sheet, row: &Row, notation: Notation, provider: &str) -> Resul
         let value = notation.value(cell);
         if let Some(target) = TARGETS.iter().find(|key| key.eq_ignore_ascii_case(name)) {
             targets.insert((*target).to_owned(), value);
-        } else if !NAMES.contains(&name.as_str()) && !name.ends_with(')') {
+        } else if !NAMES.contains(&name.as_str()) && !name.ends_with(')') && !is_remark(name, cell)
+        {
             record.arguments.insert(name.clone(), value);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::headings::Headings;
 use super::{Entry, MAX_RESULTS, Problem};
 use crate::record::{Arguments, Record, Targets};
 use crate::saved::decode::Line;
@@ -48,10 +49,8 @@ fn parse_cells(text: &str, separator: u8) -> Result<Vec<Entry>, Problem> {
             width = cells.len().min(MAX_COLUMNS);
         } else if cells[0].eq_ignore_ascii_case("value") {
             cells.resize(width.max(cells.len()), String::new());
-        } else if cells[0].starts_with('#') || cells[0].to_lowercase().ends_with(" op") {
-            return Some((row.line, format!("#{}", cells[0])));
         } else {
-            return None;
+            return Some((row.line, cells[0].replace('|', "")));
         }
         Some((row.line, format!("|{}|", cells.join("|"))))
     };
@@ -72,7 +71,7 @@ fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
         .flat_map(|line| line.text.split(['|', '(', ')', '*']));
     let notation = Notation::of(pieces.map(str::trim));
     let mut entries = Vec::new();
-    let mut operator = None;
+    let mut headings = Headings::default();
     let mut columns: Option<Vec<Column>> = None;
     let mut in_code = false;
     for (index, line) in lines.iter().enumerate() {
@@ -82,11 +81,10 @@ fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
         if in_code || is_rule(line.text) {
             continue;
         }
-        if line.text.starts_with('#') {
-            (operator, columns) = (operator_of(line.text), None);
-            continue;
-        }
-        if !line.text.contains('|') {
+        if line.text.starts_with('#') || !line.text.contains('|') {
+            if headings.read(line, lines.get(index + 1)) {
+                columns = None;
+            }
             continue;
         }
         if line.text.len() > MAX_LINE_BYTES {
@@ -100,8 +98,11 @@ fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
         });
         if titled("params") || (over_rule && !titled("value")) {
             columns = header(&cells).map_err(|cause| line.problem(cause))?;
+            if columns.is_some() {
+                headings.require_clear()?;
+            }
         } else if titled("value") || line.text.starts_with('|') {
-            let row = match (&columns, &operator) {
+            let row = match (&columns, headings.operator()) {
                 (Some(columns), Some(operator)) => row(operator, columns, &cells, notation),
                 (Some(_), None) => Err("put a heading such as `## softmax op` above it".into()),
                 (None, _) if titled("value") => Err("put a `Params` row above it".into()),
@@ -122,15 +123,6 @@ fn is_rule(text: &str) -> bool {
         .all(|character| character.is_whitespace() || "|-:".contains(character))
 }
 
-fn operator_of(heading: &str) -> Option<String> {
-    let title = plain(heading.trim_matches('#')).to_lowercase();
-    match title.split_whitespace().collect::<Vec<_>>()[..] {
-        [name] => Some(name.to_owned()),
-        [ref name @ .., "op"] => Some(name.join(" ")),
-        _ => None,
-    }
-}
-
 /// At least one cell.
 fn cells(row: &str) -> Vec<String> {
     let mut escaped = false;
@@ -148,7 +140,7 @@ fn cells(row: &str) -> Vec<String> {
 }
 
 /// Text without its emphasis, code marks and escapes.
-fn plain(marked: &str) -> String {
+pub(super) fn plain(marked: &str) -> String {
     let mut text = String::new();
     let mut characters = marked.chars().peekable();
     while let Some(character) = characters.next() {
@@ -220,7 +212,9 @@ fn row(
     let filled = || (columns.iter().zip(cells)).filter(|(_, cell)| !is_absent(cell));
     let arguments: Arguments = filled()
         .filter_map(|(column, cell)| match column {
-            Column::Parameter(name) => Some((name.clone(), notation.value(cell))),
+            Column::Parameter(name) if !sheet::is_remark(name, cell) => {
+                Some((name.clone(), notation.value(cell)))
+            }
             _ => None,
         })
         .collect();

@@ -1,12 +1,15 @@
 //! Reads results: JSON lines, ours or xpu-perf's, its CSV, and Markdown comparison tables.
 
 mod csv;
+mod headings;
 mod jobs;
 mod jsonl;
 mod markdown;
 
 use std::io;
 use std::path::{Path, PathBuf};
+
+use tokenroof_units::size;
 
 pub use self::jobs::read_all;
 pub(crate) use self::jsonl::without_remarks;
@@ -17,7 +20,7 @@ use crate::saved::decode::{self, Line};
 use crate::saved::sheet::Sheet;
 
 /// The most that one run may hold, whether it is a file or a folder.
-const MAX_MEBIBYTES: u64 = 64;
+const MAX_BYTES: u64 = 64 << 20;
 const MAX_RESULTS: usize = 100_000;
 
 /// Everything in one file, or in one folder of files.
@@ -57,7 +60,10 @@ pub struct ReadError {
 pub enum Problem {
     #[error("{0}; give a file that `tokenroof bench -o FILE` wrote")]
     Io(#[from] io::Error),
-    #[error("is over the limit of {MAX_MEBIBYTES} MiB for results; check the path, or split it")]
+    #[error(
+        "is over the limit of {} for results; check the path, or split it",
+        size(MAX_BYTES)
+    )]
     TooLarge,
     #[error("holds more than {MAX_RESULTS} results; split it")]
     TooMany,
@@ -87,7 +93,7 @@ pub enum Problem {
 
 /// Reads a file, whose kind is told from its content, or every `.jsonl` file under a folder.
 pub fn read(path: &Path) -> Result<Run, ReadError> {
-    let mut bytes_left = MAX_MEBIBYTES << 20;
+    let mut bytes_left = MAX_BYTES;
     if !path.is_dir() {
         return parse(path, &load(path, &mut bytes_left)?);
     }

@@ -6,19 +6,21 @@ mod sweep;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use tokenroof_units::size;
+
 use self::sweep::Sweep;
 use crate::case::Case;
 use crate::params::{ParamError, unknown};
 use crate::record::Arguments;
-use crate::saved::sheet::Sheet;
+use crate::saved::sheet::{Sheet, is_remark};
 use crate::saved::{self, decode};
 use crate::selection::{MOST_CASES, Setting, require_distinct};
 use crate::{aliases, ops};
 
 /// Of all files together.
-const MAX_MEBIBYTES: u64 = 8;
+const MAX_BYTES: u64 = 8 << 20;
 /// Of all cases, each written out in full.
-const MAX_EXPANDED_MEBIBYTES: usize = 64;
+const MAX_EXPANDED_BYTES: u64 = 64 << 20;
 const OPERATOR_COLUMNS: [&str; 2] = ["task_name", "op_name"];
 
 #[derive(Debug, Default)]
@@ -54,11 +56,15 @@ pub struct ReadError {
 pub enum Problem {
     #[error("{0}; give --workload a JSON or CSV file, or a folder of them")]
     Io(#[from] io::Error),
-    #[error("is over the limit of {MAX_MEBIBYTES} MiB for workloads; check the path, or split it")]
+    #[error(
+        "is over the limit of {} for workloads; check the path, or split it",
+        size(MAX_BYTES)
+    )]
     TooLarge,
     #[error(
         "takes the workload over the limit of {MOST_CASES} cases, or of \
-         {MAX_EXPANDED_MEBIBYTES} MiB written out; shorten its lists, or run it in parts"
+         {} written out; shorten its lists, or run it in parts",
+        size(MAX_EXPANDED_BYTES)
     )]
     TooMany,
     #[error("is not text; save it as JSON or CSV")]
@@ -80,7 +86,7 @@ pub enum Problem {
 
 /// Reads files, and every `.json` and `.csv` file under folders.
 pub fn read(paths: &[PathBuf]) -> Result<Workload, ReadError> {
-    let mut bytes_left = MAX_MEBIBYTES << 20;
+    let mut bytes_left = MAX_BYTES;
     let mut workload = Workload::default();
     let mut size = Size::default();
     for path in paths {
@@ -136,7 +142,7 @@ fn parse_content(
     bytes: &[u8],
     warnings: &mut Vec<String>,
 ) -> Result<Vec<Sweep>, Problem> {
-    if bytes.len() as u64 > MAX_MEBIBYTES << 20 {
+    if bytes.len() as u64 > MAX_BYTES {
         return Err(Problem::TooLarge);
     }
     let text = decode::text(bytes, warnings).ok_or(Problem::Binary)?;
@@ -172,6 +178,7 @@ fn parse_rows(sheet: &Sheet) -> Result<Vec<Sweep>, Problem> {
         }
         let arguments = (sheet.header.iter().zip(&row.cells).enumerate())
             .filter(|&(at, (name, cell))| at != operator && !name.is_empty() && !cell.is_empty())
+            .filter(|(_, (name, cell))| !is_remark(name, cell))
             .map(|(_, (name, cell))| (name.clone(), notation.value(cell)));
         let sweep = [Sweep::single(row.cell(operator), arguments)];
         // Each row holds its own copy of the header.
@@ -200,7 +207,7 @@ impl Size {
             self.cases = self.cases.saturating_add(sweep.len());
             self.bytes = self.bytes.saturating_add(sweep.expanded_bytes());
         }
-        if self.cases > MOST_CASES || self.bytes > MAX_EXPANDED_MEBIBYTES << 20 {
+        if self.cases > MOST_CASES || self.bytes as u64 > MAX_EXPANDED_BYTES {
             return Err(Problem::TooMany);
         }
         Ok(())

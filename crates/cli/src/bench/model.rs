@@ -20,10 +20,11 @@ use tokenroof_report::{bench, bench_model as view};
 
 use super::{Args, Format, session};
 use crate::console::{self, WrongCall};
+use crate::output::Output;
 
 const TOKENS: u32 = 512;
 
-pub(super) fn run(args: &Args, source: &OsStr) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: &Args, source: &OsStr, output: Option<Output>) -> anyhow::Result<ExitCode> {
     if Job::current()?.is_some() {
         anyhow::bail!(WrongCall(
             "--model times one device; run it without torchrun or srun".to_owned()
@@ -69,7 +70,7 @@ pub(super) fn run(args: &Args, source: &OsStr) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
-    let results = session::run(args, &cases)?;
+    let results = session::run(args, &cases, output)?;
     let mut backends: Vec<String> = kinds.iter().map(backend_name).collect();
     backends.dedup();
     let costs = steps.map(|(step, tokens, cached, calls)| {

@@ -1,7 +1,6 @@
 //! Runs cases, and stores and reports each result as it comes.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use tokenroof_bench::backend::torch::Group;
 use tokenroof_bench::backend::{Backend, Description};
@@ -9,7 +8,6 @@ use tokenroof_bench::case::Case;
 use tokenroof_bench::compare::IMPLAUSIBLE_FRACTION;
 use tokenroof_bench::job::Job;
 use tokenroof_bench::record::{Bound, Record};
-use tokenroof_bench::result_file::{self, ResultFile};
 use tokenroof_bench::resume::Finished;
 use tokenroof_bench::runner::collective::{Broken, require_same_cases, run_collective};
 use tokenroof_bench::runner::run_case;
@@ -20,9 +18,14 @@ use super::plan::warn_once;
 use super::progress::Progress;
 use super::{Args, Format, interrupt};
 use crate::console;
+use crate::output::{Output, ResultFile};
 
 /// Each case's records, in the order of `cases`, where collectives must come first.
-pub(super) fn run(args: &Args, cases: &[Case]) -> anyhow::Result<Vec<Vec<Record>>> {
+pub(super) fn run(
+    args: &Args,
+    cases: &[Case],
+    output: Option<Output>,
+) -> anyhow::Result<Vec<Vec<Record>>> {
     let job = Job::current()?;
     if cfg!(debug_assertions) {
         let warning = "this is a debug build, whose kernels are slow; build with --release";
@@ -31,7 +34,6 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> anyhow::Result<Vec<Vec<Record>
     let (collectives, others) =
         cases.split_at(cases.partition_point(|case| ops::is_collective(case.operator.name)));
     let options = args.options(job.as_ref())?;
-    // Before the file is opened, so that a wrong call leaves none behind.
     let open = || {
         let kinds = args.kinds(job.as_ref())?.into_iter();
         kinds
@@ -39,7 +41,7 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> anyhow::Result<Vec<Vec<Record>
             .collect::<anyhow::Result<Vec<_>>>()
     };
     let early = collectives.is_empty().then(open).transpose()?;
-    let mut session = Session::open(args, job.as_ref())?;
+    let mut session = Session::open(args, job.as_ref(), output)?;
     let mut results = Vec::new();
     if let Some((job, target)) = job.as_ref().zip(args.collective_target(job.as_ref())?)
         && !collectives.is_empty()
@@ -57,29 +59,32 @@ pub(super) fn run(args: &Args, cases: &[Case]) -> anyhow::Result<Vec<Vec<Record>
 struct Session<'a> {
     args: &'a Args,
     job: Option<&'a Job>,
-    path: Option<PathBuf>,
     file: Option<ResultFile>,
     finished: Finished,
 }
 
 impl<'a> Session<'a> {
-    fn open(args: &'a Args, job: Option<&'a Job>) -> anyhow::Result<Self> {
-        let mut session = Self {
+    fn open(args: &'a Args, job: Option<&'a Job>, output: Option<Output>) -> anyhow::Result<Self> {
+        let (file, finished) = match output {
+            Some(output) if args.resume => {
+                ResultFile::resume(output).map(|it| (Some(it.0), it.1))?
+            }
+            output => (output.map(ResultFile::afresh), Finished::default()),
+        };
+        if let Some((file, shelf)) = file.as_ref().and_then(|file| Some((file, file.shelf()?))) {
+            console::note(format_args!(
+                "{} holds earlier results, which will be kept as {}. To continue them instead, \
+                 use --resume.",
+                file.path().display(),
+                shelf.display()
+            ));
+        }
+        let session = Self {
             args,
             job,
-            path: (args.output.as_ref())
-                .map(|path| job.map_or(path.clone(), |job| job.own_file(path))),
-            file: None,
-            finished: Finished::default(),
+            file,
+            finished,
         };
-        if let Some(path) = &session.path {
-            session.file = Some(if args.resume {
-                session.finished = Finished::read(path)?;
-                ResultFile::extend(path)?
-            } else {
-                ResultFile::open(path)?
-            });
-        }
         if job.is_some() || session.file.is_some() {
             let cause = job.map_or("", |_| ", as happens when another rank ends");
             interrupt::announce(format!(
@@ -96,10 +101,10 @@ impl<'a> Session<'a> {
     }
 
     fn way_on(&self) -> String {
-        self.path.as_ref().map_or(String::new(), |path| {
+        self.file.as_ref().map_or(String::new(), |file| {
             format!(
                 "; the finished results are in {}, and --resume continues from them",
-                path.display()
+                file.path().display()
             )
         })
     }
@@ -110,8 +115,8 @@ impl<'a> Session<'a> {
 
     /// A rank that ended in its first case must not leave an earlier job's results among this one's.
     fn start(&mut self) -> anyhow::Result<()> {
-        if let Some(file) = self.file.as_ref().filter(|_| self.job.is_some()) {
-            file.drop_earlier_run()?;
+        if let Some(file) = self.file.as_mut().filter(|_| self.job.is_some()) {
+            file.begin()?;
         }
         Ok(())
     }
@@ -215,9 +220,7 @@ impl<'a> Session<'a> {
             };
             progress.around(|| remark(&format!("{}{name}", self.speaker()), &record));
             if is_new && self.args.format == Format::Json && self.args.model.is_none() {
-                match progress
-                    .around(|| io::stdout().write_all(result_file::line(&record).as_bytes()))
-                {
+                match progress.around(|| io::stdout().write_all(record.line().as_bytes())) {
                     // The file still wants the other cases.
                     Err(error)
                         if error.kind() == io::ErrorKind::BrokenPipe && self.file.is_some() => {}

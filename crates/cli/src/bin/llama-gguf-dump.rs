@@ -13,5 +13,6 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    tokenroof::signals::settle();
     console::finish(dump::run(&Cli::parse().args))
 }

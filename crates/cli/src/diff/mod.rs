@@ -51,8 +51,10 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    args.page.check()?;
     let paths = [&args.a, &args.b];
+    let page = args
+        .page
+        .claim(paths.into_iter().chain(args.traces.inputs()))?;
     let trace = paths.into_iter().find(|path| is_trace_file(path));
     let model = paths.into_iter().find(|path| is_model(path));
     match (trace, model) {
@@ -72,8 +74,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             Err(WrongCall(message.to_owned()).into())
         }
         // Pipes cannot be looked into, so there an option for traces decides.
-        (None, _) if !args.traces.any_given() => models::run(args),
-        _ => traces::run(args),
+        (None, _) if !args.traces.any_given() => models::run(args, page),
+        _ => traces::run(args, page),
     }
 }
 

@@ -10,15 +10,16 @@ use tokenroof_report::{html, model_diff as view};
 
 use super::{Args, Format};
 use crate::console::{self, WrongCall};
+use crate::page::PageFile;
 
-pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: &Args, page: PageFile) -> anyhow::Result<ExitCode> {
     if args.a.as_os_str() == "-" && args.b.as_os_str() == "-" {
         return Err(WrongCall("only one model can come from standard input".to_owned()).into());
     }
     let reader = Reader::new().all_shards(true).whole_metadata(true);
     let (a, b) = (reader.open(&args.a)?, reader.open(&args.b)?);
     let difference = diff([&a, &b]);
-    args.page.write(|| html::model_diff(&difference))?;
+    page.write(|| html::model_diff(&difference))?;
     let mut out = io::stdout().lock();
     let written = match args.format {
         Format::Text => out.write_all(view::text(&difference).as_bytes()),

@@ -9,6 +9,7 @@ use tokenroof_report::{document, html, run_diff as view};
 use super::Format;
 use crate::console::WrongCall;
 use crate::output;
+use crate::page::PageFile;
 use crate::traces::Opener;
 
 #[derive(clap::Args)]
@@ -35,6 +36,10 @@ pub(super) struct Args {
 }
 
 impl Args {
+    pub(super) fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        (self.also_a.iter().chain(&self.also_b)).chain(&self.opener.model)
+    }
+
     pub(super) fn any_given(&self) -> bool {
         let repeats = self.also_a.len() + self.also_b.len();
         repeats > 0 || self.drift.is_some() || self.all || self.opener.model.is_some()
@@ -67,14 +72,14 @@ impl Args {
     }
 }
 
-pub(super) fn run(args: &super::Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: &super::Args, page: PageFile) -> anyhow::Result<ExitCode> {
     let options = &args.traces;
     let a = options.side(&args.a, &options.also_a)?;
     let b = options.side(&args.b, &options.also_b)?;
 
     let difference = diff::diff(&a, &b, options.drift.unwrap_or(USUAL_DRIFT))?;
-    args.page.write(|| html::run_diff(&difference))?;
-    output::write(None, |out| {
+    page.write(|| html::run_diff(&difference))?;
+    output::print(|out| {
         Ok(match args.format {
             Format::Text => out.write_all(view::text(&difference, options.all).as_bytes()),
             Format::Json => document::write(&view::document(&difference), out),

@@ -13,6 +13,7 @@ use anyhow::Context;
 use clap::ValueEnum;
 use tokenroof_analysis::model::KvTypes;
 use tokenroof_analysis::plan::{self, CommandLine, Knob, Options, Recorder, Recording, Subject};
+use tokenroof_bench::memory::Memory;
 use tokenroof_model::{Model, Reader};
 use tokenroof_report::{document, html, plan as view};
 use tokenroof_trace::ModelTable;
@@ -109,10 +110,12 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    args.page.check()?;
+    let files = (args.inputs.iter().chain(&args.opener.model)).chain(&args.speeds.bench);
+    let words = args.command.iter().map(Path::new);
+    let page = args.page.claim(files.map(PathBuf::as_path).chain(words))?;
     if args.times_candidates {
         #[cfg(target_os = "linux")]
-        return trial::run(args);
+        return trial::run(args, page);
         #[cfg(not(target_os = "linux"))]
         anyhow::bail!("--try needs Linux; without it, `plan` predicts from a trace or a model");
     }
@@ -140,14 +143,14 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     warn_of_other_model(&subject, &said);
     let options = Options {
         ram: args.ram.map(|amount| amount.of(subject.model())),
-        memory: tokenroof_bench::host::total_bytes(),
+        memory: Memory::now().total(),
         vram: args.vram.map(|amount| amount.of(subject.model())),
         speeds,
         disk_speed_is_chosen: args.speeds.chooses_disk_speed(),
         command,
     };
     let plan = plan::plan(subject, &options);
-    args.page.write(|| html::plan(&plan))?;
+    page.write(|| html::plan(&plan))?;
     print(args.format, || view::text(&plan), || view::document(&plan))
 }
 
@@ -161,7 +164,7 @@ fn print(
     text: impl FnOnce() -> String,
     document: impl FnOnce() -> serde_json::Value,
 ) -> anyhow::Result<ExitCode> {
-    output::write(None, |out| {
+    output::print(|out| {
         Ok(match format {
             Format::Text => out.write_all(text().as_bytes()),
             Format::Json => document::write(&document(), out),

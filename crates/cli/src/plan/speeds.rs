@@ -37,7 +37,7 @@ pub(super) struct Args {
 
     /// Take the memory's and the GPU's speed from the results of `tokenroof bench -o`; repeatable
     #[arg(long, value_name = "FILE")]
-    bench: Vec<PathBuf>,
+    pub(super) bench: Vec<PathBuf>,
 }
 
 impl Args {
@@ -73,8 +73,8 @@ impl Args {
         let speeds = disk_of(model, Some(Duration::from_secs(seconds)));
         if speeds.disk_scattered_bytes_per_second.is_none() {
             bail!(
-                "{}: cannot time the disk. That takes a readable local file of 32 MiB or more, on a \
-                 file system such as ext4 or XFS, not btrfs, ZFS or an overlay; give --disk-speed instead",
+                "{}: cannot time the disk. That takes a readable local file of 33.6 MB or more, on a \
+                 file system that can read past its cache; give --disk-speed instead",
                 file.path
             );
         }

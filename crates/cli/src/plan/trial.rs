@@ -15,6 +15,7 @@ use tokenroof_trace::{Info, Step};
 
 use super::Args;
 use crate::console::{self, WrongCall};
+use crate::page::PageFile;
 
 /// Enough for the placement, which does not depend on routing.
 const PLACEMENT_ACCESSES: usize = 100_000;
@@ -25,7 +26,7 @@ struct Launcher {
     runs: u32,
 }
 
-pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+pub(super) fn run(args: &Args, page: PageFile) -> anyhow::Result<ExitCode> {
     let words = &args.command;
     if words[CommandLine::program(words)].ends_with("llama-server") {
         let message = "--try needs a command that ends by itself; give llama-completion or \
@@ -67,7 +68,7 @@ pub(super) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     let candidates = trial::candidates(&command, &profile, &machine, placement);
     let trial = Trial::run(&command, candidates, args.rounds, &mut launcher)?;
-    args.page.write(|| html::trial(&trial))?;
+    page.write(|| html::trial(&trial))?;
     super::print(
         args.format,
         || view::text(&trial),

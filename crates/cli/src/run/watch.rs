@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use bytesize::ByteSize;
 use tokenroof_trace::{Info, Phase, Place, Process, Step};
+use tokenroof_units::size;
 
 use crate::console;
 
@@ -74,7 +74,7 @@ impl Watch {
                     "add --no-repack, and with a GPU --no-host",
                 ),
             };
-            let copied = ByteSize(copied).display();
+            let copied = size(copied);
             console::warn(format_args!(
                 "llama.cpp has {cause} {copied} of weights into memory of its own, which the budget cannot govern; {remedy}"
             ));
@@ -105,9 +105,9 @@ impl Watch {
         let unit = if steps == tokens { "token" } else { "step" };
         console::note(format_args!(
             "Generation with a budget of {}: {:.2} {unit}s a second, and {} from disk a {unit}.",
-            ByteSize(self.budget).display(),
+            size(self.budget),
             steps as f64 * 1e9 / nanoseconds as f64,
-            ByteSize(disk_bytes / steps).display(),
+            size(disk_bytes / steps),
         ));
     }
 }

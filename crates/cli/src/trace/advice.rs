@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use tokenroof_probe::spool::FOLDER_VARIABLE;
 use tokenroof_trace::record::{Reach, Recording};
 
 /// In a stripped program too, ggml's assertions name its source files.
@@ -59,7 +60,10 @@ fn holds_ggml(program: &Path) -> bool {
     let mut bytes = Vec::new();
     let read =
         File::open(program).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
+    let holds = |mark: &[u8]| bytes.windows(mark.len()).any(|part| part == mark);
     read.is_ok()
         && bytes.starts_with(b"\x7fELF")
-        && bytes.windows(GGML_MARK.len()).any(|part| part == GGML_MARK)
+        && holds(GGML_MARK)
+        // tokenroof holds the mark in order to look for it.
+        && !holds(FOLDER_VARIABLE.as_bytes())
 }

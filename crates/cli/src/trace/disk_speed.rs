@@ -6,7 +6,6 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tokenroof_trace::record::readahead_bytes;
 use tokenroof_trace::{ModelTable, Speeds};
 
 /// For each reading that nobody has asked to wait for.
@@ -81,10 +80,7 @@ struct Reader {
 impl<'a> Disk<'a> {
     fn holding(model: &'a ModelTable) -> Option<Self> {
         let path = &model.files.iter().max_by_key(|file| file.len)?.path;
-        let metadata = fs::metadata(path).ok()?;
-        // A file system without a disk, and so without readahead, may accept O_DIRECT and ignore it.
-        readahead_bytes(&metadata)?;
-        let len = metadata.len();
+        let len = fs::metadata(path).ok()?.len();
         (len >= MIN_FILE_BYTES).then_some(Self { path, len })
     }
 
@@ -95,14 +91,19 @@ impl<'a> Disk<'a> {
         lists: impl IntoIterator<Item = impl Iterator<Item = u64> + Send>,
         time: Duration,
     ) -> Option<f64> {
-        let (Piece::Whole(piece_bytes) | Piece::Paged(piece_bytes)) = piece;
+        let (piece_bytes, spread) = match piece {
+            Piece::Whole(bytes) => (bytes, 1),
+            Piece::Paged(bytes) => (bytes, 2),
+        };
         let with_reader = |list| {
             let file = File::options()
                 .read(true)
                 .custom_flags(libc::O_DIRECT)
                 .open(self.path)
                 .ok()?;
-            let buffer = vec![1; (2 * piece_bytes + PAGE) as usize];
+            let (mut buffer, len) = (Vec::new(), (spread * piece_bytes + PAGE) as usize);
+            buffer.try_reserve_exact(len).ok()?;
+            buffer.resize(len, 1);
             Some((
                 list,
                 Reader {
@@ -114,25 +115,37 @@ impl<'a> Disk<'a> {
         };
         let mut readers: Vec<_> = lists.into_iter().map(with_reader).collect::<Option<_>>()?;
         // With a clock each, a reader that starts late would count time in which it was alone.
-        let start = Instant::now();
+        let (before, start) = (bytes_from_disk()?, Instant::now());
         let bytes: Option<usize> = thread::scope(|scope| {
             let threads: Vec<_> = (readers.iter_mut())
                 .map(|(list, reader)| {
                     let offsets = list
                         .take_while(|_| start.elapsed() < time)
                         .map(|number| number % (self.len / piece_bytes) * piece_bytes);
-                    scope.spawn(|| {
+                    thread::Builder::new().spawn_scoped(scope, || {
                         offsets
                             .map(|offset| reader.read(offset))
                             .sum::<Option<usize>>()
                     })
                 })
                 .collect();
-            threads.into_iter().map(|thread| thread.join().ok()?).sum()
+            threads
+                .into_iter()
+                .map(|thread| thread.ok()?.join().ok()?)
+                .sum()
         });
-        let bytes = bytes.filter(|&bytes| bytes > 0)?;
-        Some(bytes as f64 / start.elapsed().as_secs_f64())
+        let (bytes, seconds) = (bytes? as f64, start.elapsed().as_secs_f64());
+        // A file system may accept O_DIRECT and still answer from memory.
+        let from_disk = (bytes_from_disk()? - before) as f64;
+        (from_disk > 0.9 * bytes).then_some(bytes / seconds)
     }
+}
+
+/// As the kernel counts them for this process.
+fn bytes_from_disk() -> Option<u64> {
+    let counts = fs::read_to_string("/proc/self/io").ok()?;
+    let count = (counts.lines()).find_map(|line| line.strip_prefix("read_bytes: "))?;
+    count.parse().ok()
 }
 
 impl Reader {

@@ -1,16 +1,19 @@
 //! Runs a command under the probe, with or without a trace file, and tells the user how it went.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, bail};
-use tokenroof_trace::record::{self, Options, Reach, Recording, Sink, TraceFile};
-use tokenroof_trace::{End, Fact, Info, Phase, Step};
+use tokenroof_bench::backend::host_limits;
+use tokenroof_bench::memory::Memory;
+use tokenroof_trace::record::{self, Options, Reach, Recording, Sink};
+use tokenroof_trace::{End, Fact, Info, Phase, Speeds, Step};
 
-use super::{RecordingArgs, advice, speeds};
+use super::file::TraceFile;
+use super::{RecordingArgs, advice, disk_speed};
 use crate::console;
+use crate::output::{Content, Output};
 
 pub struct Launch<'a> {
     pub command: Command,
@@ -24,15 +27,15 @@ pub struct Launched {
     pub status: ExitCode,
 }
 
-struct Destination<F> {
-    file: Option<TraceFile>,
+struct Destination<'a, F> {
+    file: Option<TraceFile<'a>>,
     watch: F,
     /// Loads and warm-ups aside.
     steps: u64,
     tokens: u64,
 }
 
-impl<F: FnMut(&Step, &Info)> Sink for Destination<F> {
+impl<F: FnMut(&Step, &Info)> Sink for Destination<'_, F> {
     fn fact(&mut self, fact: &Fact) -> io::Result<()> {
         self.file.as_mut().map_or(Ok(()), |file| file.fact(fact))
     }
@@ -64,6 +67,7 @@ impl<'a> Launch<'a> {
         let options = Options {
             cold: args.cold,
             records_tokens: args.record_tokens,
+            memory_limit: Memory::now().limit(),
             ..Options::default()
         };
         Self {
@@ -79,7 +83,12 @@ impl<'a> Launch<'a> {
         output: Option<&Path>,
         watch: impl FnMut(&Step, &Info),
     ) -> anyhow::Result<Launched> {
-        let file = output.map(|path| create(path, self.args)).transpose()?;
+        let mut claimed = output.map(|path| claim(path, self.args)).transpose()?;
+        let file = claimed.as_mut().map(|claimed| {
+            let failure = claimed.failure();
+            TraceFile::new(claimed.draft()).context(failure)
+        });
+        let file = file.transpose()?;
         let mut destination = Destination {
             file,
             watch,
@@ -117,13 +126,17 @@ impl<'a> Launch<'a> {
     }
 }
 
-impl<F: FnMut(&Step, &Info)> Destination<F> {
+impl<F: FnMut(&Step, &Info)> Destination<'_, F> {
     /// Gives whether the end was written.
     fn end(&mut self, info: &Info, end: &End, measures_speeds: bool, path: &Path) -> bool {
         let mut end = end.clone();
         if measures_speeds {
             let model = info.models.iter().max_by_key(|model| model.weight_bytes());
-            end.speeds = speeds::measure(model);
+            let disk = model.map(|model| disk_speed::measure(model, disk_speed::BRIEFLY));
+            end.speeds = Speeds {
+                memory_bytes_per_second: host_limits::read_bandwidth().ok(),
+                ..disk.unwrap_or_default()
+            };
         }
         let written = self.fact(&Fact::End(end)).and_then(|()| self.flush());
         written
@@ -135,7 +148,7 @@ impl<F: FnMut(&Step, &Info)> Destination<F> {
 
     /// Gives whether there is a trace.
     fn report(&self, path: &Path, is_whole: bool) -> bool {
-        let is_saved = self.file.as_ref().is_some_and(TraceFile::is_saved);
+        let is_saved = self.file.as_ref().is_some_and(|file| file.is_saved);
         let (path, Self { steps, tokens, .. }) = (path.display(), self);
         match (is_saved, is_whole) {
             (false, _) => console::error(format_args!(
@@ -155,30 +168,11 @@ impl<F: FnMut(&Step, &Info)> Destination<F> {
     }
 }
 
-fn create(path: &Path, args: &RecordingArgs) -> anyhow::Result<TraceFile> {
+fn claim(path: &Path, args: &RecordingArgs) -> anyhow::Result<Output> {
     if path.as_os_str() == "-" {
         bail!(console::WrongCall(
             "the command needs stdout; give the trace a file's name".to_owned()
         ));
     }
-    crate::output::refuse_inputs(path, &args.command)?;
-    let mut magic = [0; 4];
-    if path.is_file()
-        && File::open(path)
-            .and_then(|mut file| file.read_exact(&mut magic))
-            .is_ok()
-        && magic == *b"GGUF"
-    {
-        bail!(
-            "{} is a model, and would be lost; choose another name for the trace",
-            path.display()
-        );
-    }
-    TraceFile::create(path)
-        .map_err(|error| {
-            anyhow::anyhow!(
-                "{error}; name a file in a folder that exists, has room and can be written"
-            )
-        })
-        .with_context(|| format!("cannot write {}", path.display()))
+    Output::claim(path, Content::Trace, &args.command)
 }

@@ -5,9 +5,9 @@ mod advice;
 #[cfg(target_os = "linux")]
 pub mod disk_speed;
 #[cfg(target_os = "linux")]
-pub mod launch;
+mod file;
 #[cfg(target_os = "linux")]
-mod speeds;
+pub mod launch;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

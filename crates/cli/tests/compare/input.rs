@@ -131,7 +131,7 @@ fn bad_files_exit_with_1_and_wrong_calls_with_2() {
         ("long", 1, "more than 100000 results"),
         ("a absent", 1, "error: absent: "),
         ("a empty", 1, "error: empty: holds no results"),
-        ("huge", 1, "error: huge: is over the limit of 64 MiB"),
+        ("huge", 1, "error: huge: is over the limit of 67.1 MB"),
         ("crowd", 1, "more than 64 devices"),
         ("a --fail-slower 10%", 2, "needs two runs"),
         ("a a --fail-slower 0.1", 2, "such as 10%"),

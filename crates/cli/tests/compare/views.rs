@@ -31,7 +31,7 @@ fn text_shows_times_noise_gaps_and_what_the_mean_leaves_out() {
         "sin 40.00 1.0% 25% 40.00 1.0% 25% ~1.00x",
         "geometric mean 2.00x 1.00x 2.00x",
         "The mean for B covers 2 cases and leaves out exp (failed in B).",
-        "A could win back 130.00 us: cos 69%, sin 23%, exp 7.7%.",
+        "A could win back 130 us: cos 69%, sin 23%, exp 7.7%.",
         "exp failed in B own: out of memory",
     ] {
         assert_has(&text, part);
@@ -69,7 +69,7 @@ fn reduced_precision_is_labelled_wherever_its_time_is() {
     );
     assert_has(
         &folder.compare("a b --fail-slower 1%").stderr,
-        "25.00 us in float8",
+        "25.0 us in float8",
     );
     folder.write("table", &folder.stdout("a b --format markdown"));
     assert_has(&folder.stdout("table"), "25.00 (in float8)");

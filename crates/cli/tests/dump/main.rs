@@ -75,7 +75,7 @@ fn both_binaries_print_the_ten_columns_and_a_summary() {
         listed.err,
         "file: m.gguf (GGUF version 3, 1 key, alignment 32, data from byte 256)\n\
          architecture: llama\n\
-         tensors: 3, 1344 bytes (1.3 KiB)\n"
+         tensors: 3, 1344 bytes (1.34 kB)\n"
     );
     let mut tokenroof = Command::new(env!("CARGO_BIN_EXE_tokenroof"));
     assert_eq!(

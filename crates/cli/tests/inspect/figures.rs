@@ -99,11 +99,11 @@ fn the_text_has_the_figures_and_folds_like_layers() {
         &[
             "llama, 2 layers, width 64, 4 heads (2 KV), 2 of 8 experts a token",
             "43.3 K, 18.7 K active",
-            "56.64 KiB in 5 tensors, 10.72 bits per weight",
-            "512.00 KiB as f16 at a context of 2048 (trained for only 1024)",
+            "58.0 kB in 5 tensors, 10.72 bits per weight",
+            "524 kB as f16 at a context of 2048 (trained for only 1024)",
             "Ceiling 1001 tokens/s",
-            "0-1, each 2 18.4 K 25.00 KiB",
-            "MoE Experts Up 2 32.8 K 34.00 KiB 60% 8.50 8.50 KiB",
+            "0-1, each 2 18.4 K 25.6 kB",
+            "MoE Experts Up 2 32.8 K 34.8 kB 60% 8.50 8.70 kB",
         ],
     );
 }

@@ -247,3 +247,37 @@ fn a_bad_header_is_refused_and_an_unknown_type_is_listed() {
         json!(["F3", 3, "offsets"])
     );
 }
+
+fn with_config(config: &str) -> Json {
+    let tensors = [
+        "model.embed_tokens.weight",
+        "model.layers.0.self_attn.k_proj.weight",
+    ];
+    let home = Home::new().file("model.safetensors", named(&tensors));
+    home.file("config.json", config)
+        .inspect("model.safetensors")
+}
+
+#[test]
+fn whole_numbers_of_a_config_count_however_they_are_written() {
+    let cache = |context: &str, heads: &str| {
+        let config = format!(
+            r#"{{"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 48,
+                "num_attention_heads": 6, "max_position_embeddings": {context},
+                "num_key_value_heads": {heads}}}"#
+        );
+        with_config(&config)["kv_cache"]["size_bytes"].take()
+    };
+    for (context, heads) in [("8192", "3"), ("8192.0", "3.0"), ("8.192e3", r#""3""#)] {
+        assert_eq!(cache(context, heads), 8192 * 3 * 8 * 2 * 2, "{heads}");
+    }
+    assert_eq!(cache("8192", "2.5"), Json::Null);
+}
+
+#[test]
+fn a_bare_nan_changes_no_string_of_a_config() {
+    let config = r#"{"a": "Infinity-Instruct \"NaN\" \\", "b": [NaN, -Infinity], "NaN": "NaN"}"#;
+    let metadata = with_config(config)["metadata"].take();
+    assert_eq!(metadata["config.a"], "Infinity-Instruct \"NaN\" \\");
+    assert_eq!(metadata["config.NaN"], "NaN");
+}

@@ -41,7 +41,7 @@ fn a_forgotten_name_does_not_cost_the_first_input() {
     for command in ["report", "inspect", "compare", "plan", "diff b"] {
         let (status, _, log) = run(folder.path(), &format!("{command} --html a.trace c"));
         assert_eq!(status, 1, "{command}");
-        assert!(log.contains("a.trace exists and is not a page"), "{log}");
+        assert!(log.contains("a.trace is a trace, not a page"), "{log}");
     }
     assert_eq!(fs::read(folder.path().join("a.trace")).unwrap(), before);
 }
@@ -50,9 +50,9 @@ fn a_forgotten_name_does_not_cost_the_first_input() {
 fn a_failed_command_leaves_the_old_page() {
     let folder = folder_with_a_trace();
     let page = folder.path().join("page.html");
-    fs::write(&page, "old").unwrap();
+    fs::write(&page, "<p>old").unwrap();
     let (status, ..) = run(folder.path(), "report a.trace none --html page.html");
-    assert_eq!((status, fs::read(page).unwrap()), (1, b"old".to_vec()));
+    assert_eq!((status, fs::read(page).unwrap()), (1, b"<p>old".to_vec()));
 }
 
 #[test]

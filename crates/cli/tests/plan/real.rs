@@ -3,7 +3,6 @@
 use std::fmt::Write;
 use std::process::Command;
 
-use tokenroof_trace::record::readahead_bytes;
 use tokenroof_trace::{Phase, Reader, Source};
 
 use crate::llama;
@@ -82,13 +81,7 @@ fn the_disk_is_timed_for_a_trace_without_speeds() {
     Run::of(command.args(GENERATE.split(' ')).args(["-n", "4"])).succeeds();
     let disk_speed = |line| json(&home, line)["speeds"]["disk_bytes_per_second"].take();
     assert!(disk_speed("plan t").is_null());
-    // An overlay has no disk of its own to ask.
-    if readahead_bytes(&model.metadata().unwrap()).is_some() {
-        assert!(number(&disk_speed("plan t --measure-disk 1")) > 0.0);
-    } else {
-        home.run("plan t --measure-disk 1")
-            .fails(&["cannot time the disk"]);
-    }
+    assert!(number(&disk_speed("plan t --measure-disk 1")) > 0.0);
 }
 
 #[test]

@@ -146,7 +146,8 @@ fn a_name_cannot_become_a_formula() {
 fn a_failed_export_loses_nothing() {
     let mut damaged = trace();
     damaged.steps[3].context = 9;
-    let folder = (trace().saved().with("bad.trace", damaged.bytes())).with("old.csv", "kept");
+    let old = trace().saved().output("export t.trace --table steps");
+    let folder = (trace().saved().with("bad.trace", damaged.bytes())).with("old.csv", &old);
     assert!(
         folder
             .failure("export t.trace bad.trace -o old.csv")
@@ -162,7 +163,10 @@ fn a_failed_export_loses_nothing() {
             .failure("export t.trace -o no/out.csv")
             .contains("no/out.csv")
     );
-    assert_eq!(fs::read(folder.0.path().join("old.csv")).unwrap(), b"kept");
+    assert_eq!(
+        fs::read(folder.0.path().join("old.csv")).unwrap(),
+        old.as_bytes()
+    );
     assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 4);
     for wrong_call in [
         "--format perfetto --table ops",

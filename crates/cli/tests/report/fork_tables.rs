@@ -1,7 +1,10 @@
 //! `--model` as CSV: ours, the fork's, and as spreadsheets save them.
 
+use std::cell::Cell;
+
 use proptest::prelude::*;
 use proptest::sample::Index;
+use proptest::test_runner::TestRunner;
 use tokenroof_trace::fork::table_from_csv;
 
 use crate::fork::seeded;
@@ -48,6 +51,10 @@ fn every_spelling_of_the_table_gives_what_the_model_itself_gives() {
         ours.clone().into_bytes(),
         folder.output("dump m.gguf --experts --wide").into(),
         forks_own().into(),
+        respelled(&ours, |number| {
+            format!("{:.8E}", number as f64).replace('E', "E+0")
+        })
+        .into(),
         format!(
             "\u{feff}{}",
             respelled(&ours, |number| format!("{number},00"))
@@ -111,21 +118,26 @@ fn a_table_that_lost_digits_columns_or_rows_is_refused_with_the_place() {
     }
 }
 
-proptest! {
-    #![proptest_config(seeded())]
-
-    #[test]
-    fn a_damaged_table_is_refused_or_its_tensors_do_not_overlap(
-        changes in prop::collection::vec((any::<Index>(), "[0-9]{0,12}|[,;\n\".E-]"), 1..4),
-    ) {
+#[test]
+fn a_damaged_table_is_refused_or_its_tensors_do_not_overlap() {
+    let changes = prop::collection::vec((any::<Index>(), "[0-9]{0,12}|[,;\n\".E-]"), 1..4);
+    let (config, accepted) = (seeded(), Cell::new(0));
+    let outcome = TestRunner::new(config.clone()).run(&changes, |changes| {
         let mut csv = forks_own();
         for (place, text) in changes {
             let at = place.index(csv.len());
             csv.replace_range(at..=at, &text);
         }
-        let tensors = table_from_csv("m.csv", csv.as_bytes()).unwrap_or_default().tensors;
-        for (first, second) in tensors.iter().flat_map(|a| tensors.iter().map(move |b| (a, b))) {
-            prop_assert!(second.offset <= first.offset || first.offset + first.size <= second.offset);
+        let Ok(table) = table_from_csv("m.csv", csv.as_bytes()) else {
+            return Ok(());
+        };
+        accepted.set(accepted.get() + 1);
+        for first in &table.tensors {
+            let mut later = (table.tensors.iter()).filter(|it| it.offset > first.offset);
+            prop_assert!(later.all(|second| first.offset + first.size <= second.offset));
         }
-    }
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!((config.cases / 4..config.cases).contains(&accepted.get()));
 }

@@ -11,6 +11,7 @@ use crate::support::{
     tracing, until_whole,
 };
 
+const OLDER: &[u8] = include_bytes!("../../../trace/tests/fixtures/format-1.trace");
 const TOKENS: usize = 400;
 
 /// A limit on a file's size stands for a full disk: writes past it fail.
@@ -63,13 +64,10 @@ fn the_command_runs_on_when_the_trace_s_disk_is_full() {
 /// Traces a command that records nothing, and gives the status and the message.
 pub(crate) fn unrecorded(inner: &Command) -> (Option<i32>, String) {
     let folder = llama::folder();
-    fs::write(folder.path().join(TRACE), "an older trace").unwrap();
+    fs::write(folder.path().join(TRACE), OLDER).unwrap();
     let output = tracing(folder.path(), "", inner).output().unwrap();
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
-    assert_eq!(
-        fs::read(folder.path().join(TRACE)).unwrap(),
-        b"an older trace"
-    );
+    assert_eq!(fs::read(folder.path().join(TRACE)).unwrap(), OLDER);
     (output.status.code(), text(&output.stderr))
 }
 

@@ -208,7 +208,10 @@ fn a_bad_workload_is_refused_with_its_place() {
             &json!({"cases": [wide]}).to_string(),
             "limit of 100000 cases",
         ),
-        (&json!({"cases": [heavy]}).to_string(), "64 MiB written out"),
+        (
+            &json!({"cases": [heavy]}).to_string(),
+            "67.1 MB written out",
+        ),
     ] {
         let ran = Folder::with(&[("cos.json", content)]).run("bench --workload cos.json");
         assert_eq!(ran.ends(1, "error: cos.json: ").ends(1, message).out, "");

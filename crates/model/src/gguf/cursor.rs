@@ -50,7 +50,7 @@ impl<'a> Cursor<'a> {
     pub(super) fn peek(&mut self, count: usize) -> Result<&[u8], Fault> {
         while self.buffered() < count {
             if self.position() > MAX_HEADER_BYTES {
-                return Err(Fault::corrupt("it is longer than the limit of 1 GiB"));
+                return Err(Fault::corrupt("it is longer than the limit of 1.07 GB"));
             }
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.buffered());
@@ -113,7 +113,7 @@ impl<'a> Cursor<'a> {
         if end > MAX_HEADER_BYTES {
             return Err(Fault::corrupt(format_args!(
                 "a count of {count} {items} before byte {position} is too large for a header of \
-                 at most 1 GiB"
+                 at most 1.07 GB"
             )));
         }
         match self.file_len {

@@ -35,21 +35,32 @@ pub(crate) fn add_config(model: &mut Model, given: &Place) {
 }
 
 fn parse(text: &str) -> Result<Map<String, Json>, Fault> {
-    // Python writes these words, which JSON lacks.
-    let mended = || {
-        ["-Infinity", "Infinity", "NaN"]
-            .iter()
-            .fold(text.to_owned(), |text, word| text.replace(word, "null"))
+    serde_json::from_str(&without_non_finite(text)).map_err(|error| {
+        let message = format!(
+            "this is no JSON object ({:.200}); download it again",
+            error.to_string()
+        );
+        Fault::new(ErrorKind::Corrupt, message)
+    })
+}
+
+/// Python writes `NaN` and `Infinity`, which JSON lacks. Strings that hold them stay as they are.
+fn without_non_finite(text: &str) -> String {
+    let (mut in_string, mut escaped) = (false, false);
+    let at_quote = |character| {
+        let is_quote = character == '"' && !escaped;
+        escaped = character == '\\' && !escaped;
+        is_quote
     };
-    serde_json::from_str(text)
-        .or_else(|_| serde_json::from_str(&mended()))
-        .map_err(|error| {
-            let message = format!(
-                "this is no JSON object ({:.200}); download it again",
-                error.to_string()
-            );
-            Fault::new(ErrorKind::Corrupt, message)
-        })
+    let mended = text.split_inclusive(at_quote).map(|piece| {
+        let words: &[_] = match in_string {
+            true => &[],
+            false => &["-Infinity", "Infinity", "NaN"],
+        };
+        in_string = !in_string;
+        (words.iter()).fold(piece.to_owned(), |piece, word| piece.replace(word, "null"))
+    });
+    mended.collect()
 }
 
 fn flatten(prefix: &str, object: Map<String, Json>, keys: &mut Vec<Key>) {

@@ -54,17 +54,16 @@ export function contentsOf(path) {
   );
 }
 
-const UNITS = { "%": 0.01, "×": 1, "": 1, ns: 1e-9, µs: 1e-6, ms: 1e-3, s: 1, k: 1e3, M: 1e6, B: 1 };
+const UNITS = { "%": 0.01, "×": 1, "": 1, ns: 1e-9, us: 1e-6, ms: 1e-3, s: 1, k: 1e3, M: 1e6, B: 1 };
 for (const [power, prefix] of ["", "k", "M", "G", "T"].entries()) {
   for (const unit of ["B", "B/s", "op/s"]) UNITS[prefix + unit] = 1000 ** power;
-  if (prefix) UNITS[`${prefix.toUpperCase()}iB`] = 1024 ** power;
 }
 
 /** The first figure in `text`, in bytes, seconds or a plain number, must be `expected` rounded. */
 export function assertShows(text, expected) {
   if (text.trim().startsWith("<0.1%"))
     return assert.ok(expected > 0 && expected < 0.001, `${text} for ${expected}`);
-  const found = text.match(/(−?)(\d[\d,]*)(\.\d+)?(?:\u00a0([\wµ/]+)|([%×]))?/);
+  const found = text.match(/(−?)(\d[\d,]*)(\.\d+)?(?:\u00a0([\w/]+)|([%×]))?/);
   assert.ok(found, `no figure in "${text}"`);
   const [, sign, whole, fraction = "", unit, symbol] = found;
   const scale = UNITS[unit ?? symbol ?? ""];

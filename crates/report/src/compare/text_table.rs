@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tokenroof_bench::compare::{
     CaseId, Choice, Column, Comparison, Noise, Outcome, Pair, Ratio, Subject, Table,
 };
+use tokenroof_units::duration;
 
 use super::words::{self, CaseLabel, paragraph};
 use crate::table;
@@ -237,8 +238,8 @@ impl<'a> TableView<'a> {
             .map(|entry| format!("{} {}", entry.operator, words::percent(entry.share)))
             .collect();
         (!leaders.is_empty()).then(|| {
-            let (name, total) = (self.heading(column), words::microseconds(total_us));
-            format!("{name} could win back {total} us: {}.", leaders.join(", "))
+            let (name, total) = (self.heading(column), duration(total_us * 1e3));
+            format!("{name} could win back {total}: {}.", leaders.join(", "))
         })
     }
 }

@@ -1,6 +1,7 @@
 //! What `compare` says on stderr, whatever the format.
 
 use tokenroof_bench::compare::{Comparison, Finding, Gate, Verdict};
+use tokenroof_units::duration;
 
 use super::{ranks, words};
 
@@ -45,13 +46,9 @@ pub fn remarks(comparison: &Comparison) -> Vec<Remark> {
 }
 
 fn describe(finding: &Finding) -> String {
-    let time = |time_us, precision: &Option<String>| {
+    let time = |time_us: f64, precision: &Option<String>| {
         let label = precision.as_ref().map(|name| format!(" in {name}"));
-        format!(
-            "{} us{}",
-            words::microseconds(time_us),
-            label.unwrap_or_default()
-        )
+        format!("{}{}", duration(time_us * 1e3), label.unwrap_or_default())
     };
     let after_us = finding.after_us.unwrap_or(finding.before_us);
     let [precision_before, precision_after] = &finding.reduced_precision;

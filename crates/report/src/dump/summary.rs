@@ -1,6 +1,5 @@
 //! What is said on stderr beside the rows.
 
-use bytesize::ByteSize;
 use tokenroof_model::{Format, Model, ModelFile, Tensor};
 
 use super::Listing;
@@ -20,7 +19,7 @@ pub fn summary(model: &Model) -> Vec<String> {
         .iter()
         .map(|tensor| u128::from(tensor.size))
         .sum();
-    let rounded = ByteSize(bytes.try_into().unwrap_or(u64::MAX));
+    let rounded = tokenroof_units::bytes(bytes as f64);
     lines.push(format!(
         "tensors: {}, {bytes} bytes ({rounded})",
         model.tensors().len()

@@ -12,7 +12,7 @@ use tokenroof_trace::{Info, Step};
 
 pub use self::csv::Csv;
 pub use self::parquet::Parquet;
-pub use perfetto::Timeline;
+pub use perfetto::{Timeline, is_timeline};
 pub use rows::Rows;
 pub use tables::{Table, Tabulator};
 

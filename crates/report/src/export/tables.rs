@@ -22,6 +22,17 @@ pub enum Table {
 }
 
 impl Table {
+    /// Whether `start` begins with the header of any table.
+    pub fn heads_csv(start: &[u8]) -> bool {
+        use Table::{Accesses, Experts, Misses, Ops, Steps, Tensors};
+        [Accesses, Tensors, Experts, Ops, Steps, Misses]
+            .iter()
+            .any(|table| {
+                let names: Vec<_> = table.columns().iter().map(|column| column.0).collect();
+                start.starts_with((names.join(",") + "\n").as_bytes())
+            })
+    }
+
     #[rustfmt::skip]
     pub(super) fn columns(self) -> &'static [Column] {
         match self {

@@ -1,16 +1,6 @@
 //! How a model's figures are spelled.
 
-use bytesize::ByteSize;
-
 use crate::figures::significant;
-
-pub(crate) fn size(bytes: u64) -> String {
-    match bytes {
-        ..1024 => format!("{bytes} B"),
-        // One decimal would round 1.04 GiB and 0.96 GiB alike.
-        _ => format!("{:.2}", ByteSize(bytes).display()),
-    }
-}
 
 /// As models are named: `135 M`, `1.33 B`.
 pub(crate) fn parameters(count: u64) -> String {

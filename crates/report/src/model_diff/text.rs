@@ -2,9 +2,10 @@
 
 use tokenroof_analysis::model::{Change, Difference, Summary};
 use tokenroof_model::{Key, Tensor};
+use tokenroof_units::size;
 
 use crate::figures::count;
-use crate::inspect::words::{or_dash, parameters, shape, size};
+use crate::inspect::words::{or_dash, parameters, shape};
 use crate::text::for_terminal;
 use crate::{metadata, table};
 

@@ -6,10 +6,11 @@ mod words;
 use serde_json::{Value, json};
 use tokenroof_analysis::cache::{Policy, Strategy};
 use tokenroof_analysis::plan::{Curve, Footprint, Plan};
+use tokenroof_units::{bytes, duration, size};
 
 use crate::figures::{paragraph, percent, significant};
 use crate::table;
-use crate::trace::units::{bytes, counted, duration, size, whole};
+use crate::trace::units::{counted, whole};
 use words::Lines;
 
 pub fn document(plan: &Plan) -> Value {

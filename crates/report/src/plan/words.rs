@@ -1,10 +1,11 @@
 //! The sentences and the commands of a plan.
 
 use tokenroof_analysis::plan::{Caveat, Estimate, Plan, Setting, Split, Verdict};
+use tokenroof_units::{bytes, size};
 
 use crate::figures::{percent, significant};
 use crate::shell;
-use crate::trace::units::{bytes, counted, listed, size};
+use crate::trace::units::{counted, listed};
 
 /// A size that is enough when it is typed back.
 fn at_least(amount: u64) -> String {

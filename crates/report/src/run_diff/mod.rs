@@ -5,8 +5,9 @@ pub(crate) mod words;
 use serde_json::{Value, json};
 use tokenroof_analysis::diff::{Difference, PhaseDifference, Row, RowName, Times, Verdict};
 use tokenroof_trace::Phase;
+use tokenroof_units::decimals;
 
-use crate::figures::{decimals, paragraph};
+use crate::figures::paragraph;
 use crate::table;
 use crate::trace::units::{counted, whole};
 

@@ -4,9 +4,10 @@ use tokenroof_analysis::diff::{
     Aspect, Cause, Change, Difference, PhaseDifference, RowName, Times, Value, Verdict,
 };
 use tokenroof_trace::Phase;
+use tokenroof_units::{bytes, duration};
 
 use crate::figures::{factor, percent};
-use crate::trace::units::{activity, bytes, duration, listed, number};
+use crate::trace::units::{activity, listed, number};
 
 /// Types or back ends with less of the weights go unnamed.
 const NAMED_SHARE: f64 = 0.02;

@@ -1,8 +1,9 @@
 //! Findings in plain words.
 
 use tokenroof_analysis::findings::Finding;
+use tokenroof_units::{bytes, duration};
 
-use super::units::{activity, bytes, counted, duration, listed, number};
+use super::units::{activity, counted, listed, number};
 use crate::figures::percent;
 
 pub fn finding(finding: &Finding) -> String {

@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use tokenroof_analysis::summary::{ModelSummary, Summary, ratio};
 use tokenroof_analysis::usage::TensorUse;
 use tokenroof_trace::Phase;
+use tokenroof_units::{bytes, duration, size};
 
-use super::units::{activity, billions, bytes, counted, duration, listed, size, whole};
+use super::units::{activity, billions, counted, listed, whole};
 use crate::figures::percent;
 
 const EXAMPLES: usize = 3;

@@ -2,8 +2,9 @@
 
 use tokenroof_analysis::summary::{ModelSummary, Overlap, PhaseSummary, Share, ratio};
 use tokenroof_trace::Phase;
+use tokenroof_units::{bytes, duration};
 
-use super::units::{activity, billions, bytes, counted, duration, number, whole};
+use super::units::{activity, billions, counted, number, whole};
 use super::{Detail, Traced};
 use crate::figures::percent;
 use crate::table;

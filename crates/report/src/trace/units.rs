@@ -1,34 +1,10 @@
-//! Sizes, times and counts to three digits. Bytes are decimal, as bandwidths are.
+//! Counts, lists and phases, as sentences have them.
 
 use tokenroof_trace::Phase;
-
-use crate::figures::decimals;
+use tokenroof_units::decimals;
 
 pub(crate) fn number(value: f64) -> String {
     format!("{value:.0$}", decimals(value, 3).min(3))
-}
-
-fn scaled(mut value: f64, units: &[&str]) -> String {
-    let mut unit = 0;
-    while value >= 999.5 && unit + 1 < units.len() {
-        (value, unit) = ((value / 1000.0).max(1.0), unit + 1);
-    }
-    match unit {
-        0 => format!("{value:.0} {}", units[0]),
-        _ => format!("{} {}", number(value), units[unit]),
-    }
-}
-
-pub(crate) fn bytes(amount: f64) -> String {
-    scaled(amount, &["B", "kB", "MB", "GB", "TB", "PB"])
-}
-
-pub(crate) fn size(amount: u64) -> String {
-    bytes(amount as f64)
-}
-
-pub(crate) fn duration(nanoseconds: f64) -> String {
-    scaled(nanoseconds, &["ns", "µs", "ms", "s"])
 }
 
 pub(crate) fn billions(rate: f64) -> String {
@@ -76,11 +52,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn figures_take_the_unit_that_they_round_to() {
-        assert_eq!(bytes(999.0), "999 B");
-        assert_eq!(bytes(999_700.0), "1.00 MB");
-        assert_eq!(duration(21_540_000.0), "21.5 ms");
-        assert_eq!(duration(4e12), "4000 s");
+    fn thousands_are_marked() {
         assert_eq!(whole(1_002_003), "1,002,003");
     }
 }

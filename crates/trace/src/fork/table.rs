@@ -25,7 +25,10 @@ pub struct TableError {
 /// `location` names the input in messages.
 pub fn table_from_csv(location: &str, bytes: &[u8]) -> Result<ModelTable, TableError> {
     let tensors = if bytes.len() > MAX_CSV_BYTES {
-        Err("this is neither a GGUF file nor a tensor table of up to 64 MiB; check the path".into())
+        Err(
+            "this is neither a GGUF file nor a tensor table of up to 67.1 MB; check the path"
+                .into(),
+        )
     } else {
         read(&encoding_rs::UTF_8.decode(bytes).0)
     };
@@ -211,8 +214,15 @@ impl Columns {
     }
 }
 
-/// As a spreadsheet may spell it: in groups of three digits, or with one or two zero decimals.
+/// As a spreadsheet may spell it: in groups of three digits, with one or two zero decimals, or with
+/// an exponent and every digit.
 fn whole_number(text: &str) -> Option<u64> {
+    if let Some((mantissa, exponent)) = text.split_once(['E', 'e']) {
+        let (whole, decimals) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+        let (digits, zeros) = decimals.split_at_checked(exponent.parse().ok()?)?;
+        let number = format!("{whole}{digits}").parse().ok()?;
+        return (zeros.bytes().all(|digit| digit == b'0') && number < MAX_NUMBER).then_some(number);
+    }
     let decimals = [".0", ",0", ".00", ",00"];
     let text = (decimals.iter().find_map(|zeros| text.strip_suffix(zeros))).unwrap_or(text);
     let groups: Vec<_> =

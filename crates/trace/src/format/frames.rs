@@ -11,7 +11,7 @@ const MAX_EXPANSION: usize = 255;
 
 pub(super) fn write(out: &mut impl Write, records: &[u8]) -> io::Result<()> {
     if records.len() > MAX_FRAME_BYTES {
-        return Err(io::Error::other("a record is larger than 128 MiB"));
+        return Err(io::Error::other("a record is larger than 134 MB"));
     }
     let packed = lz4_flex::block::compress(records);
     let mut frame = Vec::with_capacity(packed.len() + 16);

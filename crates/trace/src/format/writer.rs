@@ -33,6 +33,10 @@ impl<W: Write> Writer<W> {
         })
     }
 
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.out
+    }
+
     /// A fact must come before the steps that refer to it.
     pub fn fact(&mut self, fact: &Fact) -> io::Result<()> {
         self.record(tag::FACT, &serde_json::to_vec(fact)?)

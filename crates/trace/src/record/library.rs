@@ -12,7 +12,7 @@ use std::process::Command;
 
 use tokenroof_probe::LIBRARY;
 
-use super::{signals, system};
+use super::system;
 
 const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
 
@@ -24,7 +24,6 @@ pub(super) struct Library {
 impl Library {
     /// A file in the cache folder also serves programs that start after the launcher has ended.
     pub(super) fn install() -> io::Result<Self> {
-        signals::survive_size_limit();
         if let Some(path) = cache_folder().and_then(|folder| install_in(&folder)) {
             return Ok(Self {
                 path,

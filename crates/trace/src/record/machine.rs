@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::num::NonZero;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::Machine;
 
@@ -48,6 +48,7 @@ fn field<'a>(text: &'a str, names: &[&str]) -> Option<&'a str> {
         .map(|(_, value)| value.trim())
 }
 
+/// Without its limit on memory.
 pub(super) fn describe() -> Machine {
     let (cpus, memory) = (text("/proc/cpuinfo"), text("/proc/meminfo"));
     let flags: BTreeSet<_> = field(&cpus, &["flags", "Features"])
@@ -68,9 +69,7 @@ pub(super) fn describe() -> Machine {
             .map(|count| count.get() as u32),
         physical_cores: physical_cores(),
         memory_bytes,
-        // The first version of control groups spells "none" as a huge number.
-        memory_limit_bytes: memory_limit(Path::new("/sys/fs/cgroup"), &text("/proc/self/cgroup"))
-            .filter(|&limit| limit < 1 << 62),
+        memory_limit_bytes: None,
         kernel: format!("Linux {}", text("/proc/sys/kernel/osrelease").trim()),
     }
 }
@@ -82,28 +81,7 @@ fn physical_cores() -> Option<u32> {
     NonZero::new(cores.len() as u32).map(NonZero::get)
 }
 
-/// The lowest limit of the process's group and those above it.
-fn memory_limit(root: &Path, groups: &str) -> Option<u64> {
-    let limits = groups.lines().filter_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
-        let (mount, files): (PathBuf, &[&str]) = match controllers {
-            "" => (root.into(), &["memory.max", "memory.high"]),
-            "memory" => (root.join("memory"), &["memory.limit_in_bytes"]),
-            _ => return None,
-        };
-        let folders = Path::new(group).ancestors().map(|group| mount.join(group));
-        folders
-            .flat_map(|folder| {
-                files
-                    .iter()
-                    .filter_map(move |file| number(folder.join(file)))
-            })
-            .min()
-    });
-    limits.min()
-}
-
-pub fn readahead_bytes(file: &fs::Metadata) -> Option<u64> {
+pub(super) fn readahead_bytes(file: &fs::Metadata) -> Option<u64> {
     let device = format!("{}:{}", libc::major(file.dev()), libc::minor(file.dev()));
     // A partition has its disk's setting.
     let places = [
@@ -111,21 +89,4 @@ pub fn readahead_bytes(file: &fs::Metadata) -> Option<u64> {
         format!("/sys/dev/block/{device}/../queue/read_ahead_kb"),
     ];
     places.iter().find_map(number).map(|size| size << 10)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_lowest_limit_on_the_way_to_the_root_holds() {
-        let root = tempfile::tempdir().unwrap();
-        let inner = root.path().join("outer/inner");
-        fs::create_dir_all(&inner).unwrap();
-        fs::write(inner.join("memory.max"), "max\n").unwrap();
-        assert_eq!(memory_limit(root.path(), "0::/outer/inner\n"), None);
-        fs::write(inner.join("memory.high"), "3000\n").unwrap();
-        fs::write(root.path().join("outer/memory.max"), "2000\n").unwrap();
-        assert_eq!(memory_limit(root.path(), "0::/outer/inner\n"), Some(2000));
-    }
 }

@@ -1,11 +1,11 @@
 //! Runs a command with the probe preloaded, and turns what the probe saw into facts and steps.
 
-mod file;
 mod interpret;
 mod library;
 mod machine;
 mod programs;
 mod redact;
+mod running;
 mod signals;
 mod spools;
 mod system;
@@ -18,11 +18,9 @@ use std::time::{Duration, Instant, SystemTime};
 use tokenroof_probe::budget::{self, Budget};
 use tokenroof_probe::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
 
-pub use self::file::TraceFile;
 use self::interpret::Output;
-pub use self::machine::readahead_bytes;
 use self::spools::Spools;
-use crate::{End, Fact, Info, Run, Step};
+use crate::{End, Fact, Info, Machine, Run, Step};
 
 /// How often spools are read. With the time that a step may be held back, it stays under a second.
 const POLL: Duration = Duration::from_millis(400);
@@ -58,6 +56,8 @@ pub struct Options {
     pub budget: Option<Budget>,
     /// After this, the command is killed.
     pub time_limit: Option<Duration>,
+    /// For [`Machine::memory_limit_bytes`].
+    pub memory_limit: Option<u64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +66,10 @@ pub enum LaunchError {
         "this tokenroof has no probe; tracing needs a build for Linux with glibc, on x86-64 or 64-bit Arm"
     )]
     NoProbe,
+    #[error(
+        "another tokenroof is recording this one, and a program takes only one probe. Leave the outer one out; `tokenroof run -o FILE` keeps a budget and records a trace at once"
+    )]
+    Nested,
     #[error("cannot set up the probe: {0}; make room in the temporary folder, or set TMPDIR")]
     SetUp(io::Error),
     #[error("cannot run {0}: {1}; check its name, and give its path if it is not on PATH")]
@@ -94,7 +98,7 @@ pub struct Recording {
     /// Why the sink was given no more.
     pub sink_error: Option<io::Error>,
     /// Until this is dropped, a signal does not end the process.
-    _signals: signals::Forwarding,
+    _signals: signals::Signals,
 }
 
 /// Runs `command` to its end. Its streams and environment are the caller's to set.
@@ -106,6 +110,10 @@ pub fn record(
     if tokenroof_probe::LIBRARY.is_empty() {
         return Err(LaunchError::NoProbe);
     }
+    if spools::is_being_read() {
+        return Err(LaunchError::Nested);
+    }
+    let signals = signals::Signals::catch().map_err(LaunchError::SetUp)?;
     let library = library::Library::install().map_err(LaunchError::SetUp)?;
     let mut spools = Spools::create().map_err(LaunchError::SetUp)?;
     library.preload(&mut command);
@@ -126,17 +134,17 @@ pub fn record(
     let mut output = Output::new(sink, system::now_ns(), options);
     output.fact(Fact::Run(run));
     let program = command.get_program().display().to_string();
-    let (child, signals) =
-        signals::spawn(&mut command).map_err(|error| LaunchError::Start(program, error))?;
+    let failed = |error| LaunchError::Start(program.clone(), error);
+    let child = signals.spawn(&mut command).map_err(failed)?;
     let (started, mut timed_out) = (Instant::now(), false);
     let status = loop {
-        let status = child.wait(POLL);
+        let status = child.wait(POLL).map_err(failed)?;
         if status.is_none()
             && options
                 .time_limit
                 .is_some_and(|limit| started.elapsed() > limit)
         {
-            child.kill();
+            child.pid.send(libc::SIGKILL);
             timed_out = true;
         }
         spools.read(&mut output, status.is_some());
@@ -188,6 +196,9 @@ fn describe(command: &Command, options: &Options) -> Run {
         ram_budget: options.budget.map(|budget| budget.bytes),
         ram_policy: options.budget.map(|budget| budget.policy.name().to_owned()),
         prefetches: options.budget.map(|budget| budget.prefetches),
-        machine: machine::describe(),
+        machine: Machine {
+            memory_limit_bytes: options.memory_limit,
+            ..machine::describe()
+        },
     }
 }

@@ -1,120 +1,221 @@
 //! Leaves it to the command to answer Ctrl-C and the like, so that the trace is finished after it.
+//! The command gets each such signal once, and ignores what it would have ignored untraced.
 #![allow(unsafe_code, reason = "foreign calls")]
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitStatus};
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
-use std::{io, mem, ptr, thread};
+use std::{fs, mem, ptr, thread};
 
+use super::running::{Pid, Running};
 use super::system;
 
 const ENDING: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
+/// Those that this process or Rust's runtime may have set otherwise than it found them.
+const CHANGED: [c_int; 3] = [libc::SIGPIPE, libc::SIGCHLD, libc::SIGXFSZ];
+/// `timeout` and systemd signal one process first, and the others a moment later.
+const GROUP_DELAY: Duration = Duration::from_millis(50);
+/// Marks a signal that the kernel sent, as for a terminal's keys.
+const FROM_KERNEL: u8 = 0x80;
 
-static CHILD: AtomicI32 = AtomicI32::new(0);
+static IGNORED_AT_START: AtomicU32 = AtomicU32::new(0);
+/// Where the handler writes each signal's number.
+static QUEUE: AtomicI32 = AtomicI32::new(-1);
 static SIGNALLED: AtomicBool = AtomicBool::new(false);
+static CONTINUED_NS: AtomicU64 = AtomicU64::new(0);
 
-extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    SIGNALLED.store(true, Ordering::Relaxed);
-    let child = CHILD.load(Ordering::Relaxed);
-    // SAFETY: the kernel passes a valid description, and `kill` may be called in a handler.
-    unsafe {
-        // The terminal's signals reach the command by themselves.
-        if child != 0 && (*info).si_code <= libc::SI_USER {
-            libc::kill(child, signal);
+/// Before `main`, since Rust's runtime overwrites the disposition of SIGPIPE.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static NOTE_IGNORED: extern "C" fn() = {
+    extern "C" fn note() {
+        for signal in ENDING.into_iter().chain(CHANGED) {
+            let is_ignored = replace_action(signal, None).sa_sigaction == libc::SIG_IGN;
+            IGNORED_AT_START.fetch_or(u32::from(is_ignored) << signal, Ordering::Relaxed);
         }
     }
-}
+    note
+};
 
-extern "C" fn do_nothing(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {}
-
-/// Gives the former action.
-fn handle(
-    signal: c_int,
-    handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void),
-) -> libc::sigaction {
-    // SAFETY: zeros are a valid action, and the handlers do only what a handler may.
+fn replace_action(signal: c_int, action: Option<&libc::sigaction>) -> libc::sigaction {
+    // SAFETY: zeros are a valid action, and our one handler does only what a handler may.
     unsafe {
-        let (mut action, mut former): (libc::sigaction, libc::sigaction) = mem::zeroed();
-        action.sa_sigaction = handler as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
-        libc::sigaction(signal, &raw const action, &raw mut former);
+        let mut former = mem::zeroed();
+        libc::sigaction(
+            signal,
+            action.map_or(ptr::null(), ptr::from_ref),
+            &raw mut former,
+        );
         former
     }
 }
 
-fn restore(signal: c_int, former: &libc::sigaction) {
-    // SAFETY: the action was the process's own.
-    unsafe { libc::sigaction(signal, former, ptr::null_mut()) };
+fn action(handler: libc::sighandler_t) -> libc::sigaction {
+    // SAFETY: zeros are a valid action.
+    let mut action: libc::sigaction = unsafe { mem::zeroed() };
+    (action.sa_sigaction, action.sa_flags) = (handler, libc::SA_SIGINFO | libc::SA_RESTART);
+    action
 }
 
-/// Makes a write past `ulimit -f` an error like a full disk's.
-pub(super) fn survive_size_limit() {
-    let former = handle(libc::SIGXFSZ, do_nothing);
-    if former.sa_sigaction == libc::SIG_IGN {
-        restore(libc::SIGXFSZ, &former);
+extern "C" fn handle(signal: c_int, info: &libc::siginfo_t, _: *mut libc::c_void) {
+    if signal == libc::SIGCONT {
+        return CONTINUED_NS.store(system::now_ns(), Ordering::Relaxed);
     }
+    SIGNALLED.store(true, Ordering::Relaxed);
+    // A hang-up goes to the session's leader alone.
+    let to_terminal = info.si_code > libc::SI_USER && signal != libc::SIGHUP;
+    let byte = signal as u8 | if to_terminal { FROM_KERNEL } else { 0 };
+    let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+    // SAFETY: the byte outlives the call, which a handler may make.
+    unsafe {
+        libc::send(
+            QUEUE.load(Ordering::Relaxed),
+            (&raw const byte).cast(),
+            1,
+            flags,
+        )
+    };
 }
 
-pub(super) struct Forwarding([libc::sigaction; ENDING.len()]);
+/// When this process was last continued after a stop, if it was since the last call.
+pub(super) fn take_continued_ns() -> Option<u64> {
+    Some(CONTINUED_NS.swap(0, Ordering::Relaxed)).filter(|&time_ns| time_ns > 0)
+}
 
-impl Forwarding {
+/// Until it is dropped, the ending signals do not end this process, but wait in a queue.
+pub(super) struct Signals {
+    former: Vec<(c_int, libc::sigaction)>,
+    queue: UnixStream,
+    _sender: UnixStream,
+}
+
+impl Signals {
+    pub(super) fn catch() -> io::Result<Self> {
+        let (sender, queue) = UnixStream::pair()?;
+        QUEUE.store(sender.as_raw_fd(), Ordering::Relaxed);
+        let ours = action(handle as *const () as usize);
+        let caught = ENDING.into_iter().chain([libc::SIGCONT]);
+        let former = caught.map(|signal| (signal, replace_action(signal, Some(&ours))));
+        Ok(Self {
+            former: former.collect(),
+            queue,
+            _sender: sender,
+        })
+    }
+
     pub(super) fn was_signalled(&self) -> bool {
         SIGNALLED.load(Ordering::Relaxed)
     }
+
+    /// Starts `command`, and passes on each signal that does not reach it by itself.
+    pub(super) fn spawn(&self, command: &mut Command) -> io::Result<Running> {
+        let as_at_start = || {
+            for signal in ENDING.into_iter().chain(CHANGED) {
+                let was_ignored = IGNORED_AT_START.load(Ordering::Relaxed) >> signal & 1 == 1;
+                let handler = if was_ignored {
+                    libc::SIG_IGN
+                } else {
+                    libc::SIG_DFL
+                };
+                replace_action(signal, Some(&action(handler)));
+            }
+            Ok(())
+        };
+        let queue = self.queue.try_clone()?;
+        // SAFETY: `sigaction` may be called between a fork and an exec.
+        let child = unsafe { command.pre_exec(as_at_start) }.spawn()?;
+        let running = Running::watch(child);
+        // What has come so far may have come before the command was there.
+        for byte in take_queued(&queue) {
+            running.pid.send((byte & !FROM_KERNEL).into());
+        }
+        let (witness, pid) = (Witness::start(), running.pid.clone());
+        thread::spawn(move || forward(queue, witness, &pid));
+        Ok(running)
+    }
 }
 
-impl Drop for Forwarding {
+impl Drop for Signals {
     fn drop(&mut self) {
-        for (signal, former) in ENDING.into_iter().zip(&self.0) {
-            restore(signal, former);
+        for (signal, former) in &self.former {
+            replace_action(*signal, Some(former));
         }
     }
 }
 
-pub(super) struct Child(Receiver<(ExitStatus, u64)>);
-
-impl Child {
-    pub(super) fn kill(&self) {
-        let child = CHILD.load(Ordering::Relaxed);
-        if child != 0 {
-            // SAFETY: `kill` takes no pointer.
-            unsafe { libc::kill(child, libc::SIGKILL) };
-        }
-    }
-
-    /// How and when the command ended, if it does so in time.
-    pub(super) fn wait(&self, time: Duration) -> Option<(ExitStatus, u64)> {
-        match self.0.recv_timeout(time) {
-            Err(RecvTimeoutError::Timeout) => None,
-            // With SIGCHLD ignored, the kernel keeps no status.
-            ended => Some(ended.unwrap_or_else(|_| (ExitStatus::default(), system::now_ns()))),
-        }
-    }
-}
-
-pub(super) fn spawn(command: &mut Command) -> io::Result<(Child, Forwarding)> {
-    let forwarding = Forwarding(ENDING.map(|signal| handle(signal, forward)));
-    // The command inherits what was ignored, as under `nohup`, and may still choose to answer it.
-    let former = forwarding.0;
-    let inherit = move || {
-        let ignored = ENDING
-            .into_iter()
-            .zip(&former)
-            .filter(|(_, former)| former.sa_sigaction == libc::SIG_IGN);
-        ignored.for_each(|(signal, former)| restore(signal, former));
-        Ok(())
+fn take_queued(queue: &UnixStream) -> Vec<u8> {
+    let mut bytes = [0; 64];
+    // SAFETY: the buffer has this length.
+    let len = unsafe {
+        libc::recv(
+            queue.as_raw_fd(),
+            bytes.as_mut_ptr().cast(),
+            bytes.len(),
+            libc::MSG_DONTWAIT,
+        )
     };
-    // SAFETY: `sigaction` may be called between a fork and an exec.
-    let mut child = unsafe { command.pre_exec(inherit) }.spawn()?;
-    CHILD.store(child.id() as i32, Ordering::Relaxed);
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || {
-        let status = child.wait();
-        CHILD.store(0, Ordering::Relaxed);
-        status.map(|status| sender.send((status, system::now_ns())))
-    });
-    Ok((Child(receiver), forwarding))
+    bytes[..len.max(0) as usize].to_vec()
+}
+
+fn forward(mut queue: UnixStream, mut witness: Option<Witness>, command: &Pid) {
+    let mut first = [0];
+    while queue.read_exact(&mut first).is_ok() {
+        thread::sleep(GROUP_DELAY);
+        let next_witness = Witness::start();
+        let bytes = [first.to_vec(), take_queued(&queue)].concat();
+        let to_group = mem::replace(&mut witness, next_witness).and_then(Witness::pending);
+        for byte in bytes {
+            let signal = byte & !FROM_KERNEL;
+            let had_it = byte != signal || to_group.unwrap_or(0) >> (signal - 1) & 1 == 1;
+            if !(had_it && command.is_in_our_group()) {
+                command.send(signal.into());
+            }
+        }
+    }
+}
+
+/// A signal does not say whether it went to the whole process group. An idle member of the group
+/// that blocks it does, by having it pending. It ends when its input closes.
+struct Witness(Child);
+
+impl Witness {
+    fn start() -> Option<Self> {
+        let block = || {
+            // SAFETY: a set has only numbers, and the pointer is to a live one.
+            unsafe {
+                let mut set = mem::zeroed();
+                ENDING
+                    .iter()
+                    .for_each(|&signal| _ = libc::sigaddset(&raw mut set, signal));
+                libc::sigprocmask(libc::SIG_BLOCK, &raw const set, ptr::null_mut());
+            }
+            Ok(())
+        };
+        let mut cat = Command::new("/bin/cat");
+        cat.stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        // SAFETY: `sigprocmask` may be called between a fork and an exec.
+        unsafe { cat.pre_exec(block) }.spawn().ok().map(Self)
+    }
+
+    /// A bit for each signal, from number 1.
+    fn pending(self) -> Option<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id())).ok()?;
+        let mask = status
+            .lines()
+            .find_map(|line| line.strip_prefix("ShdPnd:"))?;
+        u64::from_str_radix(mask.trim(), 16).ok()
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use tempfile::TempDir;
 use tokenroof_probe::records::Record;
-use tokenroof_probe::spool::{EXTENSION, HEADER_BYTES, LOCK_FILE, TAILS_LINK};
+use tokenroof_probe::spool::{EXTENSION, FOLDER_VARIABLE, HEADER_BYTES, LOCK_FILE, TAILS_LINK};
 use tokenroof_probe::tails::{Tail, Tails};
 use tokenroof_probe::wire::Wire;
 
@@ -43,6 +43,13 @@ enum Writer {
     Running,
     Gone,
     Unknown,
+}
+
+/// Whether this process runs under a launcher that still records.
+pub(super) fn is_being_read() -> bool {
+    let folder = std::env::var_os(FOLDER_VARIABLE);
+    let lock = folder.and_then(|folder| File::open(Path::new(&folder).join(LOCK_FILE)).ok());
+    lock.is_some_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 fn offer_tails(folder: &Path) -> Option<(Tails, File)> {

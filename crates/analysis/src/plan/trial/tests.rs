@@ -1,7 +1,7 @@
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
-use super::{Entrant, Runner, Sample, Standing, Trial};
+use super::{Entrant, Failure, Runner, Sample, Standing, Trial};
 use crate::plan::{CommandLine, Knob};
 
 /// Slows by up to a quarter, in spells of a few runs, with a little noise on top.
@@ -15,7 +15,7 @@ struct Drifting {
 impl Runner for Drifting {
     type Error = String;
 
-    fn run(&mut self, entrant: &Entrant) -> Result<Result<Sample, String>, String> {
+    fn run(&mut self, entrant: &Entrant) -> Result<Result<Sample, Failure>, String> {
         if self.random.random_bool(0.3) {
             self.slowness = self.random.random_range(1.0..1.25);
         }
@@ -33,8 +33,8 @@ impl Runner for Drifting {
         }))
     }
 
-    fn baseline_failed(&self, reason: String) -> String {
-        reason
+    fn baseline_failed(&self, reason: Failure) -> String {
+        reason.to_string()
     }
 }
 
@@ -84,6 +84,14 @@ fn a_real_gain_wins_without_the_settings_that_do_nothing() {
 }
 
 #[test]
+fn a_gain_that_changes_the_text_is_shown_but_not_advised() {
+    let effects = [("-t", 1.6), ("-ctk", 3.0)];
+    assert!(advising(&["-t"], &effects) >= 190);
+    let quantised = &trial(0, &effects).unwrap().candidates[2];
+    assert!(quantised.changes_text && quantised.standing == Standing::Faster);
+}
+
+#[test]
 fn two_gains_are_combined() {
     assert!(advising(&["-t", "-ub"], &[("-t", 2.0), ("-ub", 1.4)]) >= 190);
 }
@@ -92,7 +100,7 @@ fn two_gains_are_combined() {
 fn a_candidate_that_fails_is_reported_and_a_command_that_fails_ends_the_trial() {
     let failed = &trial(0, &[("-ngl", 0.0)]).unwrap().candidates[3];
     assert_eq!(failed.standing, Standing::Failed);
-    assert_eq!(failed.failure.as_deref(), Some("out of memory"));
+    assert_eq!(failed.failure, Some("out of memory".into()));
     assert_eq!(
         trial(0, &[("llama-cli", 0.0)]).unwrap_err(),
         "out of memory"

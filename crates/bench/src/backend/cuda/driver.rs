@@ -104,7 +104,7 @@ pub(super) struct Buffer {
 impl Buffer {
     /// `len` bytes, each of them `byte`.
     pub(super) fn filled(context: &Rc<Context>, len: usize, byte: u8) -> Result<Self, Failure> {
-        let doing = format!("allocate {}", bytesize::ByteSize(len as u64));
+        let doing = format!("allocate {}", tokenroof_units::size(len as u64));
         // SAFETY: the memory is set before anything reads it, since the stream keeps order.
         unsafe {
             let address = context.call(&doing, || result::malloc_sync(len))?;

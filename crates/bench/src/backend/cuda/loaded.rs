@@ -3,7 +3,7 @@
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
-use bytesize::ByteSize;
+use tokenroof_units::size;
 
 use super::PROVIDER;
 use super::driver::{Call, TimedGraph};
@@ -43,8 +43,8 @@ impl<'a> LoadedCase<'a> {
         if needed > free {
             return Err(Failure(format!(
                 "needs {} of GPU memory, and {} is free; choose a smaller shape with --set",
-                ByteSize(needed),
-                ByteSize(free)
+                size(needed),
+                size(free)
             )));
         }
         let copies = (0..rotation.copies)

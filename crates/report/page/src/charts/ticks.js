@@ -1,7 +1,7 @@
 // Where an axis has its ticks.
 
 /** @import { Interval } from "./span.js" */
-/** @typedef {"decimal" | "whole" | "binary" | "log10" | "log2"} Spacing */
+/** @typedef {"decimal" | "whole" | "log10" | "log2"} Spacing */
 
 /**
  * At most about `count` round values.
@@ -12,8 +12,7 @@ export function ticksOf(spacing, [low, high], count) {
   if (spacing === "log10" || spacing === "log2") return powers(spacing === "log2" ? 2 : 10, low, high, count);
   const rough = (high - low) / count;
   const decade = 10 ** Math.floor(Math.log10(rough));
-  const decimal = decade * ([1, 2, 5].find((multiple) => multiple * decade >= rough) ?? 10);
-  const stride = spacing === "binary" ? 2 ** Math.ceil(Math.log2(rough)) : decimal;
+  const stride = decade * ([1, 2, 5].find((multiple) => multiple * decade >= rough) ?? 10);
   return multiples(spacing === "decimal" ? stride : Math.max(stride, 1), low, high);
 }
 

@@ -3,7 +3,7 @@
 import { toolbar } from "../ui/controls.js";
 import { pageData, unpackJson } from "../ui/data.js";
 import { figure } from "../ui/dom.js";
-import { bandwidth, bytes, counted, quantity, rounded, useBinarySizes, whole } from "../ui/format.js";
+import { bandwidth, bytes, counted, quantity, rounded, whole } from "../ui/format.js";
 import { columns, notices, section, showPage, tile, tiles } from "../ui/shell.js";
 import { resolved } from "../ui/theme.js";
 import { componentColour, familyLegend } from "./families.js";
@@ -67,7 +67,6 @@ function modelTiles({
   );
 }
 
-useBinarySizes();
 showPage(async () => {
   /** @type {{ inspection: Inspection, notices: string[], table: string }} */
   const data = pageData();

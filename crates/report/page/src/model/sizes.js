@@ -34,7 +34,7 @@ export function sizesByLayer(all, layout, selection) {
     height: 240,
     stacks,
     x: { label: "Layer", name: (index) => `${layers[index].tower ?? ""} ${layers[index].layer_id}`.trim() },
-    y: { label: "Size", format: bytes, spacing: "binary" },
+    y: { label: "Size", format: bytes, spacing: "whole" },
     describe(index) {
       const layer = layers[index];
       return {

@@ -4,7 +4,7 @@ import { waterfall } from "../charts/waterfall.js";
 import { shapeOf } from "../model/layout.js";
 import { pageData, unpackJson } from "../ui/data.js";
 import { figure } from "../ui/dom.js";
-import { bytes, counted, percent, quantity, rounded, useBinarySizes } from "../ui/format.js";
+import { bytes, counted, percent, quantity, rounded } from "../ui/format.js";
 import { notices, section, showPage, tile, tiles } from "../ui/shell.js";
 import { Table } from "../ui/table.js";
 
@@ -23,7 +23,7 @@ function sizeWaterfall([a, b]) {
     drops: [...changes].map(([name, change]) => ({ name, change })).filter(({ change }) => change !== 0),
     words: ["larger in B", "smaller in B"],
     format: bytes,
-    spacing: "binary",
+    spacing: "whole",
   });
 }
 
@@ -50,7 +50,6 @@ function changedKeys(rows) {
   return new Table({ label: "Keys that differ", columns, rows }).element;
 }
 
-useBinarySizes();
 showPage(async () => {
   /** @type {{ summaries: Inspection[], same_tensors: number, same_keys: number, warnings: string[], changes: string }} */
   const data = pageData();

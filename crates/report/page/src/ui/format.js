@@ -1,7 +1,8 @@
-// How the pages spell figures. Each uses the units of its command's text.
+// How the pages spell figures. Sizes and times read as they do in the commands' text.
 
 const WHOLE = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 const THREE_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+const PADDED = new Intl.NumberFormat("en-US", { minimumSignificantDigits: 3, maximumSignificantDigits: 3 });
 const FINE = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 7 });
 
 /** @typedef {(value: number, digits?: (value: number) => string) => string} Format */
@@ -15,31 +16,28 @@ export const rounded = (value) => (Math.abs(value) >= 1000 ? WHOLE : THREE_DIGIT
 /** For the ticks of an axis, which may be close together. @param {number} value */
 export const fine = (value) => FINE.format(value + 0);
 
-/** @param {number} base @param {string[]} units @returns {Format} */
-function scaled(base, units) {
-  return (value, digits = rounded) => {
+/**
+ * @param {string[]} units Each is a thousand of the one before.
+ * @param {(value: number) => string} [usual] For all units but the first.
+ * @returns {Format}
+ */
+function scaled(units, usual = rounded) {
+  return (value, digits) => {
     let unit = 0;
-    while (Math.abs(value) >= base - (digits === rounded ? 0.5 : 0) && unit < units.length - 1)
-      [value, unit] = [value / base, unit + 1];
-    return `${digits(value)}\u00a0${units[unit]}`.trimEnd();
+    while (Math.abs(value) >= (digits ? 1000 : 999.5) && unit < units.length - 1)
+      [value, unit] = [Math.sign(value) * Math.max(Math.abs(value) / 1000, 1), unit + 1];
+    return `${(digits ?? (unit > 0 ? usual : rounded))(value)}\u00a0${units[unit]}`.trimEnd();
   };
 }
 
-const DECIMAL_SIZES = scaled(1000, ["B", "kB", "MB", "GB", "TB", "PB", "EB"]);
-const BINARY_SIZES = scaled(1024, ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"]);
-let sizeFormat = DECIMAL_SIZES;
+/** With trailing zeros, as the `units` crate writes. @param {number} value */
+const padded = (value) => (Math.abs(value) >= 1000 ? WHOLE : PADDED).format(value);
 
-/** For the pages of commands that print sizes so. */
-export function useBinarySizes() {
-  sizeFormat = BINARY_SIZES;
-}
-
-/** @type {Format} */
-export const bytes = (value, digits) => sizeFormat(value, digits);
-export const bandwidth = scaled(1000, ["B/s", "kB/s", "MB/s", "GB/s", "TB/s"]);
-export const operationRate = scaled(1000, ["op/s", "kop/s", "Mop/s", "Gop/s", "Top/s", "Pop/s"]);
-export const quantity = scaled(1000, ["", "k", "M", "B", "T"]);
-export const nanoseconds = scaled(1000, ["ns", "µs", "ms", "s"]);
+export const bytes = scaled(["B", "kB", "MB", "GB", "TB", "PB", "EB"], padded);
+export const bandwidth = scaled(["B/s", "kB/s", "MB/s", "GB/s", "TB/s"], padded);
+export const operationRate = scaled(["op/s", "kop/s", "Mop/s", "Gop/s", "Top/s", "Pop/s"]);
+export const quantity = scaled(["", "k", "M", "B", "T"]);
+export const nanoseconds = scaled(["ns", "us", "ms", "s"], padded);
 
 /** @type {Format} */
 export const microseconds = (value, digits) => nanoseconds(value * 1000, digits);

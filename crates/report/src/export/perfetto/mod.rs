@@ -15,6 +15,12 @@ use messages::{
     TracePacket, TrackDescriptor, TrackEvent, UNIT_COUNT, UNIT_SIZE_BYTES,
 };
 
+/// Whether a file that begins with `start` is one of ours, which all begin by naming a track.
+pub fn is_timeline(start: &[u8]) -> bool {
+    let first = (start.strip_prefix(b"\n")).map(TracePacket::decode_length_delimited);
+    first.is_some_and(|packet| packet.is_ok_and(|packet| packet.track_descriptor.is_some()))
+}
+
 pub struct Timeline<W> {
     tracks: Tracks<W>,
     costs: Costs,

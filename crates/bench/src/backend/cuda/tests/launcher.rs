@@ -81,7 +81,7 @@ fn a_case_too_large_for_the_gpu_fails_alone() {
     };
     let too_large = error("gather src_batch_size=1 dst_batch_size=16384 dtype=f32").unwrap();
     assert!(
-        too_large.starts_with("needs 64.1 MiB of GPU memory") && too_large.contains("--set"),
+        too_large.starts_with("needs 67.2 MB of GPU memory") && too_large.contains("--set"),
         "{too_large}"
     );
     assert_eq!(error("gather src_batch_size=4 dst_batch_size=4"), None);

@@ -1,0 +1,54 @@
+//! The command while it runs.
+#![allow(unsafe_code, reason = "foreign calls")]
+
+use std::ffi::c_int;
+use std::io;
+use std::process::{Child, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
+
+use super::system;
+
+pub(super) struct Running {
+    pub(super) pid: Pid,
+    end: Receiver<io::Result<(ExitStatus, u64)>>,
+}
+
+/// 0 once the command has ended, since another process may then get its number.
+#[derive(Clone)]
+pub(super) struct Pid(Arc<AtomicI32>);
+
+impl Running {
+    pub(super) fn watch(mut child: Child) -> Self {
+        let pid = Pid(Arc::new(AtomicI32::new(child.id() as i32)));
+        let ((sender, end), shared) = (mpsc::channel(), pid.clone());
+        thread::spawn(move || {
+            let status = child.wait();
+            shared.0.store(0, Ordering::Relaxed);
+            sender.send(status.map(|status| (status, system::now_ns())))
+        });
+        Self { pid, end }
+    }
+
+    /// How and when the command ended, if it does so in time.
+    pub(super) fn wait(&self, time: Duration) -> io::Result<Option<(ExitStatus, u64)>> {
+        self.end.recv_timeout(time).ok().transpose()
+    }
+}
+
+impl Pid {
+    pub(super) fn send(&self, signal: c_int) {
+        if let pid @ 1.. = self.0.load(Ordering::Relaxed) {
+            // SAFETY: `kill` takes no pointer.
+            unsafe { libc::kill(pid, signal) };
+        }
+    }
+
+    pub(super) fn is_in_our_group(&self) -> bool {
+        // SAFETY: neither call takes a pointer.
+        unsafe { libc::getpgid(self.0.load(Ordering::Relaxed)) == libc::getpgrp() }
+    }
+}
