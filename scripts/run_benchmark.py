@@ -29,7 +29,6 @@ UNSEEN_PROMPTS = [
 ]
 SETTINGS = "-c 1024 --temp 0.8 --seed 1 --ignore-eos -no-cnv --no-repack"
 PERCENTS = [40, 60, 80]
-MEASURE_DISK = ["--measure-disk", "10"]
 
 Prediction = dict[str, dict[str, float]]
 
@@ -112,17 +111,14 @@ def check_predictions(benchmark: Benchmark) -> None:
         traces.append(str(benchmark.folder / f"{len(traces)}.trace"))
         benchmark.generate(traced, "trace", "-o", traces[-1])
         for percent in PERCENTS:
-            timed = benchmark.predict(percent, traces[-1], *MEASURE_DISK)
-            runs[percent].append((timed, benchmark.run(unseen, text, percent)))
+            plan = benchmark.predict(percent, traces[-1])
+            runs[percent].append((plan, benchmark.run(unseen, text, percent)))
     for percent, measured in runs.items():
-        for kind, own_kind, (timed, run) in zip(KINDS, traces, measured, strict=True):
+        for kind, (own_kind, run) in zip(KINDS, measured, strict=True):
             disk, speed = run.disk_bytes(), run.tokens_a_second
             print(f"{percent} %, {kind}: {disk / 1e6:.2f} MB a token, {speed:.2f} tokens a second")
-            predictions = {
-                "its kind": benchmark.predict(percent, own_kind),
-                " ".join(["its kind", *MEASURE_DISK]): timed,
-                "all three": benchmark.predict(percent, *traces),
-            }
+            all_three = benchmark.predict(percent, *traces)
+            predictions = {"its kind": own_kind, "all three": all_three}
             for name, prediction in predictions.items():
                 print(f"  from {name}: {against(prediction['disk_bytes'], disk, 1e6)};", end=" ")
                 print(against(prediction["tokens_per_second"], speed))

@@ -8,11 +8,14 @@ use sysinfo::System;
 
 /// The first version of control groups spells "none" as a huge number.
 const NO_LIMIT: u64 = 1 << 62;
+const ADDRESS_SPACE: &str = "Max address space";
 
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
     /// The machine's.
     pub installed: Option<u64>,
+    /// What `ulimit -v` allows, which mapped files count towards too.
+    pub address_space: Option<u64>,
     available: Option<u64>,
     limits: Vec<Limit>,
 }
@@ -35,6 +38,7 @@ impl Memory {
         let known = |bytes| Some(bytes).filter(|&bytes| bytes > 0);
         Self {
             installed: known(system.total_memory()),
+            address_space: field(&text("/proc/self/limits"), ADDRESS_SPACE),
             available: known(system.available_memory()),
             limits: limits(Path::new("/"), &|name| std::env::var(name).ok()),
         }
@@ -82,7 +86,7 @@ fn limits(root: &Path, get: Environment) -> Vec<Limit> {
     };
     let own = [
         limit(field(&ulimits, "Max data size"), "VmData:", false),
-        limit(field(&ulimits, "Max address space"), "VmSize:", false),
+        limit(field(&ulimits, ADDRESS_SPACE), "VmSize:", false),
         limit(of_slurm(get), "RssAnon:", true),
     ];
     let all = own.into_iter().flatten().chain(of_groups(root));
@@ -153,6 +157,7 @@ mod tests {
             installed: Some(8_000_000_000),
             available: Some(8_000_000_000),
             limits: limits(root.path(), &get),
+            ..Memory::default()
         };
         [memory.total(), memory.free(2)].map(Option::unwrap)
     }

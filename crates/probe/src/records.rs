@@ -1,7 +1,7 @@
 //! What the probe saw. Times are nanoseconds of the monotonic clock.
 
 use crate::marks::Marks;
-use crate::wire::{Name, Wire, structs, tagged};
+use crate::wire::{Bytes, Name, Wire, structs, tagged};
 
 /// The address of one of the host's objects, which names it until [`Record::Freed`].
 pub type Address = usize;
@@ -28,6 +28,9 @@ tagged! {
         Warmup((Address, bool)) = 11,
         /// A context, a scheduler or a buffer is gone.
         Freed(Address) = 12,
+        Header(Header) = 13,
+        /// A load was made to fail, as this many bytes of weights would be copied past the budget.
+        Refused(u64) = 14,
     }
 }
 
@@ -47,6 +50,8 @@ structs! {
         pub executable: Vec<u8>,
         /// As in `/proc/self/cmdline`.
         pub command: Vec<u8>,
+        /// Its working directory.
+        pub folder: Vec<u8>,
         pub page_bytes: u64,
     }
 
@@ -76,12 +81,20 @@ structs! {
 
     /// A GGUF file is about to be read.
     pub struct Opened {
-        /// Files are numbered as they first appear.
+        /// Files are numbered as they first appear. One that has changed is another.
         pub file: u32,
         pub path: Vec<u8>,
         /// `None` if the kernel does not tell this process which of the file's pages it holds.
         pub pages: Option<Pages>,
         pub usage: Usage,
+    }
+
+    /// What was read of a file, since it may be replaced before the launcher could look.
+    pub struct Header {
+        pub file: u32,
+        pub file_len: u64,
+        pub changed_ns: u64,
+        pub bytes: Bytes,
     }
 
     pub struct Loaded {

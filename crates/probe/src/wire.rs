@@ -88,6 +88,22 @@ impl<T: Wire> Wire for Vec<T> {
     }
 }
 
+/// Stored as they are, which for megabytes is far quicker than a list of numbers.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bytes(pub Vec<u8>);
+
+impl Wire for Bytes {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.len().put(out);
+        out.extend_from_slice(&self.0);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        let len = usize::take(input)?;
+        Some(Self(input.split_off(..len)?.to_vec()))
+    }
+}
+
 impl<A: Wire, B: Wire> Wire for (A, B) {
     fn put(&self, out: &mut Vec<u8>) {
         self.0.put(out);

@@ -143,7 +143,13 @@ fn collective_figures(record: &Record) -> Vec<String> {
 
 fn figures(record: &Record) -> Vec<String> {
     let (Some(targets), Some(roofline)) = (&record.targets, &record.roofline) else {
-        return between_time_and_check(record, &<[String; 3]>::default());
+        // Only a product can have a time and no roofline.
+        let rate =
+            (record.targets.as_ref()).map(|it| format!("{} TOP/s", significant(it.tera_ops_per_s)));
+        return between_time_and_check(
+            record,
+            &[rate.unwrap_or_default(), String::new(), String::new()],
+        );
     };
     let rate = match roofline.bound {
         Bound::Compute => format!("{} TOP/s", significant(targets.tera_ops_per_s)),
@@ -315,6 +321,11 @@ fn legend(cases: &[Vec<Record>]) -> String {
         .any(|record| record.roofline.is_some())
     {
         legend += "Roofline is the share reached of the limits measured beside that case, which may\ndiffer from their medians above.\n";
+    }
+    if (cases.iter().flatten()).any(|record| {
+        record.spread.is_some() && record.roofline.is_none() && !ops::is_collective(&record.op_name)
+    }) {
+        legend += "The int8 product has no roofline: our peak loop lacks this processor's fastest instruction.\n";
     }
     if spreads.any(|spread| !spread.stable) {
         legend += "* Not settled at the time cap. Quieten the machine, or raise --max-time.\n";

@@ -13,6 +13,7 @@ mod graph;
 mod info;
 #[cfg(target_os = "linux")]
 pub mod record;
+pub mod redact;
 mod step;
 pub mod synthetic;
 
@@ -23,7 +24,7 @@ pub use graph::{Extent, Graph, Node, Operand, Place, Role, Weight};
 pub use info::{
     Context, End, Fact, Info, Load, Machine, ModelFile, ModelTable, Process, Run, Speeds, TensorRow,
 };
-pub use step::{Miss, Phase, Routing, Rows, Step, Timing, Token};
+pub use step::{Miss, Phase, Routing, Rows, Step, Stop, Timing, Token};
 
 /// Anything that yields steps in the order in which they were stored: a trace file or an import.
 pub trait Source {

@@ -40,6 +40,17 @@ pub struct Step {
     pub rows: Vec<Rows>,
     /// `None` if residency could not be observed.
     pub misses: Option<Vec<Miss>>,
+    /// Stored after the other fields, and only if there was one.
+    #[serde(skip)]
+    pub stop: Option<Stop>,
+}
+
+/// The process was seen stopped, as by Ctrl-Z, while the clock ran on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stop {
+    /// Since the end of its last step.
+    Before,
+    During,
 }
 
 #[derive(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use serde::Serialize;
-use tokenroof_trace::Place;
+use tokenroof_trace::{Place, redact};
 
 use super::profile::Part;
 use super::setup::{Setup, Weight, slot};
@@ -184,7 +184,10 @@ impl<'a> Pair<'a> {
             });
         }
         self.compare_sets(Aspect::Command, |setup| {
-            Some(flags_with_values(&setup.process.command))
+            Some(flags_with_values(&redact::command(
+                &setup.process.command,
+                false,
+            )))
         });
     }
 

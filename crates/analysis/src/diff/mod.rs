@@ -15,6 +15,7 @@ use serde::Serialize;
 use tokenroof_trace::Phase;
 
 use crate::cost::Label;
+use crate::outliers::LeftOut;
 use changes::Pair;
 pub use changes::{Aspect, Change, Value};
 pub use profile::{Empty, Profile, Profiler};
@@ -50,6 +51,8 @@ pub struct Difference {
     /// Those that only one side has.
     pub unmatched_phases: Vec<Phase>,
     pub notices: BTreeSet<String>,
+    /// Of A's runs, and of B's.
+    pub left_out: [LeftOut; 2],
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -164,6 +167,9 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
         phases,
         unmatched_phases,
         notices: all().flat_map(|run| run.notices.clone()).collect(),
+        left_out: [a, b].map(|runs| {
+            (runs.iter().map(|run| run.left_out)).fold(LeftOut::default(), LeftOut::and)
+        }),
     })
 }
 

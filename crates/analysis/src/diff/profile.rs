@@ -8,10 +8,11 @@ use super::setup::Setup;
 use super::sums::{Sums, merged};
 use crate::by_model::ByModel;
 use crate::cost::{Costs, Label};
+use crate::outliers::{LeftOut, Sieve, Sifted};
 
 /// A phase keeps between half this many stretches and this many.
 const MAX_STRETCHES: usize = 16;
-/// A longer pause before a token, unless the token itself is slow, is a user's and not the model's.
+/// A longer pause within a generation, unless the token itself is slow, is not the model's.
 const IDLE_NS: u64 = 2_000_000_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -57,10 +58,12 @@ pub struct Profile {
     pub(crate) phases: BTreeMap<Phase, PhaseProfile>,
     pub(super) start: Option<Start>,
     pub(super) notices: Vec<String>,
+    pub(super) left_out: LeftOut,
 }
 
 #[derive(Default)]
 pub struct Profiler {
+    sieve: Sieve,
     costs: Costs,
     models: ByModel<Gathered>,
     /// When each context's last step ended.
@@ -116,7 +119,18 @@ impl Stretches {
 
 impl Profiler {
     pub fn add(&mut self, step: &Step, info: &Info) {
-        if step.phase == Phase::Load || step.tokens == 0 {
+        if let Some(sifted) = self.sieve.push(step, info) {
+            self.count(&sifted, info);
+        }
+    }
+
+    fn count(&mut self, sifted: &Sifted, info: &Info) {
+        let step = &sifted.step;
+        if sifted.is_outlier || step.stop.is_some() {
+            // The delay lies between the steps of every other context too.
+            self.ends.clear();
+        }
+        if sifted.is_outlier || step.phase == Phase::Load || step.tokens == 0 {
             return;
         }
         let last_end = (self.ends).insert(step.context, step.time_ns + step.duration_ns);
@@ -131,7 +145,8 @@ impl Profiler {
         // What comes before a prompt is the wait for it.
         let pause = last_end.filter(|_| matches!(step.phase, Phase::Generate | Phase::Mixed));
         let pause = pause.map(|end| step.time_ns.saturating_sub(end));
-        let pause = pause.filter(|&pause| pause < IDLE_NS.max(10 * step.duration_ns));
+        let idle_ns = sifted.gap_ns.map_or(0, |_| IDLE_NS);
+        let pause = pause.filter(|&pause| pause < idle_ns.max(10 * step.duration_ns));
         let between_ns = pause
             .unwrap_or(0)
             .saturating_sub(step.overhead_ns.unwrap_or(0));
@@ -146,7 +161,11 @@ impl Profiler {
     }
 
     /// Only the largest model is profiled. A draft model's time falls between its steps.
-    pub fn finish(self, location: &str, info: &Info) -> Result<Profile, Empty> {
+    pub fn finish(mut self, location: &str, info: &Info) -> Result<Profile, Empty> {
+        while let Some(sifted) = self.sieve.pop() {
+            self.count(&sifted, info);
+        }
+        let left_out = self.sieve.left_out;
         let main = self.models.into_main(info);
         let main = main.filter(|(_, gathered)| !gathered.phases.is_empty());
         let (model, gathered) = main.ok_or_else(|| Empty(location.to_owned()))?;
@@ -154,7 +173,7 @@ impl Profiler {
         let labels = self.costs.labels();
         Ok(Profile {
             location: location.to_owned(),
-            start: load.map(|load| Start {
+            start: load.filter(|_| !left_out.start).map(|load| Start {
                 nanoseconds: load.duration_ns as f64 + gathered.warm_up_ns,
                 disk_bytes: (load.disk_bytes)
                     .map(|bytes| bytes as f64 + gathered.warm_up_disk_bytes),
@@ -163,6 +182,7 @@ impl Profiler {
                 .map(|(phase, stretches)| (phase, stretches.finish(labels, info)))
                 .collect(),
             notices: crate::notices::of(info),
+            left_out,
         })
     }
 }

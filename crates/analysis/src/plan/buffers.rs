@@ -148,10 +148,8 @@ impl Subject {
                 self.caveats.push(Caveat::KvUnknown);
             }
             None if unchanged => {}
-            None => {
-                scale = new_context as f64 / session.context as f64;
-                self.caveats.push(Caveat::KvScaled);
-            }
+            // A sliding window's cache does not grow with the context, and only the header tells.
+            None => return Err(Error::NeedsModel),
         }
         (session.kv_bytes.values_mut()).for_each(|bytes| *bytes = (*bytes as f64 * scale) as u64);
         (session.context, session.kv_types) = (new_context, new_types);

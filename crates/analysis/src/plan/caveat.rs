@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::outliers::LeftOut;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
@@ -30,7 +32,9 @@ pub enum Error {
         "each expert is a tensor of its own, a layout that llama.cpp has given up; give a newer GGUF build of this model, or convert it again"
     )]
     UnpackedExperts,
-    #[error("another KV type needs the traced model's header; give the file with --model")]
+    #[error(
+        "another context or KV type needs the traced model's header, and its file was not found; give it with --model, which also takes a URL or an hf: name"
+    )]
     NeedsModel,
 }
 
@@ -57,8 +61,8 @@ pub enum Caveat {
     /// Giving a placement switches off llama.cpp's own.
     ReplacesFit,
     KvUnknown,
-    KvScaled,
     OtherModels,
+    Outliers(LeftOut),
     FewTokens {
         tokens: u64,
     },

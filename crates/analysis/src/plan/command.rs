@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use tokenroof_trace::Process;
 
+use crate::by_model::file_name;
 use crate::model::KvTypes;
 
 /// Flags whose value is the user's text, and may look like a flag.
@@ -23,6 +24,8 @@ const TAKING_TEXT: [&str; 8] = [
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Knob {
     Model,
+    /// A model that llama.cpp downloads.
+    RemoteModel,
     Threads,
     BatchThreads,
     GpuLayers,
@@ -41,6 +44,7 @@ pub enum Knob {
     NoMmap,
     Mlock,
     LoadMode,
+    DirectIo,
     Fit,
 }
 
@@ -49,6 +53,18 @@ impl Knob {
     fn names(self) -> (&'static [&'static str], Option<&'static str>) {
         match self {
             Self::Model => (&["-m", "--model"], Some("MODEL")),
+            Self::RemoteModel => (
+                &[
+                    "-hf",
+                    "-hfr",
+                    "--hf-repo",
+                    "-mu",
+                    "--model-url",
+                    "-dr",
+                    "--docker-repo",
+                ],
+                None,
+            ),
             Self::Threads => (&["-t", "--threads"], Some("THREADS")),
             Self::BatchThreads => (&["-tb", "--threads-batch"], None),
             Self::GpuLayers => (
@@ -70,6 +86,7 @@ impl Knob {
             Self::NoMmap => (&["--no-mmap"], None),
             Self::Mlock => (&["--mlock"], None),
             Self::LoadMode => (&["--load-mode", "-lm"], None),
+            Self::DirectIo => (&["--direct-io", "-dio"], None),
             Self::Fit => (&["--fit", "--fit-target"], Some("FIT")),
         }
     }
@@ -112,11 +129,41 @@ impl CommandLine {
 
     /// The position of llama.cpp's program, which may stand behind a wrapper such as `taskset`.
     pub fn program(words: &[String]) -> usize {
-        let is_llama = |word: &String| {
-            let name = word.rsplit(['/', '\\']).next().unwrap_or(word);
-            name.starts_with("llama-") && !name.to_lowercase().ends_with(".gguf")
-        };
-        words.iter().position(is_llama).unwrap_or(0)
+        words.iter().position(|word| is_llama(word)).unwrap_or(0)
+    }
+
+    /// Whether the words are llama.cpp's own, and not those of a script or another host.
+    pub fn is_llama(&self) -> bool {
+        self.flags.is_some() || self.words.iter().any(|word| is_llama(word))
+    }
+
+    /// Has the command load `path` if it names no model, or with `replaces` if it names a file.
+    pub(super) fn name_model(&mut self, path: &str, replaces: bool) {
+        if !self.is_llama() {
+            return;
+        }
+        let given = self
+            .find(Knob::Model)
+            .pop()
+            .filter(|words| words.len() == 2);
+        match given {
+            Some(words) if replaces => self.words[words.start + 1] = path.to_owned(),
+            None if !self.mentions(Knob::RemoteModel) => {
+                self.words.extend(["-m", path].map(String::from));
+            }
+            _ => {}
+        }
+    }
+
+    /// Without the flags that keep llama.cpp from mapping its model.
+    #[must_use]
+    pub fn mapped(&self) -> Self {
+        // llama-bench's flag takes a value, and is on by default.
+        let switched = self.value(Knob::Mmap).map(|_| Knob::Mmap);
+        let knobs = [Knob::NoMmap, Knob::LoadMode, Knob::DirectIo]
+            .into_iter()
+            .chain(switched);
+        self.without(&Vec::from_iter(knobs))
     }
 
     /// `llama-bench` has a parser of its own, where every flag takes a value.
@@ -270,6 +317,11 @@ impl CommandLine {
         words.extend(settings.iter().flat_map(Setting::words));
         words
     }
+}
+
+fn is_llama(word: &str) -> bool {
+    let name = file_name(word);
+    (name == "llama" || name.starts_with("llama-")) && !name.to_lowercase().ends_with(".gguf")
 }
 
 impl Setting {

@@ -13,6 +13,7 @@ use crate::by_model::ByModel;
 use crate::cache::{Items, Run};
 use crate::cost::Costs;
 use crate::notices;
+use crate::outliers::{LeftOut, Sieve, Sifted};
 
 /// With fewer, miss rates say more about the cold start than about the model.
 const ENOUGH_TOKENS: u64 = 100;
@@ -20,6 +21,7 @@ const ENOUGH_TOKENS: u64 = 100;
 /// Collects what a plan needs from one trace.
 pub struct Recorder {
     max_accesses: usize,
+    sieve: Sieve,
     costs: Costs,
     models: ByModel<Recorded>,
 }
@@ -33,7 +35,7 @@ struct Recorded {
     /// The first step that generated.
     sample: Option<Step>,
     unseen_routing: u64,
-    left_out_tokens: u64,
+    unreplayed_tokens: u64,
 }
 
 /// One trace, read to its end.
@@ -45,6 +47,7 @@ pub struct Recording {
     items: Items,
     sample: Step,
     recorded: Recorded,
+    left_out: LeftOut,
 }
 
 impl Recorder {
@@ -52,12 +55,18 @@ impl Recorder {
     pub fn new(max_accesses: usize) -> Self {
         Self {
             max_accesses,
+            sieve: Sieve::default(),
             costs: Costs::default(),
             models: ByModel::default(),
         }
     }
 
     pub fn add(&mut self, step: &Step, info: &Info) -> Result<(), Error> {
+        (self.sieve.push(step, info)).map_or(Ok(()), |sifted| self.count(&sifted, info))
+    }
+
+    fn count(&mut self, sifted: &Sifted, info: &Info) -> Result<(), Error> {
+        let step = &sifted.step;
         if matches!(step.phase, Phase::Load | Phase::Warmup) || step.tokens == 0 {
             return Ok(());
         }
@@ -81,9 +90,9 @@ impl Recorder {
         if recorded.run.accesses() < room || (generates && recorded.sample.is_none()) {
             recorded.run.add(step, info, items);
         } else if generates {
-            recorded.left_out_tokens += u64::from(step.tokens);
+            recorded.unreplayed_tokens += u64::from(step.tokens);
         }
-        if generates {
+        if generates && !sifted.is_outlier {
             recorded.sample.get_or_insert_with(|| step.clone());
             let (costs, _) = self.costs.of(step, info);
             recorded.timing.add(step, costs, model, &recorded.site_of);
@@ -91,7 +100,10 @@ impl Recorder {
         Ok(())
     }
 
-    pub fn finish(self, location: &str, info: Info) -> Result<Recording, Error> {
+    pub fn finish(mut self, location: &str, info: Info) -> Result<Recording, Error> {
+        while let Some(sifted) = self.sieve.pop() {
+            self.count(&sifted, &info)?;
+        }
         let location = location.to_owned();
         let other_models = self.models.len().saturating_sub(1);
         let (model, mut recorded) = self.models.into_main(&info).unwrap_or_default();
@@ -104,6 +116,7 @@ impl Recorder {
                 items,
                 sample,
                 recorded,
+                left_out: self.sieve.left_out,
             }),
             _ if recorded.unseen_routing > 0 => Err(Error::NoRouting(location)),
             (_, Some(_)) => Err(Error::NoWeights(location)),
@@ -201,8 +214,6 @@ impl Subject {
                 subject.sites.entry(site).or_default().traced_on_gpu = true;
             }
         }
-        let machine = &first.info.run.machine;
-        let limits = [machine.memory_bytes, machine.memory_limit_bytes];
         let alike = others.iter().filter(|other| other.setup() == first.setup());
         let ends = alike
             .chain([&first])
@@ -211,7 +222,7 @@ impl Subject {
         let mut traced = Traced {
             process,
             speeds: Speeds::mean(&readings),
-            memory_bytes: limits.into_iter().flatten().min(),
+            machine: first.info.run.machine.clone(),
             copies_weights: places.iter().any(|&(_, place)| place == Place::Copied),
             ..Traced::default()
         };
@@ -225,10 +236,16 @@ impl Subject {
 fn doubts(first: &Recording, others: &[Recording], runs: &[Run]) -> Vec<Caveat> {
     let all = || [first].into_iter().chain(others);
     let sum = |count: fn(&Recorded) -> u64| all().map(|trace| count(&trace.recorded)).sum();
-    let (steps, tokens) = (sum(|it| it.unseen_routing), sum(|it| it.left_out_tokens));
+    let (steps, tokens) = (sum(|it| it.unseen_routing), sum(|it| it.unreplayed_tokens));
     let generated = runs.iter().map(Run::generated_tokens).sum();
     let few = generated < ENOUGH_TOKENS && !first.sample.routing.is_empty();
+    let left_out = LeftOut {
+        // A plan says nothing of the start.
+        start: false,
+        ..all().fold(LeftOut::default(), |sum, trace| sum.and(trace.left_out))
+    };
     let caveats = [
+        (!left_out.is_empty()).then_some(Caveat::Outliers(left_out)),
         (steps > 0).then_some(Caveat::UnseenRouting { steps }),
         (tokens > 0).then_some(Caveat::NotReplayed { tokens }),
         few.then_some(Caveat::FewTokens { tokens: generated }),

@@ -14,6 +14,8 @@ mod subject;
 mod timing;
 pub mod trial;
 
+use std::path::Path;
+
 use serde::Serialize;
 
 use crate::by_model::file_name;
@@ -86,13 +88,15 @@ impl Speeds {
 pub struct Options {
     /// For weights. Without it, what the machine's memory leaves them.
     pub ram: Option<u64>,
-    /// The machine's memory, where no trace tells it.
+    /// The memory that may be used here, unless the trace is from another machine.
     pub memory: Option<u64>,
     pub vram: Option<u64>,
     /// In place of the traced ones.
     pub speeds: Speeds,
-    /// The user gave it, or had it measured at length.
-    pub disk_speed_is_chosen: bool,
+    /// Brief readings of this machine, where there is no trace.
+    pub speeds_here: Speeds,
+    /// Where the traced model is now.
+    pub model_path: Option<String>,
     /// In place of the traced one.
     pub command: Option<CommandLine>,
 }
@@ -175,12 +179,23 @@ impl Subject {
         let traced = (self.traced.as_ref()).map(|traced| CommandLine::of(&traced.process));
         let mut command = options.command.clone().or(traced).unwrap_or_default();
         if command.words.is_empty() {
-            let path = self.model.files.first().map_or("MODEL", |file| &file.path);
-            // llama.cpp's `-m` takes no URL.
-            let is_url = path.contains("://");
-            let path = if is_url { file_name(path) } else { path };
-            command.words = ["llama-cli", "-m", path].map(String::from).into();
+            command.words.push("llama-cli".to_owned());
         }
+        let own = self.model.files.first().map(|file| &file.path);
+        let path = options
+            .model_path
+            .as_ref()
+            .or(own)
+            .map_or("MODEL", |path| path);
+        // A traced path may be relative to a wrapper's folder, or the file may have moved.
+        let replaces = options.command.is_none() && Path::new(path).is_absolute();
+        // llama.cpp's `-m` takes no URL.
+        let path = if path.contains("://") {
+            file_name(path)
+        } else {
+            path
+        };
+        command.name_model(path, replaces);
         command
     }
 
@@ -209,13 +224,12 @@ impl Subject {
         if let Some(ram) = options.ram {
             return ram;
         }
-        let traced = self.traced.as_ref().and_then(|traced| traced.memory_bytes);
-        traced
-            .or(options.memory)
-            .map_or(host.weight_bytes, |memory| {
-                let left = memory - MAX_SYSTEM_BYTES.min(memory / 10);
-                left.saturating_sub(host.total_bytes - host.weight_bytes)
-            })
+        let traced = (self.traced_machine().into_iter())
+            .flat_map(|machine| [machine.memory_bytes, machine.memory_limit_bytes]);
+        let memory = traced.chain([options.memory]).flatten().min();
+        memory.map_or(host.weight_bytes, |memory| {
+            usable_memory(memory).saturating_sub(host.total_bytes - host.weight_bytes)
+        })
     }
 
     fn context_to_fit(&mut self, command: &CommandLine, options: &Options) -> Option<u64> {
@@ -269,7 +283,17 @@ fn memory_for(weight_bytes: u64, host: Footprint) -> u64 {
     bytes.saturating_add(MAX_SYSTEM_BYTES.min(bytes.div_ceil(9)))
 }
 
-pub fn plan(mut subject: Subject, options: &Options) -> Plan {
+/// What the system leaves of a machine's memory.
+pub fn usable_memory(memory: u64) -> u64 {
+    memory - MAX_SYSTEM_BYTES.min(memory / 10)
+}
+
+/// `time_disk` is asked for a steady reading only if weights must come from disk.
+pub fn plan(
+    mut subject: Subject,
+    options: &Options,
+    time_disk: impl FnOnce() -> Option<Speeds>,
+) -> Plan {
     let mut command = subject.command(options);
     if options.command.is_some() {
         subject.session.read_batch_size(&command);
@@ -281,7 +305,20 @@ pub fn plan(mut subject: Subject, options: &Options) -> Plan {
     let (split, [host, gpu]) = subject.place(&command, options);
     let placement = split.map_or(Placement::Traced, Placement::Split);
     let ram = subject.ram(options, host);
-    let speeds = options.speeds.or(subject.speeds());
+    let needs_disk = ram < host.weight_bytes && options.speeds.disk_bytes_per_second.is_none();
+    let timed = needs_disk.then(time_disk).flatten();
+    let disk_speed_is_steady = options
+        .speeds
+        .or(timed.unwrap_or_default())
+        .disk_bytes_per_second
+        .is_some();
+    let speeds = [
+        timed.unwrap_or_default(),
+        subject.speeds(),
+        options.speeds_here,
+    ]
+    .into_iter()
+    .fold(options.speeds, Speeds::or);
 
     let cpu_seconds = compute_time::host_seconds(subject, placement, &speeds);
     let gpu_seconds = compute_time::gpu_seconds(subject, placement, &speeds);
@@ -299,7 +336,7 @@ pub fn plan(mut subject: Subject, options: &Options) -> Plan {
         }
     } else if ram >= least {
         settings.extend(command.mapping_settings());
-        command = command.without(&[Knob::NoMmap, Knob::Mlock, Knob::LoadMode, Knob::Repack]);
+        command = command.mapped().without(&[Knob::Mlock, Knob::Repack]);
         Verdict::Run {
             ram_to_fit_bytes: host.weight_bytes,
         }
@@ -324,7 +361,7 @@ pub fn plan(mut subject: Subject, options: &Options) -> Plan {
             Caveat::TracedOnCopies,
         ),
         (
-            disk_speed.is_some() && !options.disk_speed_is_chosen,
+            disk_speed.is_some() && !disk_speed_is_steady,
             Caveat::BriefDiskReading,
         ),
         (

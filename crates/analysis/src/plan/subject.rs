@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tokenroof_model::Model;
-use tokenroof_trace::{ModelTable, Process, TensorRow};
+use tokenroof_trace::{Machine, ModelTable, Process, TensorRow};
 
 use super::buffers::Session;
 use super::{Caveat, Speeds};
@@ -37,7 +37,7 @@ pub(super) struct Usage {
 pub(super) struct Traced {
     pub(super) process: Process,
     pub(super) speeds: Speeds,
-    pub(super) memory_bytes: Option<u64>,
+    pub(super) machine: Machine,
     pub(super) tokens_per_second: f64,
     pub(super) gpu_seconds: f64,
     /// What belongs to no site, such as building the graph.
@@ -117,6 +117,10 @@ impl Subject {
 
     pub fn is_of(&self, model: &Model) -> bool {
         ModelTable::from(model).tensors == self.model.tensors
+    }
+
+    pub fn traced_machine(&self) -> Option<&Machine> {
+        self.traced.as_ref().map(|traced| &traced.machine)
     }
 
     /// Those of the traced machine.

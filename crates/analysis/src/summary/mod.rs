@@ -8,7 +8,6 @@ mod experts;
 mod model;
 mod order;
 mod overlap;
-mod pauses;
 mod phase;
 
 use std::collections::BTreeMap;
@@ -17,9 +16,9 @@ use serde::Serialize;
 use tokenroof_trace::{Access, Info, Machine, Phase, Speeds, Step};
 
 use crate::cost::Costs;
+use crate::outliers::{LeftOut, Sieve, Sifted};
 use crate::usage::Usage;
 use model::ModelTally;
-use pauses::Pauses;
 
 pub use breakdown::Share;
 pub use disk::Resident;
@@ -47,6 +46,7 @@ pub struct Summary {
     pub includes_warmup: bool,
     /// Time between steps that no generation waited for: between requests or tests.
     pub idle_ns: u64,
+    pub left_out: LeftOut,
     /// Those that ran a counted step, the largest first: a main model before its draft.
     pub models: Vec<ModelSummary>,
 }
@@ -75,7 +75,7 @@ pub struct Summarizer {
     costs: Costs,
     accesses: Vec<Access>,
     usage: Usage,
-    pauses: Pauses,
+    sieve: Sieve,
     models: BTreeMap<u32, ModelTally>,
 }
 
@@ -89,12 +89,18 @@ impl Summarizer {
 
     /// Takes every step of one trace, in order, warm-up included.
     pub fn add(&mut self, step: &Step, info: &Info) {
+        if let Some(sifted) = self.sieve.push(step, info) {
+            self.count(&sifted, info);
+        }
+    }
+
+    fn count(&mut self, sifted: &Sifted, info: &Info) {
+        let step = &sifted.step;
         // `Info::loads` has these too.
         if step.phase == Phase::Load {
             return;
         }
         let context = &info.contexts[step.context as usize];
-        let pause_ns = self.pauses.before(step, context.process);
         if step.phase == Phase::Warmup {
             self.warmup_steps += 1;
             if !self.includes_warmup {
@@ -105,11 +111,14 @@ impl Summarizer {
         self.usage.add(step, &self.accesses, info);
         let (costs, _) = self.costs.of(step, info);
         let model = self.models.entry(context.model).or_default();
-        model.add(step, costs, &self.accesses, pause_ns, info);
+        model.add(sifted, costs, &self.accesses, info);
     }
 
     /// `info` is the source's after its last step.
-    pub fn finish(self, info: &Info) -> Summary {
+    pub fn finish(mut self, info: &Info) -> Summary {
+        while let Some(sifted) = self.sieve.pop() {
+            self.count(&sifted, info);
+        }
         let end = info.end.clone().unwrap_or_default();
         let labels = self.costs.labels();
         let mut models: Vec<_> = (self.models.into_iter())
@@ -118,6 +127,9 @@ impl Summarizer {
                 tally.finish(number, tensors, labels, &end.speeds, info)
             })
             .collect();
+        for model in models.iter_mut().filter(|_| self.sieve.left_out.start) {
+            (model.first_token_ns, model.first_prompt_ns) = (None, None);
+        }
         models.sort_by_key(|model| std::cmp::Reverse(model.size_bytes));
         let processes = info.processes.iter().map(|process| Build {
             pid: process.pid,
@@ -140,7 +152,8 @@ impl Summarizer {
             notices: info.notices.clone(),
             warmup_steps: self.warmup_steps,
             includes_warmup: self.includes_warmup,
-            idle_ns: self.pauses.idle_ns,
+            idle_ns: self.sieve.gaps.idle_ns,
+            left_out: self.sieve.left_out,
             models,
         }
     }

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tokenroof_trace::{Access, Info, Load, ModelFile, Phase, Speeds, Step};
+use tokenroof_trace::{Access, Info, Load, ModelFile, Phase, Speeds};
 
 use super::experts::{ExpertTally, Experts};
 use super::phase::{PhaseSummary, PhaseTally, time_of};
 use super::{Resident, grow, grow_measured, per_second, sum};
 use crate::cost::{Cost, Label, UNKNOWN_WEIGHTS};
+use crate::outliers::Sifted;
 use crate::usage::TensorUse;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -85,20 +86,23 @@ pub(super) struct ModelTally {
 impl ModelTally {
     pub(super) fn add(
         &mut self,
-        step: &Step,
+        sifted: &Sifted,
         costs: &[Cost],
         accesses: &[Access],
-        pause_ns: Option<u64>,
         info: &Info,
     ) {
-        (self.phases.entry(step.phase).or_default()).add(step, costs, accesses, pause_ns, info);
-        let context = (self
-            .contexts
-            .entry((step.context, step.phase, step.threads)))
-        .or_default();
-        context.steps += 1;
-        grow(&mut context.tokens, step.tokens.into());
-        grow(&mut context.time_ns, time_of(step));
+        let step = &sifted.step;
+        if !sifted.is_outlier {
+            let phase = self.phases.entry(step.phase).or_default();
+            phase.add(step, costs, accesses, sifted.gap_ns, info);
+            let context = self
+                .contexts
+                .entry((step.context, step.phase, step.threads));
+            let context = context.or_default();
+            context.steps += 1;
+            grow(&mut context.tokens, step.tokens.into());
+            grow(&mut context.time_ns, time_of(step));
+        }
         self.experts.add(step, info);
         if step.phase != Phase::Warmup {
             let overhead_ns = step.overhead_ns.unwrap_or(0);

@@ -77,7 +77,7 @@ impl PhaseTally {
         step: &Step,
         costs: &[Cost],
         accesses: &[Access],
-        pause_ns: Option<u64>,
+        gap_ns: Option<u64>,
         info: &Info,
     ) {
         grow(&mut self.tokens, step.tokens.into());
@@ -85,7 +85,7 @@ impl PhaseTally {
         self.step_times.push(time_of(step));
         grow(&mut self.graph_ns, step.duration_ns);
         grow_measured(&mut self.overhead_ns, step.overhead_ns);
-        grow_measured(&mut self.between_steps_ns, pause_ns);
+        grow_measured(&mut self.between_steps_ns, gap_ns);
         grow_measured(&mut self.major_faults, step.major_faults);
         grow_measured(&mut self.disk_bytes, step.disk_bytes);
         for cost in costs {

@@ -35,9 +35,10 @@ impl Headings {
             ([name, "op" | "operator"], _) | (["op:" | "operator:", name], _) => (*name).to_owned(),
             ([name @ .., "op"], Some(_)) if !name.is_empty() => name.join(" "),
             ([name], _) if ops::find(name).is_some() => (*name).to_owned(),
-            ([name], Some(level)) if !is_below(level) => (*name).to_owned(),
             (_, Some(level)) if !is_below(level) => {
-                *self = Self::default();
+                // One word may be an operator that we lack, or a title with such headings below it.
+                self.operator = (words.len() == 1).then_some((title, UNMARKED_LEVEL));
+                self.rival = None;
                 return true;
             }
             _ => {

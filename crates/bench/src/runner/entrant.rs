@@ -4,6 +4,7 @@ use super::provider::Standing;
 use crate::backend::{Backend, Description, Failure, Form, Loaded};
 use crate::case::Case;
 use crate::dtype::Dtype;
+use crate::host;
 use crate::record::{Bound, FORMAT_VERSION, Limits, Method, Record, Roofline, Targets, Work};
 use crate::sampling::Samples;
 use crate::tensor::Data;
@@ -100,6 +101,10 @@ impl<'a> Entrant<'a> {
 
     pub(super) fn into_records(self, limits: Option<Limits>) -> Vec<Record> {
         let (case, work) = (self.case, self.case.work());
+        // Against a peak that leaves the processor's fastest instruction out, a kernel looks better than it is.
+        let knows_peak = case.matrix_dtype() != Some(Dtype::Int8)
+            || !self.is_on_host()
+            || host::unmeasured_int8_instruction().is_none();
         let record = |(name, mut standing): (String, Standing)| {
             if let Some(limits) = limits {
                 standing.attempt(|timed| timed.require_possible(work, limits));
@@ -112,7 +117,7 @@ impl<'a> Entrant<'a> {
                         targets: latency_us.map(|latency_us| targets(latency_us, work)),
                         check: Some(timed.check),
                         spread: timed.samples.spread(),
-                        roofline: (latency_us.zip(limits))
+                        roofline: (latency_us.zip(limits.filter(|_| knows_peak)))
                             .map(|(latency_us, limits)| roofline(latency_us, work, limits)),
                         method: Some(method(timed.form)),
                         ..blank

@@ -7,11 +7,11 @@ use tokenroof_bench::backend::{Backend, Description};
 use tokenroof_bench::case::Case;
 use tokenroof_bench::compare::IMPLAUSIBLE_FRACTION;
 use tokenroof_bench::job::Job;
-use tokenroof_bench::record::{Bound, Record};
+use tokenroof_bench::ops;
+use tokenroof_bench::record::Record;
 use tokenroof_bench::resume::Finished;
 use tokenroof_bench::runner::collective::{Broken, require_same_cases, run_collective};
 use tokenroof_bench::runner::run_case;
-use tokenroof_bench::{host, ops};
 use tokenroof_report::bench as view;
 
 use super::plan::warn_once;
@@ -240,21 +240,6 @@ fn name(case: &Case) -> String {
 
 fn remark(case: &str, record: &Record) {
     let subject = format!("{case} on {} ({})", record.backend, record.provider);
-    let on_host = record
-        .machine
-        .as_ref()
-        .is_some_and(|machine| machine.is_host(&record.sku_name));
-    if on_host
-        && record
-            .roofline
-            .as_ref()
-            .is_some_and(|roofline| roofline.bound == Bound::Compute)
-        && let Some(instruction) = host::unmeasured_int8_instruction()
-    {
-        console::warn(format_args!(
-            "{subject}: our peak loop does not use this processor's {instruction}, so the true roofline fraction may be far lower"
-        ));
-    }
     if let Some(error) = &record.error {
         console::error(format_args!("{subject}: {error}"));
     }

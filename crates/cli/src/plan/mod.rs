@@ -13,10 +13,11 @@ use anyhow::Context;
 use clap::ValueEnum;
 use tokenroof_analysis::model::KvTypes;
 use tokenroof_analysis::plan::{self, CommandLine, Knob, Options, Recorder, Recording, Subject};
+use tokenroof_bench::host;
 use tokenroof_bench::memory::Memory;
 use tokenroof_model::{Model, Reader};
 use tokenroof_report::{document, html, plan as view};
-use tokenroof_trace::ModelTable;
+use tokenroof_trace::{Machine, ModelTable};
 
 use crate::console::{self, WrongCall};
 use crate::page::Page;
@@ -28,8 +29,6 @@ const EXAMPLES: &str = "\
 Examples:
   What to do with 8 GB for the weights, and the speed to expect:
     tokenroof plan code.trace prose.trace --ram 8GB
-  The same, after timing the disk for ten seconds:
-    tokenroof plan code.trace prose.trace --ram 8GB --measure-disk 10
   The flags for a GPU with 12 GiB free, before downloading the model:
     tokenroof plan hf:OWNER/REPO/model.gguf --context 32k --ram 24GiB --vram 12GiB --gpu-speed 500GB/s
   The same run on a machine with a faster disk:
@@ -122,34 +121,39 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let command = given_command(&args.command);
     let said = command.clone().unwrap_or_default();
     let given_speeds = args.speeds.read()?;
-    let (subject, speeds) = match &args.inputs[..] {
-        [model] if !is_pipe(model) && !traces::is_trace_file(model) => {
-            let subject = of_model(args, model, &said)?;
-            let measured = args.speeds.measured(Some(subject.model()))?;
-            let speeds = speeds::completed_here(given_speeds.or(measured), subject.model());
-            (subject, speeds)
+    let (subject, model) = match &args.inputs[..] {
+        [source] if !is_pipe(source) && !traces::is_trace_file(source) => {
+            let model = untraced_model(args, source)?;
+            let subject = Subject::of_model(&model, &said, args.context, args.kv_type);
+            (subject.with_context(|| location(&model))?, Some(model))
         }
         paths => {
             let mut subject = of_traces(args, paths)?;
             let model = traced_model(args, &subject, &said)?;
             subject.resize_cache(model.as_ref(), &said, args.context, args.kv_type)?;
-            let here = model.as_ref().map(ModelTable::from);
-            (
-                subject,
-                given_speeds.or(args.speeds.measured(here.as_ref())?),
-            )
+            (subject, model)
         }
     };
     warn_of_other_model(&subject, &said);
+    let table = model.as_ref().map(ModelTable::from);
+    let speeds = given_speeds.or(args.speeds.measured(table.as_ref())?);
+    let (machine, path) = (subject.traced_machine(), model.as_ref().map(location));
+    let is_here = machine.is_none_or(may_be_this);
     let options = Options {
         ram: args.ram.map(|amount| amount.of(subject.model())),
-        memory: Memory::now().total(),
+        memory: Memory::now().total().filter(|_| is_here),
         vram: args.vram.map(|amount| amount.of(subject.model())),
         speeds,
-        disk_speed_is_chosen: args.speeds.chooses_disk_speed(),
+        speeds_here: match machine {
+            None => speeds::lacking_here(speeds, subject.model()),
+            Some(_) => plan::Speeds::default(),
+        },
+        model_path: (path.filter(|path| machine.is_some() && Path::new(path).is_file()))
+            .and_then(|path| Some(std::path::absolute(path).ok()?.to_str()?.to_owned())),
         command,
     };
-    let plan = plan::plan(subject, &options);
+    let time_disk = || speeds::steady_disk(&table.filter(|_| is_here)?, speeds::STEADY_SECONDS);
+    let plan = plan::plan(subject, &options, time_disk);
     page.write(|| html::plan(&plan))?;
     print(args.format, || view::text(&plan), || view::document(&plan))
 }
@@ -185,15 +189,22 @@ fn open_model(source: impl Into<OsString>) -> anyhow::Result<Model> {
     Ok(Reader::new().all_shards(true).open(source.into())?)
 }
 
-fn of_model(args: &Args, source: &Path, command: &CommandLine) -> anyhow::Result<Subject> {
+fn untraced_model(args: &Args, source: &Path) -> anyhow::Result<Model> {
     if args.opener.model.is_some() {
         let message = "--model goes with a trace; for a model alone, leave it out";
         return Err(WrongCall(message.to_owned()).into());
     }
     let model = open_model(source)?;
     model.warnings().iter().for_each(console::warn);
-    let subject = Subject::of_model(&model, command, args.context, args.kv_type);
-    subject.with_context(|| location(&model))
+    Ok(model)
+}
+
+/// A trace names no host, so like hardware has to do. Its memory may differ a little by the boot.
+fn may_be_this(traced: &Machine) -> bool {
+    let sizes = traced.memory_bytes.zip(Memory::now().installed);
+    let is_same_cpu =
+        [host::cpu_name().as_str(), std::env::consts::ARCH].contains(&traced.cpu.as_str());
+    sizes.is_none_or(|(then, now)| is_same_cpu && then.abs_diff(now) < now / 100)
 }
 
 fn of_traces(args: &Args, paths: &[PathBuf]) -> anyhow::Result<Subject> {

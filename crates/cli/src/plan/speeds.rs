@@ -3,13 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use tokenroof_analysis::plan::Speeds;
 use tokenroof_bench::backend::host_limits;
 use tokenroof_bench::results;
 use tokenroof_trace::ModelTable;
 
 use crate::{console, inspect};
+
+/// A shared disk's speed swings for seconds at a time.
+pub(super) const STEADY_SECONDS: u64 = 10;
 
 #[derive(clap::Args)]
 #[group(id = "speeds", multiple = true)]
@@ -26,7 +29,8 @@ pub(super) struct Args {
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     disk_latency: Option<f64>,
 
-    /// Time the disk that holds the model here for this many seconds, for a steadier prediction (Linux)
+    /// How long to time the disk that holds the model here (Linux) [default: 10, if weights must
+    /// come from it]
     #[arg(long, value_name = "SECONDS", conflicts_with = "disk_speed",
         value_parser = clap::value_parser!(u64).range(1..=600))]
     measure_disk: Option<u64>,
@@ -51,10 +55,6 @@ impl Args {
         (self.bench.iter()).try_fold(given, |speeds, path| Ok(speeds.or(benchmarked(path)?)))
     }
 
-    pub(super) fn chooses_disk_speed(&self) -> bool {
-        self.disk_speed.is_some() || self.measure_disk.is_some()
-    }
-
     /// What `--measure-disk` asks for, if it was given. `model` is the one on this machine.
     pub(super) fn measured(&self, model: Option<&ModelTable>) -> anyhow::Result<Speeds> {
         let Some(seconds) = self.measure_disk else {
@@ -69,17 +69,22 @@ impl Args {
                 "--measure-disk reads the traced model's file, which was not found; give it with --model"
             );
         };
-        console::note(format_args!("Timing this machine's disk for {seconds} s."));
-        let speeds = disk_of(model, Some(Duration::from_secs(seconds)));
-        if speeds.disk_scattered_bytes_per_second.is_none() {
-            bail!(
+        steady_disk(model, seconds).with_context(|| {
+            format!(
                 "{}: cannot time the disk. That takes a readable local file of 33.6 MB or more, on a \
                  file system that can read past its cache; give --disk-speed instead",
                 file.path
-            );
-        }
-        Ok(Speeds::from(&speeds))
+            )
+        })
     }
+}
+
+/// `None` if the disk that holds `model` cannot be timed.
+pub(super) fn steady_disk(model: &ModelTable, seconds: u64) -> Option<Speeds> {
+    disk_of(model, None).disk_scattered_bytes_per_second?;
+    console::note(format_args!("Timing this machine's disk for {seconds} s."));
+    let speeds = disk_of(model, Some(Duration::from_secs(seconds)));
+    (speeds.disk_scattered_bytes_per_second).map(|_| Speeds::from(&speeds))
 }
 
 /// The median of the read bandwidths that were measured beside the cases.
@@ -112,16 +117,14 @@ fn benchmarked(path: &Path) -> anyhow::Result<Speeds> {
     Ok(speeds)
 }
 
-/// Measures on this machine what was not given.
-pub(super) fn completed_here(given: Speeds, model: &ModelTable) -> Speeds {
-    let mut speeds = given;
-    if speeds.memory_bytes_per_second.is_none() {
-        speeds.memory_bytes_per_second = host_limits::read_bandwidth().ok();
+/// Brief readings on this machine of what was not given.
+pub(super) fn lacking_here(given: Speeds, model: &ModelTable) -> Speeds {
+    let disk = (given.disk_bytes_per_second.is_none()).then(|| disk_of(model, None));
+    Speeds {
+        memory_bytes_per_second: (given.memory_bytes_per_second)
+            .or_else(|| host_limits::read_bandwidth().ok()),
+        ..Speeds::from(&disk.unwrap_or_default())
     }
-    if speeds.disk_bytes_per_second.is_none() {
-        speeds = speeds.or(Speeds::from(&disk_of(model, None)));
-    }
-    speeds
 }
 
 #[cfg(target_os = "linux")]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use tokenroof_analysis::diff::{Profile, Profiler};
-use tokenroof_analysis::plan::trial::{self, Entrant, Runner, Sample, Trial};
+use tokenroof_analysis::plan::trial::{self, Entrant, Failure, Runner, Sample, Trial};
 use tokenroof_analysis::plan::{CommandLine, Knob, Recorder, Setting, Subject};
 use tokenroof_report::html;
 use tokenroof_report::plan::trial as view;
@@ -96,7 +96,7 @@ impl Launcher {
         &self,
         words: &[String],
         mut observe: impl FnMut(&Step, &Info),
-    ) -> anyhow::Result<Result<(Profile, Info), String>> {
+    ) -> anyhow::Result<Result<(Profile, Info), Failure>> {
         let mut log = tempfile::tempfile()?;
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).stdin(Stdio::null());
@@ -118,7 +118,9 @@ impl Launcher {
                 "it had not ended after {} s; limit it with -n and -no-cnv or --single-turn, or \
                  raise --time-limit",
                 self.time_limit.as_secs()
-            )));
+            )
+            .as_str()
+            .into()));
         }
         if !recording.status.success() {
             let (mut tail, len) = (Vec::new(), log.metadata()?.len());
@@ -133,21 +135,17 @@ impl Launcher {
             let error = lines
                 .clone()
                 .find(|line| line.to_lowercase().contains("error"));
-            let said = error
-                .or(lines.next())
-                .map(|line| format!(", after \"{line}\""));
-            return Ok(Err(format!(
-                "it ended with {}{}",
-                recording.status,
-                said.unwrap_or_default()
-            )));
+            return Ok(Err(Failure {
+                cause: format!("it ended with {}", recording.status),
+                last_words: error.or(lines.next()).map(str::to_owned),
+            }));
         }
         Ok(match profiler.finish("the command", &recording.info) {
             Ok(profile) => Ok((profile, recording.info.clone())),
             Err(_) if recording.reach == Reach::Nothing => {
-                Err("it never called ggml's shared library; `tokenroof trace` says more".to_owned())
+                Err("it never called ggml's shared library; `tokenroof trace` says more".into())
             }
-            Err(_) => Err("it processed no tokens; give it a prompt and -n".to_owned()),
+            Err(_) => Err("it processed no tokens; give it a prompt and -n".into()),
         })
     }
 }
@@ -155,14 +153,14 @@ impl Launcher {
 impl Runner for Launcher {
     type Error = anyhow::Error;
 
-    fn run(&mut self, entrant: &Entrant) -> anyhow::Result<Result<Sample, String>> {
+    fn run(&mut self, entrant: &Entrant) -> anyhow::Result<Result<Sample, Failure>> {
         self.runs += 1;
         console::note(format_args!("Run {}: {}", self.runs, view::name(entrant)));
         let outcome = self.launch(&entrant.command, |_, _| {})?;
         Ok(outcome.map(|(profile, _)| Sample::from(&profile)))
     }
 
-    fn baseline_failed(&self, reason: String) -> anyhow::Error {
+    fn baseline_failed(&self, reason: Failure) -> anyhow::Error {
         anyhow!("the unchanged command cannot be timed: {reason}")
     }
 }

@@ -1,6 +1,8 @@
 //! `tokenroof run`: runs llama.cpp with a model's resident pages kept within a budget.
 
 #[cfg(target_os = "linux")]
+mod prepare;
+#[cfg(target_os = "linux")]
 mod watch;
 
 use std::path::PathBuf;
@@ -12,8 +14,8 @@ use tokenroof_probe::cache::Policy;
 use crate::trace::RecordingArgs;
 
 pub const EXAMPLES: &str = "Examples:
-  tokenroof run --ram 12GiB -- llama-cli -m moe.gguf --no-repack
-  tokenroof run --ram 12GiB -o run.trace -- llama-server -m moe.gguf --no-repack";
+  tokenroof run --ram 12GiB -- llama-cli -m moe.gguf
+  tokenroof run --ram 12GiB -o run.trace -- llama-server -m moe.gguf";
 
 /// Run a model that is larger than memory faster, on an unmodified llama.cpp
 ///
@@ -46,15 +48,17 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     use tokenroof_probe::budget::Budget;
 
+    let memory = tokenroof_bench::memory::Memory::now();
     let budget = Budget {
-        bytes: args.ram,
+        bytes: prepare::budget(args.ram, &memory),
         policy: args.policy,
         prefetches: !args.no_prefetch,
         records_pages: args.output.is_some(),
     };
     let mut launch = crate::trace::launch::Launch::new(&args.recording);
+    launch.command = prepare::command(&args.recording.command, budget.bytes, &memory)?;
     launch.options.budget = Some(budget);
-    let mut watch = watch::Watch::new(args.ram);
+    let mut watch = watch::Watch::new(budget.bytes);
     let launched = launch.run(args.output.as_deref(), |step, info| watch.step(step, info))?;
     watch.finish(&launched.info);
     Ok(launched.status)

@@ -2,13 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tokenroof_trace::{Info, Phase, Place, Process, Step};
+use tokenroof_analysis::outliers::{LeftOut, Sieve, Sifted};
+use tokenroof_report::trace::left_out;
+use tokenroof_trace::{Info, Phase, Place, Step};
 use tokenroof_units::size;
 
 use crate::console;
 
 pub(super) struct Watch {
     budget: u64,
+    sieve: Sieve,
     /// The models whose first graph has been seen.
     judged: BTreeSet<u32>,
     /// By model, since a draft model's tokens are not the user's.
@@ -27,6 +30,7 @@ impl Watch {
     pub(super) fn new(budget: u64) -> Self {
         Self {
             budget,
+            sieve: Sieve::default(),
             judged: BTreeSet::new(),
             generation: BTreeMap::new(),
         }
@@ -35,10 +39,18 @@ impl Watch {
     pub(super) fn step(&mut self, step: &Step, info: &Info) {
         let context = &info.contexts[step.context as usize];
         if step.tokens > 0 && self.judged.insert(context.model) {
-            self.judge(step, info, &info.processes[context.process as usize]);
+            self.judge(step, info);
         }
-        if step.phase == Phase::Generate {
-            let generation = self.generation.entry(context.model).or_default();
+        if let Some(sifted) = self.sieve.push(step, info) {
+            self.count(&sifted, info);
+        }
+    }
+
+    fn count(&mut self, sifted: &Sifted, info: &Info) {
+        let step = &sifted.step;
+        if step.phase == Phase::Generate && !sifted.is_outlier {
+            let model = info.contexts[step.context as usize].model;
+            let generation = self.generation.entry(model).or_default();
             generation.steps += 1;
             generation.tokens += u64::from(step.tokens);
             generation.nanoseconds += step.duration_ns + step.overhead_ns.unwrap_or(0);
@@ -46,7 +58,7 @@ impl Watch {
         }
     }
 
-    fn judge(&self, step: &Step, info: &Info, process: &Process) {
+    fn judge(&self, step: &Step, info: &Info) {
         let weights = step.graph.nodes.iter().flat_map(|node| node.weights());
         let places: BTreeMap<_, _> = weights
             .map(|(_, weight)| ((weight.model, weight.tensor), weight.place))
@@ -60,33 +72,24 @@ impl Watch {
                 .sum()
         };
         let (mapped, copied) = (bytes_in(Place::Mapped), bytes_in(Place::Copied));
-        if mapped + copied <= self.budget {
-            return;
-        }
-        if copied > 0 {
-            let (cause, remedy) = match mapped {
-                0 => (
-                    "read",
-                    "remove --no-mmap, --direct-io or --load-mode, so that it maps the file",
-                ),
-                _ => (
-                    "repacked or copied",
-                    "add --no-repack, and with a GPU --no-host",
-                ),
-            };
-            let copied = size(copied);
+        // A model that fitted may have been repacked before another was loaded beside it.
+        if copied > 0 && mapped + copied > self.budget {
             console::warn(format_args!(
-                "llama.cpp has {cause} {copied} of weights into memory of its own, which the budget cannot govern; {remedy}"
+                "llama.cpp holds {} of weights in memory of its own, which come on top of the budget",
+                size(copied)
             ));
-        }
-        if process.command.iter().any(|word| word.contains("mlock")) {
-            console::warn(
-                "locked pages cannot be released, so the budget cannot be kept; remove the mlock option",
-            );
         }
     }
 
-    pub(super) fn finish(self, info: &Info) {
+    pub(super) fn finish(mut self, info: &Info) {
+        while let Some(sifted) = self.sieve.pop() {
+            self.count(&sifted, info);
+        }
+        let outliers = LeftOut {
+            start: false,
+            ..self.sieve.left_out
+        };
+        left_out(outliers).into_iter().for_each(console::note);
         let models = self.generation.into_iter();
         let main = models.max_by_key(|(model, _)| info.models[*model as usize].weight_bytes());
         let Some((

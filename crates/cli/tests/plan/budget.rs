@@ -173,11 +173,11 @@ fn a_speed_that_was_not_measured_is_asked_for() {
 }
 
 #[test]
-fn a_longer_reading_of_the_disk_is_suggested_where_it_matters() {
+fn a_brief_reading_of_the_disk_is_named_where_it_matters() {
     let home = home([&Trace::new(1)]);
-    let suggests = |line| home.run(line).succeeds().out.contains("--measure-disk");
-    assert!(suggests("plan a --ram 130MB"));
-    assert!(!suggests("plan a --ram 130MB --disk-speed 2GB/s") && !suggests("plan a --ram 1GB"));
+    let says = |line| home.run(line).succeeds().out.contains("only a moment");
+    assert!(says("plan a --ram 130MB"));
+    assert!(!says("plan a --ram 130MB --disk-speed 2GB/s") && !says("plan a --ram 1GB"));
 }
 
 #[test]

@@ -58,7 +58,7 @@ fn only_flags_of_the_traced_build_are_advised() {
         |name| json(&home, &format!("plan {name} --ram 1GB --vram 280MB"))["advice"].take();
     assert_eq!(
         advice("a")["command_line"],
-        "nice -c llama-server -t 2 -ngl 5 --n-cpu-moe 2 -c 4096"
+        "nice -c llama-server -t 2 -m synthetic.gguf -ngl 5 --n-cpu-moe 2 -c 4096"
     );
     assert_eq!(
         advice("a")["environment_line"],
@@ -73,11 +73,18 @@ fn only_flags_of_the_traced_build_are_advised() {
 }
 
 #[test]
-fn a_longer_context_pushes_experts_off_the_gpu() {
-    let home = home([&traced_with(CURRENT)]);
-    let plan = json(&home, "plan a --ram 1GB --vram 280MB --context 8k");
+fn a_larger_cache_pushes_experts_off_the_gpu_and_is_never_guessed() {
+    let larger = traced_with(CURRENT).facts(|fact| {
+        if let Fact::Context(context) = fact {
+            context.kv_buffers.insert("CPU".into(), 2 * KV_BYTES);
+        }
+    });
+    let home = home([&larger]);
+    let plan = json(&home, "plan a --ram 1GB --vram 280MB");
     assert_eq!(plan["gpu"]["kv_bytes"], 2 * KV_BYTES);
-    assert_eq!(plan["advice"]["flags_line"], "-ngl 5 --n-cpu-moe 4 -c 8192");
+    assert_eq!(plan["advice"]["flags_line"], "-ngl 5 --n-cpu-moe 4 -c 4096");
+    // Only the header tells whether the cache grows with the context.
+    home.run("plan a --context 8k").fails(&["--model"]);
 }
 
 #[test]

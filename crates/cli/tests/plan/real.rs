@@ -82,6 +82,13 @@ fn the_disk_is_timed_for_a_trace_without_speeds() {
     let disk_speed = |line| json(&home, line)["speeds"]["disk_bytes_per_second"].take();
     assert!(disk_speed("plan t").is_null());
     assert!(number(&disk_speed("plan t --measure-disk 1")) > 0.0);
+    let needing_the_disk = json(&home, "plan t --ram 50%");
+    assert!(number(&needing_the_disk["prediction"]["disk_seconds"]["expected"]) > 0.0);
+    assert!(
+        !needing_the_disk["caveats"]
+            .to_string()
+            .contains("brief_disk_reading")
+    );
 }
 
 #[test]

@@ -134,7 +134,7 @@ fn every_policy_keeps_the_text_and_the_budget_and_reads_what_the_simulator_says(
     for policy in Policy::ALL {
         let ran = model.run(model.bytes * 2 / 5, &["--policy", policy.name()], &[]);
         assert!(ran.state == state);
-        assert!(!ran.stderr.contains("cannot govern"));
+        assert!(!ran.stderr.contains("on top of the budget"));
         ran.assert_resident_within(0.95, 1.05);
         let share = ran.disk_bytes(Phase::Generate) as f64 / ran.simulated_disk_bytes(policy);
         assert!((0.97..1.05).contains(&share), "{policy:?}: {share}");
@@ -193,13 +193,53 @@ fn a_split_model_without_experts_streams_what_does_not_fit() {
 
 #[test]
 #[ignore = "needs llama.cpp; scripts/test runs it"]
-fn weights_that_are_not_mapped_get_a_warning_with_the_flag_to_remove() {
-    let model = Model::new(&[]);
-    let stderr = model.run(model.bytes / 2, &[], &["--no-mmap"]).stderr;
+fn flags_that_would_defeat_the_budget_are_overruled_unless_the_model_fits() {
+    let model = Model::new(&MIXTURE);
+    let state = model.plain_state();
+    for flag in ["--no-mmap", "-dio", "--mlock"] {
+        let ran = model.run(model.bytes * 2 / 5, &[], &[flag]);
+        assert!(ran.state == state);
+        ran.assert_resident_within(0.95, 1.05);
+    }
+    let ample = model.run(model.bytes, &[], &["--no-mmap"]);
+    assert_eq!(ample.steps.last().unwrap().resident_bytes, None);
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn a_load_that_cannot_be_mapped_is_refused_and_the_budget_follows_a_limit() {
+    let model = Model::new(&MIXTURE);
+    let run = |before: &str, options: &str| {
+        let script = format!(
+            r#"export LLAMA="$1 -m $2 -p a -n 2 -c 256 -no-cnv"; {before} "$0" run {options}"#
+        );
+        let mut shell = Command::new("bash");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_tokenroof")]);
+        let output = shell
+            .arg(llama::program("llama-completion"))
+            .arg(&model.path)
+            .output()
+            .unwrap();
+        (
+            output.status.success(),
+            String::from_utf8_lossy(&output.stderr).into_owned(),
+        )
+    };
+    let (succeeded, log) = run("", "--ram 9MB -- sh -c '$LLAMA --no-mmap'");
     assert!(
-        stderr.contains("which the budget cannot govern; remove --no-mmap"),
-        "{stderr}"
+        !succeeded && log.contains("the model was not loaded"),
+        "{log}"
     );
+    let (succeeded, log) = run(
+        "LLAMA_ARG_NO_MMAP=1 SLURM_MEM_PER_NODE=30",
+        "--ram 9GB -- sh -c '$LLAMA'",
+    );
+    assert!(
+        succeeded && log.contains("Generation with a budget of 28.3 MB"),
+        "{log}"
+    );
+    let (succeeded, log) = run("ulimit -v 70000;", "--ram 9MB -- $LLAMA");
+    assert!(!succeeded && log.contains("`ulimit -v` allows"), "{log}");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod limits;
 #[path = "../llama/mod.rs"]
 mod llama;
 mod outputs;
+mod sharing;
 mod signals;
 #[path = "../inspect/support.rs"]
 #[allow(dead_code, reason = "these tests use a part")]

@@ -11,7 +11,7 @@ use crate::support::{
     tracing, until_whole,
 };
 
-const OLDER: &[u8] = include_bytes!("../../../trace/tests/fixtures/format-1.trace");
+pub(crate) const OLDER: &[u8] = include_bytes!("../../../trace/tests/fixtures/format-1.trace");
 const TOKENS: usize = 400;
 
 /// A limit on a file's size stands for a full disk: writes past it fail.

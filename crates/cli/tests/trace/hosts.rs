@@ -217,7 +217,7 @@ fn the_machine_is_measured_and_a_trace_replaces_the_last() {
     let folder = llama::folder();
     let model = folder.path().join("m.gguf");
     llama::write_model(&model, &["--width", "384"]);
-    fs::write(folder.path().join(TRACE), "an older trace").unwrap();
+    fs::write(folder.path().join(TRACE), crate::failures::OLDER).unwrap();
     let mut trace = command(TOKENROOF, &format!("trace -o {TRACE}"));
     trace
         .current_dir(&folder)
@@ -226,14 +226,12 @@ fn the_machine_is_measured_and_a_trace_replaces_the_last() {
     let info = Trace::read(folder.path()).info;
     let speeds = info.end.unwrap().speeds;
     assert!(speeds.memory_bytes_per_second > Some(0.0));
-    // An overlay has no disk of its own to ask.
-    let has_disk = info.models[0].files[0].readahead_bytes.is_some();
     for speed in [
         speeds.disk_bytes_per_second,
         speeds.disk_scattered_bytes_per_second,
         speeds.disk_latency_ns,
     ] {
-        assert_eq!(speed > Some(0.0), has_disk);
+        assert!(speed > Some(0.0));
     }
     assert!(info.run.machine.memory_bytes > Some(0) && !info.run.machine.cpu_features.is_empty());
 }

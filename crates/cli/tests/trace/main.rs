@@ -8,6 +8,7 @@ mod hosts;
 mod linking;
 #[path = "../llama/mod.rs"]
 mod llama;
+mod mishaps;
 mod server;
 mod support;
 mod vulkan;

@@ -10,12 +10,15 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{self, Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
-use super::ggml::{Ggml, WEIGHTS_USAGE};
+use super::ggml::{self, Ggml, WEIGHTS_USAGE};
 use super::link::Call;
 use super::recorder::{self, Recorder};
+use super::system::Scope;
 use super::{budget, settings, system};
-use crate::records::{Address, Buffer, Loaded, Opened, Pages, Record, Usage};
+use crate::records::{Address, Buffer, Header, Loaded, Opened, Pages, Record, Usage};
+use crate::wire::Bytes;
 
 /// While nothing suggests a change, looking at pages takes one part in this many of the time.
 const IDLE_SHARE: u64 = 2000;
@@ -35,6 +38,9 @@ pub(super) struct Files {
 pub(super) struct ModelFile {
     /// Without links, as the kernel spells it.
     pub(super) path: PathBuf,
+    /// Its length and time of change.
+    version: (u64, u64),
+    header_is_recorded: bool,
     /// The host's mappings: their addresses, and the offset in the file of each.
     pub(super) mappings: Vec<(Range<Address>, usize)>,
     /// 1 for each page that was in memory; `None` if the kernel does not tell.
@@ -204,19 +210,22 @@ impl ModelFile {
 }
 
 impl Recorder {
-    fn open_file(&mut self, path: &Path) -> Option<()> {
+    /// Gives the file's number.
+    fn open_file(&mut self, path: &Path) -> Option<u32> {
         let real_path = path.canonicalize().ok()?;
-        let len = real_path
-            .metadata()
-            .ok()
-            .filter(fs::Metadata::is_file)?
-            .len();
+        let about = real_path.metadata().ok().filter(fs::Metadata::is_file)?;
+        let changed = about
+            .modified()
+            .ok()?
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default();
+        let (len, changed_ns) = (about.len(), changed.as_nanos() as u64);
         self.files.mappings_may_change();
         let known = self
             .files
             .all()
             .iter()
-            .position(|file| file.path == real_path);
+            .position(|file| file.path == real_path && file.version == (len, changed_ns));
         let number = known.unwrap_or(self.files.files.len());
         if known.is_none() {
             if settings()?.cold {
@@ -227,6 +236,8 @@ impl Recorder {
                 resident: (budget::records_pages() && system::tells_residency(&real_path))
                     .then(|| vec![0; page_count]),
                 path: real_path,
+                version: (len, changed_ns),
+                header_is_recorded: false,
                 mappings: Vec::new(),
             });
         }
@@ -240,6 +251,30 @@ impl Recorder {
             .loading_from
             .get_or_insert(opened.usage.disk_bytes);
         self.write(&Record::Opened(opened));
+        Some(number as u32)
+    }
+
+    /// `context` is what ggml made of the file. It has just read these bytes, so no disk is asked.
+    fn copy_header(&mut self, number: u32, call: &Call, context: Address) -> Option<()> {
+        let file = &mut self.files.files[number as usize];
+        if context == 0 || std::mem::replace(&mut file.header_is_recorded, true) {
+            return None;
+        }
+        // SAFETY: the type is that of gguf.h.
+        let data_offset: extern "C" fn(Address) -> u64 =
+            unsafe { ggml::function(Scope::around(call.real)?, c"gguf_get_data_offset")? };
+        let (file_len, changed_ns) = file.version;
+        let mut bytes = vec![0; data_offset(context).min(file_len) as usize];
+        let opened = File::open(&file.path).ok()?;
+        system::forbid_readahead(&opened);
+        opened.read_exact_at(&mut bytes, 0).ok()?;
+        let header = Header {
+            file: number,
+            file_len,
+            changed_ns,
+            bytes: Bytes(bytes),
+        };
+        self.write(&Record::Header(header));
         Some(())
     }
 
@@ -285,33 +320,37 @@ thread_local! {
 }
 
 pub(super) fn on_open(call: &Call) -> usize {
-    let path = call.arguments[0] as *const c_char;
-    if !path.is_null() {
-        // SAFETY: the argument is a C string.
-        let path = Path::new(OsStr::from_bytes(
-            unsafe { CStr::from_ptr(path) }.to_bytes(),
-        ));
-        recorder::guarded_with(|recorder| recorder.open_file(path));
-    }
     OPENING.set(true);
-    let result = call.pass_on();
+    let context = open(call, || {
+        let path = Some(call.arguments[0] as *const c_char).filter(|path| !path.is_null())?;
+        // SAFETY: the argument is a C string.
+        Some(OsStr::from_bytes(unsafe { CStr::from_ptr(path) }.to_bytes()).into())
+    });
     OPENING.set(false);
-    result
+    context
 }
 
 pub(super) fn on_open_stream(call: &Call) -> usize {
     unsafe extern "C" {
         fn fileno(stream: Address) -> c_int;
     }
-    let stream = call.arguments[0];
-    if stream != 0 && !OPENING.get() {
-        recorder::guarded_with(|recorder| {
-            // SAFETY: the argument is an open `FILE`.
-            let descriptor = unsafe { fileno(stream) };
-            recorder.open_file(&fs::read_link(format!("/proc/self/fd/{descriptor}")).ok()?)
-        });
+    open(call, || {
+        let stream = Some(call.arguments[0]).filter(|&stream| stream != 0 && !OPENING.get())?;
+        // SAFETY: the argument is an open `FILE`.
+        fs::read_link(format!("/proc/self/fd/{}", unsafe { fileno(stream) })).ok()
+    })
+}
+
+fn open(call: &Call, path: impl FnOnce() -> Option<PathBuf>) -> usize {
+    let number = path().and_then(|path| {
+        budget::loading::begin(&path);
+        recorder::guarded_with(|recorder| recorder.open_file(&path))?
+    });
+    let context = call.pass_on();
+    if let Some(number) = number {
+        recorder::guarded_with(|recorder| recorder.copy_header(number, call, context));
     }
-    call.pass_on()
+    context
 }
 
 pub(super) fn on_load(call: &Call) -> usize {
@@ -324,6 +363,7 @@ pub(super) fn on_buffer_usage(call: &Call) -> usize {
     let [buffer, usage, ..] = call.arguments;
     let result = call.pass_on();
     if usage as c_int == WEIGHTS_USAGE {
+        budget::loading::end();
         recorder::guarded_with(|recorder| {
             let ggml = recorder.ggml(call)?;
             // The buffers that make up a larger one are declared too.

@@ -273,10 +273,12 @@ impl Ggml {
 
     /// A buffer of repacked weights does not call itself a host buffer, but belongs to the CPU.
     pub(super) fn is_on_host(&self, buffer: Address) -> bool {
-        let device = (self.call.buffer_type_device)((self.call.buffer_type)(buffer));
-        (self.call.buffer_is_host)(buffer)
-            || device == 0
-            || (self.call.device_type)(device) == CPU_DEVICE
+        (self.call.buffer_is_host)(buffer) || self.is_of_cpu((self.call.buffer_type)(buffer))
+    }
+
+    pub(super) fn is_of_cpu(&self, buffer_type: Address) -> bool {
+        let device = (self.call.buffer_type_device)(buffer_type);
+        device == 0 || (self.call.device_type)(device) == CPU_DEVICE
     }
 
     pub(super) fn compute_buffers(&self, scheduler: Address) -> Vec<(Name, u64)> {

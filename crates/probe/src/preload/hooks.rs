@@ -1,5 +1,6 @@
 //! Every function that the probe stands in for.
 
+use super::budget::copies;
 use super::link::hooks;
 use super::{batches, files, recorder, scheduler, step};
 
@@ -8,6 +9,8 @@ hooks! {
     gguf_init_from_file => files::on_open,
     gguf_init_from_file_ptr => files::on_open_stream,
     ggml_backend_buffer_set_usage => files::on_buffer_usage,
+    ggml_backend_reg_get_proc_address => copies::on_find_function,
+    ggml_backend_alloc_ctx_tensors_from_buft => copies::on_allocate_tensors,
     ggml_backend_buffer_free => recorder::on_free,
     ggml_backend_sched_reserve => scheduler::on_reserve,
     ggml_backend_sched_alloc_graph => scheduler::on_allocate,

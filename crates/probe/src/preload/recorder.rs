@@ -56,7 +56,7 @@ impl Recorder {
         spool::append(record, &mut self.pending);
         if matches!(
             record,
-            Record::Opened(_) | Record::Weights(_) | Record::Loaded(_)
+            Record::Opened(_) | Record::Header(_) | Record::Weights(_) | Record::Loaded(_)
         ) {
             spool::append(record, &mut self.inherited);
         }
@@ -92,6 +92,10 @@ impl Recorder {
                 .into_os_string()
                 .into_vec(),
             command: fs::read("/proc/self/cmdline").unwrap_or_default(),
+            folder: env::current_dir()
+                .unwrap_or_default()
+                .into_os_string()
+                .into_vec(),
             page_bytes: system::page_bytes() as u64,
         };
         spool::append(&Record::Process(process), &mut self.pending);

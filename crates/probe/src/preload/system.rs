@@ -43,6 +43,7 @@ unsafe extern "C" {
 const CLOCK_MONOTONIC: c_int = 1;
 const RUSAGE_SELF: c_int = 0;
 const RLIMIT_FSIZE: c_int = 1;
+const POSIX_FADV_RANDOM: c_int = 1;
 pub(super) const POSIX_FADV_DONTNEED: c_int = 4;
 const W_OK: c_int = 2;
 const PROT_NONE: c_int = 0;
@@ -110,6 +111,11 @@ pub(super) fn evict(file: &File) {
     // Pages that are not yet on disk would stay.
     let _ = file.sync_data();
     posix_fadvise(file.as_raw_fd(), 0, 0, POSIX_FADV_DONTNEED);
+}
+
+/// Keeps reads of `file` from bringing in more than was asked for.
+pub(super) fn forbid_readahead(file: &File) {
+    posix_fadvise(file.as_raw_fd(), 0, 0, POSIX_FADV_RANDOM);
 }
 
 /// Of a file that the process neither owns nor may write, the kernel calls every page resident.

@@ -49,7 +49,7 @@ test("a plan from a model alone says what it assumes", () =>
       "1GB/s",
     ],
     async (page, json) => {
-      assert.match(await page.textContent("#answer"), /^The weights fit in 8\sGB of RAM, at a predicted/);
+      assert.match(await page.textContent("#answer"), /^The weights fit in 8\.00\sGB of RAM, at a predicted/);
       assert.deepEqual(
         await page.locator(".notice li").allTextContents(),
         json.notes.map((note) => note.replaceAll("`", "")),

@@ -3,8 +3,9 @@
 use tokenroof_bench::compare::{CaseId, Column, Comparison, Outcome};
 use tokenroof_bench::ops::Group;
 use tokenroof_bench::params::plain;
+use tokenroof_trace::redact::Hosts;
 
-use super::words;
+use super::{ranks, words};
 use crate::text::for_terminal;
 
 const GROUPS: [(Option<Group>, &str); 3] = [
@@ -21,6 +22,7 @@ pub fn markdown(comparison: &Comparison) -> String {
             .iter()
             .any(|column| column.cells.contains_key(id))
     };
+    let hosts = ranks::hosts(comparison);
     let mut blocks = vec!["# Operation Performance Comparison".to_owned()];
     for (group, title) in GROUPS {
         let members: Vec<CaseId> = (0..cases.len())
@@ -41,7 +43,7 @@ pub fn markdown(comparison: &Comparison) -> String {
             };
             for rows in operator.chunk_by(same_columns) {
                 blocks.push(table(comparison, rows));
-                blocks.extend(notes(comparison, rows));
+                blocks.extend(notes(comparison, rows, &hosts));
             }
         }
     }
@@ -102,13 +104,13 @@ fn figure(outcome: &Outcome) -> String {
 }
 
 /// What the cells have no room for: the flag, and each time's provider and error bar.
-fn notes(comparison: &Comparison, rows: &[CaseId]) -> Option<String> {
+fn notes(comparison: &Comparison, rows: &[CaseId], hosts: &Hosts) -> Option<String> {
     let mut items = Vec::new();
     for (number, id) in (1..).zip(rows) {
         let flag = &comparison.cases[*id].flag;
         let flag = flag.iter().map(|flag| format!("Flagged: {flag}."));
         let sources = comparison.overview.iter().filter_map(|column| {
-            let source = source(column.cells.get(id)?)?;
+            let source = source(column.cells.get(id)?, hosts)?;
             Some(format!(
                 "{}: {source}.",
                 words::device_name(comparison, column)
@@ -125,11 +127,11 @@ fn notes(comparison: &Comparison, rows: &[CaseId]) -> Option<String> {
     (!items.is_empty()).then(|| items.join("\n"))
 }
 
-fn source(outcome: &Outcome) -> Option<String> {
+fn source(outcome: &Outcome, hosts: &Hosts) -> Option<String> {
     let provider = Some(&outcome.record.provider).filter(|name| !name.is_empty())?;
     let error = outcome.time().and_then(|time| time.relative_error());
     Some(match (&outcome.timing, error) {
-        (Err(failure), _) => format!("{provider} failed ({failure})"),
+        (Err(failure), _) => format!("{provider} failed ({})", hosts.message(failure)),
         (_, Some(error)) if outcome.is_unsettled() => {
             format!("{provider}, ±{}, not settled", words::percent(error))
         }

@@ -3,7 +3,7 @@
 mod csv;
 mod json;
 mod markdown;
-mod ranks;
+pub(crate) mod ranks;
 mod text;
 mod text_table;
 mod verdict;

@@ -1,6 +1,7 @@
 //! How a job's ranks stand against each other.
 
-use tokenroof_bench::compare::{Device, Fleet, Standing};
+use tokenroof_bench::compare::{Comparison, Device, Fleet, Standing};
+use tokenroof_trace::redact::Hosts;
 
 use super::words::{self, CaseLabel, paragraph};
 use crate::table;
@@ -8,6 +9,17 @@ use crate::table;
 /// A larger job shows its slowest ranks, and those with something to report.
 const MOST_ROWS: usize = 16;
 const NAMED_IN_A_LINE: usize = 5;
+
+/// For views that are made to be shared. They are numbered in the order of their ranks.
+pub(crate) fn hosts(comparison: &Comparison) -> Hosts {
+    let fleets = comparison.devices.iter().flat_map(|device| &device.fleet);
+    let mut ranks: Vec<_> = fleets
+        .flat_map(|fleet| &fleet.ranks)
+        .map(|it| &it.rank)
+        .collect();
+    ranks.sort_by_key(|rank| rank.number);
+    ranks.iter().map(|rank| rank.host.as_str()).collect()
+}
 
 pub(super) fn section(device: &Device, labels: &[CaseLabel]) -> Option<String> {
     let fleet = device.fleet.as_ref()?;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use tokenroof_bench::compare::{Choice, Column, Comparison, Device, Subject, Table, sweeps};
 use tokenroof_bench::dtype::Dtype;
+use tokenroof_trace::redact::Hosts;
 
 use super::data::packed_json;
 use super::document::document;
@@ -48,8 +49,33 @@ pub fn devices(comparison: &Comparison, command: &str) -> String {
         }
     }
     (data["notes"], data["warnings"]) = (notes.into(), warnings.into());
+    hide_hosts(&mut data, &compare::ranks::hosts(comparison), false);
     let data = json!({ "comparison": packed_json(&data) });
     document("devices", command, &subject(&comparison.devices), &data)
+}
+
+fn hide_hosts(value: &mut Value, hosts: &Hosts, is_message: bool) {
+    match value {
+        Value::String(text) if is_message => *text = hosts.message(text),
+        Value::Array(items) => items
+            .iter_mut()
+            .for_each(|item| hide_hosts(item, hosts, is_message)),
+        Value::Object(members) => {
+            for (key, member) in members {
+                match key.as_str() {
+                    "host" => {
+                        *member = member
+                            .as_str()
+                            .and_then(|name| hosts.alias(name))
+                            .unwrap_or_default()
+                            .into()
+                    }
+                    key => hide_hosts(member, hosts, matches!(key, "error" | "notes" | "warnings")),
+                }
+            }
+        }
+        _ => {}
+    }
 }
 
 fn subject(devices: &[Device]) -> String {

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use tokenroof_trace::redact;
 
 use super::{data, script};
 use crate::text::for_terminal;
@@ -26,7 +27,10 @@ pub(super) fn document(kind: &str, command: &str, subject: &str, data: &Value) -
         hash(&script),
         hash(&style),
     );
-    let (title, licence) = (escaped(&for_terminal(subject)), escaped(UPLOT_LICENCE));
+    let (title, licence) = (
+        escaped(&for_terminal(&redact::addresses(subject))),
+        escaped(UPLOT_LICENCE),
+    );
     let data = data::inline_json(data);
     format!(
         r#"<!doctype html>

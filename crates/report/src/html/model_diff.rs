@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 use tokenroof_analysis::model::{Change, Difference};
 use tokenroof_model::Tensor;
+use tokenroof_trace::redact::{file_name, without_folders};
 
-use super::data::{file_name, packed_json, without_folders};
+use super::data::packed_json;
 use super::document::document;
 use crate::model_diff::key_words;
 

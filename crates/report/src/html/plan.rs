@@ -3,13 +3,15 @@
 use serde_json::Value;
 use tokenroof_analysis::plan::trial::Trial;
 use tokenroof_analysis::plan::{Caveat, Plan};
+use tokenroof_trace::redact::{self, file_name, without_folders};
 
-use super::data::{file_name, without_folders};
 use super::document::document;
 use crate::plan as view;
 
 pub fn plan(plan: &Plan) -> String {
-    let mut data = view::document(plan);
+    let mut plan = plan.clone();
+    plan.advice.command = redact::command(&plan.advice.command, false);
+    let mut data = view::document(&plan);
     let policies = plan.curves.iter().chain(&plan.at_budget);
     data["policy_names"] = policies
         .map(|curve| (curve.policy.name(), view::policy_name(curve.policy)))
@@ -32,7 +34,16 @@ pub fn plan(plan: &Plan) -> String {
 }
 
 pub fn trial(trial: &Trial) -> String {
-    let mut data = view::trial::document(trial);
+    let mut trial = trial.clone();
+    for entrant in &mut trial.candidates {
+        entrant.command = redact::command(&entrant.command, false);
+        // llama.cpp may quote any of its arguments.
+        entrant
+            .failure
+            .iter_mut()
+            .for_each(|failure| failure.last_words = None);
+    }
+    let mut data = view::trial::document(&trial);
     let named = |entry: &mut Value, entrant| {
         entry["name"] = view::trial::name(entrant).into();
         entry["command"].take();

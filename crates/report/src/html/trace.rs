@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 use tokenroof_analysis::series::{ModelSeries, Reads, Series};
+use tokenroof_trace::redact::{file_name, without_folders};
 
-use super::data::{file_name, packed, packed_json, without_folders};
+use super::data::{packed, packed_json};
 use super::document::document;
 use super::model::{model_name, tensor_table};
 use super::timelines::timelines;

@@ -1,8 +1,8 @@
 //! `tokenroof plan --try`, as text and JSON.
 
 use serde_json::{Value, json};
+use tokenroof_analysis::plan::Setting;
 use tokenroof_analysis::plan::trial::{Entrant, Standing, Trial};
-use tokenroof_analysis::plan::{Knob, Setting};
 
 use super::words::Lines;
 use crate::figures::{factor, paragraph, significant};
@@ -32,18 +32,27 @@ fn rounds(entrant: &Entrant) -> String {
 }
 
 fn recommendation(trial: &Trial) -> String {
-    let Some(winner) = winner(trial) else {
-        return "Change nothing: no candidate was reliably faster than the command as it is."
-            .to_owned();
+    let speed_up = |entrant: &Entrant| factor(entrant.speed_up.unwrap_or(1.0));
+    let mut text = match winner(trial) {
+        Some(winner) => format!(
+            "Use {}. It measured {} as fast, and won each of {} rounds.",
+            name(winner),
+            speed_up(winner),
+            trial.rounds
+        ),
+        None => {
+            "Change nothing: no candidate that keeps the model's precision was reliably faster."
+                .to_owned()
+        }
     };
-    let mut text = format!(
-        "Use {}. It measured {} as fast, and won each of {} rounds.",
-        name(winner),
-        factor(winner.speed_up.unwrap_or(1.0)),
-        trial.rounds
-    );
-    if (winner.settings.iter()).any(|setting| setting.knob == Knob::KeyType) {
-        text += " The KV cache's type also changes the output a little.";
+    for entrant in &trial.candidates {
+        if entrant.changes_text && entrant.standing == Standing::Faster {
+            text += &format!(
+                " {} measured {} as fast, but it changes the text, so that choice is yours.",
+                name(entrant),
+                speed_up(entrant)
+            );
+        }
     }
     text
 }

@@ -1,10 +1,12 @@
 //! The sentences and the commands of a plan.
 
 use tokenroof_analysis::plan::{Caveat, Estimate, Plan, Setting, Split, Verdict};
+use tokenroof_trace::redact::BLANK;
 use tokenroof_units::{bytes, size};
 
 use crate::figures::{percent, significant};
 use crate::shell;
+use crate::trace::left_out;
 use crate::trace::units::{counted, listed};
 
 /// A size that is enough when it is typed back.
@@ -259,9 +261,9 @@ pub(super) fn caveats(plan: &Plan) -> Vec<String> {
     let mut caveats: Vec<_> = plan.caveats.iter().map(caveat).collect();
     if Lines::of_plan(plan)
         .command_line
-        .is_some_and(|line| line.contains("<omitted>"))
+        .is_some_and(|line| line.contains(BLANK))
     {
-        let text = "A trace holds no prompts or keys, so fill in '<omitted>', or give your command after `--`.";
+        let text = "Traces and pages hold no prompts or keys, so fill in '<omitted>'. A command that you give after `--` is printed whole.";
         caveats.insert(0, text.to_owned());
     }
     caveats
@@ -285,7 +287,7 @@ fn caveat(caveat: &Caveat) -> String {
             "Attention is taken to cost what it did in the trace, whatever the new context."
         }
         Caveat::BriefDiskReading => {
-            "The disk was timed for only a moment. On the machine that will run the model, --measure-disk 10 gives a closer prediction."
+            "The traced disk was timed for only a moment. Where the model's file is, `plan` times it at length."
         }
         Caveat::BoundByPages => {
             "With a disk this fast, handling its pages is taken to be the limit. That cost was timed in a virtual machine, so yours may be nearer the top of the range."
@@ -303,12 +305,10 @@ fn caveat(caveat: &Caveat) -> String {
             "These flags switch off llama.cpp's own placement (--fit), which may do as well. `tokenroof plan --try --vram SIZE` times both."
         }
         Caveat::KvUnknown => "The KV cache's size is not known, and is left out.",
-        Caveat::KvScaled => {
-            "The model's file was not found, so the KV cache is scaled from the trace. That is wrong for a sliding window; give --model."
-        }
         Caveat::OtherModels => {
             "Only the largest model is planned for. The others' memory and time come on top."
         }
+        Caveat::Outliers(outliers) => return left_out(*outliers).unwrap_or_default(),
         Caveat::FewTokens { tokens } => {
             return format!(
                 "Miss rates rest on only {}. Trace a few hundred.",

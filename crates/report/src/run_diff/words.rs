@@ -7,6 +7,7 @@ use tokenroof_trace::Phase;
 use tokenroof_units::{bytes, duration};
 
 use crate::figures::{factor, percent};
+use crate::trace::left_out;
 use crate::trace::units::{activity, listed, number};
 
 /// Types or back ends with less of the weights go unnamed.
@@ -215,6 +216,9 @@ pub(crate) fn caveats(difference: &Difference) -> Vec<String> {
             .iter()
             .map(|text| format!("A trace says: {text}")),
     );
+    for (side, outliers) in ["A", "B"].into_iter().zip(difference.left_out) {
+        caveats.extend(left_out(outliers).map(|text| format!("{side}: {text}")));
+    }
     if !difference.unmatched_phases.is_empty() {
         let phases = difference
             .unmatched_phases

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use tokenroof_analysis::outliers::LeftOut;
 use tokenroof_analysis::summary::Summary;
 use tokenroof_trace::Phase;
+use tokenroof_units::duration;
 
 use super::units::{counted, listed};
 
@@ -30,6 +32,9 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
         !summary.complete,
         "The trace has no end, so it may lack steps, and the machine's limits were not measured.",
     );
+    if let Some(text) = left_out(summary.left_out) {
+        say(true, &text);
+    }
     if let Some(signal) = summary.signal {
         say(true, &format!("The command was ended by signal {signal}."));
     }
@@ -67,6 +72,20 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
         "llama-bench feeds random tokens, which route differently from text.",
     );
     caveats
+}
+
+pub fn left_out(left_out: LeftOut) -> Option<String> {
+    let (steps, time) = (
+        counted(left_out.steps, "step"),
+        duration(left_out.time_ns as f64),
+    );
+    let parts = [
+        (left_out.steps > 0).then(|| format!("{steps} ({time})")),
+        left_out.start.then(|| "the time to start".to_owned()),
+    ];
+    let parts = listed(&Vec::from_iter(parts.into_iter().flatten()));
+    (!left_out.is_empty())
+        .then(|| format!("The run was paused or stalled, so the figures leave out {parts}."))
 }
 
 /// Notices are worded as messages are: in lower case, without a full stop.

@@ -10,7 +10,7 @@ pub(crate) mod units;
 
 use tokenroof_analysis::summary::{Overlap, Summary, overlaps};
 
-pub use caveats::caveats;
+pub use caveats::{caveats, left_out};
 pub use findings::finding;
 pub use json::{document, write_json};
 pub use text::{Detail, text};

@@ -51,7 +51,10 @@ fn describe(trace: &Traced, in_detail: usize, detail: Detail, blocks: &mut Vec<S
     for (index, model) in summary.models.iter().enumerate() {
         head += &entries([
             ("Model", Some(prose::model(model))),
-            ("Start", prose::start(model).filter(|_| index < in_detail)),
+            (
+                "Start",
+                prose::start(model).filter(|_| index < in_detail && !summary.left_out.start),
+            ),
         ]);
         blocks.extend([std::mem::take(&mut head), tables::phases(model)]);
         if index < in_detail {

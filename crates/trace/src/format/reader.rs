@@ -130,8 +130,9 @@ impl Records {
     }
 
     fn step(&self, body: &[u8]) -> Result<Step, Fault> {
-        let (slot, words, mut step): (u32, Vec<u64>, Step) =
-            postcard::from_bytes(body).map_err(Fault::damaged)?;
+        let ((slot, words, mut step), rest): ((u32, Vec<u64>, Step), _) =
+            postcard::take_from_bytes(body).map_err(Fault::damaged)?;
+        step.stop = postcard::from_bytes(rest).ok();
         let slot = (self.slots.get(slot as usize).and_then(Option::as_ref))
             .ok_or_else(|| Fault::damaged("a step names an unknown graph"))?;
         step.graph = Arc::clone(&slot.graph);

@@ -46,6 +46,10 @@ impl<W: Write> Writer<W> {
     pub fn step(&mut self, step: &Step) -> io::Result<()> {
         let slot = self.slot_of(&step.graph)?;
         let body = postcard::to_stdvec(&(slot as u32, timings::encode(&step.timings), step));
+        let body = match step.stop {
+            Some(stop) => body.and_then(|body| postcard::to_extend(&stop, body)),
+            None => body,
+        };
         self.record(tag::STEP, &body.map_err(io::Error::other)?)
     }
 

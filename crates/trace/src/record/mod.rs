@@ -4,10 +4,10 @@ mod interpret;
 mod library;
 mod machine;
 mod programs;
-mod redact;
 mod running;
 mod signals;
 mod spools;
+mod stops;
 mod system;
 
 use std::io;
@@ -20,7 +20,7 @@ use tokenroof_probe::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
 
 use self::interpret::Output;
 use self::spools::Spools;
-use crate::{End, Fact, Info, Machine, Run, Step};
+use crate::{End, Fact, Info, Machine, Run, Step, redact};
 
 /// How often spools are read. With the time that a step may be held back, it stays under a second.
 const POLL: Duration = Duration::from_millis(400);
@@ -137,6 +137,7 @@ pub fn record(
     let failed = |error| LaunchError::Start(program.clone(), error);
     let child = signals.spawn(&mut command).map_err(failed)?;
     let (started, mut timed_out) = (Instant::now(), false);
+    let mut lookout = stops::Lookout::new();
     let status = loop {
         let status = child.wait(POLL).map_err(failed)?;
         if status.is_none()
@@ -147,6 +148,7 @@ pub fn record(
             child.pid.send(libc::SIGKILL);
             timed_out = true;
         }
+        output.stops_ns.extend(lookout.look(spools.pids()));
         spools.read(&mut output, status.is_some());
         output.flush();
         if output.has_failed() {

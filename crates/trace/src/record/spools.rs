@@ -103,6 +103,12 @@ impl Spools {
         self.spools.iter().map(reach).max().unwrap_or_default()
     }
 
+    /// Of the processes that may still run.
+    pub(super) fn pids(&self) -> impl Iterator<Item = u32> {
+        let open = self.spools.iter().filter(|spool| spool.file.is_some());
+        open.map(|spool| spool.interpreter.pid())
+    }
+
     /// Each process in the trace, with its executable.
     pub(super) fn programs(&self) -> impl Iterator<Item = (u32, &Path)> {
         self.spools

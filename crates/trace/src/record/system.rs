@@ -29,12 +29,6 @@ pub(super) fn discard(file: &File, from: u64, len: u64) {
     unsafe { libc::fallocate(file.as_raw_fd(), mode, from as _, len as _) };
 }
 
-/// Keeps reads of `file` from bringing in more than was asked for.
-pub(super) fn forbid_readahead(file: &File) {
-    // SAFETY: the descriptor is open.
-    unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_RANDOM) };
-}
-
 /// Whether the file lies on a mount from which code may be run.
 pub(super) fn may_hold_code(file: &File) -> bool {
     // SAFETY: the struct has only numbers, and the descriptor is open.

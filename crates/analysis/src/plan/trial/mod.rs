@@ -5,7 +5,9 @@
 
 mod candidates;
 
-use serde::Serialize;
+use std::fmt;
+
+use serde::{Serialize, Serializer};
 use tokenroof_trace::Phase;
 
 use super::{CommandLine, Knob, Setting};
@@ -44,7 +46,9 @@ pub struct Entrant {
     pub command: Vec<String>,
     pub standing: Standing,
     /// Why its last run failed.
-    pub failure: Option<String>,
+    pub failure: Option<Failure>,
+    /// Such a candidate is timed, but never advised.
+    pub changes_text: bool,
     /// Over the unchanged command, one for each round of the last stage that it reached.
     pub speed_ups: Vec<f64>,
     /// Their median.
@@ -67,14 +71,43 @@ pub enum Standing {
     Faster,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub cause: String,
+    /// What the command itself said of it.
+    pub last_words: Option<String>,
+}
+
+impl From<&str> for Failure {
+    fn from(cause: &str) -> Self {
+        Self {
+            cause: cause.to_owned(),
+            last_words: None,
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.cause)?;
+        (self.last_words.iter()).try_for_each(|words| write!(formatter, ", after \"{words}\""))
+    }
+}
+
+impl Serialize for Failure {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 /// Runs a command. The inner error is the command's own failure, and the outer ends the trial.
 pub trait Runner {
     type Error;
 
-    fn run(&mut self, entrant: &Entrant) -> Result<Result<Sample, String>, Self::Error>;
+    fn run(&mut self, entrant: &Entrant) -> Result<Result<Sample, Failure>, Self::Error>;
 
     /// The error for an unchanged command that failed.
-    fn baseline_failed(&self, reason: String) -> Self::Error;
+    fn baseline_failed(&self, reason: Failure) -> Self::Error;
 }
 
 impl From<&Profile> for Sample {
@@ -122,6 +155,8 @@ impl Entrant {
     fn new(command: &CommandLine, settings: Vec<Setting>, standing: Standing) -> Self {
         Self {
             command: command.with(&settings),
+            changes_text: (settings.iter())
+                .any(|it| matches!(it.knob, Knob::KeyType | Knob::ValueType)),
             settings,
             standing,
             failure: None,
@@ -183,6 +218,7 @@ impl Trial {
         for &index in &field {
             trial.candidates[index].standing = Standing::Faster;
         }
+        field.retain(|&index| !trial.candidates[index].changes_text);
         trial.winner = field.first().copied();
         if let Some(settings) = trial.combination(&field) {
             let combined = Entrant::new(command, settings, Standing::NotConfirmed);
@@ -232,16 +268,12 @@ impl Trial {
 
     /// The winners together, leaving out one that sets what a better one has set.
     fn combination(&self, winners: &[usize]) -> Option<Vec<Setting>> {
-        let family = |setting: &Setting| match setting.knob {
-            Knob::KeyType | Knob::ValueType => Knob::FlashAttention,
-            knob => knob,
-        };
         let (mut all, mut joined) = (Vec::<Setting>::new(), 0);
         for settings in winners
             .iter()
             .map(|&index| &self.candidates[index].settings)
         {
-            if !(settings.iter()).any(|new| all.iter().any(|old| family(old) == family(new))) {
+            if !(settings.iter()).any(|new| all.iter().any(|old| old.knob == new.knob)) {
                 all.extend_from_slice(settings);
                 joined += 1;
             }
@@ -279,7 +311,7 @@ impl Trial {
             let compared = outcome.and_then(|sample| {
                 entrant.record(sample);
                 let speed_up = sample.speed_up_over(baseline);
-                speed_up.ok_or_else(|| "it ended before it had done the same work".to_owned())
+                speed_up.ok_or_else(|| "it ended before it had done the same work".into())
             });
             match compared {
                 Ok(speed_up) => entrant.speed_ups.push(speed_up),

@@ -4,11 +4,11 @@
 //! So they allocate nothing, and take no lock, until a call is seen to concern a model.
 
 use std::ffi::{c_int, c_long};
-use std::fs::{self, File};
+use std::fs;
 use std::mem::transmute;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{ACTIVE, BUDGET, is_active};
 use crate::preload::system::{self, Scope};
@@ -20,14 +20,19 @@ const MAP_POPULATE: c_int = 0x8000;
 const POSIX_MADV_WILLNEED: c_int = 3;
 const POSIX_MADV_DONTNEED: c_int = 4;
 const SYS_MMAP: c_long = if cfg!(target_arch = "x86_64") { 9 } else { 222 };
+const SYS_MLOCK: c_long = if cfg!(target_arch = "x86_64") {
+    149
+} else {
+    228
+};
 
 unsafe extern "C" {
     fn syscall(number: c_long, ...) -> c_long;
     fn pread(file: c_int, bytes: &mut [u8; 4], len: usize, offset: i64) -> isize;
 }
 
-/// The models that the process has mapped, each with its length.
-static FILES: Mutex<Vec<(PathBuf, u64)>> = Mutex::new(Vec::new());
+/// The models' files that the process has mapped or is loading.
+static FILES: Mutex<Vec<ModelFile>> = Mutex::new(Vec::new());
 static NEXT_MMAP: AtomicUsize = AtomicUsize::new(0);
 
 /// Looking a symbol up allocates, so it is done as the probe is loaded and not inside a hook.
@@ -40,30 +45,77 @@ static FIND_NEXT: extern "C" fn() = {
     find
 };
 
+struct ModelFile {
+    path: PathBuf,
+    len: u64,
+    is_loading: bool,
+}
+
+fn model_files() -> MutexGuard<'static, Vec<ModelFile>> {
+    FILES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 pub(super) fn files() -> Vec<PathBuf> {
-    let files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
-    files.iter().map(|(path, _)| path.clone()).collect()
+    model_files().iter().map(|file| file.path.clone()).collect()
+}
+
+/// llama.cpp opens every shard before it places any weight, so the whole size is known in time.
+pub(in crate::preload) fn begin(path: &Path) -> Option<()> {
+    (*BUDGET)?;
+    let path = path.canonicalize().ok()?;
+    let (len, mappings) = (path.metadata().ok()?.len(), system::mappings());
+    let is_mapped = |path: &PathBuf| mappings.iter().any(|mapping| mapping.is_of(path));
+    let mut files = model_files();
+    files.retain(|file| file.path != path && (file.is_loading || is_mapped(&file.path)));
+    files.push(ModelFile {
+        path,
+        len,
+        is_loading: true,
+    });
+    Some(())
+}
+
+pub(in crate::preload) fn end() {
+    model_files()
+        .iter_mut()
+        .for_each(|file| file.is_loading = false);
+}
+
+pub(super) fn outgrows_budget() -> bool {
+    let bytes: u64 = model_files().iter().map(|file| file.len).sum();
+    BUDGET.is_some_and(|budget| bytes > budget.bytes)
 }
 
 /// Gives whether `file` is a model that does not fit beside those that are mapped already.
-fn outgrows_budget(file: c_int) -> Option<bool> {
+fn is_governed(file: c_int) -> Option<bool> {
     let mut magic = [0; 4];
     // SAFETY: the buffer has this length.
     if unsafe { pread(file, &mut magic, 4, 0) } != 4 || &magic != b"GGUF" {
         return None;
     }
-    let budget = (*BUDGET)?;
-    let path = fs::read_link(format!("/proc/self/fd/{file}")).ok()?;
-    let len = File::open(&path).ok()?.metadata().ok()?.len();
-    let mappings = system::mappings();
-    let mut files = FILES.lock().unwrap_or_else(PoisonError::into_inner);
-    let is_mapped = |path: &PathBuf| mappings.iter().any(|mapping| mapping.is_of(path));
-    files.retain(|(other, _)| *other != path && is_mapped(other));
-    files.push((path, len));
-    if files.iter().map(|(_, len)| len).sum::<u64>() > budget.bytes {
-        ACTIVE.store(true, Ordering::Relaxed);
-    }
+    begin(&fs::read_link(format!("/proc/self/fd/{file}")).ok()?)?;
+    ACTIVE.fetch_or(outgrows_budget(), Ordering::Relaxed);
     Some(is_active())
+}
+
+fn is_in_governed_model(at: Address) -> bool {
+    let holds = |mapping: &system::Mapping| {
+        mapping.addresses.contains(&at) && files().iter().any(|path| mapping.is_of(path))
+    };
+    is_active() && system::mappings().iter().any(holds)
+}
+
+/// Locked pages could not be released, and locking reads them all.
+///
+/// # Safety
+/// As for the C library's function.
+#[cfg_attr(preload, unsafe(no_mangle))]
+pub unsafe extern "C" fn mlock(at: Address, len: usize) -> c_int {
+    match is_in_governed_model(at) {
+        true => 0,
+        // SAFETY: this is the caller's own call.
+        false => unsafe { syscall(SYS_MLOCK, at, len) as c_int },
+    }
 }
 
 /// # Safety
@@ -79,7 +131,7 @@ pub unsafe extern "C" fn mmap(
 ) -> Address {
     let is_like_a_model =
         protection == PROT_READ && flags & !MAP_POPULATE == MAP_SHARED && offset == 0;
-    if is_like_a_model && BUDGET.is_some() && outgrows_budget(file) == Some(true) {
+    if is_like_a_model && BUDGET.is_some() && is_governed(file) == Some(true) {
         flags = MAP_SHARED;
     }
     type Mmap = unsafe extern "C" fn(Address, usize, c_int, c_int, c_int, i64) -> Address;
@@ -114,15 +166,8 @@ pub unsafe extern "C" fn mmap64(
 /// As for the C library's function.
 #[cfg_attr(preload, unsafe(no_mangle))]
 pub unsafe extern "C" fn posix_madvise(at: Address, len: usize, advice: c_int) -> c_int {
-    let is_in_a_model = || {
-        let mapping = system::mappings()
-            .into_iter()
-            .find(|mapping| mapping.addresses.contains(&at));
-        mapping.is_some_and(|mapping| files().iter().any(|path| mapping.is_of(path)))
-    };
     // The C library ignores DONTNEED too, since the kernel's advice of that name destroys data.
-    if advice == POSIX_MADV_DONTNEED
-        || (advice == POSIX_MADV_WILLNEED && is_active() && is_in_a_model())
+    if advice == POSIX_MADV_DONTNEED || (advice == POSIX_MADV_WILLNEED && is_in_governed_model(at))
     {
         return 0;
     }

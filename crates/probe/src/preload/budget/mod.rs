@@ -1,6 +1,7 @@
 //! `tokenroof run`: keeps the model's resident pages within a budget, and asks for weights as soon
 //! as it is known that a node needs them. It goes on if recording stops.
 
+pub(super) mod copies;
 mod keeper;
 mod layout;
 pub mod loading;

@@ -69,7 +69,7 @@ pub(super) fn join(
     let (mut nodes, mut routers) = (Vec::<Node>::with_capacity(raw.nodes.len()), Vec::new());
     for node in &raw.nodes {
         let part = parts.partition_point(|part| part.first_node + part.node_count <= node.index);
-        let backend = parts.get(part).map(|part| part.backend.text().into_owned());
+        let backend = parts.get(part).map(|part| names::shareable(part.backend));
         let last_layer = nodes.last().and_then(|node| node.layer);
         nodes.push(joiner.node(node, backend.unwrap_or_default(), last_layer, &mut routers));
     }
@@ -104,7 +104,7 @@ pub(super) fn join(
 fn totals(buffers: impl Iterator<Item = (Name, u64)>) -> BTreeMap<String, u64> {
     let mut totals = BTreeMap::new();
     for (name, bytes) in buffers.filter(|&(_, bytes)| bytes > 0) {
-        *totals.entry(name.text().into_owned()).or_default() += bytes;
+        *totals.entry(names::shareable(name)).or_default() += bytes;
     }
     totals
 }
@@ -214,7 +214,7 @@ impl Joiner<'_, '_> {
 
     fn operand(&mut self, raw: &raw::Operand) -> Operand {
         let mut operand = Operand {
-            name: raw.name.text().into_owned(),
+            name: names::shareable(raw.name),
             data_type: raw.data_type.text().into_owned(),
             dims: raw.dims,
             bytes: raw.bytes,

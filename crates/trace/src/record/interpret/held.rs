@@ -51,7 +51,7 @@ impl Held {
     pub(super) fn release(&mut self, now_ns: u64, output: &mut Output) {
         let is_due = |held: &mut HeldStep| held.is_settled || held.end_ns + MAX_HOLD_NS < now_ns;
         while let Some(held) = self.0.pop_front_if(is_due) {
-            output.step(&held.step);
+            output.step(held.step);
         }
     }
 }

@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use tokenroof_probe::records::{Address, Buffer, Loaded, Opened, Usage};
+use tokenroof_probe::records::{self as raw, Address, Buffer, Loaded, Opened, Usage};
 
-use super::Output;
 use super::pages::{Residency, Runs};
 use super::tables::Header;
+use super::{Output, names};
 
 /// llama.cpp also loads models only to measure them, so a load counts once a step uses it.
 pub(super) struct Load {
@@ -71,7 +71,8 @@ impl Loads {
         output: &mut Output,
     ) {
         let mut openings = std::mem::take(&mut self.openings);
-        openings.retain(|opening| self.read_header(opening, output));
+        // A file that llama.cpp could not read is for llama.cpp to report.
+        openings.retain(|opening| self.headers.contains_key(&opening.file));
         let arrived = residency.apply(&loaded.pages);
         let groups: Vec<_> = openings
             .chunk_by(|_, next| self.headers[&next.file].shard > 1)
@@ -83,7 +84,7 @@ impl Loads {
             let headers: Vec<_> = files.iter().map(|file| &self.headers[file]).collect();
             let mut buffers = BTreeMap::new();
             for buffer in group.iter().flat_map(|opening| &opening.buffers) {
-                *buffers.entry(buffer.name.text().into_owned()).or_default() += buffer.bytes;
+                *buffers.entry(names::shareable(buffer.name)).or_default() += buffer.bytes;
                 self.owners.insert(buffer.address, self.loads.len());
             }
             let resident_bytes = residency.resident_bytes(&files);
@@ -103,23 +104,19 @@ impl Loads {
         }
     }
 
-    fn read_header(&mut self, opening: &Opening, output: &mut Output) -> bool {
-        let unchanged =
-            |header: &Header| Header::key_of(&opening.path).is_ok_and(|key| key == header.key);
-        if self.headers.get(&opening.file).is_some_and(unchanged) {
-            return true;
+    pub(super) fn header(&mut self, raw: &raw::Header, output: &mut Output) {
+        let Some(opening) = self
+            .openings
+            .iter()
+            .rfind(|opening| opening.file == raw.file)
+        else {
+            return;
+        };
+        match Header::parse(&opening.path, raw) {
+            Ok(header) => drop(self.headers.insert(raw.file, header)),
+            Err(cause) => output.notice(format!(
+                "weights are not joined to a file, as its table could not be read: {cause}"
+            )),
         }
-        match Header::read(&opening.path) {
-            Ok(header) => drop(self.headers.insert(opening.file, header)),
-            // A file that llama.cpp could not read either is for llama.cpp to report.
-            Err(_) if opening.buffers.is_empty() => return false,
-            Err(cause) => {
-                output.notice(format!(
-                    "weights are not joined to a file, as its table could not be read: {cause}"
-                ));
-                return false;
-            }
-        }
-        true
     }
 }

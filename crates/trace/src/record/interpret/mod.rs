@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use tokenroof_probe::records::{self as raw, Address, Record};
+use tokenroof_units::size;
 
 use self::graphs::Joined;
 use self::held::Held;
@@ -25,8 +26,7 @@ use self::loads::Loads;
 pub(super) use self::output::Output;
 use self::pages::Residency;
 use self::phases::{Batch, History};
-use super::redact;
-use crate::{Fact, Phase, Process};
+use crate::{Fact, Phase, Process, redact};
 
 /// llama.cpp's programs try a context out with at most this many tokens, and then clear it.
 const MAX_TRIAL_TOKENS: u32 = 2;
@@ -82,6 +82,10 @@ impl Interpreter {
         self.number.is_some()
     }
 
+    pub(super) fn pid(&self) -> u32 {
+        self.process.pid
+    }
+
     pub(super) fn program(&self) -> Option<(u32, &Path)> {
         Some((self.number?, &self.executable))
     }
@@ -91,6 +95,11 @@ impl Interpreter {
             Record::Process(process) => self.begin(&process, output),
             Record::Build(build) => self.describe_build(&build),
             Record::Opened(opened) => self.loads.opened(opened, &mut self.residency),
+            Record::Header(header) => self.loads.header(&header, output),
+            Record::Refused(bytes) => output.notice(format!(
+                "the model was not loaded: llama.cpp was about to copy {} of weights into memory of its own, which is more than the budget. Have it map the file: remove --no-mmap, --direct-io or --load-mode from the script, or set the program's use_mmap option",
+                size(bytes)
+            )),
             Record::Weights(buffer) => self.loads.weights(buffer),
             Record::Loaded(loaded) => self.loads.loaded(&loaded, &mut self.residency, output),
             Record::Call(call) => self.call(&call),
@@ -134,9 +143,11 @@ impl Interpreter {
             .command
             .strip_suffix(&[0])
             .unwrap_or(&process.command);
+        let folder = Path::new(OsStr::from_bytes(&process.folder));
         let words: Vec<_> = line
             .split(|&byte| byte == 0)
             .map(String::from_utf8_lossy)
+            .map(|word| from_here(&word, folder))
             .collect();
         self.executable = OsStr::from_bytes(&process.executable).into();
         self.is_bench = self.executable.ends_with("llama-bench")
@@ -221,5 +232,16 @@ impl Interpreter {
         }
         self.held.settle(thread);
         Some(())
+    }
+}
+
+/// Behind a wrapper that changed folder, the path of a program or a model would lead nowhere.
+fn from_here(word: &str, folder: &Path) -> String {
+    let path = folder.join(word);
+    let has_moved = std::env::current_dir().is_ok_and(|own| own != folder);
+    let may_be_path = word.contains('/') || word.ends_with(".gguf");
+    match has_moved && may_be_path && path.is_file() {
+        true => path.display().to_string(),
+        false => word.to_owned(),
     }
 }

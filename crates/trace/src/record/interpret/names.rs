@@ -2,7 +2,14 @@
 
 use tokenroof_probe::wire::Name;
 
+use crate::redact;
+
 const MAX_LAYER: u32 = u16::MAX as u32;
+
+/// A remote back end has its server's address in its own name, its buffers' and its tensors'.
+pub(super) fn shareable(name: Name) -> String {
+    redact::addresses(&name.text()).into_owned()
+}
 
 /// Without what ggml appends to a view's name, such as ` (reshaped)`.
 fn base(name: &str) -> &str {

@@ -6,7 +6,7 @@ use std::io;
 use super::tables::{Key, Table};
 use crate::record::Options;
 use crate::record::Sink;
-use crate::{Fact, Info, Step};
+use crate::{Fact, Info, Step, Stop};
 
 pub(crate) struct Output<'a> {
     pub(super) info: Info,
@@ -15,6 +15,10 @@ pub(crate) struct Output<'a> {
     /// The tensor tables read so far, whether or not a step has used them.
     pub(super) tables: Vec<Table>,
     pub(super) table_numbers: HashMap<Vec<Key>, usize>,
+    /// Moments at which the command was stopped, in order, by the probe's clock.
+    pub(crate) stops_ns: Vec<u64>,
+    /// When each process's last step ended.
+    ends_ns: HashMap<u32, u64>,
     sink: &'a mut dyn Sink,
     unsaid: Vec<String>,
     error: Option<io::Error>,
@@ -29,6 +33,8 @@ impl<'a> Output<'a> {
             records_pages: options.budget.is_none_or(|budget| budget.records_pages),
             tables: Vec::new(),
             table_numbers: HashMap::new(),
+            stops_ns: Vec::new(),
+            ends_ns: HashMap::new(),
             sink,
             unsaid: Vec::new(),
             error: None,
@@ -80,8 +86,19 @@ impl<'a> Output<'a> {
             .for_each(|notice| self.sink.warn(&notice));
     }
 
-    pub(super) fn step(&mut self, step: &Step) {
-        self.write(|sink, info| sink.step(step, info));
+    pub(super) fn step(&mut self, mut step: Step) {
+        let process = self.info.contexts[step.context as usize].process;
+        // The overhead may lie on either side of the graph.
+        let (overhead_ns, start_ns) = (step.overhead_ns.unwrap_or(0), self.start_ns + step.time_ns);
+        let end_ns = start_ns + step.duration_ns;
+        let last_end_ns = self.ends_ns.insert(process, end_ns).unwrap_or(0);
+        let earlier = |time_ns| self.stops_ns.partition_point(|&stop_ns| stop_ns < time_ns);
+        let before_call = earlier(start_ns.saturating_sub(overhead_ns));
+        step.stop = match earlier(end_ns + overhead_ns) > before_call {
+            true => Some(Stop::During),
+            false => (before_call > earlier(last_end_ns)).then_some(Stop::Before),
+        };
+        self.write(|sink, info| sink.step(&step, info));
     }
 
     pub(crate) fn flush(&mut self) {

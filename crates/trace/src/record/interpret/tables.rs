@@ -1,18 +1,17 @@
 //! The tensor tables of the files that a process opened.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use tokenroof_model::Model;
+use tokenroof_probe::records as raw;
 
 use super::Output;
-use crate::record::{machine, system};
+use crate::record::machine;
 use crate::{Fact, ModelTable};
 
 /// A file's path, length and time of change.
-pub(super) type Key = (PathBuf, u64, i64);
+pub(super) type Key = (PathBuf, u64, u64);
 
 pub(super) struct Table {
     pub(super) model: ModelTable,
@@ -32,27 +31,21 @@ pub(super) struct Header {
 }
 
 impl Header {
-    pub(super) fn key_of(path: &Path) -> std::io::Result<Key> {
-        path.metadata()
-            .map(|file| (path.to_owned(), file.len(), file.mtime()))
-    }
-
-    pub(super) fn read(path: &Path) -> Result<Self, String> {
+    pub(super) fn parse(path: &Path, raw: &raw::Header) -> Result<Self, String> {
         let location = path.display().to_string();
-        let failed = |error| format!("{location}: {error}");
-        let file = File::open(path).map_err(failed)?;
-        let metadata = file.metadata().map_err(failed)?;
-        // Reading ahead would bring in weights that the traced program has yet to read.
-        system::forbid_readahead(&file);
-        let model = Model::from_reader(&location, file, Some(metadata.len()));
+        let model = Model::from_reader(&location, raw.bytes.0.as_slice(), Some(raw.file_len));
         let model = model.map_err(|error| error.to_string())?;
         let mut table = ModelTable::from(&model);
         for file in &mut table.files {
-            file.readahead_bytes = machine::readahead_bytes(&metadata);
+            file.readahead_bytes = path
+                .metadata()
+                .ok()
+                .as_ref()
+                .and_then(machine::readahead_bytes);
         }
         let shard = model.files().first().and_then(|file| file.shard);
         Ok(Self {
-            key: Self::key_of(path).map_err(failed)?,
+            key: (path.to_owned(), raw.file_len, raw.changed_ns),
             table,
             shard: shard.map_or(1, |shard| shard.number),
         })

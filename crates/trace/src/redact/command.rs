@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-/// Stands for a word that was left out.
-const BLANK: &str = "<omitted>";
+use super::{BLANK, addresses};
 
 /// Flags whose value is kept if it is a number or a list of numbers.
 const NUMBERS: &str = "-t --threads -tb --threads-batch -td --threads-draft -tbd \
@@ -15,8 +14,8 @@ const NUMBERS: &str = "-t --threads -tb --threads-batch -td --threads-draft -tbd
     --temperature --top-k --top-p --min-p --repeat-penalty --poll --poll-batch --prio --prio-batch \
     --cpu-strict -Cr --cpu-range --cache-reuse -cram --cache-ram --chunks --port --repetitions \
     --n-prompt --n-gen -pg -d --n-depth --delay -npp -ntg -npl -mmp --mmap -nkvo --no-kv-offload \
-    -nopo --no-op-offload -dio --direct-io -embd --embeddings --no-host --n_ctx --n_batch \
-    --n_threads --n_gpu_layers";
+    -nopo --no-op-offload -dio --direct-io -embd --embeddings --no-host --n-ctx --n-batch \
+    --n-threads --repack";
 
 /// Flags whose value is kept if it is one word: a setting, a pattern of tensors or a model's name.
 const SETTINGS: &str = "-ngl --gpu-layers --n-gpu-layers -ngld --gpu-layers-draft \
@@ -30,10 +29,12 @@ const PROMPTS: &str = "-p --prompt -sys --system-prompt -r --reverse-prompt --in
     --in-suffix -f --file -bf --binary-file -sysf --system-prompt-file";
 
 /// Flags whose value is never kept, even if it looks like a flag.
-const SECRETS: &str = "--api-key --api_key -hft --hf-token -mu --model-url --grammar -j \
+const SECRETS: &str = "--api-key -hft --hf-token -mu --model-url --grammar -j \
     --json-schema --chat-template --chat-template-kwargs -l --logit-bias";
 
 fn listed(list: &str, flag: &str) -> bool {
+    // llama.cpp reads `_` in a long flag as `-`.
+    let flag = flag.replace('_', "-");
     list.split_whitespace().any(|known| known == flag)
 }
 
@@ -42,32 +43,43 @@ fn is_numbers(value: &str) -> bool {
     value.chars().all(signs)
 }
 
-fn is_flag(word: &str) -> bool {
+fn is_flag(word: &str, is_llama: bool) -> bool {
     let (name, longest) = match word.strip_prefix("--") {
         Some(name) => (name, 40),
-        // A longer word may be a short flag with its value attached.
-        None => (word.strip_prefix('-').unwrap_or("?"), 7),
+        // A longer word may be a short flag with its value attached, which llama.cpp does not take.
+        None => (
+            word.strip_prefix('-').unwrap_or("?"),
+            if is_llama { 7 } else { 1 },
+        ),
     };
     let signs = |sign: char| sign.is_ascii_lowercase() || "-_".contains(sign);
-    (name.len() <= longest && name.chars().all(signs)) || listed(NUMBERS, word)
+    (name.len() <= longest && name.chars().all(signs))
+        || [NUMBERS, SETTINGS, PROMPTS, SECRETS]
+            .iter()
+            .any(|list| listed(list, word))
+}
+
+fn is_plain(path: &str) -> bool {
+    !path.contains(char::is_whitespace) && !path.contains(['=', '?', '@', ':'])
+}
+
+fn is_llama_program(word: &str) -> bool {
+    let rest = super::file_name(word).strip_prefix("llama-");
+    rest.is_some_and(|rest| is_flag(&format!("--{rest}"), true))
 }
 
 /// One of llama.cpp's programs behind a wrapper, or a model's file.
 fn is_known_path(word: &str) -> bool {
-    let name = Path::new(word)
-        .file_name()
-        .and_then(|name| name.to_str())
-        .unwrap_or("");
-    let is_program = name
-        .strip_prefix("llama-")
-        .is_some_and(|rest| is_flag(&format!("--{rest}")));
-    let is_plain = !word.contains(char::is_whitespace) && !word.contains(['=', '?', '@']);
-    let is_model = name.ends_with(".gguf") && !word.contains("://");
-    ((is_program || is_model) && is_plain) || (is_model && Path::new(word).is_file())
+    (is_llama_program(word) || word.ends_with(".gguf"))
+        && (is_plain(word) || Path::new(word).is_file())
 }
 
-pub(super) fn command(words: &[impl AsRef<str>], keeps_prompts: bool) -> Vec<String> {
+pub fn command(words: &[impl AsRef<str>], keeps_prompts: bool) -> Vec<String> {
     let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
+    let is_llama = words
+        .iter()
+        .any(|word| is_llama_program(word) && is_known_path(word));
+    let is_flag = |word| is_flag(word, is_llama);
     // Its -p and -r are counts.
     let is_bench = words
         .iter()
@@ -76,25 +88,35 @@ pub(super) fn command(words: &[impl AsRef<str>], keeps_prompts: bool) -> Vec<Str
         _ if listed(SECRETS, flag) => false,
         "-p" | "-r" if is_bench && is_numbers(value) => true,
         _ if listed(PROMPTS, flag) => keeps_prompts,
-        "-m" | "--model" | "-md" | "--model-draft" if Path::new(value).is_file() => true,
+        "-m" | "--model" | "-md" | "--model-draft"
+            if Path::new(value).is_file() || is_llama && !value.contains("://") =>
+        {
+            true
+        }
         _ if listed(SETTINGS, flag) => !value.contains(char::is_whitespace),
         _ => (listed(NUMBERS, flag) && is_numbers(value)) || is_known_path(value),
     };
-    let shown = |flag, value| if keeps(flag, value) { value } else { BLANK };
+    let shown =
+        |flag, value| addresses(if keeps(flag, value) { value } else { BLANK }).into_owned();
 
-    let mut kept = Vec::from_iter(words.first().map(|&program| program.to_owned()));
+    // A first word may set a variable, or be a title that the process gave itself.
+    let is_program = |word: &&str| is_plain(word) || Path::new(word).is_file();
+    let program = words
+        .first()
+        .map(|word| if is_program(word) { word } else { BLANK });
+    let mut kept = Vec::from_iter(program.map(str::to_owned));
     let mut last_flag = "";
     for &word in words.iter().skip(1) {
         let flag = std::mem::take(&mut last_flag);
         let must_be_a_value = listed(SECRETS, flag) || listed(PROMPTS, flag);
         kept.push(match word.split_once('=') {
-            _ if must_be_a_value => shown(flag, word).to_owned(),
+            _ if must_be_a_value => shown(flag, word),
             Some((flag, value)) if is_flag(flag) => format!("{flag}={}", shown(flag, value)),
             _ if is_flag(word) => {
                 last_flag = word;
                 word.to_owned()
             }
-            _ => shown(flag, word).to_owned(),
+            _ => shown(flag, word),
         });
     }
     kept
@@ -131,6 +153,14 @@ mod tests {
             (
                 "llama-cli|--new-flag|12|-pMy secret|-fa|two words",
                 "llama-cli|--new-flag|_|_|-fa|_",
+            ),
+            (
+                "python|app.py|-psecret|--system_prompt|--be-brief",
+                "python|_|_|--system_prompt|_",
+            ),
+            (
+                "KEY=7|ssh|host|llama-cli|-ot|exps=RPC0[host:50052]",
+                "_|_|_|llama-cli|-ot|exps=RPC0",
             ),
             ("sh|-c|llama-cli -p secret -m a.gguf", "sh|-c|_"),
             (

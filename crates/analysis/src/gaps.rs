@@ -4,12 +4,10 @@ use std::collections::HashMap;
 
 use tokenroof_trace::{Phase, Step};
 
-use super::grow;
-
 #[derive(Default)]
-pub(super) struct Pauses {
-    pub(super) idle_ns: u64,
-    /// When each process's latest step ended. A draft model's steps fill the main one's pauses.
+pub(crate) struct Gaps {
+    pub(crate) idle_ns: u64,
+    /// When each process's latest step ended. A draft model's steps fill the main one's gaps.
     ends: HashMap<u32, u64>,
     latest: HashMap<u32, Latest>,
 }
@@ -22,9 +20,9 @@ struct Latest {
     positions: HashMap<u32, u32>,
 }
 
-impl Pauses {
+impl Gaps {
     /// The time since the process's last step, if `step` carries on a generation.
-    pub(super) fn before(&mut self, step: &Step, process: u32) -> Option<u64> {
+    pub(crate) fn before(&mut self, step: &Step, process: u32) -> Option<u64> {
         let latest = self.latest.entry(step.context).or_default();
         let generates = matches!(step.phase, Phase::Generate | Phase::Mixed);
         let follows = step.batch.is_empty()
@@ -39,11 +37,11 @@ impl Pauses {
             .extend((step.batch.iter()).map(|token| (token.sequence, token.position)));
 
         let end = self.ends.entry(process).or_insert(step.time_ns);
-        let pause_ns = (step.time_ns).saturating_sub(*end + step.overhead_ns.unwrap_or(0));
+        let gap_ns = (step.time_ns).saturating_sub(*end + step.overhead_ns.unwrap_or(0));
         *end = (*end).max(step.time_ns + step.duration_ns);
         if !carries_on {
-            grow(&mut self.idle_ns, pause_ns);
+            self.idle_ns = self.idle_ns.saturating_add(gap_ns);
         }
-        carries_on.then_some(pause_ns)
+        carries_on.then_some(gap_ns)
     }
 }

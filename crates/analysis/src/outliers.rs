@@ -1,0 +1,183 @@
+//! Finds the steps whose time says nothing of the model: those that a pause or a stall fell into.
+
+use std::collections::{HashMap, VecDeque};
+
+use serde::Serialize;
+use tokenroof_trace::{Info, Phase, Step, Stop, Timing};
+
+use crate::gaps::Gaps;
+
+/// A step is set against the like ones among this many after it, and as many like ones before it.
+const REACH: usize = 16;
+const FEWEST_NEIGHBOURS: usize = 3;
+const OUTLIER_FACTOR: u64 = 5;
+/// Shorter delays are a machine's usual noise.
+const LEAST_DELAY_NS: u64 = 200_000_000;
+/// Without like steps to tell by, only a longer one is believed.
+const LEAST_LONE_DELAY_NS: u64 = 1_000_000_000;
+// What the slowest disk might take. Waiting for it is the model's own cost.
+const NS_PER_DISK_BYTE: u64 = 50;
+const NS_PER_MAJOR_FAULT: u64 = 10_000_000;
+/// Attention costs about the same within this many positions, or within a factor of two.
+const LIKE_POSITIONS: u32 = 512;
+
+/// What no figure of time includes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct LeftOut {
+    pub steps: u64,
+    /// Theirs, with the delays.
+    pub time_ns: u64,
+    /// Whether the time to load and to reach the first token holds a delay too.
+    pub start: bool,
+}
+
+impl LeftOut {
+    pub fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            steps: self.steps + other.steps,
+            time_ns: self.time_ns.saturating_add(other.time_ns),
+            start: self.start || other.start,
+        }
+    }
+}
+
+pub struct Sifted {
+    pub step: Step,
+    /// The time since the process's last step, if this one carries on a generation.
+    pub gap_ns: Option<u64>,
+    /// What it read still counts, but its time does not.
+    pub is_outlier: bool,
+}
+
+/// Takes every step of one trace, and gives each back a few steps later.
+#[derive(Default)]
+pub struct Sieve {
+    pub left_out: LeftOut,
+    pub(crate) gaps: Gaps,
+    waiting: VecDeque<(Sifted, Likeness)>,
+    earlier: HashMap<Likeness, VecDeque<Span>>,
+    has_output: bool,
+}
+
+/// What steps share that do the same work.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Likeness {
+    context: u32,
+    phase: Phase,
+    tokens: u32,
+    threads: Option<u32>,
+    depth: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Span {
+    time_ns: u64,
+    /// The most of it that the disk can account for.
+    disk_ns: u64,
+}
+
+impl Sifted {
+    fn span(&self) -> Span {
+        let step = &self.step;
+        let by_bytes = step
+            .disk_bytes
+            .unwrap_or(0)
+            .saturating_mul(NS_PER_DISK_BYTE);
+        let by_faults = step
+            .major_faults
+            .unwrap_or(0)
+            .saturating_mul(NS_PER_MAJOR_FAULT);
+        Span {
+            time_ns: step.duration_ns + step.overhead_ns.unwrap_or(0) + self.gap_ns.unwrap_or(0),
+            disk_ns: by_bytes.max(by_faults),
+        }
+    }
+
+    fn stands_out(&self, mut neighbours: Vec<Span>) -> bool {
+        let own = self.span();
+        let is_beyond = |time_ns: u64, usual: Span, least_ns: u64| {
+            let unexplained = time_ns.saturating_sub(own.disk_ns.saturating_sub(usual.disk_ns));
+            unexplained
+                > usual
+                    .time_ns
+                    .saturating_mul(OUTLIER_FACTOR)
+                    .max(usual.time_ns + least_ns)
+        };
+        if neighbours.len() >= FEWEST_NEIGHBOURS {
+            // Delays in more than a tenth of the steps are how the run goes.
+            let rank = neighbours.len() - 1 - neighbours.len() / 10;
+            let usual = neighbours
+                .select_nth_unstable_by_key(rank, |span| span.time_ns)
+                .1;
+            return is_beyond(own.time_ns, *usual, LEAST_DELAY_NS);
+        }
+        // No operator of a model takes several times as long as all its others together.
+        let times = self.step.timings.iter().map(|timing| match timing {
+            Timing::Measured { duration_ns, .. } => *duration_ns,
+            Timing::Fused | Timing::NotMeasured => 0,
+        });
+        let longest_ns = times.max().unwrap_or(0);
+        let rest = Span {
+            time_ns: self.step.duration_ns.saturating_sub(longest_ns),
+            disk_ns: 0,
+        };
+        is_beyond(longest_ns, rest, LEAST_LONE_DELAY_NS)
+    }
+}
+
+impl Sieve {
+    pub fn push(&mut self, step: &Step, info: &Info) -> Option<Sifted> {
+        let process = info.contexts[step.context as usize].process;
+        let gap_ns = (step.phase != Phase::Load).then(|| self.gaps.before(step, process));
+        let position = step.batch.iter().map(|token| token.position).max();
+        let likeness = Likeness {
+            context: step.context,
+            phase: step.phase,
+            tokens: step.tokens,
+            threads: step.threads,
+            depth: (position.unwrap_or(0) / LIKE_POSITIONS + 1).ilog2(),
+        };
+        let sifted = Sifted {
+            step: step.clone(),
+            gap_ns: gap_ns.flatten(),
+            is_outlier: false,
+        };
+        self.waiting.push_back((sifted, likeness));
+        (self.waiting.len() > REACH).then(|| self.pop())?
+    }
+
+    /// At the end of the trace, call it until it gives nothing.
+    pub fn pop(&mut self) -> Option<Sifted> {
+        let (mut sifted, likeness) = self.waiting.pop_front()?;
+        let (step, span) = (&sifted.step, sifted.span());
+        let earlier = self.earlier.entry(likeness).or_default();
+        let later = (self.waiting.iter().filter(|(_, other)| *other == likeness))
+            .map(|(later, _)| later.span());
+        let is_start = matches!(step.phase, Phase::Load | Phase::Warmup);
+        let is_outlier = match step.stop {
+            Some(Stop::During) => true,
+            Some(Stop::Before) if sifted.gap_ns.is_some() => true,
+            _ => !is_start && sifted.stands_out(earlier.iter().copied().chain(later).collect()),
+        };
+        if earlier.len() == REACH {
+            earlier.pop_front();
+        }
+        earlier.push_back(span);
+        let is_counted = is_outlier && !is_start;
+        self.left_out = self.left_out.and(LeftOut {
+            steps: is_counted.into(),
+            time_ns: if is_counted { span.time_ns } else { 0 },
+            start: !self.has_output && (is_outlier || step.stop.is_some()),
+        });
+        self.has_output |= !is_start && step.outputs > 0;
+        sifted.is_outlier = is_outlier;
+        Some(sifted)
+    }
+}
+
+#[cfg(test)]
+mod tests;
