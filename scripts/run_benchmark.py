@@ -27,7 +27,7 @@ UNSEEN_PROMPTS = [
     "Show how to read a CSV file in Rust, with an example.",
     "Write a story about a lighthouse keeper who finds a map.",
 ]
-SETTINGS = "-c 1024 --temp 0.8 --seed 1 --ignore-eos -no-cnv --no-repack"
+SETTINGS = "-c 1024 --temp 0.8 --seed 1 --ignore-eos -no-cnv"
 PERCENTS = [40, 60, 80]
 
 Prediction = dict[str, dict[str, float]]
@@ -54,8 +54,10 @@ class Benchmark:
 
     def generate(self, prompt: str, *launcher: str) -> Generated:
         prefix = [self.tokenroof, *launcher, "--"] if launcher else []
+        # A plain run gives the text to expect, and `run` loads without repacking.
+        flags = [] if launcher else ["--no-repack"]
         ran = subprocess.run(
-            [*prefix, *self.llama, "-p", prompt],
+            [*prefix, *self.llama, *flags, "-p", prompt],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -15,6 +15,7 @@ pub mod memory;
 pub mod ops;
 pub mod params;
 pub mod record;
+mod remarks;
 pub mod results;
 pub mod resume;
 pub mod runner;

@@ -320,16 +320,15 @@ fn a_table_is_never_put_under_the_operator_before_it() {
             "{heading}"
         );
     }
-    for aside in [
-        "### again",
-        "Once more, on a quiet machine.",
-        "Note: unlike exp.",
-    ] {
+    for unknown in ["### mish", "**mish op**"] {
+        assert_eq!(entries(under(unknown))[1].record.op_name, "mish");
+    }
+    for aside in ["Once more, on a quiet machine.", "Note: unlike exp."] {
         assert_eq!(entries(under(aside))[1].record.op_name, "sin", "{aside}");
     }
     for (unclear, cause) in [
-        ("**Times of exp**", "line 7: this names exp"),
-        ("### Now for exp", "line 7: this names exp"),
+        ("The times of exp:", "line 7: this names exp"),
+        ("**mish**", "put a heading"),
         ("Other things\n---", "put a heading"),
     ] {
         assert!(error(under(unclear)).contains(cause), "{unclear}");
@@ -344,6 +343,8 @@ fn a_column_of_remarks_is_no_parameter() {
         ("B/A", "1.5x", false),
         ("Anmerkung", "sehr langsam", false),
         ("compress_ratio", "4", true),
+        ("sparsity", "50%", true),
+        ("routing", "round robin", true),
     ] {
         let markdown = format!(
             "## cos op\n| Params | dtype | A (us) | {heading} |\n| Value | float32 | 2 | {cell} |"

@@ -17,7 +17,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(5);
 const MAX_BYTES: u64 = 1 << 20;
 
 /// Any other program might do anything when run with `--help`.
-const PROGRAMS: [&str; 12] = [
+pub(crate) const PROGRAMS: [&str; 12] = [
     "llama-batched-bench",
     "llama-bench",
     "llama-cli",

@@ -135,6 +135,7 @@ impl Subject {
         let new_types = types.unwrap_or(session.kv_types);
         let unchanged = new_context == session.context && new_types == session.kv_types;
         let cache = model.and_then(|model| kv_cache(model, new_context, new_types));
+        let lacking = model.map_or(Error::NeedsModel, |_| Error::UnknownCache);
         let mut scale = 1.0;
         match cache.filter(|_| new_context > 0) {
             Some(cache) => {
@@ -143,13 +144,13 @@ impl Subject {
                     scale = traced_bytes as f64 / session.total_kv_bytes().max(1) as f64;
                 }
             }
-            None if new_types != session.kv_types => return Err(Error::NeedsModel),
+            None if new_types != session.kv_types => return Err(lacking),
             None if traced_bytes == 0 || session.context == 0 => {
                 self.caveats.push(Caveat::KvUnknown);
             }
             None if unchanged => {}
             // A sliding window's cache does not grow with the context, and only the header tells.
-            None => return Err(Error::NeedsModel),
+            None => return Err(lacking),
         }
         (session.kv_bytes.values_mut()).for_each(|bytes| *bytes = (*bytes as f64 * scale) as u64);
         (session.context, session.kv_types) = (new_context, new_types);

@@ -36,6 +36,10 @@ pub enum Error {
         "another context or KV type needs the traced model's header, and its file was not found; give it with --model, which also takes a URL or an hf: name"
     )]
     NeedsModel,
+    #[error(
+        "this model's header does not give the size of its KV cache; record a trace with the context and KV type that you want"
+    )]
+    UnknownCache,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -14,6 +14,21 @@ const GPU_LAYER_SECONDS: Estimate = Estimate::new(30e-6, 80e-6, 200e-6);
 /// Handing a token from the GPU to the CPU and back.
 const HAND_OVER_SECONDS: Estimate = Estimate::new(20e-6, 60e-6, 200e-6);
 
+/// Time on mapped weights over that on repacked ones, as measured with AVX2 on Q4_K_M.
+const MAPPED_OVER_REPACKED: Estimate = Estimate::new(1.0, 1.09, 1.3);
+
+/// What [`host_seconds`] becomes under `tokenroof run`, which repacks nothing.
+pub(super) fn under_run(subject: &Subject, seconds: Estimate) -> Estimate {
+    match subject
+        .traced
+        .as_ref()
+        .is_some_and(|traced| traced.copies_weights)
+    {
+        true => seconds * MAPPED_OVER_REPACKED,
+        false => seconds,
+    }
+}
+
 /// The CPU's share. `None` if that needs the speed of memory, and it is not known.
 pub(super) fn host_seconds(
     subject: &Subject,

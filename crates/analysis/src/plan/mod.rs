@@ -322,8 +322,21 @@ pub fn plan(
 
     let cpu_seconds = compute_time::host_seconds(subject, placement, &speeds);
     let gpu_seconds = compute_time::gpu_seconds(subject, placement, &speeds);
-    let compute = cpu_seconds.zip(gpu_seconds).map(|(cpu, gpu)| cpu + gpu);
-    let simulated = Host::new(subject, placement, host.weight_bytes, speeds, compute);
+    let with_gpu = |cpu: Option<Estimate>| Some(cpu? + gpu_seconds?);
+    let under_run = cpu_seconds.map(|seconds| compute_time::under_run(subject, seconds));
+    let simulated = Host::new(
+        subject,
+        placement,
+        host.weight_bytes,
+        speeds,
+        with_gpu(under_run),
+    );
+    let cpu_seconds = if ram < host.weight_bytes {
+        under_run
+    } else {
+        cpu_seconds
+    };
+    let compute = with_gpu(cpu_seconds);
     let (disk_bytes, disk_seconds) = simulated.disk(ram);
 
     let mut settings = split.map_or_else(Vec::new, |split| split.settings(subject, &command));

@@ -7,8 +7,9 @@ use serde_json::{Map, Value};
 use super::markdown::microseconds;
 use super::{Entry, MAX_RESULTS, Problem};
 use crate::record::Record;
+use crate::remarks::is_remark;
 use crate::saved::number::Notation;
-use crate::saved::sheet::{Row, Sheet, is_remark};
+use crate::saved::sheet::{Row, Sheet};
 
 pub(super) const LATENCY: &str = "latency(us)";
 

@@ -7,20 +7,19 @@ use crate::saved::decode::Line;
 
 /// How the notes that `compare` writes under a table begin. They may name any operator.
 const NOTES: [&str; 3] = ["Note:", "Flagged:", "- Row "];
-/// Below that of `######`.
-const UNMARKED_LEVEL: usize = 7;
 
 #[derive(Default)]
 pub(super) struct Headings {
-    /// With the level of its heading.
-    operator: Option<(String, usize)>,
-    /// A line since that heading that names another operator, and may have been meant as one.
+    operator: Option<String>,
+    /// Whether that heading has a table, so that a further one may have been given its own.
+    has_table: bool,
+    /// A line since then that names another operator.
     rival: Option<(usize, &'static str)>,
 }
 
 impl Headings {
     pub(super) fn operator(&self) -> Option<&str> {
-        self.operator.as_ref().map(|(name, _)| name.as_str())
+        self.operator.as_deref()
     }
 
     /// Takes a line that is no row of a table, and gives whether it is a heading.
@@ -28,35 +27,33 @@ impl Headings {
         if NOTES.iter().any(|start| line.text.starts_with(start)) {
             return false;
         }
-        let (level, title) = (level(line, next), title(line.text));
-        let words: Vec<_> = title.split_whitespace().collect();
-        let is_below = |level| (self.operator.as_ref()).is_some_and(|(_, own)| level > *own);
-        let name = match (&words[..], level) {
-            ([name, "op" | "operator"], _) | (["op:" | "operator:", name], _) => (*name).to_owned(),
-            ([name @ .., "op"], Some(_)) if !name.is_empty() => name.join(" "),
-            ([name], _) if ops::find(name).is_some() => (*name).to_owned(),
-            (_, Some(level)) if !is_below(level) => {
-                // One word may be an operator that we lack, or a title with such headings below it.
-                self.operator = (words.len() == 1).then_some((title, UNMARKED_LEVEL));
-                self.rival = None;
-                return true;
-            }
+        let (is_marked, title) = (is_marked(line, next), title(line.text));
+        let is_bold = ["**", "__"]
+            .iter()
+            .any(|mark| line.text.starts_with(mark) && line.text.ends_with(mark));
+        let operator = match title.split_whitespace().collect::<Vec<_>>()[..] {
+            [name, "op" | "operator"] | ["op:" | "operator:", name] => Some(name.to_owned()),
+            [ref name @ .., "op"] if is_marked || is_bold => Some(name.join(" ")),
+            [name] if is_marked || ops::find(name).is_some() => Some(name.to_owned()),
+            _ if is_marked || is_bold && self.has_table => None,
             _ => {
                 let own = self.operator().and_then(ops::find).map(|own| own.name);
                 let words = title.split(|sign: char| !sign.is_alphanumeric() && sign != '_');
                 let mut named = words.filter_map(ops::find).map(|operator| operator.name);
-                let rival = named.find(|&name| own != Some(name));
+                let rival = named.find(|&name| self.has_table && own != Some(name));
                 self.rival = rival.map(|name| (line.number, name)).or(self.rival);
-                return level.is_some();
+                return false;
             }
         };
-        self.operator = Some((name, level.unwrap_or(UNMARKED_LEVEL)));
-        self.rival = None;
+        *self = Self {
+            operator,
+            ..Self::default()
+        };
         true
     }
 
-    /// Call it where a table begins.
-    pub(super) fn require_clear(&self) -> Result<(), Problem> {
+    pub(super) fn begin_table(&mut self) -> Result<(), Problem> {
+        self.has_table = true;
         let (Some(own), Some((line, rival))) = (self.operator(), self.rival) else {
             return Ok(());
         };
@@ -68,16 +65,15 @@ impl Headings {
     }
 }
 
-/// Of a heading that has `#` before it or a rule under it.
-fn level(line: &Line, next: Option<&Line>) -> Option<usize> {
-    let marks = line.text.len() - line.text.trim_start_matches('#').len();
+/// As a heading: by `#` or a tag before it, or by a rule under it.
+fn is_marked(line: &Line, next: Option<&Line>) -> bool {
     let under = next.filter(|next| next.number == line.number + 1);
     let is_ruled = |rule| under.is_some_and(|next| next.text.chars().all(|sign| sign == rule));
-    match marks {
-        0 if is_ruled('=') => Some(1),
-        0 => is_ruled('-').then_some(2),
-        _ => Some(marks),
-    }
+    matches!(
+        line.text.as_bytes(),
+        [b'#', ..] | [b'<', b'h', b'1'..=b'6', ..]
+    ) || is_ruled('=')
+        || is_ruled('-')
 }
 
 /// In lower case, without tags, emphasis, a number or bullet before it and a colon after it.

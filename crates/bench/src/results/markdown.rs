@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::headings::Headings;
 use super::{Entry, MAX_RESULTS, Problem};
 use crate::record::{Arguments, Record, Targets};
+use crate::remarks::is_remark;
 use crate::saved::decode::Line;
 use crate::saved::number::{Doubt, Notation};
 use crate::saved::sheet::{self, Sheet};
@@ -99,7 +100,7 @@ fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
         if titled("params") || (over_rule && !titled("value")) {
             columns = header(&cells).map_err(|cause| line.problem(cause))?;
             if columns.is_some() {
-                headings.require_clear()?;
+                headings.begin_table()?;
             }
         } else if titled("value") || line.text.starts_with('|') {
             let row = match (&columns, headings.operator()) {
@@ -212,7 +213,7 @@ fn row(
     let filled = || (columns.iter().zip(cells)).filter(|(_, cell)| !is_absent(cell));
     let arguments: Arguments = filled()
         .filter_map(|(column, cell)| match column {
-            Column::Parameter(name) if !sheet::is_remark(name, cell) => {
+            Column::Parameter(name) if !is_remark(name, cell) => {
                 Some((name.clone(), notation.value(cell)))
             }
             _ => None,

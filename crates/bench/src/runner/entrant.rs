@@ -117,8 +117,9 @@ impl<'a> Entrant<'a> {
                         targets: latency_us.map(|latency_us| targets(latency_us, work)),
                         check: Some(timed.check),
                         spread: timed.samples.spread(),
-                        roofline: (latency_us.zip(limits.filter(|_| knows_peak)))
-                            .map(|(latency_us, limits)| roofline(latency_us, work, limits)),
+                        roofline: (latency_us.zip(limits))
+                            .map(|(latency_us, limits)| roofline(latency_us, work, limits))
+                            .filter(|roofline| knows_peak || roofline.bound != Bound::Compute),
                         method: Some(method(timed.form)),
                         ..blank
                     }

@@ -74,7 +74,7 @@ impl<'a> Session<'a> {
         if let Some((file, shelf)) = file.as_ref().and_then(|file| Some((file, file.shelf()?))) {
             console::note(format_args!(
                 "{} holds earlier results, which will be kept as {}. To continue them instead, \
-                 use --resume.",
+                 stop this run, move that file back if it is there, and add --resume.",
                 file.path().display(),
                 shelf.display()
             ));

@@ -3,10 +3,10 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
 
 use tokenroof_bench::resume;
-use tokenroof_report::export::{Table, is_timeline};
+use tokenroof_report::export::{Table, is_parquet_table, is_timeline};
+use tokenroof_report::html;
 use tokenroof_trace::is_trace;
 
 /// More than any first line of ours, with a title above it.
@@ -26,22 +26,18 @@ pub enum Content {
 
 impl Content {
     /// `None` if the file is empty.
-    pub(super) fn of(file: &File, path: &Path) -> io::Result<Option<Self>> {
+    pub(super) fn of(file: &File) -> io::Result<Option<Self>> {
         let mut start = Vec::new();
         file.take(SAMPLE_BYTES).read_to_end(&mut start)?;
-        let markup = start.trim_ascii_start().to_ascii_lowercase();
-        let is_named_as_page =
-            (path.extension()).is_some_and(|end| end.eq_ignore_ascii_case("html"));
         Ok(Some(match &start[..] {
             [] => return Ok(None),
             // A safetensors file begins with the length of its JSON.
             [b'G', b'G', b'U', b'F', ..] | [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Self::Model,
-            [b'P', b'A', b'R', b'1', ..] => Self::Parquet,
+            [b'P', b'A', b'R', b'1', ..] if is_parquet_table(file) => Self::Parquet,
             _ if is_trace(&start) => Self::Trace,
             _ if is_timeline(&start) => Self::Timeline,
             _ if Table::heads_csv(&start) => Self::Csv,
-            _ if markup.starts_with(b"<!doctype html") => Self::Page,
-            [b'<', ..] if is_named_as_page => Self::Page,
+            _ if html::is_page(&start) => Self::Page,
             _ if resume::begins_results(&start) => Self::Results,
             _ => Self::Other,
         }))
@@ -53,9 +49,9 @@ impl fmt::Display for Content {
         formatter.write_str(match self {
             Self::Trace => "a trace",
             Self::Results => "a file of tokenroof's results",
-            Self::Page => "a page",
+            Self::Page => "a page of tokenroof's",
             Self::Csv => "a CSV table from `export`",
-            Self::Parquet => "a Parquet file",
+            Self::Parquet => "a Parquet table from `export`",
             Self::Timeline => "a timeline from `export`",
             Self::Model => "a model",
             Self::Other => "another file",

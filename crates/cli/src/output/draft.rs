@@ -4,7 +4,7 @@ use std::fs::{File, Metadata};
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::{Builder, NamedTempFile};
+use tempfile::{Builder, NamedTempFile, PersistError};
 
 use super::folder_of;
 use crate::signals;
@@ -49,12 +49,15 @@ impl Draft {
         self.file.sync_data()?;
         let _held = signals::hold();
         let named = named(&self.file, folder_of(target), former.as_ref())?;
-        let _ = named.as_file().try_lock();
+        // On Windows a lock would keep readers out too.
+        let _ = cfg!(unix).then(|| named.as_file().try_lock());
         self.file = match self.former.take() {
             Some(former) => {
                 // Windows replaces no file that is open.
                 drop(former);
-                named.persist(target)?
+                named
+                    .persist(target)
+                    .or_else(|failed| overwrite_mounted(target, failed))?
             }
             None => named.persist_noclobber(target)?,
         };
@@ -112,6 +115,18 @@ fn named(mut file: &File, folder: &Path, former: Option<&Metadata>) -> io::Resul
     io::copy(&mut file, copy.as_file_mut())?;
     copy.as_file().sync_data()?;
     Ok(copy)
+}
+
+/// A single file that is mounted into a container cannot be renamed over.
+fn overwrite_mounted(target: &Path, mut failed: PersistError) -> io::Result<File> {
+    if failed.error.kind() != io::ErrorKind::ResourceBusy {
+        return Err(failed.error);
+    }
+    let mut file = File::create(target)?;
+    let _ = file.try_lock();
+    failed.file.rewind()?;
+    io::copy(&mut failed.file, &mut file)?;
+    Ok(file)
 }
 
 /// Lets nobody read `file` who could not read `former`.

@@ -79,7 +79,7 @@ impl Output {
             if matches!(former.try_lock(), Err(TryLockError::WouldBlock)) {
                 return Err(in_use());
             }
-            if let Some(found) = Content::of(former, path).map_err(cannot_write)?
+            if let Some(found) = Content::of(former).map_err(cannot_write)?
                 && found != content
             {
                 let found = match found {

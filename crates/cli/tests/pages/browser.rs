@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use tokenroof_trace::synthetic::Synthetic;
+use tokenroof_trace::{Phase, Stop};
 
 use crate::{llama, traces};
 
@@ -18,6 +19,12 @@ fn every_page_works_in_chromium() {
     traces::write(&file("plain.trace"), small, |_| {});
     traces::write(&file("slow.trace"), small, traces::on_one_thread);
     traces::write(&file("gpu.trace"), small, traces::unobserved);
+    traces::write(&file("paused.trace"), small, |step| {
+        step.stop = Some(Stop::During)
+    });
+    traces::write(&file("paused-prompt.trace"), small, |step| {
+        step.stop = (step.phase == Phase::Prompt).then_some(Stop::During);
+    });
     let other_text = Synthetic { seed: 2, ..small };
     traces::write(&file("disk.trace"), other_text, traces::with_a_miss);
     let long = Synthetic {

@@ -8,6 +8,8 @@ use tempfile::TempDir;
 
 use crate::traces;
 
+const OLDER: &str = r#"<!doctype html><meta name="generator" content="tokenroof 0.1.0">"#;
+
 fn folder_with_a_trace() -> TempDir {
     let folder = TempDir::new().unwrap();
     traces::write(&folder.path().join("a.trace"), traces::small(), |_| {});
@@ -27,7 +29,7 @@ fn run(folder: &Path, line: &str) -> (i32, String, String) {
 fn a_page_comes_beside_the_usual_output_and_replaces_an_older_one() {
     let folder = folder_with_a_trace();
     let page = folder.path().join("page");
-    fs::write(&page, "<!DOCTYPE html>older").unwrap();
+    fs::write(&page, OLDER).unwrap();
     let with_page = run(folder.path(), "report a.trace --html page");
     assert_eq!(with_page, run(folder.path(), "report a.trace"));
     assert!(fs::read_to_string(page).unwrap().ends_with("</html>\n"));
@@ -50,9 +52,9 @@ fn a_forgotten_name_does_not_cost_the_first_input() {
 fn a_failed_command_leaves_the_old_page() {
     let folder = folder_with_a_trace();
     let page = folder.path().join("page.html");
-    fs::write(&page, "<p>old").unwrap();
+    fs::write(&page, OLDER).unwrap();
     let (status, ..) = run(folder.path(), "report a.trace none --html page.html");
-    assert_eq!((status, fs::read(page).unwrap()), (1, b"<p>old".to_vec()));
+    assert_eq!((status, fs::read(page).unwrap()), (1, OLDER.into()));
 }
 
 #[test]

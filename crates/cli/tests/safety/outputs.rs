@@ -52,6 +52,8 @@ fn no_output_harms_an_input_a_model_or_a_file_of_another_kind() {
             r#"{"cos": [{"dtype": "float32", "batch_size": 2, "dim_size": 8}]}"#,
         )
         .file("w.csv", "task_name,dtype\ncos,float32\n")
+        .file("index.html", "<!doctype html><p>My own page.")
+        .file("data.parquet", "PAR1 of another program PAR1")
         .file("notes.trace", "\nSome notes.\n")
         .file("old.jsonl", include_str!("../fixtures/results-v1.jsonl"));
     fs::copy(home.path("a.trace"), home.path("old.trace")).unwrap();

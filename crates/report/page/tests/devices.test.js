@@ -116,7 +116,7 @@ test("a job's ranks are listed, the slowest first", () => {
   return withPage(["compare", ...files], async (page, json) => {
     const [{ name, job }] = json.devices;
     const rows = await rowsOf(page, `Ranks of ${name}`);
-    assert.equal(rows[0].Host, "node2");
+    assert.equal(rows[0].Host, "host 3");
     job.ranks.forEach((rank, index) =>
       assertShows(rows[index]["Time over the others' median"], rank.over_others),
     );

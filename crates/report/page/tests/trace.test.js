@@ -191,3 +191,10 @@ for (const [name, lastStep] of [
       );
     }));
 }
+
+for (const name of ["paused.trace", "paused-prompt.trace"]) {
+  test(`the page of ${name} says once what is left out`, () =>
+    withPage(report(name), async (page) => {
+      assert.equal((await page.textContent("#page")).match(/paused or stalled/g).length, 1);
+    }));
+}

@@ -11,7 +11,7 @@ use std::io;
 use tokenroof_trace::{Info, Step};
 
 pub use self::csv::Csv;
-pub use self::parquet::Parquet;
+pub use self::parquet::{Parquet, is_parquet_table};
 pub use perfetto::{Timeline, is_timeline};
 pub use rows::Rows;
 pub use tables::{Table, Tabulator};

@@ -1,12 +1,14 @@
 //! A table as Parquet, one row group at a time.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use parquet::basic::Compression;
 use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
 use parquet::errors::ParquetError;
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
@@ -15,6 +17,15 @@ use super::Table;
 use super::rows::{Cell, Kind, Rows};
 
 const ROWS_OF_A_GROUP: usize = 1 << 17;
+
+/// Whether a Parquet file has the columns of one of our tables.
+pub fn is_parquet_table(file: &File) -> bool {
+    let footer = ParquetMetaDataReader::new().parse_and_finish(file);
+    footer.is_ok_and(|footer| {
+        let columns = footer.file_metadata().schema_descr().columns();
+        Table::has_columns(&Vec::from_iter(columns.iter().map(|column| column.name())))
+    })
+}
 
 pub struct Parquet<W: Write + Send> {
     writer: SerializedFileWriter<W>,

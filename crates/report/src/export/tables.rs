@@ -24,13 +24,18 @@ pub enum Table {
 impl Table {
     /// Whether `start` begins with the header of any table.
     pub fn heads_csv(start: &[u8]) -> bool {
+        let header = String::from_utf8_lossy(start);
+        Self::has_columns(&Vec::from_iter(
+            header.lines().take(1).flat_map(|line| line.split(',')),
+        ))
+    }
+
+    pub(super) fn has_columns(names: &[&str]) -> bool {
         use Table::{Accesses, Experts, Misses, Ops, Steps, Tensors};
+        let has = |table: &Self| table.columns().iter().map(|column| &column.0).eq(names);
         [Accesses, Tensors, Experts, Ops, Steps, Misses]
             .iter()
-            .any(|table| {
-                let names: Vec<_> = table.columns().iter().map(|column| column.0).collect();
-                start.starts_with((names.join(",") + "\n").as_bytes())
-            })
+            .any(has)
     }
 
     #[rustfmt::skip]

@@ -56,6 +56,13 @@ pub(super) fn document(kind: &str, command: &str, subject: &str, data: &Value) -
     )
 }
 
+/// Whether a file that begins with `start` is one of our pages.
+pub fn is_page(start: &[u8]) -> bool {
+    let start = String::from_utf8_lossy(start);
+    start.starts_with("<!doctype html>")
+        && start.contains(r#"name="generator" content="tokenroof "#)
+}
+
 fn hash(text: &str) -> String {
     format!("sha256-{}", BASE64_STANDARD.encode(Sha256::digest(text)))
 }

@@ -12,6 +12,7 @@ mod timelines;
 mod trace;
 
 pub use devices::devices;
+pub use document::is_page;
 pub use model::model;
 pub use model_diff::model_diff;
 pub use plan::{plan, trial};

@@ -281,7 +281,7 @@ fn caveat(caveat: &Caveat) -> String {
             "Nearly every traced token waited for the disk, so each layer's fastest time stands in for its usual one."
         }
         Caveat::TracedOnCopies => {
-            "The trace ran on repacked or copied weights, which `tokenroof run` cannot use. Trace with the flags above for a closer prediction."
+            "The trace ran on repacked or copied weights, and `tokenroof run` uses the file's own. What that costs is estimated, not measured."
         }
         Caveat::TracedDepth => {
             "Attention is taken to cost what it did in the trace, whatever the new context."

@@ -148,7 +148,7 @@ pub fn record(
             child.pid.send(libc::SIGKILL);
             timed_out = true;
         }
-        output.stops_ns.extend(lookout.look(spools.pids()));
+        output.stops.extend(lookout.look(spools.pids()));
         spools.read(&mut output, status.is_some());
         output.flush();
         if output.has_failed() {

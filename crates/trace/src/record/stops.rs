@@ -7,6 +7,13 @@ use super::{POLL, signals, system};
 /// Longer than a continued process waits for its turn to run.
 const MARGIN_NS: u64 = 100_000_000;
 
+pub(crate) struct Sighting {
+    /// By the probe's clock.
+    pub(crate) time_ns: u64,
+    /// `None` for the whole process group.
+    pub(crate) pid: Option<u32>,
+}
+
 pub(super) struct Lookout {
     last_look_ns: u64,
 }
@@ -18,13 +25,19 @@ impl Lookout {
         }
     }
 
-    /// A moment since the last look at which one of `pids` was stopped.
-    pub(super) fn look(&mut self, mut pids: impl Iterator<Item = u32>) -> Option<u64> {
+    pub(super) fn look(&mut self, pids: impl Iterator<Item = u32>) -> Vec<Sighting> {
         let now_ns = system::now_ns();
         let due_ns = std::mem::replace(&mut self.last_look_ns, now_ns) + POLL.as_nanos() as u64;
         // Ctrl-Z stops this process too, which then knows it only by being continued, and late.
         let own = signals::take_continued_ns().map(|time_ns| time_ns - MARGIN_NS);
-        (own.filter(|&time_ns| time_ns > due_ns)).or_else(|| pids.any(is_stopped).then_some(now_ns))
+        let own = (own.filter(|&time_ns| time_ns > due_ns))
+            .map(|time_ns| Sighting { time_ns, pid: None });
+        let stopped = pids.filter(|&pid| is_stopped(pid));
+        let others = stopped.map(|pid| Sighting {
+            time_ns: now_ns,
+            pid: Some(pid),
+        });
+        own.into_iter().chain(others).collect()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::{BLANK, addresses};
+use crate::flags::PROGRAMS;
 
 /// Flags whose value is kept if it is a number or a list of numbers.
 const NUMBERS: &str = "-t --threads -tb --threads-batch -td --threads-draft -tbd \
@@ -30,7 +31,7 @@ const PROMPTS: &str = "-p --prompt -sys --system-prompt -r --reverse-prompt --in
 
 /// Flags whose value is never kept, even if it looks like a flag.
 const SECRETS: &str = "--api-key -hft --hf-token -mu --model-url --grammar -j \
-    --json-schema --chat-template --chat-template-kwargs -l --logit-bias";
+    --json-schema --chat-template --chat-template-kwargs -l --logit-bias --host --rpc";
 
 fn listed(list: &str, flag: &str) -> bool {
     // llama.cpp reads `_` in a long flag as `-`.
@@ -63,9 +64,11 @@ fn is_plain(path: &str) -> bool {
     !path.contains(char::is_whitespace) && !path.contains(['=', '?', '@', ':'])
 }
 
+/// A bare word that only begins as they do may be a host's name.
 fn is_llama_program(word: &str) -> bool {
-    let rest = super::file_name(word).strip_prefix("llama-");
-    rest.is_some_and(|rest| is_flag(&format!("--{rest}"), true))
+    let name = super::file_name(word);
+    let is_alike = |rest| name != word && is_flag(&format!("--{rest}"), true);
+    PROGRAMS.contains(&name) || name.strip_prefix("llama-").is_some_and(is_alike)
 }
 
 /// One of llama.cpp's programs behind a wrapper, or a model's file.
@@ -159,13 +162,13 @@ mod tests {
                 "python|_|_|--system_prompt|_",
             ),
             (
-                "KEY=7|ssh|host|llama-cli|-ot|exps=RPC0[host:50052]",
-                "_|_|_|llama-cli|-ot|exps=RPC0",
+                "KEY=7|ssh|llama-box|llama-cli|--host|llama-cli",
+                "_|_|_|llama-cli|--host|_",
             ),
             ("sh|-c|llama-cli -p secret -m a.gguf", "sh|-c|_"),
             (
-                "env|HF_TOKEN=a/llama-cli|llama-run|a.gguf|hello",
-                "env|_|llama-run|a.gguf|_",
+                "env|HF_TOKEN=a/llama-cli|bin/llama-run|a.gguf|hello",
+                "env|_|bin/llama-run|a.gguf|_",
             ),
             ("llama-cli|-m|scheme://user:key/a.gguf", "llama-cli|-m|_"),
         ] {

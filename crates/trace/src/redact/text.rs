@@ -1,8 +1,9 @@
 //! Takes folders, hosts and addresses out of names and messages.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
+use std::sync::{Mutex, PoisonError};
 
 use super::BLANK;
 
@@ -55,18 +56,30 @@ pub fn addresses(text: &str) -> Cow<'_, str> {
         } else {
             for (index, after) in word.split("RPC").enumerate() {
                 let rest = after.trim_start_matches(|sign: char| sign.is_ascii_digit());
-                let number = &after[..after.len() - rest.len()];
+                let inside =
+                    (rest.strip_prefix('[')).filter(|it| index > 0 && !it.starts_with(BLANK));
+                kept.push_str(if index > 0 { "RPC" } else { "" });
+                let Some(inside) = inside else {
+                    kept.push_str(after);
+                    continue;
+                };
                 // ggml may have cut a long name before the bracket closes.
-                let beyond = |inside| str::rsplit_once(inside, ']').map_or("", |(_, rest)| rest);
-                match index {
-                    0 => kept.push_str(after),
-                    _ => kept.extend(["RPC", number, rest.strip_prefix('[').map_or(rest, beyond)]),
-                }
+                let (server, beyond) = inside.rsplit_once(']').unwrap_or((inside, ""));
+                let device = &after[..after.len() - rest.len()];
+                kept += &format!("{device}[{BLANK}{}]{beyond}", server_number(server));
             }
         }
         kept.push_str(end);
     }
     kept.into()
+}
+
+/// Each server counts its devices from 0, so they must stay apart, and alike wherever they occur.
+fn server_number(address: &str) -> usize {
+    static SERVERS: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
+    let mut servers = SERVERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let next = servers.len() + 1;
+    *servers.entry(address.to_owned()).or_insert(next)
 }
 
 /// Numbers a job's hosts, which still shows the ranks that share one.
@@ -139,9 +152,15 @@ mod tests {
 
     #[test]
     fn names_and_json_lose_their_servers() {
-        let json = r#"["RPC0[gpu7:50052]#norm-3#0","RPC[gpu7:5","gRPC x","see http://me:key@gpu7:80/a?k=1\n"]"#;
-        let expected = r#"["RPC0#norm-3#0","RPC","gRPC x","see http://<omitted>/a\n"]"#;
-        assert_eq!(addresses(json), expected);
+        let json = r#"["RPC0[gpu7:50052]#norm#0","RPC[gpu7:5","gRPC x","see http://me:key@gpu7:80/a?k=1\n"]"#;
+        let expected =
+            r#"["RPC0[<omitted>]#norm#0","RPC[<omitted>]","gRPC x","see http://<omitted>/a\n"]"#;
+        assert_eq!(
+            addresses(json).replace(|sign| ('1'..='9').contains(&sign), ""),
+            expected
+        );
+        let [one, again, other] = ["RPC0[a:1]", "RPC0[a:1]", "RPC0[b:1]"].map(addresses);
+        assert!(one == again && one != other && addresses(&one) == one);
     }
 
     #[test]

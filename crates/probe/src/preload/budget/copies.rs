@@ -60,6 +60,7 @@ fn host_weight_bytes(call: &Call) -> Option<u64> {
     let tensors = successors(present(first(context)), |&tensor| {
         present(next(context, tensor))
     });
-    let weights = tensors.filter(|&tensor| ggml::tensor(tensor).name().ends_with(b".weight"));
+    // Not the KV cache, and not a projector, which is never mapped.
+    let weights = tensors.filter(|&tensor| ggml::tensor(tensor).name().starts_with(b"blk."));
     (is_host(buffer_type) || ggml.is_of_cpu(buffer_type)).then(|| weights.map(|it| bytes(it)).sum())
 }

@@ -74,7 +74,7 @@ async function tracePage({ trace, name, details, reads = "" }) {
       : new Run(trace, ...(await Promise.all([unpackJson(details), unpackBytes(reads)])));
   const page = { subject: name, details: traceDetails(trace) };
   const remarks = [findings(trace.findings), notices(trace.caveats)];
-  if (!run || run.steps.length === 0) {
+  if (!run || run.summary.phases.length === 0) {
     return {
       ...page,
       answer: ["This trace has no step to show."],

@@ -97,7 +97,7 @@ impl Interpreter {
             Record::Opened(opened) => self.loads.opened(opened, &mut self.residency),
             Record::Header(header) => self.loads.header(&header, output),
             Record::Refused(bytes) => output.notice(format!(
-                "the model was not loaded: llama.cpp was about to copy {} of weights into memory of its own, which is more than the budget. Have it map the file: remove --no-mmap, --direct-io or --load-mode from the script, or set the program's use_mmap option",
+                "the model was not loaded: llama.cpp was about to copy {} of weights into memory of its own, which is more than the budget. Have it map the file: remove --no-mmap, --direct-io or --load-mode from the script, or set the program's use_mmap option. A program that has neither needs another build",
                 size(bytes)
             )),
             Record::Weights(buffer) => self.loads.weights(buffer),

@@ -6,6 +6,7 @@ use std::io;
 use super::tables::{Key, Table};
 use crate::record::Options;
 use crate::record::Sink;
+use crate::record::stops::Sighting;
 use crate::{Fact, Info, Step, Stop};
 
 pub(crate) struct Output<'a> {
@@ -15,8 +16,8 @@ pub(crate) struct Output<'a> {
     /// The tensor tables read so far, whether or not a step has used them.
     pub(super) tables: Vec<Table>,
     pub(super) table_numbers: HashMap<Vec<Key>, usize>,
-    /// Moments at which the command was stopped, in order, by the probe's clock.
-    pub(crate) stops_ns: Vec<u64>,
+    /// In order of time.
+    pub(crate) stops: Vec<Sighting>,
     /// When each process's last step ended.
     ends_ns: HashMap<u32, u64>,
     sink: &'a mut dyn Sink,
@@ -33,7 +34,7 @@ impl<'a> Output<'a> {
             records_pages: options.budget.is_none_or(|budget| budget.records_pages),
             tables: Vec::new(),
             table_numbers: HashMap::new(),
-            stops_ns: Vec::new(),
+            stops: Vec::new(),
             ends_ns: HashMap::new(),
             sink,
             unsaid: Vec::new(),
@@ -92,11 +93,15 @@ impl<'a> Output<'a> {
         let (overhead_ns, start_ns) = (step.overhead_ns.unwrap_or(0), self.start_ns + step.time_ns);
         let end_ns = start_ns + step.duration_ns;
         let last_end_ns = self.ends_ns.insert(process, end_ns).unwrap_or(0);
-        let earlier = |time_ns| self.stops_ns.partition_point(|&stop_ns| stop_ns < time_ns);
-        let before_call = earlier(start_ns.saturating_sub(overhead_ns));
-        step.stop = match earlier(end_ns + overhead_ns) > before_call {
+        let pid = self.info.processes[process as usize].pid;
+        let was_stopped = |from_ns: u64, to_ns: u64| {
+            let later = &self.stops[self.stops.partition_point(|stop| stop.time_ns < from_ns)..];
+            let mut within = later.iter().take_while(|stop| stop.time_ns < to_ns);
+            within.any(|stop| stop.pid.is_none_or(|stopped| stopped == pid))
+        };
+        step.stop = match was_stopped(start_ns.saturating_sub(overhead_ns), end_ns + overhead_ns) {
             true => Some(Stop::During),
-            false => (before_call > earlier(last_end_ns)).then_some(Stop::Before),
+            false => was_stopped(last_end_ns, start_ns).then_some(Stop::Before),
         };
         self.write(|sink, info| sink.step(&step, info));
     }
