@@ -4,9 +4,10 @@
 use serde_json::Value;
 
 use crate::dtype::Dtype;
-use crate::ops::Operator;
+use crate::ops::{self, Operator};
 use crate::params::{ParamError, plain, require, whole};
 use crate::record::Arguments;
+use crate::remarks;
 
 /// Theirs and ours.
 const OPERATORS: &[(&str, &str)] = &[("moe_quant_matmul", "quant_matmul")];
@@ -106,9 +107,15 @@ pub(crate) fn from_file(operator: &Operator, given: &Arguments) -> Result<Argume
     Ok(arguments)
 }
 
-/// xpu-perf's selector of a parameter set, or one of its comments.
+/// xpu-perf's selector of a parameter set, one of its comments, or someone's remark.
 pub(crate) fn is_annotation(key: &str) -> bool {
-    key.trim().eq_ignore_ascii_case("arg_type") || key.starts_with("__")
+    key.trim().eq_ignore_ascii_case("arg_type") || key.starts_with("__") || remarks::is_heading(key)
+}
+
+/// Whether a table's cell is no parameter of its row's case. Under a parameter's name, a phrase is a mistake.
+pub(crate) fn is_remark(heading: &str, cell: &str) -> bool {
+    let has_it = |operator: &&Operator| parameter_in_file(operator, heading).is_some();
+    remarks::is_heading(heading) || remarks::is_cell(cell) && !ops::ALL.iter().any(has_it)
 }
 
 /// Gives parameters our names. One that has none keeps its own, for `canonical` to report.

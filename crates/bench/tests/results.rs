@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 use tokenroof_bench::record::{FORMAT_VERSION, Record, Targets};
 use tokenroof_bench::results::{self, Entry, Kind, ReadError, Run};
-use tokenroof_bench::workload;
+use tokenroof_bench::{ops, workload};
 
 const TABLE: &str = "\
 # Timings
@@ -359,4 +359,24 @@ fn a_column_of_remarks_is_no_parameter() {
         let arguments = workload.cases().next().unwrap().arguments;
         assert_eq!(arguments.len(), 1 + usize::from(is_kept), "{heading}");
     }
+}
+
+#[test]
+fn a_remark_in_a_json_workload_is_no_parameter_and_no_parameter_is_a_remark() {
+    for operator in ops::ALL {
+        for name in operator.param_names() {
+            let table = format!("op_name,{name},latency(us)\n{},two words,2", operator.name);
+            assert_eq!(entries(table)[0].record.arguments.len(), 1, "{name}");
+        }
+    }
+    let json = r#"{"cos": [{"dtype": "float32", "batch_size": 1, "dim_size": 8, "Notes": "new"}]}"#;
+    let workload = workload::parse(Path::new("file"), json.as_bytes()).unwrap();
+    assert!(workload.cases().next().unwrap().resolve().is_ok());
+}
+
+#[test]
+fn whole_numbers_of_a_result_may_have_a_point() {
+    let line = record("A", 2.0).line();
+    let pointed = line.replace("\"format_version\":1", "\"format_version\":1.0");
+    assert!(pointed != line && entries(pointed) == entries(line));
 }

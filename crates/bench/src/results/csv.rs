@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 
 use super::markdown::microseconds;
 use super::{Entry, MAX_RESULTS, Problem};
+use crate::aliases::is_remark;
 use crate::record::Record;
-use crate::remarks::is_remark;
 use crate::saved::number::Notation;
 use crate::saved::sheet::{Row, Sheet};
 

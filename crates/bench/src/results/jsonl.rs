@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::{Entry, MAX_RESULTS, Problem};
+use crate::params::whole;
 use crate::record::{FORMAT_VERSION, Record};
 use crate::saved::decode::Line;
 
@@ -51,7 +52,17 @@ pub(super) fn parse(lines: &[Line], warnings: &mut Vec<String>) -> Result<Vec<En
     Ok(entries)
 }
 
+/// pandas and the like write every number of a column with a point.
+fn drop_zero_decimals(value: &mut Value) {
+    match value {
+        Value::Object(members) => members.values_mut().for_each(drop_zero_decimals),
+        Value::Number(_) => *value = whole(value).map_or(value.take(), Value::from),
+        _ => {}
+    }
+}
+
 fn record(mut object: Map<String, Value>, line: &Line) -> Result<Record, Problem> {
+    object.values_mut().for_each(drop_zero_decimals);
     // Looked at first, since a newer format may not have the shape of this one.
     if let Some(version) = object.get("format_version").and_then(Value::as_u64)
         && version > u64::from(FORMAT_VERSION)

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::headings::Headings;
 use super::{Entry, MAX_RESULTS, Problem};
+use crate::aliases::is_remark;
 use crate::record::{Arguments, Record, Targets};
-use crate::remarks::is_remark;
 use crate::saved::decode::Line;
 use crate::saved::number::{Doubt, Notation};
 use crate::saved::sheet::{self, Sheet};

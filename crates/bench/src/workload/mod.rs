@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use tokenroof_units::size;
 
 use self::sweep::Sweep;
+use crate::aliases::is_remark;
 use crate::case::Case;
 use crate::params::{ParamError, unknown};
 use crate::record::Arguments;
-use crate::remarks::is_remark;
 use crate::saved::sheet::Sheet;
 use crate::saved::{self, decode};
 use crate::selection::{MOST_CASES, Setting, require_distinct};
