@@ -142,7 +142,9 @@ impl HostLimits {
 
 /// The bytes a second at which all cores read memory, taken quickly with a single buffer.
 pub fn read_bandwidth() -> Result<f64, Failure> {
-    let (cpu, bytes) = (Cpu::new()?, buffer_bytes());
+    // One buffer is read again and again, so a smaller one would be served by the caches.
+    let bytes = (CACHES_PER_BUFFER * host::cache_bytes()).next_multiple_of(limits::PAGE);
+    let cpu = Cpu::new()?;
     let buffer = touched_buffer(bytes).ok_or_else(|| too_little_memory(bytes))?;
     let median_rate = |walk| {
         let mut rates = Samples::default();
@@ -158,7 +160,7 @@ pub fn read_bandwidth() -> Result<f64, Failure> {
 
 fn too_little_memory(needed: usize) -> Failure {
     Failure(format!(
-        "measuring memory bandwidth needs {}; free some memory",
+        "measuring memory bandwidth needs {}; free some memory, or raise the limit on it",
         size(needed as u64)
     ))
 }

@@ -78,7 +78,15 @@ fn run_name(device: &Device, all: &[Device]) -> String {
     let has_twin =
         (all.iter()).any(|other| other.path != device.path && other.path.file_stem() == stem);
     let folder = device.path.parent().and_then(|parent| parent.file_name());
-    let name = folder.filter(|_| has_twin).or(stem);
+    // The stem of earlier results, in `run.jsonl.1`, is the name of the later ones.
+    let is_numbered = (device.path.extension())
+        .is_some_and(|end| end.as_encoded_bytes().iter().all(u8::is_ascii_digit));
+    let own = if is_numbered {
+        device.path.file_name()
+    } else {
+        stem
+    };
+    let name = folder.filter(|_| has_twin && !is_numbered).or(own);
     name.unwrap_or(device.path.as_os_str())
         .to_string_lossy()
         .into_owned()

@@ -73,8 +73,7 @@ impl<'a> Session<'a> {
         };
         if let Some((file, shelf)) = file.as_ref().and_then(|file| Some((file, file.shelf()?))) {
             console::note(format_args!(
-                "{} holds earlier results, which will be kept as {}. To continue them instead, \
-                 stop this run, move that file back if it is there, and add --resume.",
+                "{} holds earlier results, which will be kept as {}. --resume would have continued them.",
                 file.path().display(),
                 shelf.display()
             ));
@@ -102,10 +101,11 @@ impl<'a> Session<'a> {
 
     fn way_on(&self) -> String {
         self.file.as_ref().map_or(String::new(), |file| {
-            format!(
-                "; the finished results are in {}, and --resume continues from them",
-                file.path().display()
-            )
+            let name = file.path().display();
+            let earlier = file.shelf().map(|shelf| {
+                format!(". If there is a {}, the earlier run is in it; rename it to {name} to continue that one", shelf.display())
+            });
+            format!("; the finished results are in {name}, and --resume continues from them{}", earlier.unwrap_or_default())
         })
     }
 

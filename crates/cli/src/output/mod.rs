@@ -58,6 +58,13 @@ impl Output {
                 _name: None,
             });
         };
+        ensure!(
+            !path
+                .as_os_str()
+                .to_string_lossy()
+                .ends_with(std::path::is_separator),
+            "{name} names a folder; add the name of a file"
+        );
         let is_target = |input: P| same_file::is_same_file(input, &target).unwrap_or(false);
         // Opening a pipe to compare it would wait for its writer.
         let mut inputs = inputs.into_iter().filter(|input| input.as_ref().is_file());

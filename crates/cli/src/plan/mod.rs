@@ -12,7 +12,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::ValueEnum;
 use tokenroof_analysis::model::KvTypes;
-use tokenroof_analysis::plan::{self, CommandLine, Knob, Options, Recorder, Recording, Subject};
+use tokenroof_analysis::plan::{
+    self, CommandLine, Knob, Options, Recorder, Recording, Subject, Verdict,
+};
 use tokenroof_bench::host;
 use tokenroof_bench::memory::Memory;
 use tokenroof_model::{Model, Reader};
@@ -154,6 +156,9 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     let time_disk = || speeds::steady_disk(&table.filter(|_| is_here)?, speeds::STEADY_SECONDS);
     let plan = plan::plan(subject, &options, time_disk);
+    if is_here && matches!(plan.advice.verdict, Verdict::Run { .. }) {
+        crate::run::require_address_space(plan.model_bytes, &Memory::now())?;
+    }
     page.write(|| html::plan(&plan))?;
     print(args.format, || view::text(&plan), || view::document(&plan))
 }
@@ -178,6 +183,15 @@ fn print(
 }
 
 fn given_command(words: &[String]) -> Option<CommandLine> {
+    // The advice says by itself whether to start it under `tokenroof run`.
+    let is_ours = words
+        .first()
+        .is_some_and(|word| Path::new(word).ends_with("tokenroof"));
+    let inner = words
+        .iter()
+        .position(|word| word == "--")
+        .filter(|_| is_ours);
+    let words = &words[inner.map_or(0, |at| at + 1)..];
     let program = words.get(CommandLine::program(words))?;
     Some(CommandLine {
         words: words.to_vec(),

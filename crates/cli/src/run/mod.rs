@@ -9,7 +9,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tokenroof_bench::memory::Memory;
 use tokenroof_probe::cache::Policy;
+use tokenroof_units::size;
 
 use crate::trace::RecordingArgs;
 
@@ -44,11 +46,24 @@ pub struct Args {
     recording: RecordingArgs,
 }
 
+/// `run` maps the whole model, however little of it is in memory.
+pub(crate) fn require_address_space(model_bytes: u64, memory: &Memory) -> anyhow::Result<()> {
+    match memory.address_space.filter(|&limit| limit < model_bytes) {
+        Some(limit) => anyhow::bail!(
+            "the model's {} cannot be mapped within the {} that `ulimit -v` allows; raise that, and \
+             limit memory with `ulimit -d` instead",
+            size(model_bytes),
+            size(limit)
+        ),
+        None => Ok(()),
+    }
+}
+
 #[cfg(target_os = "linux")]
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     use tokenroof_probe::budget::Budget;
 
-    let memory = tokenroof_bench::memory::Memory::now();
+    let memory = Memory::now();
     let budget = Budget {
         bytes: prepare::budget(args.ram, &memory),
         policy: args.policy,

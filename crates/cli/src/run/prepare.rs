@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::bail;
 use tokenroof_analysis::plan::{CommandLine, Knob, usable_memory};
 use tokenroof_bench::memory::Memory;
 use tokenroof_model::Model;
@@ -44,17 +43,7 @@ pub(super) fn command(words: &[OsString], budget: u64, memory: &Memory) -> anyho
         flags: None,
     };
     let bytes = model_bytes(&given);
-    if let Some((bytes, limit)) = bytes
-        .zip(memory.address_space)
-        .filter(|(it, limit)| it > limit)
-    {
-        bail!(
-            "the model's {} cannot be mapped within the {} that `ulimit -v` allows; raise that, and \
-             limit memory with `ulimit -d` instead",
-            size(bytes),
-            size(limit)
-        );
-    }
+    bytes.map_or(Ok(()), |bytes| super::require_address_space(bytes, memory))?;
     let mut command = Command::new(&words[0]);
     if bytes.is_some_and(|bytes| bytes <= budget) {
         command.args(&words[1..]);

@@ -116,3 +116,13 @@ fn a_url_is_no_path_for_llama_cpp_and_its_secrets_are_never_printed() {
         assert!(!run.err.contains("secret"), "{run:?}");
     }
 }
+
+#[test]
+fn a_command_that_is_under_run_already_is_not_put_under_it_twice() {
+    let given = "tokenroof run --ram 1GB -- my-server";
+    let advice = plan(&home([&Trace::new(1)]), "a --ram 128MiB", given)["advice"].take();
+    assert_says(
+        advice["command_line"].as_str().unwrap(),
+        &["tokenroof run --ram 128MiB -- my-server"],
+    );
+}

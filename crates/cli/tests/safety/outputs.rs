@@ -100,6 +100,10 @@ fn earlier_results_outlive_a_forgotten_resume() {
     fs::set_permissions(home.path("r.jsonl"), Permissions::from_mode(0o600)).unwrap();
     assert_says(&bench("sin").err, &["kept as r.jsonl.1", "--resume"]);
     bench("exp");
+    assert_says(
+        &home.run("compare r.jsonl r.jsonl.1").out,
+        &["r.jsonl.1 (us)"],
+    );
     for (name, operator) in [
         ("r.jsonl.1", "cos"),
         ("r.jsonl.2", "sin"),

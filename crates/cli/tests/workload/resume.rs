@@ -29,9 +29,13 @@ fn a_resumed_sweep_neither_repeats_nor_loses_a_case() {
 #[test]
 fn a_file_of_something_else_is_left_alone() {
     let folder = Folder::with(&[("cos.json", SWEEP), ("run.jsonl", "My thesis\n")]);
+    folder.run(RESUME).ends(1, "run.jsonl exists and is not");
+    assert_eq!(folder.read("run.jsonl"), "My thesis\n");
+    let mixed = include_str!("../fixtures/results-v1.jsonl").to_owned() + "My thesis\n";
+    let folder = Folder::with(&[("cos.json", SWEEP), ("run.jsonl", &mixed)]);
     folder
         .run(RESUME)
-        .ends(1, "cannot resume run.jsonl: line 1");
-    assert_eq!(folder.read("run.jsonl"), "My thesis\n");
+        .ends(1, "cannot resume run.jsonl: line 3");
+    assert_eq!(folder.read("run.jsonl"), mixed);
     folder.run("bench --resume").ends(2, "--output");
 }

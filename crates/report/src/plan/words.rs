@@ -56,10 +56,7 @@ fn placement(split: Split) -> String {
 pub(super) fn recommendation(plan: &Plan) -> String {
     let ram = match plan.ram_given {
         true => size(plan.ram_bytes),
-        false => format!(
-            "the {} that this machine's memory leaves",
-            size(plan.ram_bytes)
-        ),
+        false => format!("the {} that the usable memory leaves", size(plan.ram_bytes)),
     };
     let weights = if plan.gpu.is_some() {
         "The CPU's weights"

@@ -7,7 +7,7 @@ use tokenroof_analysis::usage::TensorUse;
 use tokenroof_trace::Phase;
 use tokenroof_units::{bytes, duration, size};
 
-use super::units::{activity, billions, counted, listed, whole};
+use super::units::{activity, counted, listed, whole};
 use crate::figures::percent;
 
 const EXAMPLES: usize = 3;
@@ -59,7 +59,7 @@ pub(super) fn program(summary: &Summary) -> Option<String> {
 
 pub(super) fn machine(summary: &Summary) -> Option<String> {
     let (machine, limits) = (&summary.machine, &summary.limits);
-    let rate = |what: &str, rate: Option<f64>| Some(format!("{what} {} GB/s", billions(rate?)));
+    let rate = |what: &str, rate: Option<f64>| Some(format!("{what} {}/s", bytes(rate?)));
     let cores = machine
         .physical_cores
         .map(|cores| counted(cores.into(), "core"));
