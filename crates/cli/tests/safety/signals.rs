@@ -39,12 +39,14 @@ fn a_signal_arrives_once_whether_it_went_to_tokenroof_or_to_its_group() {
             .unwrap();
         let seen = || fs::read(home.path("seen")).ok().map(|lines| lines.len());
         // The witness of the group's signals starts just after the command.
-        let children = format!("/proc/{0}/task/{0}/children", trace.id());
-        wait_until(|| {
-            seen().is_some()
-                && fs::read_to_string(&children)
-                    .map_or(true, |it| it.split_whitespace().count() > 1)
-        });
+        let has_witness = || {
+            let mut processes = fs::read_dir("/proc").unwrap().flatten();
+            processes.any(|process| {
+                let line = fs::read_to_string(process.path().join("stat")).unwrap_or_default();
+                line.contains(&format!("(cat) S {} ", trace.id()))
+            })
+        };
+        wait_until(|| seen().is_some() && has_witness());
         for count in 1..=2 {
             kill(libc::SIGTERM, &trace, whole_group);
             wait_until(|| seen() >= Some(count));

@@ -134,8 +134,8 @@ impl Signals {
         for byte in take_queued(&queue) {
             running.pid.send((byte & !FROM_KERNEL).into());
         }
-        let (witness, pid) = (Witness::start(), running.pid.clone());
-        thread::spawn(move || forward(queue, witness, &pid));
+        let pid = running.pid.clone();
+        thread::spawn(move || forward(queue, &pid));
         Ok(running)
     }
 }
@@ -162,8 +162,10 @@ fn take_queued(queue: &UnixStream) -> Vec<u8> {
     bytes[..len.max(0) as usize].to_vec()
 }
 
-fn forward(mut queue: UnixStream, mut witness: Option<Witness>, command: &Pid) {
-    let mut first = [0];
+fn forward(mut queue: UnixStream, command: &Pid) {
+    // A witness inherits this, so that it never runs our handler between its fork and its exec.
+    block_ending();
+    let (mut first, mut witness) = ([0], Witness::start());
     while queue.read_exact(&mut first).is_ok() {
         thread::sleep(GROUP_DELAY);
         let next_witness = Witness::start();
@@ -179,29 +181,29 @@ fn forward(mut queue: UnixStream, mut witness: Option<Witness>, command: &Pid) {
     }
 }
 
+/// For this thread.
+fn block_ending() {
+    // SAFETY: a set has only numbers, and the pointer is to a live one.
+    unsafe {
+        let mut set = mem::zeroed();
+        ENDING
+            .iter()
+            .for_each(|&signal| _ = libc::sigaddset(&raw mut set, signal));
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const set, ptr::null_mut());
+    }
+}
+
 /// A signal does not say whether it went to the whole process group. An idle member of the group
 /// that blocks it does, by having it pending. It ends when its input closes.
 struct Witness(Child);
 
 impl Witness {
     fn start() -> Option<Self> {
-        let block = || {
-            // SAFETY: a set has only numbers, and the pointer is to a live one.
-            unsafe {
-                let mut set = mem::zeroed();
-                ENDING
-                    .iter()
-                    .for_each(|&signal| _ = libc::sigaddset(&raw mut set, signal));
-                libc::sigprocmask(libc::SIG_BLOCK, &raw const set, ptr::null_mut());
-            }
-            Ok(())
-        };
         let mut cat = Command::new("/bin/cat");
         cat.stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        // SAFETY: `sigprocmask` may be called between a fork and an exec.
-        unsafe { cat.pre_exec(block) }.spawn().ok().map(Self)
+        cat.spawn().ok().map(Self)
     }
 
     /// A bit for each signal, from number 1.
