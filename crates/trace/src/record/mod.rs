@@ -113,7 +113,7 @@ pub fn record(
     if spools::is_being_read() {
         return Err(LaunchError::Nested);
     }
-    let signals = signals::Signals::catch().map_err(LaunchError::SetUp)?;
+    let mut signals = signals::Signals::catch().map_err(LaunchError::SetUp)?;
     let library = library::Library::install().map_err(LaunchError::SetUp)?;
     let mut spools = Spools::create().map_err(LaunchError::SetUp)?;
     library.preload(&mut command);

@@ -4,6 +4,7 @@
 
 use std::ffi::c_int;
 use std::io::{self, Read};
+use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -91,7 +92,8 @@ pub(super) fn take_continued_ns() -> Option<u64> {
 pub(super) struct Signals {
     former: Vec<(c_int, libc::sigaction)>,
     queue: UnixStream,
-    _sender: UnixStream,
+    sender: UnixStream,
+    forwarder: Option<thread::JoinHandle<()>>,
 }
 
 impl Signals {
@@ -104,7 +106,8 @@ impl Signals {
         Ok(Self {
             former: former.collect(),
             queue,
-            _sender: sender,
+            sender,
+            forwarder: None,
         })
     }
 
@@ -113,7 +116,7 @@ impl Signals {
     }
 
     /// Starts `command`, and passes on each signal that does not reach it by itself.
-    pub(super) fn spawn(&self, command: &mut Command) -> io::Result<Running> {
+    pub(super) fn spawn(&mut self, command: &mut Command) -> io::Result<Running> {
         let as_at_start = || {
             for signal in ENDING.into_iter().chain(CHANGED) {
                 let was_ignored = IGNORED_AT_START.load(Ordering::Relaxed) >> signal & 1 == 1;
@@ -135,13 +138,20 @@ impl Signals {
             running.pid.send((byte & !FROM_KERNEL).into());
         }
         let pid = running.pid.clone();
-        thread::spawn(move || forward(queue, &pid));
+        self.forwarder = Some(thread::spawn(move || forward(queue, &pid)));
         Ok(running)
     }
 }
 
 impl Drop for Signals {
     fn drop(&mut self) {
+        // Until its exec a witness holds our descriptors, the claim on the output among them, so
+        // none may outlive this process.
+        if let (Ok(()), Some(forwarder)) =
+            (self.sender.shutdown(Shutdown::Write), self.forwarder.take())
+        {
+            let _ = forwarder.join();
+        }
         for (signal, former) in &self.former {
             replace_action(*signal, Some(former));
         }
