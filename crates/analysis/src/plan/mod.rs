@@ -307,18 +307,9 @@ pub fn plan(
     let ram = subject.ram(options, host);
     let needs_disk = ram < host.weight_bytes && options.speeds.disk_bytes_per_second.is_none();
     let timed = needs_disk.then(time_disk).flatten();
-    let disk_speed_is_steady = options
-        .speeds
-        .or(timed.unwrap_or_default())
-        .disk_bytes_per_second
-        .is_some();
-    let speeds = [
-        timed.unwrap_or_default(),
-        subject.speeds(),
-        options.speeds_here,
-    ]
-    .into_iter()
-    .fold(options.speeds, Speeds::or);
+    let steady = options.speeds.or(timed.unwrap_or_default());
+    let disk_speed_is_steady = steady.disk_bytes_per_second.is_some();
+    let speeds = steady.or(subject.speeds()).or(options.speeds_here);
 
     let cpu_seconds = compute_time::host_seconds(subject, placement, &speeds);
     let gpu_seconds = compute_time::gpu_seconds(subject, placement, &speeds);

@@ -140,10 +140,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let table = model.as_ref().map(ModelTable::from);
     let speeds = given_speeds.or(args.speeds.measured(table.as_ref())?);
     let (machine, path) = (subject.traced_machine(), model.as_ref().map(location));
-    let is_here = machine.is_none_or(may_be_this);
+    let memory = Memory::now();
+    let is_here = machine.is_none_or(|traced| may_be_this(traced, &memory));
     let options = Options {
         ram: args.ram.map(|amount| amount.of(subject.model())),
-        memory: Memory::now().total().filter(|_| is_here),
+        memory: memory.total().filter(|_| is_here),
         vram: args.vram.map(|amount| amount.of(subject.model())),
         speeds,
         speeds_here: match machine {
@@ -157,7 +158,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let time_disk = || speeds::steady_disk(&table.filter(|_| is_here)?, speeds::STEADY_SECONDS);
     let plan = plan::plan(subject, &options, time_disk);
     if is_here && matches!(plan.advice.verdict, Verdict::Run { .. }) {
-        crate::run::require_address_space(plan.model_bytes, &Memory::now())?;
+        crate::run::require_address_space(plan.model_bytes, &memory)?;
     }
     page.write(|| html::plan(&plan))?;
     print(args.format, || view::text(&plan), || view::document(&plan))
@@ -214,8 +215,8 @@ fn untraced_model(args: &Args, source: &Path) -> anyhow::Result<Model> {
 }
 
 /// A trace names no host, so like hardware has to do. Its memory may differ a little by the boot.
-fn may_be_this(traced: &Machine) -> bool {
-    let sizes = traced.memory_bytes.zip(Memory::now().installed);
+fn may_be_this(traced: &Machine, here: &Memory) -> bool {
+    let sizes = traced.memory_bytes.zip(here.installed);
     let is_same_cpu =
         [host::cpu_name().as_str(), std::env::consts::ARCH].contains(&traced.cpu.as_str());
     sizes.is_none_or(|(then, now)| is_same_cpu && then.abs_diff(now) < now / 100)

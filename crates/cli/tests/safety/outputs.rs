@@ -170,10 +170,10 @@ fn a_trace_stays_private_and_has_one_writer_before_and_after_its_first_step() {
     fs::set_permissions(home.path("a.trace"), Permissions::from_mode(0o600)).unwrap();
     for name in ["new.trace", "a.trace"] {
         let script = format!(
-            "exec $T trace --no-speeds -o {name} -- sh -c 'touch began-{name}; read; $LLAMA -p a -n 2; read; true'"
+            "exec $T trace --no-speeds -o {name} -- sh -c 'touch began-{name}; read line; $LLAMA -p a -n 2; read line; true'"
         );
         let before = fs::read(home.path(name)).ok();
-        let mut first = shell(&home, &script.replace("read;", "read line;"));
+        let mut first = shell(&home, &script);
         let mut first = first
             .stdin(Stdio::piped())
             .stdout(Stdio::null())

@@ -15,8 +15,8 @@ fn what_was_ignored_stays_ignored_and_the_status_is_passed_on() {
     for traps in ["", "trap '' CHLD PIPE HUP XFSZ;"] {
         let mask = |launcher| {
             let script = format!("{traps} exec {launcher} grep SigIgn /proc/self/status");
-            // The bits above are of the C library's own signals.
             let line = Run::of(&mut shell(&home, &script)).out;
+            // Signals from 32 on are left out, since the C library keeps some for itself.
             u64::from_str_radix(line[7..].trim(), 16).unwrap() as u32 & !(1 << 31)
         };
         assert_eq!(mask("$T trace -o t --"), mask(""), "{traps}");
