@@ -3,11 +3,11 @@
 
 use std::path::Path;
 
-use tokenroof_bench::compare::{Options, compare};
-use tokenroof_bench::results;
+use tokenroof_results::compare::{Options, compare};
+use tokenroof_results::read;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    if let Ok(run) = results::parse(Path::new("input"), bytes) {
+    if let Ok(run) = read::parse(Path::new("input"), bytes) {
         let _ = compare(&[run], &Options::default());
     }
 });

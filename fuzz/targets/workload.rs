@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tokenroof_bench::workload;
+use tokenroof_ops::workload;
 
 /// A few bytes can ask for a hundred thousand cases, which differ little.
 const CASES_RESOLVED: usize = 8;

@@ -13,5 +13,6 @@ pub mod outliers;
 pub mod plan;
 pub mod routing;
 pub mod series;
+pub mod step_cost;
 pub mod summary;
 pub mod usage;

@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::case::Case;
-use crate::params::{ParamError, require};
-use crate::record::{Arguments, Rank};
+use tokenroof_ops::case::Case;
+use tokenroof_ops::params::{ParamError, require};
+use tokenroof_results::ranks::shift_share;
+use tokenroof_results::record::Rank;
 
 /// By the kind of device: the variables with which a scheduler shows a task only its own.
 const VISIBLE_DEVICES: &[(&str, &[&str])] = &[
@@ -130,7 +131,7 @@ impl Job {
 
     /// A collective grows to the whole job.
     pub fn on_all_ranks(&self, case: Case) -> Result<Case, ParamError> {
-        if !crate::ops::is_collective(case.operator.name) {
+        if !tokenroof_ops::operators::is_collective(case.operator.name) {
             return Ok(case);
         }
         let mut arguments = case.arguments;
@@ -147,24 +148,6 @@ impl Job {
             Ok(case)
         }
     }
-}
-
-/// Adds `by` to `rank`, modulo `ep_size`. Returns whether the case has them.
-pub(crate) fn shift_share(arguments: &mut Arguments, by: i128) -> bool {
-    let count = |name| Some(i128::from(arguments.get(name)?.as_u64()?));
-    let (Some(rank), Some(ranks @ 1..)) = (count("rank"), count("ep_size")) else {
-        return false;
-    };
-    arguments["rank"] = ((rank + by).rem_euclid(ranks) as u64).into();
-    true
-}
-
-/// The path that `own_file` made this one from, if it did.
-pub(crate) fn shared_file(path: &Path) -> Option<PathBuf> {
-    let (stem, rest) = path.file_name()?.to_str()?.rsplit_once(".rank")?;
-    let extension = rest.trim_start_matches(|digit: char| digit.is_ascii_digit());
-    (extension.len() < rest.len() && (extension.is_empty() || extension.starts_with('.')))
-        .then(|| path.with_file_name(format!("{stem}{extension}")))
 }
 
 fn number(get: Environment, name: &str) -> Result<Option<usize>, ParamError> {
@@ -186,7 +169,7 @@ fn rank(get: Environment, [own, size, local]: [&str; 3]) -> Result<Option<Rank>,
         number: number(get, own)?.unwrap_or(0),
         world_size: number(get, size)?.unwrap_or(0),
         local: number(get, local)?.unwrap_or(0),
-        host: sysinfo::System::host_name().unwrap_or_default(),
+        host: tokenroof_machine::host::name(),
     };
     require(
         rank.number < rank.world_size,
@@ -212,6 +195,8 @@ fn first_node(list: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use tokenroof_results::ranks::shared_file;
+
     use super::*;
 
     fn job(variables: &str) -> Option<Job> {

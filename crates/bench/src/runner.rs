@@ -6,14 +6,14 @@ mod provider;
 
 use std::time::{Duration, Instant};
 
+use tokenroof_machine::memory::Memory;
+use tokenroof_ops::case::Case;
+use tokenroof_results::record::{Limits, Record};
 use tokenroof_units::size;
 
 use self::entrant::Entrant;
 use crate::backend::{Backend, Failure};
-use crate::case::Case;
 use crate::job::Job;
-use crate::memory::Memory;
-use crate::record::{Limits, Record};
 
 /// What a case is busy with. Never reported during a sample.
 #[derive(Clone, Copy, Debug)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::record::Spread;
+use tokenroof_results::record::Spread;
 
 /// With fewer, no pair of samples brackets the median with 95 % confidence.
 const FEWEST_SAMPLES: usize = 6;

@@ -12,22 +12,22 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
+use tokenroof_api::output::{Content, Output, PageFile};
 use tokenroof_bench::backend::{Kind, Options, torch};
-use tokenroof_bench::case::Case;
-use tokenroof_bench::compare;
 use tokenroof_bench::job::Job;
-use tokenroof_bench::ops::is_collective;
-use tokenroof_bench::params::ParamError;
-use tokenroof_bench::record::Record;
-use tokenroof_bench::results::{self, Entry, Run};
-use tokenroof_bench::selection::Setting;
 use tokenroof_kernels::Isa;
+use tokenroof_ops::case::Case;
+use tokenroof_ops::operators::is_collective;
+use tokenroof_ops::params::ParamError;
+use tokenroof_ops::selection::Setting;
 use tokenroof_report::{bench as view, html};
+use tokenroof_results::compare;
+use tokenroof_results::read::{self, Entry, Run};
+use tokenroof_results::record::Record;
 
 use self::plan::Plan;
 use crate::console::{self, WrongCall};
-use crate::output::{Content, Output};
-use crate::page::{Page, PageFile};
+use crate::flags::Page;
 use crate::python;
 
 pub const EXAMPLES: &str = "\
@@ -78,7 +78,7 @@ pub struct Args {
     isa: Option<Isa>,
 
     /// Stop sampling a case after this long for each provider, settled or not
-    #[arg(long, value_name = "SECONDS", default_value = "3", value_parser = parse_seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "3", value_parser = crate::values::duration)]
     max_time: Duration,
 
     /// Also write the results to FILE, a JSON object a line. Earlier ones are kept as FILE.1
@@ -112,7 +112,7 @@ pub struct Args {
     providers: Vec<torch::Provider>,
 
     /// Stop a worker that takes this long over one step, such as compiling [default: 300]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, help_heading = "PyTorch")]
+    #[arg(long, value_name = "SECONDS", value_parser = crate::values::duration, help_heading = "PyTorch")]
     timeout: Option<Duration>,
 }
 
@@ -133,13 +133,6 @@ fn parse_isa(name: &str) -> Result<Isa, ParamError> {
     found
         .map(|at| supported[at])
         .ok_or_else(|| ParamError(format!("this processor runs only {}", names.join(" and "))))
-}
-
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.trim_end_matches('s').parse().ok();
-    seconds
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("give a number of seconds, such as 10")
 }
 
 fn parse_backend(name: &str) -> Result<String, ParamError> {
@@ -220,7 +213,7 @@ fn write_page(page: PageFile, results: &[Vec<Record>]) -> anyhow::Result<()> {
     let entries = results.iter().flatten().cloned().map(Entry::from);
     let run = Run {
         path: "bench".into(),
-        kind: results::Kind::JsonLines,
+        kind: read::Kind::JsonLines,
         entries: entries.collect(),
         warnings: Vec::new(),
     };

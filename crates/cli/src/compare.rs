@@ -6,13 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueEnum;
-use tokenroof_bench::compare::{self, Choice, CompareError, Options, Peak};
-use tokenroof_bench::results;
 use tokenroof_report::compare::{self as view, Remark};
 use tokenroof_report::html;
+use tokenroof_results::compare::{self, Choice, CompareError, Options, Peak};
+use tokenroof_results::read;
 
 use crate::console::{self, WrongCall};
-use crate::page::Page;
+use crate::flags::Page;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -56,12 +56,12 @@ pub struct Args {
 
     /// Datasheet limits in place of a device's measured ones: memory bandwidth, then the dense
     /// int8 peak if wanted, as in `GPU=900GB/s,240TOP/s`. Repeat it for each device
-    #[arg(long, value_name = "DEVICE=LIMITS", value_parser = peak)]
+    #[arg(long, value_name = "DEVICE=LIMITS", value_parser = crate::values::peak)]
     peak: Vec<(String, Peak)>,
 
     /// Exit with 1 if a case of the first file is this much slower in a later one, beyond noise,
     /// or fails or is missing there
-    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    #[arg(long, value_name = "PERCENT", value_parser = crate::values::share)]
     fail_slower: Option<f64>,
 }
 
@@ -77,7 +77,7 @@ enum Format {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let page = args.page.claim(&args.files)?;
-    let runs = results::read_all(&args.files)?;
+    let runs = read::read_all(&args.files)?;
     runs.iter()
         .flat_map(|run| &run.warnings)
         .for_each(console::warn);
@@ -123,42 +123,4 @@ fn choice(text: &str) -> Result<Choice, String> {
         return Err("give a provider's name, such as `eager`, or `best`".into());
     }
     Ok(Choice::Providers(names))
-}
-
-/// The sign is required: a bare 0.1 could mean 10% or 0.1%.
-pub(crate) fn share(text: &str) -> Result<f64, String> {
-    (text.trim().strip_suffix('%'))
-        .and_then(|number| number.trim().parse::<f64>().ok())
-        .filter(|percent| percent.is_finite() && *percent >= 0.0)
-        .map(|percent| percent / 100.0)
-        .ok_or_else(|| "give a percentage with its sign, such as 10%".into())
-}
-
-fn peak(text: &str) -> Result<(String, Peak), String> {
-    let parsed = text.rsplit_once('=').and_then(|(device, limits)| {
-        let mut limits = limits.split(',');
-        let gb_per_s = quantity(limits.next()?, &[("gb/s", 1.0), ("tb/s", 1e3)])?;
-        let matrix_tera_ops_per_s = match limits.next() {
-            Some(rate) => Some(quantity(rate, &[("top/s", 1.0), ("tops", 1.0)])?),
-            None => None,
-        };
-        let peak = Peak {
-            gb_per_s,
-            matrix_tera_ops_per_s,
-        };
-        limits
-            .next()
-            .is_none()
-            .then(|| (device.trim().to_owned(), peak))
-    });
-    parsed.ok_or_else(|| "write it with units, as GPU=900GB/s or GPU=2TB/s,240TOP/s".into())
-}
-
-/// A positive number followed by one of `units`, times that unit's scale.
-fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
-    let text = text.trim().to_lowercase();
-    let scaled = |&(unit, scale): &(&str, f64)| {
-        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale)
-    };
-    (units.iter().find_map(scaled)).filter(|amount| amount.is_finite() && *amount > 0.0)
 }

@@ -1,22 +1,34 @@
-//! What every command says on stderr, and how it ends.
+//! What every command says on stdout and stderr, and how it ends.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+pub use tokenroof_api::WrongCall;
+use tokenroof_api::output::{self, Sink};
 use tokenroof_report::text::for_terminal;
 
-/// A wrong call that the argument parser cannot see. It exits with 2, as the parser's own do.
-#[derive(Debug)]
-pub struct WrongCall(pub String);
+pub fn print(fill: impl FnOnce(Sink) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    output::buffered(io::stdout(), fill)
+}
 
-impl Display for WrongCall {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.0)
+/// Prints a result whose status is 1 if it `failed`. A closed pipe does not make that a success.
+pub fn print_verdict(
+    failed: bool,
+    fill: impl FnOnce(Sink) -> anyhow::Result<()>,
+) -> anyhow::Result<ExitCode> {
+    match print(fill) {
+        Err(failure) if !is_closed_pipe(&failure) => Err(failure.context("cannot write to stdout")),
+        _ => Ok(ExitCode::from(u8::from(failed))),
     }
 }
 
-impl std::error::Error for WrongCall {}
+fn is_closed_pipe(failure: &anyhow::Error) -> bool {
+    let mut causes = failure
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
 
 /// Writes one line to stderr.
 pub fn note(message: impl Display) {
@@ -32,13 +44,11 @@ pub fn error(message: impl Display) {
     note(format_args!("error: {message}"));
 }
 
-/// Reports a command's error, if any, and gives the exit status. A closed pipe ends quietly.
+/// Reports a command's error, if any, and gives the exit status. A closed pipe ends quietly, and a
+/// wrong call exits with 2, as those do that the argument parser finds.
 pub fn finish(outcome: anyhow::Result<ExitCode>) -> ExitCode {
     outcome.unwrap_or_else(|failure| {
-        let mut causes = failure
-            .chain()
-            .filter_map(|cause| cause.downcast_ref::<io::Error>());
-        if causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+        if is_closed_pipe(&failure) {
             return ExitCode::SUCCESS;
         }
         error(format_args!("{failure:#}"));

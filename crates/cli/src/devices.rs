@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 use tokenroof_bench::backend::{Failure, cuda, torch};
-use tokenroof_bench::host;
+use tokenroof_machine::host;
 use tokenroof_report::table;
 
 use crate::python;

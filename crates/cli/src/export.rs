@@ -8,12 +8,12 @@ use std::process::ExitCode;
 use anyhow::bail;
 use clap::ValueEnum;
 use tokenroof_analysis::notices;
+use tokenroof_api::output::{Content, Output, Sink};
 use tokenroof_report::export::{self, Csv, Exporter, Parquet, Run, Tabulator, Timeline};
 use tokenroof_trace::{Phase, Source};
 
 use crate::console::{self, WrongCall};
-use crate::output::{self, Content, Output, Sink};
-use crate::traces::Opener;
+use crate::moving::Opener;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -168,7 +168,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     match file {
         Some(file) => file.write(fill),
-        None => output::print(fill),
+        None => crate::console::print(fill),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,20 +1,15 @@
 //! `tokenroof inspect`.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::ValueEnum;
-use tokenroof_analysis::model::{self as analysis, Bandwidth, KvTypes, Problem};
-use tokenroof_bench::backend::host_limits;
-use tokenroof_model::Reader;
-use tokenroof_report::{html, inspect as view};
+use tokenroof_analysis::model::KvTypes;
+use tokenroof_api::inspect::{Inspected, Options, inspect};
+use tokenroof_report::inspect as view;
 
-use crate::page::Page;
-use crate::{console, dump};
-
-const MAX_CONTEXT: u64 = 1 << 32;
+use crate::flags::Page;
+use crate::{console, dump, values};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,7 +32,7 @@ pub struct Args {
     model: OsString,
 
     /// Tokens in the KV cache, such as 8192 or 32k [default: as the model was trained]
-    #[arg(long, short = 'c', value_name = "N", value_parser = context)]
+    #[arg(long, short = 'c', value_name = "N", value_parser = values::context)]
     context: Option<u64>,
 
     /// How the KV cache is stored: f16, q8_0, q4_0 and so on, or KEYS,VALUES
@@ -45,7 +40,7 @@ pub struct Args {
     kv_type: KvTypes,
 
     /// Memory bandwidth for the ceiling, such as 273GB/s [default: measured here]
-    #[arg(long, visible_alias = "memory-speed", value_name = "RATE", value_parser = bandwidth)]
+    #[arg(long, visible_alias = "memory-speed", value_name = "RATE", value_parser = values::rate)]
     bandwidth: Option<f64>,
 
     /// List the metadata keys instead, with long values shortened
@@ -74,112 +69,36 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let page = args.page.claim([&args.model])?;
     let as_json = args.format == Format::Json;
-    let reader = Reader::new().all_shards(true).checking(args.check);
-    let model = match reader
-        .whole_metadata(as_json || args.metadata)
-        .open(&args.model)
-    {
-        Ok(model) => model,
-        Err(error) => match Problem::from_error(&error).filter(|_| args.check) {
-            Some(problem) => return report_unreadable(problem, as_json),
-            None => return Err(error.into()),
-        },
-    };
     let shows_figures = as_json || !(args.check || args.metadata);
-    let inspection = analysis::inspect(&model, args.context, args.kv_type, || {
-        (shows_figures || args.page.is_wanted()).then(|| given_or_measured(args.bandwidth))?
+    let answer = inspect(&Options {
+        model: args.model.clone(),
+        context: args.context,
+        kv_types: args.kv_type,
+        bandwidth: args.bandwidth,
+        skips_ceiling: !shows_figures,
+        whole_metadata: as_json || args.metadata,
+        checks: args.check,
+        html: args.page.html.clone(),
+    })?;
+    let problems = answer.data.problems();
+    let status = console::print_verdict(args.check && !problems.is_empty(), |out| {
+        Ok(match &answer.data {
+            Inspected::Read(read) if as_json => view::write_json(&read.0, &read.1, out),
+            Inspected::Read(read) => {
+                let (model, inspection) = &**read;
+                let sections = [
+                    shows_figures.then(|| view::text(model, inspection)),
+                    args.metadata.then(|| view::metadata_text(model)),
+                    args.check.then(|| view::check_text(Some(model), problems)),
+                ];
+                let sections: Vec<_> = sections.into_iter().flatten().collect();
+                out.write_all(sections.join("\n").as_bytes())
+            }
+            Inspected::Unreadable(_) if as_json => view::write_problems_json(problems, out),
+            Inspected::Unreadable(_) => out.write_all(view::check_text(None, problems).as_bytes()),
+        }?)
     });
-    page.write(|| html::model(&model, &inspection))?;
-
-    let mut out = io::stdout().lock();
-    let written = if as_json {
-        view::write_json(&model, &inspection, out)
-    } else {
-        let sections = [
-            shows_figures.then(|| view::text(&model, &inspection)),
-            args.metadata.then(|| view::metadata_text(&model)),
-            args.check
-                .then(|| view::check_text(Some(&model), &inspection.problems)),
-        ];
-        let sections: Vec<_> = sections.into_iter().flatten().collect();
-        out.write_all(sections.join("\n").as_bytes())
-    };
-    let failed = args.check && !inspection.problems.is_empty();
-    // A failed check has said it all.
-    if !failed {
-        model.warnings().iter().for_each(console::warn);
-    }
-    finish(written, failed)
-}
-
-fn report_unreadable(problem: Problem, as_json: bool) -> anyhow::Result<ExitCode> {
-    let mut out = io::stdout().lock();
-    let written = if as_json {
-        view::write_problems_json(&[problem], out)
-    } else {
-        out.write_all(view::check_text(None, &[problem]).as_bytes())
-    };
-    finish(written, true)
-}
-
-/// A closed pipe must not turn a failed check into a success.
-fn finish(written: io::Result<()>, failed: bool) -> anyhow::Result<ExitCode> {
-    let closed = written
-        .as_ref()
-        .is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
-    if !closed {
-        written.context("cannot write to stdout")?;
-    }
-    Ok(ExitCode::from(u8::from(failed)))
-}
-
-fn given_or_measured(given: Option<f64>) -> Option<Bandwidth> {
-    let measure = || {
-        let rate = host_limits::read_bandwidth();
-        rate.map_err(|why| {
-            console::warn(format_args!("no ceiling: {}, or give --bandwidth", why.0))
-        })
-        .ok()
-    };
-    Some(Bandwidth {
-        bytes_per_second: given.or_else(measure)?,
-        measured: given.is_none(),
-    })
-}
-
-/// A number of tokens, where `k` is 1,024.
-pub fn context(text: &str) -> Result<u64, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let mut units = [("k", 1 << 10), ("m", 1 << 20)].into_iter();
-    let scaled = units.find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)));
-    let (digits, unit) = scaled.unwrap_or((&text, 1));
-    match digits
-        .parse::<u64>()
-        .map(|number| number.saturating_mul(unit))
-    {
-        Ok(tokens @ 1..=MAX_CONTEXT) => Ok(tokens),
-        _ => Err(format!(
-            "give a number of tokens from 1 to {MAX_CONTEXT}, such as 8192 or 32k"
-        )),
-    }
-}
-
-/// Bytes a second. A number without a unit is in GB/s.
-pub(crate) fn bandwidth(text: &str) -> Result<f64, String> {
-    let text = text.trim();
-    let size = text
-        .strip_suffix("/s")
-        .or(text.strip_suffix("/S"))
-        .unwrap_or(text);
-    let rate = match size.parse::<f64>() {
-        Ok(gigabytes) => Some(gigabytes * 1e9),
-        Err(_) => size
-            .parse::<bytesize::ByteSize>()
-            .ok()
-            .map(|bytes| bytes.0 as f64),
-    };
-    rate.filter(|rate| (1.0..=1e17).contains(rate))
-        .ok_or_else(|| "give a rate with its unit, such as 273GB/s or 3.35TB/s".to_owned())
+    answer.warnings.iter().for_each(console::warn);
+    status
 }

@@ -9,9 +9,8 @@ use tokenroof_analysis::summary::Summarizer;
 use tokenroof_report::html;
 use tokenroof_report::trace::{self, Detail, Traced};
 
-use crate::output;
-use crate::page::Page;
-use crate::traces::Opener;
+use crate::flags::Page;
+use crate::moving::Opener;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -64,7 +63,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     } else {
         Detail::Brief
     };
-    output::print(|out| {
+    crate::console::print(|out| {
         Ok(match args.format {
             Format::Text => out.write_all(trace::text(&traces, detail).as_bytes()),
             Format::Json => trace::write_json(&traces, out),

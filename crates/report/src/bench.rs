@@ -1,11 +1,11 @@
 //! The table that `bench` prints.
 
-use tokenroof_bench::compare::{Noise, Timing, geometric_mean};
-use tokenroof_bench::dtype::Dtype;
-use tokenroof_bench::ops;
-use tokenroof_bench::params::plain;
-use tokenroof_bench::record::{Arguments, Bound, Limits, Method, Record, Status};
-use tokenroof_bench::sampling::Samples;
+use tokenroof_ops::check::Status;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::operators;
+use tokenroof_ops::params::{Arguments, plain};
+use tokenroof_results::compare::{Noise, Timing, geometric_mean};
+use tokenroof_results::record::{Bound, Limits, Method, Record};
 
 use crate::figures::{count, factor, paragraph, percent, settings, significant};
 use crate::table;
@@ -18,7 +18,7 @@ const COLLECTIVE_FIGURES: [&str; 5] = ["time (us)", "±", "algo (GB/s)", "bus (G
 pub fn text(cases: &[Vec<Record>]) -> String {
     let with_records = cases.iter().filter(|records| !records.is_empty());
     let (collectives, others): (Vec<&[Record]>, Vec<&[Record]>) = (with_records.map(Vec::as_slice))
-        .partition(|records| ops::is_collective(&records[0].op_name));
+        .partition(|records| operators::is_collective(&records[0].op_name));
     let mut text = devices(cases);
     if !collectives.is_empty() {
         text += &line_a_case(&collectives, &COLLECTIVE_FIGURES, collective_figures);
@@ -86,7 +86,7 @@ pub fn list_line(operator: &str, arguments: &Arguments, skipped: Option<&str>) -
 
 /// The type, and whichever parameters differ from the standard case's.
 pub fn case_label(operator: &str, arguments: &Arguments) -> String {
-    let params = ops::find(operator).map_or(&[][..], |operator| operator.params);
+    let params = operators::find(operator).map_or(&[][..], |operator| operator.params);
     let words = params
         .iter()
         .filter_map(|param| match arguments.get(param.name)? {
@@ -276,16 +276,12 @@ pub(crate) fn devices(cases: &[Vec<Record>]) -> String {
                 .map(|rank| format!("rank {} of {}", rank.number, rank.world_size)),
         );
         let mut limit = |name: &str, unit: &str, of: &dyn Fn(&Limits) -> Option<f64>| {
-            let mut readings = Samples::default();
             let rooflines = records()
                 .filter(|record| record.backend == first.backend)
                 .filter_map(|record| record.roofline.as_ref());
-            rooflines
-                .filter_map(|roofline| of(&roofline.limits))
-                .for_each(|reading| readings.push(reading));
+            let readings = rooflines.filter_map(|roofline| of(&roofline.limits));
             facts.extend(
-                readings
-                    .median()
+                tokenroof_stats::median(readings)
                     .map(|median| format!("{name} {} {unit}", significant(median))),
             );
         };
@@ -323,7 +319,9 @@ fn legend(cases: &[Vec<Record>]) -> String {
         legend += "Roofline is the share reached of the limits measured beside that case, which may\ndiffer from their medians above.\n";
     }
     if (cases.iter().flatten()).any(|record| {
-        record.spread.is_some() && record.roofline.is_none() && !ops::is_collective(&record.op_name)
+        record.spread.is_some()
+            && record.roofline.is_none()
+            && !operators::is_collective(&record.op_name)
     }) {
         legend += "The int8 product has no roofline: our peak loop lacks this processor's fastest instruction.\n";
     }

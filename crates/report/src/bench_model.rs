@@ -1,8 +1,8 @@
 //! What `bench --model` prints.
 
-use tokenroof_bench::params::plain;
-use tokenroof_bench::record::Record;
-use tokenroof_bench::step_cost::{Line, StepCost};
+use tokenroof_analysis::step_cost::{Line, StepCost};
+use tokenroof_ops::params::plain;
+use tokenroof_results::record::Record;
 
 use crate::bench::devices;
 use crate::figures::{count, factor, paragraph, percent, significant};

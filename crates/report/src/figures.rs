@@ -1,7 +1,7 @@
 //! How every view spells figures and wraps notes.
 
 use serde_json::Value;
-use tokenroof_bench::params::plain;
+use tokenroof_ops::params::plain;
 use tokenroof_units::decimals;
 
 use crate::text::for_terminal;

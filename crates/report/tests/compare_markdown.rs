@@ -5,12 +5,12 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
-use tokenroof_bench::compare::{Options, compare};
-use tokenroof_bench::results::{self, Run};
 use tokenroof_report::compare::markdown;
+use tokenroof_results::compare::{Options, compare};
+use tokenroof_results::read::{self, Run};
 
 fn parse(text: &str) -> Run {
-    results::parse(Path::new("file"), text.as_bytes()).unwrap()
+    read::parse(Path::new("file"), text.as_bytes()).unwrap()
 }
 
 fn written(run: Run) -> String {

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tokenroof_llama::flags::Flags;
 use tokenroof_model::{Model, Tensor};
-
-use crate::flags::Flags;
 
 /// The facts read so far. Processes, models and contexts are numbered in the order they appear.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -6,16 +6,13 @@
 
 mod access;
 mod error;
-pub mod flags;
 pub mod fork;
 mod format;
 mod graph;
 mod info;
 #[cfg(target_os = "linux")]
 pub mod record;
-pub mod redact;
 mod step;
-pub mod synthetic;
 
 pub use access::Access;
 pub use error::{Error, Fault};

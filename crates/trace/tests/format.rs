@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tokenroof_trace::synthetic::Synthetic;
+use tokenroof_testkit::synthetic::Synthetic;
 use tokenroof_trace::{Error, Fault, Reader, Source, Step, Timing, Writer};
 
 const SMALL: Synthetic = Synthetic {

@@ -9,7 +9,7 @@ use std::{env, fs, io};
 // The libraries are instrumented, and call into it.
 use libfuzzer_sys as _;
 use tokenroof_fuzz::{FRAME_HEAD_BYTES, TRACE_HEADER_BYTES, fork_records};
-use tokenroof_trace::synthetic::Synthetic;
+use tokenroof_testkit::synthetic::Synthetic;
 use writer::{Gguf, Q8_0, Value};
 
 fn main() -> io::Result<()> {

@@ -6,15 +6,14 @@ mod replay;
 
 use std::cmp::Reverse;
 
-use serde::{Serialize, Serializer};
-use tokenroof_probe::cache::Cache;
-pub use tokenroof_probe::cache::Policy;
-
 pub use accesses::{Items, Run};
 pub(crate) use accesses::{Requests, Use};
 use belady::Belady;
 pub use replay::Loads;
 use replay::{OneAtATime, replay};
+use serde::{Serialize, Serializer};
+use tokenroof_probe::cache::Cache;
+pub use tokenroof_probe::cache::Policy;
 
 /// All but the first keep the dense weights, and load a router's choices together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

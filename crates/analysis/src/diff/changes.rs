@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use serde::Serialize;
-use tokenroof_trace::{Place, redact};
+use tokenroof_llama::redact;
+use tokenroof_trace::Place;
 
 use super::profile::Part;
 use super::setup::{Setup, Weight, slot};

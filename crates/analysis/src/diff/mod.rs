@@ -11,17 +11,17 @@ mod sums;
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-use tokenroof_trace::Phase;
-
-use crate::cost::Label;
-use crate::outliers::LeftOut;
 use changes::Pair;
 pub use changes::{Aspect, Change, Value};
 pub use profile::{Empty, Profile, Profiler};
 use profile::{Part, PhaseProfile};
+use serde::Serialize;
 use split::Sides;
 pub use split::Times;
+use tokenroof_trace::Phase;
+
+use crate::cost::Label;
+use crate::outliers::LeftOut;
 
 /// How much two runs of one command may differ on a busy machine, as a share of the faster.
 pub const USUAL_DRIFT: f64 = 0.25;

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use tokenroof_trace::{Info, Place, Process, Role, Step};
 
 use super::sums::Sums;
-
 use crate::cost::{Costs, Label};
 
 /// A component of one layer.

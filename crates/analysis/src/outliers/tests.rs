@@ -1,4 +1,4 @@
-use tokenroof_trace::synthetic::Synthetic;
+use tokenroof_testkit::synthetic::Synthetic;
 
 use super::*;
 use crate::diff::{self, Profiler, Verdict};

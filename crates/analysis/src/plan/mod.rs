@@ -16,10 +16,6 @@ pub mod trial;
 
 use std::path::Path;
 
-use serde::Serialize;
-
-use crate::by_model::file_name;
-use crate::findings::NEAR_LIMIT;
 use buffers::Peaks;
 pub use caveat::{Caveat, Error};
 pub use command::{CommandLine, Knob, Setting};
@@ -29,7 +25,11 @@ use misses::Host;
 pub use misses::{Curve, Point};
 use placement::Placement;
 pub use placement::{Footprint, Split};
+use serde::Serialize;
 pub use subject::Subject;
+
+use crate::by_model::file_name;
+use crate::findings::NEAR_LIMIT;
 
 /// What the system and llama.cpp's code take of a machine's memory, at most.
 const MAX_SYSTEM_BYTES: u64 = 2 << 30;

@@ -7,13 +7,13 @@ mod sample;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use reads::Patterns;
+pub use reads::{Chosen, Pattern, Reads};
+pub use sample::Sample;
 use serde::Serialize;
 use tokenroof_trace::{Graph, Info, ModelTable, Phase, Step};
 
 use crate::cost::{Cost, Costs, Label};
-use reads::Patterns;
-pub use reads::{Chosen, Pattern, Reads};
-pub use sample::Sample;
 
 const MOST_STEPS: usize = 1 << 15;
 /// In experts chosen: 10,000 tokens that take 8 in each of 60 layers fit.

@@ -12,21 +12,20 @@ mod phase;
 
 use std::collections::BTreeMap;
 
+pub use breakdown::Share;
+pub use disk::Resident;
+pub use experts::{Experts, HOT_SHARE, Reuse, Router};
+use model::ModelTally;
+pub use model::{ContextSpeed, ModelSummary, NeverRead};
+pub use order::FileOrder;
+pub use overlap::{Overlap, overlaps};
+pub use phase::PhaseSummary;
 use serde::Serialize;
 use tokenroof_trace::{Access, Info, Machine, Phase, Speeds, Step};
 
 use crate::cost::Costs;
 use crate::outliers::{LeftOut, Sieve, Sifted};
 use crate::usage::Usage;
-use model::ModelTally;
-
-pub use breakdown::Share;
-pub use disk::Resident;
-pub use experts::{Experts, HOT_SHARE, Reuse, Router};
-pub use model::{ContextSpeed, ModelSummary, NeverRead};
-pub use order::FileOrder;
-pub use overlap::{Overlap, overlaps};
-pub use phase::PhaseSummary;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Summary {

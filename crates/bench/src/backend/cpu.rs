@@ -2,44 +2,20 @@
 
 use std::time::{Duration, Instant};
 
-use bytemuck::Pod;
 use memmap2::MmapMut;
-use tokenroof_kernels::{Cpu, Error};
+use tokenroof_kernels::Cpu;
+use tokenroof_machine::host;
+use tokenroof_ops::case::Case;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::kernel::{Kernel, Operands};
+use tokenroof_ops::tensor::{Data, Tensor, Tensors, allocate, copy_bytes};
+use tokenroof_results::record::Bound;
 
 use super::host_limits::{HostLimits, Limit};
 use super::{Backend, Description, Failure, Form, Loaded, Options, Rotation};
-use crate::case::Case;
-use crate::dtype::Dtype;
-use crate::host;
-use crate::record::Bound;
-use crate::tensor::{Data, Tensor, Tensors, allocate, copy_bytes};
 
 const PROVIDER: &str = "tokenroof";
 const CACHE_LINE: usize = 64;
-
-/// One run of an operator on one copy of its tensors.
-pub(crate) type Kernel<'a> = Box<dyn Fn(&Cpu, &mut Operands) -> Result<(), Error> + 'a>;
-
-/// One copy of a case's tensors, by name.
-pub(crate) struct Operands<'a> {
-    inputs: Vec<(&'static str, &'a [u8])>,
-    outputs: Vec<(&'static str, &'a mut [u8])>,
-}
-
-impl<'a> Operands<'a> {
-    pub(crate) fn input<T: Pod>(&self, name: &str) -> &'a [T] {
-        let found = self.inputs.iter().find(|input| input.0 == name);
-        bytemuck::cast_slice(found.expect("the operator declares the input").1)
-    }
-
-    /// Each can be taken once.
-    pub(crate) fn output<T: Pod>(&mut self, name: &str) -> &'a mut [T] {
-        let found = self.outputs.iter_mut().find(|output| output.0 == name);
-        bytemuck::cast_slice_mut(std::mem::take(
-            &mut found.expect("the operator declares the output").1,
-        ))
-    }
-}
 
 /// The threads and instruction set that `options` ask for.
 pub fn open_cpu(options: &Options) -> Result<Cpu, Failure> {
@@ -72,7 +48,7 @@ pub struct CpuBackend {
 impl CpuBackend {
     pub fn open(options: &Options) -> Result<Self, Failure> {
         let cpu = open_cpu(options)?;
-        let mut machine = host::machine(cpu.threads());
+        let mut machine = crate::backend::host_limits::machine(cpu.threads());
         machine.isa = Some(cpu.isa().to_string());
         Ok(Self {
             description: Description {
@@ -154,7 +130,7 @@ impl Loaded for LoadedCase<'_> {
     fn probe(&mut self, limit: Bound) -> Result<f64, Failure> {
         Ok(self
             .limits
-            .probe(self.lap.cpu, Limit::new(limit, self.case)))
+            .probe(self.lap.cpu, Limit::new(limit, self.case).on_host()))
     }
 }
 

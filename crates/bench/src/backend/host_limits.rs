@@ -1,28 +1,15 @@
-//! Readings of the host's memory bandwidth and matrix peaks.
+//! The host, as back ends describe and measure it.
 
-use std::time::Instant;
+use std::collections::BTreeMap;
 
-use memmap2::MmapMut;
-use rayon::prelude::*;
-use tokenroof_kernels::Cpu;
-use tokenroof_kernels::limits::{self, Walk};
-use tokenroof_units::size;
+use tokenroof_machine::host;
+use tokenroof_machine::limits::{self, Loop};
+pub(super) use tokenroof_machine::limits::{HostLimits, buffer_bytes};
+use tokenroof_ops::case::Case;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_results::record::{Bound, Machine};
 
 use super::Failure;
-use crate::case::Case;
-use crate::dtype::Dtype;
-use crate::host;
-use crate::memory::Memory;
-use crate::record::Bound;
-use crate::sampling::Samples;
-use crate::tensor::allocate;
-
-/// A buffer is this many times the caches' size, so that next to none of it stays in them.
-const CACHES_PER_BUFFER: usize = 8;
-/// With fewer, a loop would measure the caches.
-const FEWEST_CACHES_PER_BUFFER: usize = 2;
-const TRIALS: usize = 7;
-const QUICK_TRIALS: usize = 3;
 
 /// What a loop measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +29,16 @@ impl Limit {
         }
     }
 
+    /// Our kernels widen every float type to float32.
+    pub(super) fn on_host(self) -> Loop {
+        match self {
+            Self::Copy => Loop::Copy,
+            Self::Read => Loop::Read,
+            Self::Matrix(Dtype::Int8) => Loop::Int8Matrix,
+            Self::Matrix(_) => Loop::FloatMatrix,
+        }
+    }
+
     /// As the PyTorch worker knows it.
     pub(super) fn name(self) -> &'static str {
         match self {
@@ -52,133 +49,20 @@ impl Limit {
     }
 }
 
-/// The size of each buffer that bandwidth is measured on.
-pub(super) fn buffer_bytes() -> usize {
-    let (cache, free) = (
-        host::cache_bytes(),
-        Memory::now()
-            .free(1)
-            .map_or(usize::MAX, |free| free as usize),
-    );
-    (free / 12)
-        .clamp(FEWEST_CACHES_PER_BUFFER * cache, CACHES_PER_BUFFER * cache)
-        .next_multiple_of(limits::PAGE)
-}
-
-pub struct HostLimits {
-    /// Three, so that the read loop never finds what the copy loop has just used.
-    read_from: MmapMut,
-    copy_from: MmapMut,
-    copy_to: MmapMut,
-    copy_walk: Option<Walk>,
-    read_walk: Walk,
-}
-
-impl HostLimits {
-    /// Tries each way to copy and to read, and keeps the fastest.
-    pub fn new(cpu: &Cpu) -> Result<Self, Failure> {
-        let bytes = buffer_bytes();
-        let too_little = || too_little_memory(3 * bytes);
-        if Memory::now()
-            .free(1)
-            .is_some_and(|free| free < 3 * bytes as u64)
-        {
-            return Err(too_little());
-        }
-        let buffer = || touched_buffer(bytes).ok_or_else(too_little);
-        let mut limits = Self {
-            read_from: buffer()?,
-            copy_from: buffer()?,
-            copy_to: buffer()?,
-            copy_walk: None,
-            read_walk: Walk::ALL[0],
-        };
-        let copy_walks: Vec<_> = Walk::ALL.map(Some).into_iter().chain([None]).collect();
-        limits.keep_fastest(cpu, Limit::Copy, &copy_walks, |limits, walk| {
-            limits.copy_walk = walk
-        });
-        limits.keep_fastest(cpu, Limit::Read, &Walk::ALL, |limits, walk| {
-            limits.read_walk = walk
-        });
-        Ok(limits)
-    }
-
-    fn keep_fastest<T: Copy>(
-        &mut self,
-        cpu: &Cpu,
-        limit: Limit,
-        ways: &[T],
-        choose: fn(&mut Self, T),
-    ) {
-        let mut rates = vec![Samples::default(); ways.len()];
-        for way in (0..ways.len()).cycle().take(TRIALS * ways.len()) {
-            choose(self, ways[way]);
-            rates[way].push(self.probe(cpu, limit));
-        }
-        let median = |way: usize| rates[way].median().unwrap_or(0.0);
-        let fastest = (0..ways.len()).max_by(|&a, &b| median(a).total_cmp(&median(b)));
-        choose(self, ways[fastest.unwrap_or(0)]);
-    }
-
-    /// Bytes or operations a second.
-    pub fn probe(&mut self, cpu: &Cpu, limit: Limit) -> f64 {
-        let start = Instant::now();
-        let amount = match limit {
-            Limit::Copy => {
-                limits::copy(cpu, self.copy_walk, &self.copy_from, &mut self.copy_to);
-                2.0 * self.copy_from.len() as f64
-            }
-            Limit::Read => {
-                limits::read(cpu, self.read_walk, &self.read_from);
-                self.read_from.len() as f64
-            }
-            Limit::Matrix(Dtype::Int8) => limits::int8_multiply_adds(cpu),
-            // Our kernels widen every float type to float32.
-            Limit::Matrix(_) => limits::float_multiply_adds(cpu),
-        };
-        amount / start.elapsed().as_secs_f64()
+impl From<limits::Error> for Failure {
+    fn from(error: limits::Error) -> Self {
+        Self(error.to_string())
     }
 }
 
-/// The bytes a second at which all cores read memory, taken quickly with a single buffer.
-pub fn read_bandwidth() -> Result<f64, Failure> {
-    // One buffer is read again and again, so a smaller one would be served by the caches.
-    let bytes = (CACHES_PER_BUFFER * host::cache_bytes()).next_multiple_of(limits::PAGE);
-    let cpu = Cpu::new()?;
-    let buffer = touched_buffer(bytes).ok_or_else(|| too_little_memory(bytes))?;
-    let median_rate = |walk| {
-        let mut rates = Samples::default();
-        for _ in 0..QUICK_TRIALS {
-            let start = Instant::now();
-            limits::read(&cpu, walk, &buffer);
-            rates.push(bytes as f64 / start.elapsed().as_secs_f64());
-        }
-        rates.median().unwrap_or(0.0)
-    };
-    Ok(Walk::ALL.map(median_rate).into_iter().fold(0.0, f64::max))
-}
-
-fn too_little_memory(needed: usize) -> Failure {
-    Failure(format!(
-        "measuring memory bandwidth needs {}; free some memory, or raise the limit on it",
-        size(needed as u64)
-    ))
-}
-
-/// `None` if there is no room for it. Untouched pages all map to one page of zeros, which would be
-/// read from the cache. All cores touch them, so that on several sockets they spread as a case's do.
-fn touched_buffer(bytes: usize) -> Option<MmapMut> {
-    // Under a tight limit even a thread's stack may fail, on which the global pool would panic.
-    let pool = rayon::ThreadPoolBuilder::new().build().ok()?;
-    Memory::now()
-        .free(1)
-        .is_none_or(|free| free >= bytes as u64)
-        .then_some(())?;
-    let mut buffer = allocate(bytes).ok()?;
-    pool.install(|| {
-        buffer
-            .par_chunks_mut(4 << 20)
-            .for_each(|piece| piece.fill(1))
-    });
-    Some(buffer)
+/// A description to which a back end adds its own instruction set and versions.
+pub(super) fn machine(threads: usize) -> Machine {
+    Machine {
+        os: std::env::consts::OS.to_owned(),
+        arch: std::env::consts::ARCH.to_owned(),
+        cpu: host::cpu_name(),
+        threads,
+        isa: None,
+        versions: BTreeMap::from([("tokenroof".to_owned(), env!("CARGO_PKG_VERSION").to_owned())]),
+    }
 }

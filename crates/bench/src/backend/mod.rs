@@ -10,13 +10,14 @@ pub mod torch;
 use std::time::Duration;
 
 use tokenroof_kernels::Isa;
+use tokenroof_ops::case::Case;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::params::{ParamError, unknown};
+use tokenroof_ops::tensor::{Data, Tensors};
+use tokenroof_results::record::Bound;
+pub use tokenroof_results::record::Description;
 
 pub use self::rotation::Rotation;
-use crate::case::Case;
-use crate::dtype::Dtype;
-use crate::params::{ParamError, unknown};
-use crate::record::{Bound, Machine};
-use crate::tensor::{Data, Tensors};
 
 /// Why something could not run, with the fix where there is one.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -35,16 +36,6 @@ impl Failure {
             "could not allocate the tensors ({error}); choose a smaller shape with --set"
         ))
     }
-}
-
-/// What a back end's records say about it.
-#[derive(Clone, Debug)]
-pub struct Description {
-    /// As `--backend` takes it.
-    pub name: String,
-    /// The device's own name.
-    pub device: String,
-    pub machine: Machine,
 }
 
 pub trait Backend {
@@ -72,7 +63,7 @@ pub struct Form {
     pub name: Option<String>,
     /// The type that it computes in, which sets its tolerance: `Float32` unless it is reduced.
     pub precision: Dtype,
-    /// See [`Method`](crate::record::Method).
+    /// See [`Method`](tokenroof_results::record::Method).
     pub timer: String,
     pub mode: String,
 }

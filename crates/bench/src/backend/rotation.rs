@@ -1,6 +1,6 @@
 //! Keeps caches from flattering a small case: each run of a sample has tensors of its own.
 
-use crate::case::Case;
+use tokenroof_ops::case::Case;
 
 /// A lap moves this many times the cache's size, if `MOST_COPIES` allow.
 const CACHES_PER_LAP: f64 = 4.0;
@@ -48,8 +48,9 @@ impl Rotation {
 
 #[cfg(test)]
 mod tests {
+    use tokenroof_ops::selection::select;
+
     use super::*;
-    use crate::selection::select;
 
     fn rotation(operator: &str, setting: &str) -> (usize, usize) {
         let selection = select(&[operator.to_owned()], &[setting.parse().unwrap()]).unwrap();

@@ -3,16 +3,18 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, Instant};
 
+use tokenroof_ops::case::Case;
+use tokenroof_ops::check::Check;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::operators::collectives::Exchange;
+use tokenroof_ops::tensor::{Data, Tensors};
+use tokenroof_results::record::{Method, Record, Targets, Traffic};
+
 use super::entrant::{blank_record, targets, tidy};
 use super::{Stage, require_free};
 use crate::backend::Failure;
 use crate::backend::torch::Group;
-use crate::case::Case;
-use crate::dtype::Dtype;
-use crate::ops::collectives::Exchange;
-use crate::record::{Check, Method, Record, Targets, Traffic};
 use crate::sampling::Samples;
-use crate::tensor::{Data, Tensors};
 
 /// A sample has enough calls to last this long, so that the ranks' uneven start vanishes.
 const SAMPLE_SECONDS: f64 = 0.02;

@@ -1,13 +1,14 @@
 //! One back end's part in one case, from the check to the records.
 
+use tokenroof_machine::host;
+use tokenroof_ops::case::{Case, Work};
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::tensor::Data;
+use tokenroof_results::record::{Bound, FORMAT_VERSION, Limits, Method, Record, Roofline, Targets};
+
 use super::provider::Standing;
 use crate::backend::{Backend, Description, Failure, Form, Loaded};
-use crate::case::Case;
-use crate::dtype::Dtype;
-use crate::host;
-use crate::record::{Bound, FORMAT_VERSION, Limits, Method, Record, Roofline, Targets, Work};
 use crate::sampling::Samples;
-use crate::tensor::Data;
 
 pub(super) struct Entrant<'a> {
     case: &'a Case,
@@ -104,7 +105,7 @@ impl<'a> Entrant<'a> {
         // Against a peak that leaves the processor's fastest instruction out, a kernel looks better than it is.
         let knows_peak = case.matrix_dtype() != Some(Dtype::Int8)
             || !self.is_on_host()
-            || host::unmeasured_int8_instruction().is_none();
+            || !host::has_unmeasured_int8();
         let record = |(name, mut standing): (String, Standing)| {
             if let Some(limits) = limits {
                 standing.attempt(|timed| timed.require_possible(work, limits));

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use tokenroof_ops::case::{Case, Work};
+use tokenroof_ops::check::{Check, Status};
+use tokenroof_ops::tensor::Data;
+use tokenroof_results::record::{Bound, Limits};
+
 use crate::backend::{Failure, Form, Loaded};
-use crate::case::Case;
-use crate::record::{Bound, Check, Limits, Status, Work};
 use crate::sampling::Samples;
-use crate::tensor::Data;
 
 /// Laps that warm a form up. The best of them ranks it among its provider's forms.
 const WARM_UP_LAPS: usize = 3;

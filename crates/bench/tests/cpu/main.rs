@@ -5,11 +5,11 @@ mod random_shapes;
 mod transformer;
 mod wrong_kernels;
 
-use tokenroof_bench::case::Case;
-use tokenroof_bench::dtype::Dtype;
-use tokenroof_bench::selection::select;
-use tokenroof_bench::tensor::Data;
 use tokenroof_kernels::{Cpu, Isa};
+use tokenroof_ops::case::Case;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::selection::select;
+use tokenroof_ops::tensor::Data;
 
 /// The cases of a line such as `softmax dim_size=7,33`.
 fn cases(line: &str) -> Vec<Case> {

@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use serde_json::{Map, Value, json};
 use tokenroof_bench::backend::cpu::run_once;
-use tokenroof_bench::tensor::Tensors;
+use tokenroof_ops::tensor::Tensors;
 
 use crate::{cases, cpus, sprinkle};
 

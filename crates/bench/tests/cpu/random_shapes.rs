@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tokenroof_bench::backend::cpu::run_once;
-use tokenroof_bench::dtype::Dtype;
+use tokenroof_ops::dtype::Dtype;
 
 use crate::{cases, cpus, sprinkle};
 

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use tokenroof_bench::backend::cpu::run_once;
 use tokenroof_bench::backend::{Backend, Description, Failure, Form, Loaded};
-use tokenroof_bench::case::Case;
-use tokenroof_bench::dtype::Dtype;
-use tokenroof_bench::record::{Bound, Machine, Record, Status};
 use tokenroof_bench::runner::run_case;
-use tokenroof_bench::tensor::{Data, Tensors};
 use tokenroof_kernels::Cpu;
+use tokenroof_ops::case::Case;
+use tokenroof_ops::check::Status;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::tensor::{Data, Tensors};
+use tokenroof_results::record::{Bound, Machine, Record};
 
 use crate::cases;
 
@@ -59,7 +60,7 @@ const SMALL: [&str; 39] = [
 #[test]
 fn any_one_wrong_element_of_any_output_is_caught() {
     let cpu = Cpu::new().unwrap();
-    assert_eq!(SMALL.len(), tokenroof_bench::ops::ALL.len());
+    assert_eq!(SMALL.len(), tokenroof_ops::operators::ALL.len());
     for case in SMALL.into_iter().flat_map(cases) {
         let data = case.generate().unwrap();
         let mut results = run_once(&cpu, &case, &data).unwrap();

@@ -7,20 +7,20 @@ use std::process::ExitCode;
 use anyhow::Context;
 use serde_json::json;
 use tokenroof_analysis::model::{Call, steps};
+use tokenroof_analysis::step_cost::{Line, StepCost};
+use tokenroof_api::output::Output;
 use tokenroof_bench::backend::Kind;
-use tokenroof_bench::case::Case;
-use tokenroof_bench::dtype::Dtype;
 use tokenroof_bench::job::Job;
-use tokenroof_bench::ops;
-use tokenroof_bench::record::Arguments;
-use tokenroof_bench::selection::select;
-use tokenroof_bench::step_cost::{Line, StepCost};
 use tokenroof_model::{Model, Reader};
+use tokenroof_ops::case::Case;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::operators;
+use tokenroof_ops::params::Arguments;
+use tokenroof_ops::selection::select;
 use tokenroof_report::{bench, bench_model as view};
 
 use super::{Args, Format, session};
 use crate::console::{self, WrongCall};
-use crate::output::Output;
 
 const TOKENS: u32 = 512;
 
@@ -151,7 +151,7 @@ fn backend_name(kind: &Kind) -> String {
 }
 
 fn case_of(call: &Call, dtype: Dtype) -> anyhow::Result<Case> {
-    let operator = ops::find(call.operator).context("the operator is unknown")?;
+    let operator = operators::find(call.operator).context("the operator is unknown")?;
     let typed: &[&str] = match call.operator {
         "moe_softmax_topk" => &[],
         "store_kv_cache" => &["dtype", "dst_dtype"],

@@ -4,13 +4,12 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use serde_json::json;
-use tokenroof_bench::case::Case;
 use tokenroof_bench::job::Job;
-use tokenroof_bench::ops;
-use tokenroof_bench::params::ParamError;
-use tokenroof_bench::record::Arguments;
-use tokenroof_bench::selection::select;
-use tokenroof_bench::workload::{self, Refusal};
+use tokenroof_ops::case::Case;
+use tokenroof_ops::operators;
+use tokenroof_ops::params::{Arguments, ParamError};
+use tokenroof_ops::selection::select;
+use tokenroof_ops::workload::{self, Refusal};
 use tokenroof_report::bench as view;
 
 use super::{Args, Format};
@@ -149,7 +148,7 @@ impl Plan {
     /// Collectives come first, while the ranks are still in step.
     pub(super) fn into_cases(self) -> Vec<Case> {
         let mut cases: Vec<Case> = self.0.into_iter().flatten().collect();
-        cases.sort_by_key(|case| !ops::is_collective(case.operator.name));
+        cases.sort_by_key(|case| !operators::is_collective(case.operator.name));
         cases
     }
 }

@@ -2,23 +2,23 @@
 
 use std::io::{self, Write};
 
+use tokenroof_api::output::{Output, ResultFile};
 use tokenroof_bench::backend::torch::Group;
 use tokenroof_bench::backend::{Backend, Description};
-use tokenroof_bench::case::Case;
-use tokenroof_bench::compare::IMPLAUSIBLE_FRACTION;
 use tokenroof_bench::job::Job;
-use tokenroof_bench::ops;
-use tokenroof_bench::record::Record;
-use tokenroof_bench::resume::Finished;
 use tokenroof_bench::runner::collective::{Broken, require_same_cases, run_collective};
 use tokenroof_bench::runner::run_case;
+use tokenroof_ops::case::Case;
+use tokenroof_ops::operators;
 use tokenroof_report::bench as view;
+use tokenroof_results::compare::IMPLAUSIBLE_FRACTION;
+use tokenroof_results::record::Record;
+use tokenroof_results::resume::Finished;
 
 use super::plan::warn_once;
 use super::progress::Progress;
 use super::{Args, Format, interrupt};
 use crate::console;
-use crate::output::{Output, ResultFile};
 
 /// Each case's records, in the order of `cases`, where collectives must come first.
 pub(super) fn run(
@@ -32,7 +32,7 @@ pub(super) fn run(
         warn_once(job.as_ref(), warning);
     }
     let (collectives, others) =
-        cases.split_at(cases.partition_point(|case| ops::is_collective(case.operator.name)));
+        cases.split_at(cases.partition_point(|case| operators::is_collective(case.operator.name)));
     let options = args.options(job.as_ref())?;
     let open = || {
         let kinds = args.kinds(job.as_ref())?.into_iter();

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::ValueEnum;
+use tokenroof_api::traces::{is_model_address, is_trace_file};
 use tokenroof_model::Reader;
 
 use crate::console::WrongCall;
-use crate::page::Page;
-use crate::traces::{is_model_address, is_trace_file};
+use crate::flags::Page;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use tokenroof_analysis::model::diff;
+use tokenroof_api::output::PageFile;
 use tokenroof_model::Reader;
 use tokenroof_report::{html, model_diff as view};
 
 use super::{Args, Format};
 use crate::console::{self, WrongCall};
-use crate::page::PageFile;
 
 pub(super) fn run(args: &Args, page: PageFile) -> anyhow::Result<ExitCode> {
     if args.a.as_os_str() == "-" && args.b.as_os_str() == "-" {

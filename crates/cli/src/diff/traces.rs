@@ -4,13 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use tokenroof_analysis::diff::{self, Profile, Profiler, USUAL_DRIFT};
+use tokenroof_api::output::PageFile;
 use tokenroof_report::{document, html, run_diff as view};
 
 use super::Format;
 use crate::console::WrongCall;
-use crate::output;
-use crate::page::PageFile;
-use crate::traces::Opener;
+use crate::moving::Opener;
 
 #[derive(clap::Args)]
 #[group(id = "trace_options")]
@@ -24,7 +23,7 @@ pub(super) struct Args {
     also_b: Vec<PathBuf>,
 
     /// How much two runs of one command may differ on this machine [default: 25%]
-    #[arg(long, value_name = "PERCENT", value_parser = crate::compare::share)]
+    #[arg(long, value_name = "PERCENT", value_parser = crate::values::share)]
     drift: Option<f64>,
 
     /// Show every operator, component, back end and layer, for each phase
@@ -79,7 +78,7 @@ pub(super) fn run(args: &super::Args, page: PageFile) -> anyhow::Result<ExitCode
 
     let difference = diff::diff(&a, &b, options.drift.unwrap_or(USUAL_DRIFT))?;
     page.write(|| html::run_diff(&difference))?;
-    output::print(|out| {
+    crate::console::print(|out| {
         Ok(match args.format {
             Format::Text => out.write_all(view::text(&difference, options.all).as_bytes()),
             Format::Json => document::write(&view::document(&difference), out),

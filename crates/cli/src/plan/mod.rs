@@ -1,6 +1,5 @@
 //! `tokenroof plan`
 
-mod amount;
 mod speeds;
 #[cfg(target_os = "linux")]
 mod trial;
@@ -15,17 +14,17 @@ use tokenroof_analysis::model::KvTypes;
 use tokenroof_analysis::plan::{
     self, CommandLine, Knob, Options, Recorder, Recording, Subject, Verdict,
 };
-use tokenroof_bench::host;
-use tokenroof_bench::memory::Memory;
+use tokenroof_api::plan::Amount;
+use tokenroof_api::traces;
+use tokenroof_machine::host;
+use tokenroof_machine::memory::Memory;
 use tokenroof_model::{Model, Reader};
 use tokenroof_report::{document, html, plan as view};
 use tokenroof_trace::{Machine, ModelTable};
 
 use crate::console::{self, WrongCall};
-use crate::page::Page;
-use crate::traces::{self, Opener};
-use crate::{inspect, output};
-use amount::Amount;
+use crate::flags::Page;
+use crate::moving::Opener;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,15 +50,15 @@ pub struct Args {
 
     /// Memory for the weights, as a size or a share of the model such as 40%. The KV cache and
     /// compute buffers come on top [default: what the machine's memory leaves]
-    #[arg(long, value_name = "SIZE", value_parser = amount::parse)]
+    #[arg(long, value_name = "SIZE", value_parser = crate::values::amount)]
     ram: Option<Amount>,
 
     /// Free GPU memory, for weights, KV cache and compute buffers together
-    #[arg(long, value_name = "SIZE", value_parser = amount::parse)]
+    #[arg(long, value_name = "SIZE", value_parser = crate::values::amount)]
     vram: Option<Amount>,
 
     /// Tokens in the KV cache, such as 8192 or 32k [default: as traced, or 4096]
-    #[arg(long, short = 'c', value_name = "N", value_parser = inspect::context)]
+    #[arg(long, short = 'c', value_name = "N", value_parser = crate::values::context)]
     context: Option<u64>,
 
     /// How the KV cache is stored: f16, q8_0 and so on, or KEYS,VALUES [default: as traced, or f16]
@@ -174,7 +173,7 @@ fn print(
     text: impl FnOnce() -> String,
     document: impl FnOnce() -> serde_json::Value,
 ) -> anyhow::Result<ExitCode> {
-    output::print(|out| {
+    crate::console::print(|out| {
         Ok(match format {
             Format::Text => out.write_all(text().as_bytes()),
             Format::Json => document::write(&document(), out),
@@ -196,7 +195,7 @@ fn given_command(words: &[String]) -> Option<CommandLine> {
     let program = words.get(CommandLine::program(words))?;
     Some(CommandLine {
         words: words.to_vec(),
-        flags: tokenroof_trace::flags::of_program(Path::new(program)),
+        flags: tokenroof_llama::flags::of_program(Path::new(program)),
     })
 }
 

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use tokenroof_analysis::plan::Speeds;
-use tokenroof_bench::backend::host_limits;
-use tokenroof_bench::results;
+use tokenroof_api::here;
+use tokenroof_machine::limits;
+use tokenroof_results::read;
 use tokenroof_trace::ModelTable;
 
-use crate::{console, inspect};
+use crate::console;
 
 /// A shared disk's speed swings for seconds at a time.
 pub(super) const STEADY_SECONDS: u64 = 10;
@@ -18,15 +19,15 @@ pub(super) const STEADY_SECONDS: u64 = 10;
 #[group(id = "speeds", multiple = true)]
 pub(super) struct Args {
     /// The speed of reading memory, such as 90GB/s [default: as traced, or measured here]
-    #[arg(long, visible_alias = "bandwidth", value_name = "RATE", value_parser = inspect::bandwidth)]
+    #[arg(long, visible_alias = "bandwidth", value_name = "RATE", value_parser = crate::values::rate)]
     memory_speed: Option<f64>,
 
     /// The speed of scattered reads from the disk, such as 3GB/s [default: as traced, or measured here]
-    #[arg(long, value_name = "RATE", value_parser = inspect::bandwidth)]
+    #[arg(long, value_name = "RATE", value_parser = crate::values::rate)]
     disk_speed: Option<f64>,
 
     /// The time of one small read from the disk, such as 80us or 8ms [default: as traced, or 100us]
-    #[arg(long, value_name = "TIME", value_parser = seconds)]
+    #[arg(long, value_name = "TIME", value_parser = crate::values::latency)]
     disk_latency: Option<f64>,
 
     /// How long to time the disk that holds the model here (Linux) [default: 10, if weights must
@@ -36,7 +37,7 @@ pub(super) struct Args {
     measure_disk: Option<u64>,
 
     /// The speed of reading the GPU's memory, such as 900GB/s
-    #[arg(long, value_name = "RATE", value_parser = inspect::bandwidth)]
+    #[arg(long, value_name = "RATE", value_parser = crate::values::rate)]
     gpu_speed: Option<f64>,
 
     /// Take the memory's and the GPU's speed from the results of `tokenroof bench -o`; repeatable
@@ -81,15 +82,15 @@ impl Args {
 
 /// `None` if the disk that holds `model` cannot be timed.
 pub(super) fn steady_disk(model: &ModelTable, seconds: u64) -> Option<Speeds> {
-    disk_of(model, None).disk_scattered_bytes_per_second?;
+    here::disk_speeds(model, here::BRIEFLY).disk_scattered_bytes_per_second?;
     console::note(format_args!("Timing this machine's disk for {seconds} s."));
-    let speeds = disk_of(model, Some(Duration::from_secs(seconds)));
+    let speeds = here::disk_speeds(model, Duration::from_secs(seconds));
     (speeds.disk_scattered_bytes_per_second).map(|_| Speeds::from(&speeds))
 }
 
 /// The median of the read bandwidths that were measured beside the cases.
 fn benchmarked(path: &Path) -> anyhow::Result<Speeds> {
-    let run = results::read(path)?;
+    let run = read::read(path)?;
     run.warnings.iter().for_each(console::warn);
     let median = |on_host: bool| {
         let rates = run.entries.iter().filter_map(|entry| {
@@ -98,9 +99,7 @@ fn benchmarked(path: &Path) -> anyhow::Result<Speeds> {
             let rate = record.roofline.as_ref()?.limits.read_gb_per_s * 1e9;
             (is_host == on_host && rate >= 1.0).then_some(rate)
         });
-        let mut rates: Vec<_> = rates.collect();
-        rates.sort_by(f64::total_cmp);
-        rates.get(rates.len() / 2).copied()
+        tokenroof_stats::median(rates)
     };
     let speeds = Speeds {
         memory_bytes_per_second: median(true),
@@ -119,34 +118,11 @@ fn benchmarked(path: &Path) -> anyhow::Result<Speeds> {
 
 /// Brief readings on this machine of what was not given.
 pub(super) fn lacking_here(given: Speeds, model: &ModelTable) -> Speeds {
-    let disk = (given.disk_bytes_per_second.is_none()).then(|| disk_of(model, None));
+    let disk =
+        (given.disk_bytes_per_second.is_none()).then(|| here::disk_speeds(model, here::BRIEFLY));
     Speeds {
         memory_bytes_per_second: (given.memory_bytes_per_second)
-            .or_else(|| host_limits::read_bandwidth().ok()),
+            .or_else(|| limits::read_bandwidth().ok()),
         ..Speeds::from(&disk.unwrap_or_default())
     }
-}
-
-#[cfg(target_os = "linux")]
-fn disk_of(model: &ModelTable, time: Option<Duration>) -> tokenroof_trace::Speeds {
-    use crate::trace::disk_speed::{BRIEFLY, measure};
-    measure(model, time.unwrap_or(BRIEFLY))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn disk_of(_: &ModelTable, _: Option<Duration>) -> tokenroof_trace::Speeds {
-    tokenroof_trace::Speeds::default()
-}
-
-fn seconds(text: &str) -> Result<f64, String> {
-    let text = text.trim().to_lowercase();
-    let units = [("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)];
-    let scaled = |(unit, scale): (&str, f64)| {
-        Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale)
-    };
-    (units
-        .into_iter()
-        .find_map(scaled)
-        .filter(|time| (0.0..=60.0).contains(time)))
-    .ok_or_else(|| "give a time with its unit, such as 80us or 8ms".into())
 }

@@ -8,6 +8,7 @@ use anyhow::{anyhow, bail};
 use tokenroof_analysis::diff::{Profile, Profiler};
 use tokenroof_analysis::plan::trial::{self, Entrant, Failure, Runner, Sample, Trial};
 use tokenroof_analysis::plan::{CommandLine, Knob, Recorder, Setting, Subject};
+use tokenroof_api::output::PageFile;
 use tokenroof_report::html;
 use tokenroof_report::plan::trial as view;
 use tokenroof_trace::record::{self, Options, Reach};
@@ -15,7 +16,6 @@ use tokenroof_trace::{Info, Step};
 
 use super::Args;
 use crate::console::{self, WrongCall};
-use crate::page::PageFile;
 
 /// Enough for the placement, which does not depend on routing.
 const PLACEMENT_ACCESSES: usize = 100_000;

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tokenroof_bench::memory::Memory;
+use tokenroof_machine::memory::Memory;
 use tokenroof_probe::cache::Policy;
 use tokenroof_units::size;
 
@@ -26,7 +26,7 @@ pub const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 pub struct Args {
     /// The memory for the model's weights. The KV cache and compute buffers come on top
-    #[arg(long, value_name = "SIZE", value_parser = crate::size::parse)]
+    #[arg(long, value_name = "SIZE", value_parser = crate::values::size)]
     ram: u64,
     /// Which experts are released: the least recently used, the least often used, or a blend
     #[arg(

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use tokenroof_analysis::plan::{CommandLine, Knob, usable_memory};
-use tokenroof_bench::memory::Memory;
+use tokenroof_machine::memory::Memory;
 use tokenroof_model::Model;
 use tokenroof_units::size;
 

@@ -2,10 +2,9 @@
 
 use std::io;
 
+use tokenroof_api::output::Draft;
 use tokenroof_trace::record::Sink;
 use tokenroof_trace::{Fact, Info, Step, Writer};
-
-use crate::output::Draft;
 
 pub(super) struct TraceFile<'a> {
     writer: Writer<&'a mut Draft>,

@@ -5,15 +5,16 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, bail};
-use tokenroof_bench::backend::host_limits;
-use tokenroof_bench::memory::Memory;
+use tokenroof_api::here;
+use tokenroof_api::output::{Content, Output};
+use tokenroof_machine::limits;
+use tokenroof_machine::memory::Memory;
 use tokenroof_trace::record::{self, Options, Reach, Recording, Sink};
 use tokenroof_trace::{End, Fact, Info, Phase, Speeds, Step};
 
 use super::file::TraceFile;
-use super::{RecordingArgs, advice, disk_speed};
+use super::{RecordingArgs, advice};
 use crate::console;
-use crate::output::{Content, Output};
 
 pub struct Launch<'a> {
     pub command: Command,
@@ -67,7 +68,7 @@ impl<'a> Launch<'a> {
         let options = Options {
             cold: args.cold,
             records_tokens: args.record_tokens,
-            memory_limit: Memory::now().limit(),
+            machine: here::machine(&Memory::now()),
             ..Options::default()
         };
         Self {
@@ -132,9 +133,9 @@ impl<F: FnMut(&Step, &Info)> Destination<'_, F> {
         let mut end = end.clone();
         if measures_speeds {
             let model = info.models.iter().max_by_key(|model| model.weight_bytes());
-            let disk = model.map(|model| disk_speed::measure(model, disk_speed::BRIEFLY));
+            let disk = model.map(|model| here::disk_speeds(model, here::BRIEFLY));
             end.speeds = Speeds {
-                memory_bytes_per_second: host_limits::read_bandwidth().ok(),
+                memory_bytes_per_second: limits::read_bandwidth().ok(),
                 ..disk.unwrap_or_default()
             };
         }

@@ -3,8 +3,6 @@
 #[cfg(target_os = "linux")]
 mod advice;
 #[cfg(target_os = "linux")]
-pub mod disk_speed;
-#[cfg(target_os = "linux")]
 mod file;
 #[cfg(target_os = "linux")]
 pub mod launch;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use tokenroof_trace::synthetic::Synthetic;
+use tokenroof_testkit::synthetic::Synthetic;
 use tokenroof_trace::{Phase, Stop};
 
 use crate::{llama, traces};

@@ -5,7 +5,7 @@ use std::io::BufWriter;
 use std::path::Path;
 use std::sync::Arc;
 
-use tokenroof_trace::synthetic::Synthetic;
+use tokenroof_testkit::synthetic::Synthetic;
 use tokenroof_trace::{End, Fact, Miss, Speeds, Step, Timing, Writer};
 
 /// `page/tests/support.js` has the same.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value as Json;
-use tokenroof_trace::synthetic::Synthetic;
+use tokenroof_testkit::synthetic::Synthetic;
 use tokenroof_trace::{End, Fact, Graph, Load, Node, Speeds, Step, Timing, Writer};
 
 use crate::support::Home;

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::{env, fs};
 
-use tokenroof_trace::synthetic::Synthetic;
+use tokenroof_testkit::synthetic::Synthetic;
 use tokenroof_trace::{Miss, Timing};
 
 use crate::tiny::{TOKEN_BYTES, Tiny};

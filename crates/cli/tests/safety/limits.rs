@@ -35,7 +35,7 @@ fn plan_and_bench_stay_within_a_limit() {
 
 #[test]
 fn bandwidth_is_not_measured_on_a_buffer_that_the_caches_could_hold() {
-    let mebibytes = 4 * tokenroof_bench::host::cache_bytes() / (1 << 20);
+    let mebibytes = 4 * tokenroof_machine::host::cache_bytes() / (1 << 20);
     let home = home(1).set("SLURM_MEM_PER_NODE", &mebibytes.to_string());
     let inspected = home.run("inspect m.gguf --format json").succeeds();
     assert!(inspected.json()["ceiling"].is_null() && inspected.err.contains("no ceiling"));

@@ -18,7 +18,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use support::{Home, PROGRAM, mixture};
-use tokenroof_trace::synthetic::Synthetic;
+use tokenroof_testkit::synthetic::Synthetic;
 
 const SMALL_CASE: &str = "--set batch_size=2 --set dim_size=8 --max-time 0";
 const GENERATE: &str = "-t 1 -c 256 --temp 0 -no-cnv --ignore-eos";

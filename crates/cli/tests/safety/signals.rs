@@ -1,10 +1,9 @@
 //! A traced command meets signals as it would untraced.
 
-use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use crate::support::{Run, assert_says};
 use crate::{home, kill, shell, wait_until};

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use tokenroof_bench::backend::{Kind, Options, torch};
-use tokenroof_bench::ops;
-use tokenroof_bench::selection::select;
+use tokenroof_ops::operators;
+use tokenroof_ops::selection::select;
 
 use crate::{MOCK_PYTHON, python};
 
@@ -173,7 +173,7 @@ fn operators_of(checked: &BTreeSet<String>, provider: &str) -> usize {
             .iter()
             .any(|name| name.starts_with(&format!("{operator} {provider} ")))
     };
-    ops::ALL
+    operators::ALL
         .iter()
         .filter(|operator| has(operator.name))
         .count()
@@ -194,7 +194,7 @@ fn eager_and_plain_forms_are_right_on_the_host() {
             operators_of(&checked, "eager"),
             operators_of(&checked, "plain")
         ),
-        (ops::ALL.len(), 10)
+        (operators::ALL.len(), 10)
     );
     assert!(
         checked.contains("scatter eager wide index_put_")
@@ -212,7 +212,7 @@ fn the_forms_for_accelerators_are_right_when_run_on_the_host() {
         &[ODD, MORE, TRANSFORMER].concat(),
         false,
     );
-    assert_eq!(operators_of(&checked, "eager"), ops::ALL.len());
+    assert_eq!(operators_of(&checked, "eager"), operators::ALL.len());
     for form in [
         "moe_quant_group_gemm eager int8 mm",
         "moe_quant_group_gemm eager bfloat16 mm",

@@ -1,11 +1,10 @@
 //! What happens around a traced command: a pause, a model that is replaced, a wrapper's folder.
 
-use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Stdio;
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use serde_json::Value;
 use tokenroof_trace::{Phase, Reader, Source};

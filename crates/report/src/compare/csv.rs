@@ -1,6 +1,6 @@
 //! The comparison as a row for each cell of each table. Add columns at the end, never rename.
 
-use tokenroof_bench::compare::{CaseId, Column, Comparison, Pair, Table};
+use tokenroof_results::compare::{CaseId, Column, Comparison, Pair, Table};
 
 use super::words;
 use crate::text::{for_spreadsheet, for_terminal};

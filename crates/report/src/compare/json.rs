@@ -1,10 +1,10 @@
 //! The comparison for scripts. The keys are a contract: add to them, never rename.
 
 use serde_json::{Value, json};
-use tokenroof_bench::compare::{
+use tokenroof_results::compare::{
     Column, Comparison, Device, Fleet, Gate, Outcome, Pair, Subject, Table, Verdict,
 };
-use tokenroof_bench::results::Kind;
+use tokenroof_results::read::Kind;
 
 use super::words;
 

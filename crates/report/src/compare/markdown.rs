@@ -1,9 +1,9 @@
 //! The comparison in the layout of the published table, which `compare` also reads.
 
-use tokenroof_bench::compare::{CaseId, Column, Comparison, Outcome};
-use tokenroof_bench::ops::Group;
-use tokenroof_bench::params::plain;
-use tokenroof_trace::redact::Hosts;
+use tokenroof_llama::redact::Hosts;
+use tokenroof_ops::operators::Group;
+use tokenroof_ops::params::plain;
+use tokenroof_results::compare::{CaseId, Column, Comparison, Outcome};
 
 use super::{ranks, words};
 use crate::text::for_terminal;

@@ -1,7 +1,7 @@
 //! How a job's ranks stand against each other.
 
-use tokenroof_bench::compare::{Comparison, Device, Fleet, Standing};
-use tokenroof_trace::redact::Hosts;
+use tokenroof_llama::redact::Hosts;
+use tokenroof_results::compare::{Comparison, Device, Fleet, Standing};
 
 use super::words::{self, CaseLabel, paragraph};
 use crate::table;

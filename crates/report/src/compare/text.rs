@@ -1,7 +1,7 @@
 //! The comparison for a terminal.
 
-use tokenroof_bench::compare::{Comparison, Device, Noise};
-use tokenroof_bench::results::Kind;
+use tokenroof_results::compare::{Comparison, Device, Noise};
+use tokenroof_results::read::Kind;
 
 use super::ranks;
 use super::text_table::TableView;

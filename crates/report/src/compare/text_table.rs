@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tokenroof_bench::compare::{
+use tokenroof_results::compare::{
     CaseId, Choice, Column, Comparison, Noise, Outcome, Pair, Ratio, Subject, Table,
 };
 use tokenroof_units::duration;

@@ -1,6 +1,6 @@
 //! What `compare` says on stderr, whatever the format.
 
-use tokenroof_bench::compare::{Comparison, Finding, Gate, Verdict};
+use tokenroof_results::compare::{Comparison, Finding, Gate, Verdict};
 use tokenroof_units::duration;
 
 use super::{ranks, words};

@@ -1,6 +1,6 @@
 //! How the views name cases and columns.
 
-use tokenroof_bench::compare::{Case, Choice, Column, Comparison, Noise, Outcome};
+use tokenroof_results::compare::{Case, Choice, Column, Comparison, Noise, Outcome};
 
 use crate::figures::settings;
 pub(super) use crate::figures::{count, factor, microseconds, paragraph, percent, significant};

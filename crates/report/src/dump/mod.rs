@@ -7,13 +7,13 @@ mod summary;
 use std::borrow::Cow;
 use std::path::Path;
 
+pub(crate) use json::file as file_json;
+pub use json::write_json;
+pub use summary::{summary, warnings};
 use tokenroof_model::{Model, ModelFile, Tensor};
 
 pub(crate) use self::csv::keep_kind;
 pub use self::csv::{CsvStyle, write_csv};
-pub(crate) use json::file as file_json;
-pub use json::write_json;
-pub use summary::{summary, warnings};
 
 /// What is listed.
 #[derive(Clone, Copy)]

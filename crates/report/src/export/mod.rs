@@ -8,13 +8,13 @@ mod tables;
 
 use std::io;
 
+pub use perfetto::{Timeline, is_timeline};
+pub use rows::Rows;
+pub use tables::{Table, Tabulator};
 use tokenroof_trace::{Info, Step};
 
 pub use self::csv::Csv;
 pub use self::parquet::{Parquet, is_parquet_table};
-pub use perfetto::{Timeline, is_timeline};
-pub use rows::Rows;
-pub use tables::{Table, Tabulator};
 
 /// Takes the steps of one trace after another, and writes as it goes.
 pub trait Exporter {

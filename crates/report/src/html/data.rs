@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::Value;
-use tokenroof_trace::redact;
+use tokenroof_llama::redact;
 
 /// Gzip in Base64, for whatever grows with the input.
 pub(super) fn packed(bytes: &[u8]) -> String {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use tokenroof_bench::compare::{Choice, Column, Comparison, Device, Subject, Table, sweeps};
-use tokenroof_bench::dtype::Dtype;
-use tokenroof_trace::redact::Hosts;
+use tokenroof_llama::redact::Hosts;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_results::compare::{Choice, Column, Comparison, Device, Subject, Table, sweeps};
 
 use super::data::packed_json;
 use super::document::document;

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use tokenroof_trace::redact;
+use tokenroof_llama::redact;
 
 use super::{data, script};
 use crate::text::for_terminal;

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 use tokenroof_analysis::model::{Inspection, tensor_uses};
+use tokenroof_llama::redact::{file_name, without_folders};
 use tokenroof_model::Model;
 use tokenroof_trace::ModelTable;
-use tokenroof_trace::redact::{file_name, without_folders};
 
 use super::data::packed_json;
 use super::document::document;

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use tokenroof_analysis::model::{Change, Difference};
+use tokenroof_llama::redact::{file_name, without_folders};
 use tokenroof_model::Tensor;
-use tokenroof_trace::redact::{file_name, without_folders};
 
 use super::data::packed_json;
 use super::document::document;

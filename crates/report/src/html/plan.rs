@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tokenroof_analysis::plan::trial::Trial;
 use tokenroof_analysis::plan::{Caveat, Plan};
-use tokenroof_trace::redact::{self, file_name, without_folders};
+use tokenroof_llama::redact::{self, file_name, without_folders};
 
 use super::document::document;
 use crate::plan as view;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tokenroof_analysis::diff::Difference;
-use tokenroof_trace::redact::{file_name, without_folders};
+use tokenroof_llama::redact::{file_name, without_folders};
 
 use super::document::document;
 use crate::run_diff::{self as view, words};

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tokenroof_analysis::series::{ModelSeries, Reads, Series};
-use tokenroof_trace::redact::{file_name, without_folders};
+use tokenroof_llama::redact::{file_name, without_folders};
 
 use super::data::{packed, packed_json};
 use super::document::document;

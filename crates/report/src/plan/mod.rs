@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use tokenroof_analysis::cache::{Policy, Strategy};
 use tokenroof_analysis::plan::{Curve, Footprint, Plan};
 use tokenroof_units::{bytes, duration, size};
+use words::Lines;
 
 use crate::figures::{paragraph, percent, significant};
 use crate::table;
 use crate::trace::units::{counted, whole};
-use words::Lines;
 
 pub fn document(plan: &Plan) -> Value {
     let mut document = json!(plan);

@@ -1,7 +1,7 @@
 //! The sentences and the commands of a plan.
 
 use tokenroof_analysis::plan::{Caveat, Estimate, Plan, Setting, Split, Verdict};
-use tokenroof_trace::redact::BLANK;
+use tokenroof_llama::redact::BLANK;
 use tokenroof_units::{bytes, size};
 
 use crate::figures::{percent, significant};

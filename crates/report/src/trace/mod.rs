@@ -8,12 +8,11 @@ mod tables;
 mod text;
 pub(crate) mod units;
 
-use tokenroof_analysis::summary::{Overlap, Summary, overlaps};
-
 pub use caveats::{caveats, left_out};
 pub use findings::finding;
 pub use json::{document, write_json};
 pub use text::{Detail, text};
+use tokenroof_analysis::summary::{Overlap, Summary, overlaps};
 
 /// A summary, and the file that it came from.
 pub struct Traced {

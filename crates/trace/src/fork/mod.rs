@@ -11,15 +11,15 @@ mod table;
 use std::io::{self, Read};
 use std::sync::Arc;
 
+use join::Join;
+pub use record::Layout;
+use record::Record;
+pub use table::{MAX_CSV_BYTES, TableError, table_from_csv};
+
 use crate::format::validate;
 use crate::{
     Context, End, Error, Fact, Fault, Info, ModelTable, Phase, Process, Run, Source, Step,
 };
-use join::Join;
-use record::Record;
-
-pub use record::Layout;
-pub use table::{MAX_CSV_BYTES, TableError, table_from_csv};
 
 /// More operators than any graph has. A longer run without a boundary is cut into steps.
 const MAX_STEP_RECORDS: usize = 1 << 16;

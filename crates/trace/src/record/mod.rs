@@ -2,7 +2,6 @@
 
 mod interpret;
 mod library;
-mod machine;
 mod programs;
 mod running;
 mod signals;
@@ -15,12 +14,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant, SystemTime};
 
+use tokenroof_llama::redact;
 use tokenroof_probe::budget::{self, Budget};
 use tokenroof_probe::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
 
 use self::interpret::Output;
 use self::spools::Spools;
-use crate::{End, Fact, Info, Machine, Run, Step, redact};
+use crate::{End, Fact, Info, Machine, Run, Step};
 
 /// How often spools are read. With the time that a step may be held back, it stays under a second.
 const POLL: Duration = Duration::from_millis(400);
@@ -56,8 +56,7 @@ pub struct Options {
     pub budget: Option<Budget>,
     /// After this, the command is killed.
     pub time_limit: Option<Duration>,
-    /// For [`Machine::memory_limit_bytes`].
-    pub memory_limit: Option<u64>,
+    pub machine: Machine,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -198,9 +197,6 @@ fn describe(command: &Command, options: &Options) -> Run {
         ram_budget: options.budget.map(|budget| budget.bytes),
         ram_policy: options.budget.map(|budget| budget.policy.name().to_owned()),
         prefetches: options.budget.map(|budget| budget.prefetches),
-        machine: Machine {
-            memory_limit_bytes: options.memory_limit,
-            ..machine::describe()
-        },
+        machine: options.machine.clone(),
     }
 }

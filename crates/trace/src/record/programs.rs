@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use tokenroof_llama::flags;
+
 use super::interpret::Output;
-use crate::{Fact, flags};
+use crate::Fact;
 
 pub(super) fn ask<'a>(programs: impl Iterator<Item = (u32, &'a Path)>, output: &mut Output) {
     let mut answers = BTreeMap::new();

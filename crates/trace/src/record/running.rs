@@ -2,13 +2,12 @@
 #![allow(unsafe_code, reason = "foreign calls")]
 
 use std::ffi::c_int;
-use std::io;
 use std::process::{Child, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::mpsc::{self, Receiver};
-use std::thread;
 use std::time::Duration;
+use std::{io, thread};
 
 use super::system;
 

@@ -7,12 +7,12 @@ mod candidates;
 
 use std::fmt;
 
+pub use candidates::candidates;
 use serde::{Serialize, Serializer};
 use tokenroof_trace::Phase;
 
 use super::{CommandLine, Knob, Setting};
 use crate::diff::Profile;
-pub use candidates::candidates;
 
 /// A candidate whose first run is this slow gets no second.
 const HOPELESS: f64 = 0.75;

@@ -1,10 +1,11 @@
 //! Readings of the GPU's memory bandwidth and int8 peak.
 
+use tokenroof_results::record::Bound;
+
 use super::driver::TimedGraph;
 use super::gpu::{Buffers, Gpu};
 use super::plans::limits::{self, FIRST, Loop, SECOND, SINK};
 use crate::backend::Failure;
-use crate::record::Bound;
 
 /// A buffer is this many times the L2 cache's size, so that next to none of it stays there.
 const CACHES_PER_BUFFER: usize = 16;

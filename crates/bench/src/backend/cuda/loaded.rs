@@ -3,6 +3,10 @@
 use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
+use tokenroof_ops::case::Case;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::tensor::{Data, Tensor, Tensors};
+use tokenroof_results::record::Bound;
 use tokenroof_units::size;
 
 use super::PROVIDER;
@@ -11,10 +15,6 @@ use super::gpu::{Buffers, Gpu};
 use super::limits::DeviceLimits;
 use super::plans::Plan;
 use crate::backend::{Failure, Form, Loaded, Rotation};
-use crate::case::Case;
-use crate::dtype::Dtype;
-use crate::record::Bound;
-use crate::tensor::{Data, Tensor, Tensors};
 
 pub(super) struct LoadedCase<'a> {
     gpu: &'a mut Gpu,

@@ -17,15 +17,16 @@ mod tests;
 
 use std::path::PathBuf;
 
+use tokenroof_ops::case::Case;
+use tokenroof_ops::operators;
+use tokenroof_ops::tensor::Data;
+
 use self::compiler::Compiler;
 use self::gpu::Gpu;
 use self::limits::DeviceLimits;
 use self::loaded::LoadedCase;
 use super::torch::Settings;
 use super::{Backend, Description, Failure, Loaded, Options};
-use crate::case::Case;
-use crate::tensor::Data;
-use crate::{host, ops};
 
 const PROVIDER: &str = "tokenroof";
 
@@ -76,7 +77,7 @@ impl CudaBackend {
             ))
         })?;
         let compiler = Compiler::choose(&device, libraries)?;
-        let mut machine = host::machine(1);
+        let mut machine = crate::backend::host_limits::machine(1);
         machine.isa = Some(compiler.target.to_string());
         let versions = [
             ("cuda_driver", device.driver),
@@ -104,7 +105,7 @@ impl Backend for CudaBackend {
     }
 
     fn providers(&self, case: &Case) -> Vec<String> {
-        let has_kernel = ops::STANDARD
+        let has_kernel = operators::STANDARD
             .iter()
             .any(|known| known.name == case.operator.name);
         Vec::from_iter(has_kernel.then(|| PROVIDER.to_owned()))

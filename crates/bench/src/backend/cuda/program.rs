@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::dtype::Dtype;
+use tokenroof_ops::dtype::Dtype;
 
 macro_rules! sources {
     ($($file:literal,)*) => {

@@ -5,14 +5,13 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
+use tokenroof_ops::tensor::{Data, Tensors};
 
 use super::Target;
 use super::worker::Worker;
 use crate::backend::cpu::open_cpu;
 use crate::backend::{Description, Failure, Options};
-use crate::host;
 use crate::job::Job;
-use crate::tensor::{Data, Tensors};
 
 #[derive(Deserialize)]
 struct Facts {
@@ -56,7 +55,7 @@ impl Group {
                     "{target} could not join the other ranks at {host}:{port}: {failure}"
                 ))
             })?;
-        let mut machine = host::machine(threads);
+        let mut machine = crate::backend::host_limits::machine(threads);
         machine.isa = facts.isa;
         machine.versions.extend(facts.versions);
         Ok(Self {

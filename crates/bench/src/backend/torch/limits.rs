@@ -45,7 +45,7 @@ impl OwnLoops {
         let (mut ours, mut theirs) = (0.0_f64, 0.0_f64);
         for trial in 1..=MOST_TRIALS {
             theirs = theirs.max(probe_in_torch(worker, limit)?);
-            ours = ours.max(self.limits.probe(&self.cpu, limit));
+            ours = ours.max(self.limits.probe(&self.cpu, limit.on_host()));
             if trial >= FEWEST_TRIALS && theirs <= CLEAR_LEAD * ours {
                 break;
             }
@@ -62,7 +62,7 @@ impl OwnLoops {
         if self.torch_wins(worker, limit)? {
             probe_in_torch(worker, limit)
         } else {
-            Ok(self.limits.probe(&self.cpu, limit))
+            Ok(self.limits.probe(&self.cpu, limit.on_host()))
         }
     }
 }

@@ -6,17 +6,18 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokenroof_ops::case::Case;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::operators::moe::Share;
+use tokenroof_ops::params::Arguments;
+use tokenroof_ops::tensor::{Data, Tensor, Tensors};
+use tokenroof_results::record::Bound;
 
 use super::TorchBackend;
 use super::limits::probe_in_torch;
 use super::worker::Worker;
 use crate::backend::host_limits::Limit;
 use crate::backend::{Backend, Failure, Form, Loaded};
-use crate::case::Case;
-use crate::dtype::Dtype;
-use crate::ops::moe::Share;
-use crate::record::{Arguments, Bound};
-use crate::tensor::{Data, Tensor, Tensors};
 
 #[derive(Deserialize)]
 struct Offered {

@@ -13,6 +13,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokenroof_machine::host;
+use tokenroof_ops::case::Case;
+use tokenroof_ops::tensor::{Data, Spec};
 
 pub use self::group::Group;
 use self::limits::OwnLoops;
@@ -22,9 +25,6 @@ pub use self::target::{NAMES, Target};
 use self::worker::Worker;
 use super::cpu::open_cpu;
 use super::{Backend, Description, Failure, Loaded, Options, Rotation, host_limits};
-use crate::case::Case;
-use crate::host;
-use crate::tensor::{Data, Spec};
 
 /// What torch.compile and the C++ compiler under it take.
 const COMPILER_BYTES: f64 = 1e9;
@@ -94,7 +94,7 @@ impl TorchBackend {
             "buffer_bytes": target.is_host().then(host_limits::buffer_bytes),
         });
         let (mut worker, mut facts) = Worker::start::<Facts>(&settings, opening.clone())?;
-        let mut machine = host::machine(cpu.threads());
+        let mut machine = crate::backend::host_limits::machine(cpu.threads());
         machine.isa = facts.isa.clone();
         machine.versions.extend(facts.versions.clone());
         if target.is_host() {

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
+use tokenroof_ops::params::{ParamError, unknown};
 
 use crate::backend::Failure;
-use crate::params::{ParamError, unknown};
 
 const BUILT_IN: [&str; 3] = ["eager", "compile", "plain"];
 const IN_ENVIRONMENT: &[&str] = &["bin/python", "Scripts/python.exe", "python.exe"];

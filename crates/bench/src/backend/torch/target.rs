@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::params::{ParamError, unknown};
+use tokenroof_ops::params::{ParamError, unknown};
 
 pub const NAMES: [&str; 5] = [
     "torch:cpu",

@@ -9,11 +9,11 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokenroof_ops::tensor::Tensor;
 
 use super::Settings;
 use super::process::Process;
 use crate::backend::Failure;
-use crate::tensor::Tensor;
 
 const GREETING: &[u8] = b"tokenroof worker\n";
 const LONGEST_TEXT: u64 = 1 << 20;

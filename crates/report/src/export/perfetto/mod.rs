@@ -5,15 +5,15 @@ mod messages;
 use std::collections::HashMap;
 use std::io::{self, Write};
 
+use messages::{
+    CounterDescriptor, DebugAnnotation, TYPE_COUNTER, TYPE_SLICE_BEGIN, TYPE_SLICE_END, Trace,
+    TracePacket, TrackDescriptor, TrackEvent, UNIT_COUNT, UNIT_SIZE_BYTES,
+};
 use prost::Message;
 use tokenroof_analysis::cost::{Cost, Costs, Label};
 use tokenroof_trace::{Info, Step};
 
 use super::{Exporter, Run};
-use messages::{
-    CounterDescriptor, DebugAnnotation, TYPE_COUNTER, TYPE_SLICE_BEGIN, TYPE_SLICE_END, Trace,
-    TracePacket, TrackDescriptor, TrackEvent, UNIT_COUNT, UNIT_SIZE_BYTES,
-};
 
 /// Whether a file that begins with `start` is one of ours, which all begin by naming a track.
 pub fn is_timeline(start: &[u8]) -> bool {

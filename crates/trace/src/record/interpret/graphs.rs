@@ -6,9 +6,8 @@ use std::sync::Arc;
 use tokenroof_probe::records::{self as raw, Address, Buffer};
 use tokenroof_probe::wire::Name;
 
-use super::Output;
 use super::loads::Loads;
-use super::names;
+use super::{Output, names};
 use crate::{Extent, Graph, Node, Operand, Place, Role, Weight};
 
 /// A graph, and what its steps need to know of it.

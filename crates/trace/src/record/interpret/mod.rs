@@ -17,6 +17,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use tokenroof_llama::redact;
 use tokenroof_probe::records::{self as raw, Address, Record};
 use tokenroof_units::size;
 
@@ -26,7 +27,7 @@ use self::loads::Loads;
 pub(super) use self::output::Output;
 use self::pages::Residency;
 use self::phases::{Batch, History};
-use crate::{Fact, Phase, Process, redact};
+use crate::{Fact, Phase, Process};
 
 /// llama.cpp's programs try a context out with at most this many tokens, and then clear it.
 const MAX_TRIAL_TOKENS: u32 = 2;

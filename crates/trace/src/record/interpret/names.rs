@@ -1,8 +1,7 @@
 //! What the names of llama.cpp's tensors tell.
 
+use tokenroof_llama::redact;
 use tokenroof_probe::wire::Name;
-
-use crate::redact;
 
 const MAX_LAYER: u32 = u16::MAX as u32;
 

@@ -4,9 +4,8 @@ use std::collections::HashMap;
 use std::io;
 
 use super::tables::{Key, Table};
-use crate::record::Options;
-use crate::record::Sink;
 use crate::record::stops::Sighting;
+use crate::record::{Options, Sink};
 use crate::{Fact, Info, Step, Stop};
 
 pub(crate) struct Output<'a> {

@@ -1,13 +1,14 @@
 //! The tensor tables of the files that a process opened.
 
 use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use tokenroof_model::Model;
 use tokenroof_probe::records as raw;
 
 use super::Output;
-use crate::record::machine;
 use crate::{Fact, ModelTable};
 
 /// A file's path, length and time of change.
@@ -37,11 +38,7 @@ impl Header {
         let model = model.map_err(|error| error.to_string())?;
         let mut table = ModelTable::from(&model);
         for file in &mut table.files {
-            file.readahead_bytes = path
-                .metadata()
-                .ok()
-                .as_ref()
-                .and_then(machine::readahead_bytes);
+            file.readahead_bytes = readahead_bytes(path);
         }
         let shard = model.files().first().and_then(|file| file.shard);
         Ok(Self {
@@ -50,6 +47,18 @@ impl Header {
             shard: shard.map_or(1, |shard| shard.number),
         })
     }
+}
+
+fn readahead_bytes(path: &Path) -> Option<u64> {
+    let device = path.metadata().ok()?.dev();
+    let device = format!("{}:{}", libc::major(device), libc::minor(device));
+    // A partition has its disk's setting.
+    let places = [
+        format!("/sys/class/bdi/{device}/read_ahead_kb"),
+        format!("/sys/dev/block/{device}/../queue/read_ahead_kb"),
+    ];
+    let kibibytes = |place| fs::read_to_string(place).ok()?.trim().parse::<u64>().ok();
+    places.iter().find_map(kibibytes).map(|size| size << 10)
 }
 
 impl Table {

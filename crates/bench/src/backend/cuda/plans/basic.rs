@@ -1,8 +1,9 @@
 //! The eight basic operators.
 
+use tokenroof_ops::params::Args;
+
 use super::grids::{Items, Teams, lanes};
 use super::{Hardware, Plan};
-use crate::params::Args;
 
 /// Beyond this k, ranking the candidates costs more than a radix selection.
 const MOST_RANKED: usize = 128;

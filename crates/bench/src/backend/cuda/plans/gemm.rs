@@ -1,12 +1,13 @@
 //! The grouped int8 product. Which rows are whose is read on the device, never compiled in.
 
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::operators::moe::Share;
+use tokenroof_ops::params::{Args, ParamError};
+
 use super::grids::lanes;
 use super::moe::{COUNT, START};
 use super::{Hardware, Plan, SLICE, SWIZZLE_BYTES, Variant};
 use crate::backend::cuda::program::{Boxes, Launch, Program};
-use crate::dtype::Dtype;
-use crate::ops::moe::Share;
-use crate::params::{Args, ParamError};
 
 const THREADS: usize = 256;
 /// As in tile.cuh.

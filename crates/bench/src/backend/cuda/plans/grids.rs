@@ -1,8 +1,9 @@
 //! The two ways in which memory-bound kernels share out work: items.cuh's and rows.cuh's.
 
+use tokenroof_ops::dtype::Dtype;
+
 use super::Variant;
 use crate::backend::cuda::program::Program;
-use crate::dtype::Dtype;
 
 const WIDEST_ACCESS: usize = 16;
 const THREADS: usize = 256;

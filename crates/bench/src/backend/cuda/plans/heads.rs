@@ -1,11 +1,12 @@
 //! The operators on attention heads.
 
+use tokenroof_ops::case::Case;
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::params::Args;
+use tokenroof_ops::tensor::Spec;
+
 use super::Plan;
 use super::grids::{Items, Teams, lanes};
-use crate::case::Case;
-use crate::dtype::Dtype;
-use crate::params::Args;
-use crate::tensor::Spec;
 
 pub(super) fn head_rms_norm(args: Args) -> Plan {
     let (normed, width) = (args.count("norm_head_num"), args.count("head_dim"));

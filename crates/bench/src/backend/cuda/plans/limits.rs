@@ -1,8 +1,9 @@
 //! The loops that measure the GPU's limits. They share no code with the operators' loops.
 
+use tokenroof_results::record::Bound;
+
 use super::{Hardware, SLICE, SWIZZLE_BYTES};
 use crate::backend::cuda::program::{Launch, Program};
-use crate::record::Bound;
 
 /// Two large buffers of equal size, and a word that keeps loops from being optimised away.
 pub(crate) const FIRST: &str = "first";

@@ -7,12 +7,13 @@ mod heads;
 pub(super) mod limits;
 mod moe;
 
+use tokenroof_ops::case::Case;
+use tokenroof_ops::params::ParamError;
+
 use super::device::Device;
 use super::nvrtc::Target;
 use super::program::Launch;
 use crate::backend::Failure;
-use crate::case::Case;
-use crate::params::ParamError;
 
 /// As in tile.cuh: the depth of a stage of the int8 product, and the room for aligning the first.
 const SLICE: usize = 128;

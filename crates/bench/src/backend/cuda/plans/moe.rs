@@ -1,10 +1,11 @@
 //! The MoE operators that quantise. Which rows are whose is read on the device, never compiled in.
 
+use tokenroof_ops::operators::moe::Share;
+use tokenroof_ops::params::{Args, ParamError};
+
 use super::grids::Teams;
 use super::{Hardware, Plan};
 use crate::backend::cuda::program::Program;
-use crate::ops::moe::Share;
-use crate::params::{Args, ParamError};
 
 pub(super) const COUNT: &str = "experts_token_count";
 pub(super) const START: &str = "experts_token_start";

@@ -5,6 +5,7 @@ use std::env;
 use std::path::PathBuf;
 
 use rayon::prelude::*;
+use tokenroof_results::record::Bound;
 
 use super::{case, device, operators};
 use crate::backend::cuda::compiler::{Compiler, wheel_libraries};
@@ -12,8 +13,6 @@ use crate::backend::cuda::nvrtc::Target;
 use crate::backend::cuda::plans::{Hardware, limits, plan};
 use crate::backend::cuda::program::{Launch, Program, SOURCES};
 use crate::backend::torch::Settings;
-use crate::ops;
-use crate::record::Bound;
 
 fn compiler(capability: u32) -> Compiler {
     let python = Settings {
@@ -73,7 +72,7 @@ fn the_standard_cases_and_the_limits_compile_cleanly_for_ampere_and_hopper() {
         let loops = [Bound::Copy, Bound::Read, Bound::Compute]
             .into_iter()
             .flat_map(|limit| limits::loops(limit, &hardware, 1 << 30));
-        let all: Vec<Launch> = ops::STANDARD
+        let all: Vec<Launch> = tokenroof_ops::operators::STANDARD
             .iter()
             .flat_map(|operator| launches(operator.name, &hardware))
             .chain(loops.map(|each| each.timed))

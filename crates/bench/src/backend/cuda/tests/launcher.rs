@@ -3,11 +3,12 @@
 use std::iter;
 use std::time::Duration;
 
+use tokenroof_results::record::Bound;
+
 use super::case;
 use super::emulator::{self, AMPERE, HOPPER, TURING};
 use crate::backend::cuda::CudaBackend;
 use crate::backend::{Backend, Kind, Rotation};
-use crate::record::Bound;
 use crate::runner::run_case;
 
 #[test]

@@ -5,9 +5,9 @@ mod emulator;
 mod launcher;
 mod operators;
 
+use tokenroof_ops::case::Case;
+
 use super::device::{Device, Version};
-use crate::case::Case;
-use crate::ops;
 
 /// A full-size GPU, for plans that are not run.
 pub(super) fn device(capability: u32) -> Device {
@@ -30,7 +30,7 @@ pub(super) fn device(capability: u32) -> Device {
 /// From an operator's name and its `key=value` changes, as `bench --list` prints them.
 fn case(line: &str) -> Case {
     let mut words = line.split_whitespace();
-    let operator = ops::find(words.next().unwrap()).unwrap();
+    let operator = tokenroof_ops::operators::find(words.next().unwrap()).unwrap();
     let changes = words
         .map(|word| word.split_once('=').unwrap())
         .map(|(key, value)| (key.to_owned(), value.into()));

@@ -5,13 +5,13 @@ use std::env;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
+use tokenroof_ops::dtype::Dtype;
+use tokenroof_ops::operators;
+use tokenroof_ops::tensor::{Data, Tensor};
 
 use super::{case, emulator};
 use crate::backend::cuda::CudaBackend;
 use crate::backend::{Backend, Options};
-use crate::dtype::Dtype;
-use crate::ops;
-use crate::tensor::{Data, Tensor};
 
 /// Between them: every type, access width and size of team, tails, and rows too wide to keep.
 pub(super) const SHAPES: &[&str] = &[
@@ -180,7 +180,7 @@ fn reordered_groups(data: &mut Data) {
 
 #[test]
 fn every_operator_has_shapes_here() {
-    for operator in ops::STANDARD {
+    for operator in operators::STANDARD {
         assert!(
             SHAPES
                 .iter()

@@ -1,0 +1,127 @@
+//! What one step of a model costs on each back end: its cases' times, each as often as it runs.
+
+use serde::Serialize;
+use tokenroof_ops::case::Case;
+use tokenroof_ops::params::Arguments;
+use tokenroof_results::record::Record;
+
+#[derive(Debug, Serialize)]
+pub struct StepCost {
+    pub step: &'static str,
+    pub tokens: u64,
+    /// The tokens before them, which are in the KV cache.
+    pub cached_tokens: u64,
+    pub operators: Vec<Line>,
+    pub totals: Vec<Total>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Line {
+    pub parts: Vec<String>,
+    pub op_name: &'static str,
+    pub arguments: Arguments,
+    pub count: u64,
+    /// For each back end, unless it did not run the case rightly.
+    pub costs: Vec<Option<Cost>>,
+}
+
+/// By the back end's fastest provider.
+#[derive(Debug, Serialize)]
+pub struct Cost {
+    pub backend: String,
+    pub provider: String,
+    /// Of one call.
+    #[serde(rename = "latency(us)")]
+    pub latency_us: f64,
+    /// Of all the step's calls.
+    #[serde(rename = "total(us)")]
+    pub total_us: f64,
+    /// Of the step. Unknown unless every operator ran.
+    pub share: Option<f64>,
+    pub stable: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Total {
+    pub backend: String,
+    /// Unknown unless every operator ran.
+    #[serde(rename = "total(us)")]
+    pub total_us: Option<f64>,
+    pub tokens_per_second: Option<f64>,
+}
+
+impl Line {
+    pub fn new(
+        parts: Vec<String>,
+        case: &Case,
+        count: u64,
+        records: &[Record],
+        backends: &[String],
+    ) -> Self {
+        let cost = |backend: &String| {
+            let of_it = records.iter().filter(|record| record.backend == *backend);
+            let timed =
+                of_it.filter_map(|record| Some((record, record.targets.as_ref()?.latency_us)));
+            let (record, latency_us) = timed.min_by(|a, b| a.1.total_cmp(&b.1))?;
+            Some(Cost {
+                backend: backend.clone(),
+                provider: record.provider.clone(),
+                latency_us,
+                total_us: latency_us * count as f64,
+                share: None,
+                stable: record.spread.as_ref().is_some_and(|spread| spread.stable),
+            })
+        };
+        Self {
+            parts,
+            op_name: case.operator.name,
+            arguments: case.arguments.clone(),
+            count,
+            costs: backends.iter().map(cost).collect(),
+        }
+    }
+}
+
+impl StepCost {
+    pub fn new(
+        step: &'static str,
+        tokens: u64,
+        cached_tokens: u64,
+        mut operators: Vec<Line>,
+        backends: &[String],
+    ) -> Self {
+        let mut totals = Vec::new();
+        for (column, backend) in backends.iter().enumerate() {
+            let times = operators
+                .iter()
+                .map(|line| Some(line.costs[column].as_ref()?.total_us));
+            let total_us: Option<f64> = times.sum();
+            for cost in operators
+                .iter_mut()
+                .flat_map(|line| &mut line.costs[column])
+            {
+                cost.share = total_us.map(|total_us| cost.total_us / total_us);
+            }
+            totals.push(Total {
+                backend: backend.clone(),
+                total_us,
+                tokens_per_second: total_us.map(|total_us| tokens as f64 * 1e6 / total_us),
+            });
+        }
+        let first_time = |line: &Line| {
+            line.costs
+                .iter()
+                .flatten()
+                .next()
+                .map_or(0.0, |cost| cost.total_us)
+        };
+        operators.sort_by(|a, b| first_time(b).total_cmp(&first_time(a)));
+        Self {
+            step,
+            tokens,
+            cached_tokens,
+            operators,
+            totals,
+        }
+    }
+}

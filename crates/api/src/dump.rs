@@ -1,0 +1,1 @@
+//! `tokenroof dump`.

@@ -1,0 +1,81 @@
+//! This machine, in the terms of a trace.
+
+use std::time::Duration;
+
+use tokenroof_machine::host;
+use tokenroof_machine::memory::Memory;
+use tokenroof_trace::{Machine, ModelTable, Speeds};
+
+/// For a reading of the disk that nobody has asked to wait for.
+pub const BRIEFLY: Duration = Duration::from_millis(200);
+
+pub fn machine(memory: &Memory) -> Machine {
+    Machine {
+        cpu: host::cpu_name(),
+        cpu_features: host::cpu_features(),
+        logical_cpus: host::logical_cpus().map(|count| count as u32),
+        physical_cores: host::physical_cores().map(|count| count as u32),
+        memory_bytes: memory.installed,
+        memory_limit_bytes: memory.limit(),
+        kernel: host::kernel(),
+    }
+}
+
+/// The speeds of the disk that holds `model`. Scattered reads, which predictions rest on, are timed
+/// for `time`.
+#[cfg(target_os = "linux")]
+pub fn disk_speeds(model: &ModelTable, time: Duration) -> Speeds {
+    let largest = model.files.iter().max_by_key(|file| file.len);
+    let disk = largest.and_then(|file| tokenroof_machine::disk::Disk::holding(file.path.as_ref()));
+    disk.map_or_else(Speeds::default, |disk| Speeds {
+        memory_bytes_per_second: None,
+        disk_bytes_per_second: disk.sequential_bytes_per_second(),
+        disk_scattered_bytes_per_second: disk.scattered_bytes_per_second(slice_bytes(model), time),
+        disk_latency_ns: disk.latency_ns(),
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn disk_speeds(_: &ModelTable, _: Duration) -> Speeds {
+    Speeds::default()
+}
+
+/// The mean size of an expert's slice. Larger reads are faster, so the largest would flatter the disk.
+#[cfg(target_os = "linux")]
+fn slice_bytes(model: &ModelTable) -> u64 {
+    const WITHOUT_EXPERTS: u64 = 1 << 20;
+    let (mut bytes, mut slices) = (0_u64, 0);
+    for tensor in &model.tensors {
+        if let Some(experts) = tensor.experts {
+            (bytes, slices) = (
+                bytes.saturating_add(tensor.size),
+                slices + u64::from(experts),
+            );
+        }
+    }
+    bytes.checked_div(slices).unwrap_or(WITHOUT_EXPERTS)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use tokenroof_trace::TensorRow;
+
+    use super::*;
+
+    #[test]
+    fn scattered_reads_are_of_the_mean_slice() {
+        let tensor = |pages: u64, experts| TensorRow {
+            size: pages * 4096,
+            experts,
+            ..TensorRow::default()
+        };
+        let mut model = ModelTable {
+            tensors: vec![tensor(9000, None)],
+            ..ModelTable::default()
+        };
+        assert_eq!(slice_bytes(&model), 1 << 20);
+        let experts = [80, 80, 200].map(|pages| tensor(pages, Some(8)));
+        model.tensors.extend(experts);
+        assert_eq!(slice_bytes(&model), 15 * 4096);
+    }
+}

@@ -1,0 +1,5 @@
+//! `tokenroof plan`.
+
+mod amount;
+
+pub use self::amount::Amount;

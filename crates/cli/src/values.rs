@@ -1,0 +1,119 @@
+//! The values of flags that have a unit.
+
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use tokenroof_api::plan::Amount;
+use tokenroof_results::compare::Peak;
+
+/// A size without a unit below this was surely not meant as bytes.
+const LEAST_BARE_BYTES: f64 = 1e6;
+const MAX_CONTEXT: u64 = 1 << 32;
+const MAX_LATENCY: Duration = Duration::from_secs(60);
+
+pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
+    let size = match number(text) {
+        Some(bare) if bare != 0.0 && bare < LEAST_BARE_BYTES => None,
+        _ => bytes(text),
+    };
+    size.ok_or("give a size with its unit, such as 8GB or 512MiB")
+}
+
+/// The sign is required: a bare 0.1 could mean 10% or 0.1%.
+pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim().strip_suffix('%').and_then(number);
+    let percent = percent.filter(|percent| (0.0..=1e6).contains(percent));
+    Ok(percent.ok_or("give a percentage with its sign, such as 10%")? / 100.0)
+}
+
+pub(crate) fn amount(text: &str) -> Result<Amount, &'static str> {
+    share(text)
+        .map(Amount::Share)
+        .or_else(|_| size(text).map(Amount::Bytes))
+        .or(Err(
+            "give a size with its unit, such as 8GB or 512MiB, or a share such as 40%",
+        ))
+}
+
+/// A number of tokens, where `k` is 1,024.
+pub(crate) fn context(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let mut units = [("k", 1 << 10), ("m", 1 << 20)].into_iter();
+    let scaled = units.find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)));
+    let (digits, unit) = scaled.unwrap_or((&text, 1));
+    match digits
+        .parse::<u64>()
+        .map(|number| number.saturating_mul(unit))
+    {
+        Ok(tokens @ 1..=MAX_CONTEXT) => Ok(tokens),
+        _ => Err(format!(
+            "give a number of tokens from 1 to {MAX_CONTEXT}, such as 8192 or 32k"
+        )),
+    }
+}
+
+/// Bytes a second. A number without a unit is in GB/s.
+pub(crate) fn rate(text: &str) -> Result<f64, &'static str> {
+    let text = text.trim().to_lowercase();
+    let size = text.strip_suffix("/s").unwrap_or(&text);
+    let rate = match number(size) {
+        Some(gigabytes) => Some(gigabytes * 1e9),
+        None => bytes(size).map(|bytes| bytes as f64),
+    };
+    rate.filter(|rate| (1.0..=1e17).contains(rate))
+        .ok_or("give a rate with its unit, such as 273GB/s or 3.35TB/s")
+}
+
+/// A device's name, its memory's speed and, if given, its matrix peak. Each needs its unit.
+pub(crate) fn peak(text: &str) -> Result<(String, Peak), &'static str> {
+    let tera_ops = |text: &str| {
+        let digits = text.strip_suffix("top/s").or(text.strip_suffix("tops"))?;
+        number(digits).filter(|&rate| rate.is_finite() && rate > 0.0)
+    };
+    let parsed = text.rsplit_once('=').and_then(|(device, limits)| {
+        let limits = limits.to_lowercase();
+        let mut limits = limits.split(',').map(str::trim);
+        let memory = limits.next().filter(|memory| memory.ends_with("b/s"))?;
+        let peak = Peak {
+            gb_per_s: rate(memory).ok()? / 1e9,
+            matrix_tera_ops_per_s: match limits.next() {
+                Some(matrix) => Some(tera_ops(matrix)?),
+                None => None,
+            },
+        };
+        limits
+            .next()
+            .is_none()
+            .then(|| (device.trim().to_owned(), peak))
+    });
+    parsed.ok_or("write it with units, as GPU=900GB/s or GPU=2TB/s,240TOP/s")
+}
+
+/// A number without a unit is in seconds.
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = match number(text) {
+        Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        None => time(text),
+    };
+    duration.ok_or("give a number of seconds, such as 10")
+}
+
+/// In seconds.
+pub(crate) fn latency(text: &str) -> Result<f64, &'static str> {
+    let latency = time(text).filter(|&latency| latency <= MAX_LATENCY);
+    Ok(latency
+        .ok_or("give a time with its unit, such as 80us or 8ms")?
+        .as_secs_f64())
+}
+
+fn number(text: &str) -> Option<f64> {
+    text.trim().parse().ok()
+}
+
+fn bytes(text: &str) -> Option<u64> {
+    text.trim().parse::<ByteSize>().ok().map(|size| size.0)
+}
+
+fn time(text: &str) -> Option<Duration> {
+    humantime::parse_duration(&text.to_lowercase()).ok()
+}

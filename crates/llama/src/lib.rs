@@ -1,0 +1,5 @@
+//! Internal to tokenroof, with no stable API: what llama.cpp does.
+#![doc(hidden)]
+
+pub mod flags;
+pub mod redact;

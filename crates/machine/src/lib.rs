@@ -1,0 +1,20 @@
+//! Internal to tokenroof, with no stable API: what the host is, and how fast its memory and disk
+//! are.
+#![doc(hidden)]
+
+#[cfg(target_os = "linux")]
+pub mod disk;
+pub mod host;
+pub mod limits;
+pub mod memory;
+
+/// A file in which the kernel says something, or nothing where it does not.
+fn text(path: impl AsRef<std::path::Path>) -> String {
+    std::fs::read_to_string(path).unwrap_or_default()
+}
+
+/// The number after `name`, in the first line that begins with it.
+fn field(text: &str, name: &str) -> Option<u64> {
+    let rest = text.lines().find_map(|line| line.strip_prefix(name))?;
+    rest.split_whitespace().next()?.parse().ok()
+}

@@ -1,0 +1,201 @@
+//! The memory that this process may use: the machine's, within the limits of its control groups,
+//! its Slurm job and `ulimit`.
+
+use std::path::Path;
+
+use sysinfo::System;
+
+use crate::{field, text};
+
+/// The first version of control groups spells "none" as a huge number.
+const NO_LIMIT: u64 = 1 << 62;
+const ADDRESS_SPACE: &str = "Max address space";
+
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    /// The machine's.
+    pub installed: Option<u64>,
+    /// What `ulimit -v` allows, which mapped files count towards too.
+    pub address_space: Option<u64>,
+    available: Option<u64>,
+    limits: Vec<Limit>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Limit {
+    bytes: u64,
+    /// Without the page cache, which makes way.
+    used: u64,
+    /// Whether a job's ranks on this machine have it together.
+    is_shared: bool,
+}
+
+type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+impl Memory {
+    pub fn now() -> Self {
+        let mut system = System::new();
+        system.refresh_memory();
+        let known = |bytes| Some(bytes).filter(|&bytes| bytes > 0);
+        Self {
+            installed: known(system.total_memory()),
+            address_space: field(&text("/proc/self/limits"), ADDRESS_SPACE),
+            available: known(system.available_memory()),
+            limits: limits(Path::new("/"), &|name| std::env::var(name).ok()),
+        }
+    }
+
+    /// The lowest limit, if there is any.
+    pub fn limit(&self) -> Option<u64> {
+        self.limits.iter().map(|limit| limit.bytes).min()
+    }
+
+    /// The machine's memory, or a limit that is lower.
+    pub fn total(&self) -> Option<u64> {
+        self.installed.into_iter().chain(self.limit()).min()
+    }
+
+    /// What each of `ranks` can take at the same moment, without swapping or passing a limit.
+    pub fn free(&self, ranks: u64) -> Option<u64> {
+        let within = self.limits.iter().map(|limit| {
+            limit.bytes.saturating_sub(limit.used) / if limit.is_shared { ranks } else { 1 }
+        });
+        within.chain(self.available.map(|free| free / ranks)).min()
+    }
+}
+
+fn limits(root: &Path, get: Environment) -> Vec<Limit> {
+    let [status, ulimits] =
+        ["status", "limits"].map(|file| text(root.join("proc/self").join(file)));
+    let limit = |bytes: Option<u64>, used: &str, is_shared| {
+        let used = field(&status, used).unwrap_or(0) << 10;
+        bytes.map(|bytes| Limit {
+            bytes,
+            used,
+            is_shared,
+        })
+    };
+    let own = [
+        limit(field(&ulimits, "Max data size"), "VmData:", false),
+        limit(field(&ulimits, ADDRESS_SPACE), "VmSize:", false),
+        limit(of_slurm(get), "RssAnon:", true),
+    ];
+    let all = own.into_iter().flatten().chain(of_groups(root));
+    all.filter(|limit| limit.bytes < NO_LIMIT).collect()
+}
+
+/// A cluster may enforce it by polling, with no control group. 0 asks for the whole node.
+fn of_slurm(get: Environment) -> Option<u64> {
+    let number = |name| get(name)?.trim().parse::<u64>().ok();
+    let product = |each, count| number(each)?.checked_mul(number(count).unwrap_or(1));
+    let mebibytes = number("SLURM_MEM_PER_NODE")
+        .or_else(|| product("SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE"))
+        .or_else(|| product("SLURM_MEM_PER_GPU", "SLURM_GPUS_ON_NODE"))?;
+    mebibytes.checked_mul(1 << 20).filter(|&bytes| bytes > 0)
+}
+
+/// The process's own groups and all those above them.
+fn of_groups(root: &Path) -> Vec<Limit> {
+    let mut limits = Vec::new();
+    for line in text(root.join("proc/self/cgroup")).lines() {
+        let Some((controllers, group)) = line.split_once(':').and_then(|it| it.1.split_once(":/"))
+        else {
+            continue;
+        };
+        let (mount, files, counters): (_, &[_], _) = match controllers {
+            "" => ("", &["memory.max", "memory.high"], ["anon ", "shmem "]),
+            "memory" => (
+                "memory",
+                &["memory.limit_in_bytes"],
+                ["total_rss ", "total_shmem "],
+            ),
+            _ => continue,
+        };
+        for group in Path::new(group).ancestors() {
+            let folder = root.join("sys/fs/cgroup").join(mount).join(group);
+            let counts = text(folder.join("memory.stat"));
+            let used = counters
+                .iter()
+                .filter_map(|name| field(&counts, name))
+                .sum();
+            let sizes = files
+                .iter()
+                .filter_map(|file| field(&text(folder.join(file)), ""));
+            limits.extend(sizes.map(|bytes| Limit {
+                bytes,
+                used,
+                is_shared: true,
+            }));
+        }
+    }
+    limits
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    /// The total, and what each of two ranks has free, on an idle machine of 8 GB.
+    fn seen(files: &[(&str, &str)], variables: &[(&str, &str)]) -> [u64; 2] {
+        let root = tempfile::tempdir().unwrap();
+        for (name, content) in files {
+            let path = root.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, content).unwrap();
+        }
+        let get = |name: &str| Some(variables.iter().find(|it| it.0 == name)?.1.to_owned());
+        let memory = Memory {
+            installed: Some(8_000_000_000),
+            available: Some(8_000_000_000),
+            limits: limits(root.path(), &get),
+            ..Memory::default()
+        };
+        [memory.total(), memory.free(2)].map(Option::unwrap)
+    }
+
+    #[test]
+    fn the_lowest_limit_on_the_way_to_the_root_group_holds() {
+        let second_version = [
+            ("proc/self/cgroup", "0::/job/step\n"),
+            ("sys/fs/cgroup/job/step/memory.max", "max\n"),
+            ("sys/fs/cgroup/job/step/memory.high", "3000\n"),
+            ("sys/fs/cgroup/job/memory.max", "2000\n"),
+            (
+                "sys/fs/cgroup/job/memory.stat",
+                "anon 500\nfile 900\nshmem 100\n",
+            ),
+        ];
+        assert_eq!(seen(&second_version, &[]), [2000, 700]);
+        assert_eq!(seen(&second_version[..2], &[])[0], 8_000_000_000);
+        let first_version = [
+            ("proc/self/cgroup", "3:cpu:/\n2:memory:/job\n"),
+            (
+                "sys/fs/cgroup/memory/memory.limit_in_bytes",
+                "9223372036854771712\n",
+            ),
+            ("sys/fs/cgroup/memory/job/memory.limit_in_bytes", "4000\n"),
+            (
+                "sys/fs/cgroup/memory/job/memory.stat",
+                "total_rss_huge 9\ntotal_rss 1000\n",
+            ),
+        ];
+        assert_eq!(seen(&first_version, &[]), [4000, 1500]);
+    }
+
+    #[test]
+    fn each_rank_has_its_own_ulimit_and_all_share_the_job_s_memory() {
+        let ulimit = [
+            (
+                "proc/self/limits",
+                "Max data size  unlimited unlimited bytes\nMax address space 9216 unlimited bytes",
+            ),
+            ("proc/self/status", "VmSize:\t 1 kB\n"),
+        ];
+        assert_eq!(seen(&ulimit, &[]), [9216, 8192]);
+        let by_cpu = [("SLURM_MEM_PER_CPU", "100"), ("SLURM_CPUS_ON_NODE", "4")];
+        assert_eq!(seen(&[], &by_cpu), [400 << 20, 200 << 20]);
+        assert_eq!(seen(&[], &[("SLURM_MEM_PER_NODE", "0")])[0], 8_000_000_000);
+    }
+}

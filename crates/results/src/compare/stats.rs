@@ -1,0 +1,71 @@
+//! The noise rule and the mean of ratios.
+
+use tokenroof_ops::check::Status;
+
+use crate::record::Record;
+
+/// Times outside this range are no measurement, and their ratios could overflow.
+pub(super) const PLAUSIBLE_US: std::ops::RangeInclusive<f64> = 1e-6..=1e15;
+
+/// A median time, with its 95 % interval where that is known.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timing {
+    pub median_us: f64,
+    pub interval_us: Option<(f64, f64)>,
+}
+
+/// Where the difference of two timings lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Noise {
+    /// The intervals overlap.
+    Within,
+    Beyond,
+    /// One of them has no interval.
+    Unknown,
+}
+
+impl Timing {
+    /// `None` for a case that failed. An interval that does not hold its median is dropped.
+    pub fn of(record: &Record) -> Option<Self> {
+        let wrong = (record.check.as_ref()).is_some_and(|check| check.status == Status::Fail);
+        let median_us = record.targets.as_ref()?.latency_us;
+        if wrong || record.error.is_some() || !PLAUSIBLE_US.contains(&median_us) {
+            return None;
+        }
+        let interval_us = (record.spread.as_ref())
+            .map(|spread| (spread.median_low_us, spread.median_high_us))
+            .filter(|&(low, high)| (low..=high).contains(&median_us));
+        Some(Self {
+            median_us,
+            interval_us,
+        })
+    }
+
+    /// The longer side of the interval, as a share of the median.
+    pub fn relative_error(self) -> Option<f64> {
+        let (low, high) = self.interval_us?;
+        Some((self.median_us - low).max(high - self.median_us) / self.median_us)
+    }
+
+    pub fn noise_against(self, other: Self) -> Noise {
+        let span =
+            |timing: Self| (timing.interval_us).unwrap_or((timing.median_us, timing.median_us));
+        let ((low, high), (other_low, other_high)) = (span(self), span(other));
+        let known = [self, other].map(|timing| timing.interval_us.is_some());
+        if known != [false; 2] && low <= other_high && other_low <= high {
+            Noise::Within
+        } else if known == [true; 2] {
+            Noise::Beyond
+        } else {
+            Noise::Unknown
+        }
+    }
+}
+
+/// `None` if there are no ratios.
+pub fn geometric_mean(ratios: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = (ratios.into_iter()).fold((0.0, 0.0), |(sum, count), ratio| {
+        (sum + ratio.ln(), count + 1.0)
+    });
+    (count > 0.0).then(|| f64::exp(sum / count))
+}

@@ -1,0 +1,88 @@
+//! One JSON result a line.
+
+use serde_json::{Map, Value};
+use tokenroof_ops::params::whole;
+use tokenroof_saved::decode::Line;
+
+use super::{Entry, MAX_RESULTS, Problem};
+use crate::record::{FORMAT_VERSION, Record};
+
+/// Without comments, and without a title above the first result.
+pub(crate) fn without_remarks<'a>(lines: &[Line<'a>]) -> Vec<Line<'a>> {
+    let title = lines
+        .iter()
+        .position(|line| line.text.contains(['{', '}', '[', '|']))
+        .filter(|&first| lines[first].text.starts_with("{\""));
+    let is_remark = |line: &Line| {
+        ["#", "//", "```"]
+            .iter()
+            .any(|mark| line.text.starts_with(mark))
+    };
+    let rest = lines[title.unwrap_or(0)..].iter().copied();
+    rest.filter(|line| !is_remark(line)).collect()
+}
+
+pub(super) fn parse(lines: &[Line], warnings: &mut Vec<String>) -> Result<Vec<Entry>, Problem> {
+    if lines.len() > 1 && lines[0].text == "{" {
+        return Err(Problem::NotOneALine);
+    }
+    if lines.len() > MAX_RESULTS {
+        return Err(Problem::TooMany);
+    }
+    let mut entries = Vec::new();
+    for (index, line) in lines.iter().enumerate() {
+        match serde_json::from_str(line.text) {
+            Ok(object) => entries.push(record(object, line)?.into()),
+            Err(error) if error.is_eof() && index > 0 && index + 1 == lines.len() => {
+                warnings.push(format!(
+                    "line {} is cut off, as after a crash; the results before it are used",
+                    line.number
+                ));
+            }
+            Err(error) => {
+                let cause = if error.is_eof() {
+                    "the result is cut off".to_owned()
+                } else {
+                    format!("not a JSON object (column {})", error.column().max(1))
+                };
+                return Err(Problem::in_line(
+                    line,
+                    cause + "; remove the line, or run the benchmark again",
+                ));
+            }
+        }
+    }
+    Ok(entries)
+}
+
+/// pandas and the like write every number of a column with a point.
+fn drop_zero_decimals(value: &mut Value) {
+    match value {
+        Value::Object(members) => members.values_mut().for_each(drop_zero_decimals),
+        Value::Number(_) => *value = whole(value).map_or(value.take(), Value::from),
+        _ => {}
+    }
+}
+
+fn record(mut object: Map<String, Value>, line: &Line) -> Result<Record, Problem> {
+    object.values_mut().for_each(drop_zero_decimals);
+    // Looked at first, since a newer format may not have the shape of this one.
+    if let Some(version) = object.get("format_version").and_then(Value::as_u64)
+        && version > u64::from(FORMAT_VERSION)
+    {
+        let line = line.number;
+        return Err(Problem::Newer { line, version });
+    }
+    let targets = object.get("targets").and_then(Value::as_object);
+    if targets.is_some_and(Map::is_empty) {
+        object.remove("targets");
+    }
+    serde_json::from_value(Value::Object(object)).map_err(|error| {
+        Problem::in_line(
+            line,
+            format!(
+                "not a benchmark result ({error}); give a file that `tokenroof bench -o FILE` wrote"
+            ),
+        )
+    })
+}

@@ -1,0 +1,4 @@
+//! Internal to tokenroof, with no stable API: what the tests of several crates share.
+#![doc(hidden)]
+
+pub mod synthetic;
