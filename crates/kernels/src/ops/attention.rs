@@ -12,7 +12,7 @@ use crate::error::{Result, product, require, require_shape, row_count};
 use crate::isa::vectorized;
 use crate::simd::float::Convert;
 use crate::simd::memory::Store;
-use crate::simd::{Element, Float, each_span, math};
+use crate::simd::{Element, Float, each_span, largest, math};
 
 /// A task has about this many queries, of all the heads that share its keys.
 const TASK_QUERIES: usize = 192;
@@ -287,7 +287,7 @@ impl Running {
     /// Turns `scores` into their exponentials, and brings `sums` to the same scale.
     #[inline(always)]
     fn advance<S: Simd>(&mut self, simd: S, scores: &mut [f32], sums: &mut [f32]) {
-        let max = f32::largest(simd, scores);
+        let max = largest(simd, scores);
         if max > self.max {
             let factor = (self.max - max).max(-200.0).exp();
             (self.max, self.sum) = (max, self.sum * factor);

@@ -11,7 +11,7 @@ use crate::error::{Result, require_shape, row_count};
 use crate::isa::vectorized;
 use crate::simd::math::{SCALED_EXP_LIMIT, ScaledExp};
 use crate::simd::memory::Store;
-use crate::simd::{BLOCK, BLOCKS_PER_PARTIAL_SUM, Block, Float, each_span, outline};
+use crate::simd::{BLOCK, BLOCKS_PER_PARTIAL_SUM, Block, Float, each_span, largest, outline};
 
 /// A row is summed as `LongSum` does it, but piece by piece, which keeps its branch out of the loop.
 const PIECE: usize = BLOCKS_PER_PARTIAL_SUM * BLOCK;
@@ -55,7 +55,7 @@ fn softmax_rows<S: Simd, T: Float>(
         let next = later.get(..width).unwrap_or(row);
         let mut max = match known_max {
             Some((of, max)) if of == number => max,
-            _ => T::largest(simd, row),
+            _ => largest(simd, row),
         };
         if !(-SCALED_EXP_LIMIT..=SCALED_EXP_LIMIT).contains(&max) {
             (row, max) = (lower(row, max, &mut lowered), 0.0);

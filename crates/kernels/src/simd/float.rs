@@ -4,8 +4,10 @@ use bytemuck::{Pod, cast};
 use fearless_simd::{Simd, f32x16, i16x32, i32x16, prelude::*, u16x32, u32x16};
 use half::{bf16, f16};
 
-use super::math::ROUNDER;
-use super::{BLOCK, Block, each_span, outline};
+use super::{BLOCK, Block, outline};
+
+/// Adding this rounds a small value to an integer, which lands in the low bits.
+pub(crate) const ROUNDER: f32 = 12_582_912.0;
 
 /// A type that kernels read and write: `f32`, [`f16`](struct@f16) or [`bf16`].
 #[expect(
@@ -35,22 +37,6 @@ pub(crate) trait Convert: Pod + Send + Sync {
     #[inline(always)]
     fn pack_approximation<S: Simd>(block: Block<S>) -> [Self; BLOCK] {
         Self::pack(block)
-    }
-
-    /// The largest element of a row that has some; with a NaN among them, any. This body is for
-    /// 16-bit types.
-    #[inline(always)]
-    fn largest<S: Simd>(simd: S, row: &[Self]) -> f32 {
-        // Floats without a sign order as signed integers do, and those with one the other way.
-        let (mut signed_max, mut unsigned_min) =
-            (i16x32::splat(simd, i16::MIN), u16x32::splat(simd, u16::MAX));
-        each_span!(span in row.len() => {
-            let bits = u16x32::load_array(simd, cast(span.read(simd, row, row[0])));
-            signed_max = signed_max.max(bits.bitcast::<i16x32<S>>());
-            unsigned_min = unsigned_min.min(bits);
-        });
-        let bits = u16::try_from(signed_max.reduce_max()).unwrap_or(unsigned_min.reduce_min());
-        cast::<u16, Self>(bits).widen()
     }
 
     /// Whether every magnitude is at most `limit`, which NaN is not.
@@ -157,13 +143,6 @@ impl Convert for f32 {
         outline! {
             cast([block.0.to_array(), block.1.to_array()])
         }
-    }
-
-    #[inline(always)]
-    fn largest<S: Simd>(simd: S, row: &[Self]) -> f32 {
-        let mut max = f32x16::splat(simd, row[0]);
-        each_span!(span in row.len() => { max = max.max(span.load_for_max(simd, row).fold_max()); });
-        max.reduce_max()
     }
 }
 

@@ -4,10 +4,8 @@ use std::f32::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2, LOG2_E, PI};
 
 use fearless_simd::{Simd, f32x16, i32x16, prelude::*};
 
+use super::float::ROUNDER;
 use super::{BLOCK, Block, Float};
-
-/// Adding this rounds a small value to an integer, which lands in the low bits.
-pub(crate) const ROUNDER: f32 = 12_582_912.0;
 
 /// With the exponent's bias in it, one shift turns the rounded sum into the power of two.
 const BIASED_ROUNDER: f32 = ROUNDER + 127.0;

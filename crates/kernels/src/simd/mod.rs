@@ -15,5 +15,5 @@ pub(crate) use block::{BLOCK, Block};
 pub(crate) use element::Element;
 pub use float::Float;
 pub(crate) use outline::outline;
-pub(crate) use span::{Span, each_span};
+pub(crate) use span::{Span, each_span, largest};
 pub(crate) use sum::{BLOCKS_PER_PARTIAL_SUM, LongSum};

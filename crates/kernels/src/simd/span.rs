@@ -1,7 +1,7 @@
 //! Walks a row a block at a time, so that no kernel has code of its own for the tail.
 
-use bytemuck::Pod;
-use fearless_simd::Simd;
+use bytemuck::{Pod, cast};
+use fearless_simd::{Simd, f32x16, i16x32, prelude::*, u16x32};
 
 use super::float::Convert;
 use super::memory::{self, Store};
@@ -127,4 +127,24 @@ impl Span {
     pub(crate) fn prefetch_ahead<T>(self, row: &[T]) {
         self.prefetch(row.as_ptr().wrapping_byte_add(memory::LOOKAHEAD));
     }
+}
+
+/// The largest element of a row that has some; with a NaN among them, any.
+#[inline(always)]
+pub(crate) fn largest<S: Simd, T: Float>(simd: S, row: &[T]) -> f32 {
+    if const { !T::NARROW } {
+        let mut max = f32x16::splat(simd, row[0].widen());
+        each_span!(span in row.len() => { max = max.max(span.load_for_max(simd, row).fold_max()); });
+        return max.reduce_max();
+    }
+    // Floats without a sign order as signed integers do, and those with one the other way.
+    let (mut signed_max, mut unsigned_min) =
+        (i16x32::splat(simd, i16::MIN), u16x32::splat(simd, u16::MAX));
+    each_span!(span in row.len() => {
+        let bits = u16x32::load_array(simd, cast(span.read(simd, row, row[0])));
+        signed_max = signed_max.max(bits.bitcast::<i16x32<S>>());
+        unsigned_min = unsigned_min.min(bits);
+    });
+    let bits = u16::try_from(signed_max.reduce_max()).unwrap_or(unsigned_min.reduce_min());
+    cast::<u16, T>(bits).widen()
 }

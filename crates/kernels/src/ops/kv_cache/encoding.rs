@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use fearless_simd::{Simd, f32x16, i8x32, i16x16, prelude::*, u32x8};
 use half::f16;
 
-use crate::simd::math::ROUNDER;
+use crate::simd::float::ROUNDER;
 use crate::simd::{BLOCK, Block, Float, outline};
 
 /// Products up to here round correctly into 16 bits, from which they saturate.
