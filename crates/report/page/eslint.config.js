@@ -2,7 +2,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["vendor/"] },
+  { ignores: ["dist/", "vendor/"] },
   js.configs.recommended,
   { rules: { eqeqeq: ["error", "always", { null: "ignore" }], "prefer-const": "error", "no-var": "error" } },
   {
@@ -14,8 +14,6 @@ export default [
         "error",
         ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({ property })),
       ],
-      // A page's modules are joined into one scope, so a name must mean the same in all of them.
-      "no-restricted-syntax": ["error", "ImportDefaultSpecifier", "ImportNamespaceSpecifier"],
     },
   },
   { ignores: ["src/**"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },

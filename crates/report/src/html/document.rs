@@ -1,13 +1,17 @@
 //! The HTML around a page's script and data.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use include_dir::{Dir, include_dir};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokenroof_llama::redact;
 
-use super::{data, script};
+use super::data;
 use crate::text::for_terminal;
 
+/// What `npm run build` makes of each `page/src/*/main.js`.
+static SCRIPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/page/dist");
+const UPLOT: &str = include_str!("../../page/vendor/uPlot.iife.min.js");
 const STYLES: [&str; 2] = [
     include_str!("../../page/vendor/uPlot.min.css"),
     include_str!("../../page/src/page.css"),
@@ -17,9 +21,13 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The page that `page/src/{kind}/main.js` draws from `data`.
 pub(super) fn document(kind: &str, command: &str, subject: &str, data: &Value) -> String {
+    let own = SCRIPTS.get_file(format!("{kind}.js"));
+    let own = own
+        .and_then(|file| file.contents_utf8())
+        .expect("each page has a bundle");
     // A browser drops carriage returns before it checks a hash.
     let style = STYLES.concat().replace('\r', "");
-    let script = script::bundle(&format!("{kind}/main.js"));
+    let script = [UPLOT, own].concat().replace('\r', "");
     // Only this script and this style may run, nothing may be fetched, and no string becomes HTML.
     let policy = format!(
         "default-src 'none'; script-src '{}'; style-src '{}'; base-uri 'none'; \

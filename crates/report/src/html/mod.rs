@@ -7,7 +7,6 @@ mod model;
 mod model_diff;
 mod plan;
 mod run_diff;
-mod script;
 mod timelines;
 mod trace;
 
