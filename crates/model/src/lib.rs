@@ -34,7 +34,7 @@ mod value;
 pub use data_type::DataType;
 pub use diagnostic::{Error, ErrorKind, Warning, WarningKind};
 pub use model::{Format, Model, ModelFile, Shard};
-pub use names::Component;
+pub use names::{Block, Component, Purpose, Tower};
 pub use reader::Reader;
 pub use tensor::{SizeSource, Tensor};
 pub use value::{Key, StoredType, Value};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tokenroof_llama::flags::Flags;
-use tokenroof_model::{Model, Tensor};
+use tokenroof_model::{Component, Model, Tensor};
 
 /// The facts read so far. Processes, models and contexts are numbered in the order they appear.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -147,9 +147,17 @@ pub struct TensorRow {
     pub dims: Vec<u64>,
     pub data_type: String,
     pub layer: Option<u32>,
+    /// The label, for display. [`TensorRow::typed_component`] answers questions.
     pub component: String,
     /// The number of equal expert slices, if it packs any.
     pub experts: Option<u32>,
+}
+
+impl TensorRow {
+    /// From the name, so that no stored label decides a figure.
+    pub fn typed_component(&self) -> Component {
+        Component::of_gguf_name(&self.name)
+    }
 }
 
 impl From<&Tensor> for TensorRow {

@@ -130,6 +130,6 @@ fn read_tensor(cursor: &mut Cursor) -> Result<Tensor, Fault> {
         dims,
         data_type,
         layer: None,
-        component: Component::UNLABELLED,
+        component: Component::UNKNOWN,
     })
 }

@@ -1,264 +1,293 @@
-//! The label of every known stem. docs/dump.md lists them.
+//! What every known stem is, and its label. docs/dump.md lists the labels.
 //!
 //! Stems are matched whole, since `attn_q` begins `attn_qkv` and `attn_q_norm`. Only a prefix
 //! that a family has to itself, such as `ssm_`, is matched as a prefix.
 
-type Label = Option<&'static str>;
+use super::component::Block::*;
+use super::component::Purpose::*;
+use super::component::{Component, Part, Tower};
+
+const DRAFTING: Part = Part(Aside, Misc, "Multi-Token Prediction");
+const DRAFT_HEAD: Part = other("Draft Head");
+pub(super) const CONTROL_VECTOR: Part = other("Control Vector");
+pub(super) const DIFFUSION: Part = Part(Aside, Misc, "Diffusion Model");
+
+const fn other(label: &'static str) -> Part {
+    Part(Other, Misc, label)
+}
 
 fn starts(text: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| text.starts_with(prefix))
 }
 
 /// Small networks beside the main one, each labelled as a whole.
-pub(super) fn module(path: &str) -> Label {
-    Some(match path.split_once('.').unwrap_or((path, "")) {
-        ("mm" | "resampler" | "adapter", _) => "Multimodal Projector",
-        ("v" | "a", rest)
-            if starts(
-                rest,
-                &["proj_", "deepstack.", "vit_merger.", "resample_query_"],
-            ) =>
-        {
-            "Multimodal Projector"
-        }
-        ("posnet" | "convnext" | "conv1d", _) => "Audio Decoder",
-        ("decision", _) => "Decision Head",
-        ("lilicorr", _) => "Draft Head",
-        ("nextn", _) => "Multi-Token Prediction",
+pub(super) fn module(path: &str) -> Option<Component> {
+    const PROJECTOR: Part = Part(Aside, Misc, "Multimodal Projector");
+    let projecting = ["proj_", "deepstack.", "vit_merger.", "resample_query_"];
+    let part = match path.split_once('.').unwrap_or((path, "")) {
+        ("mm" | "resampler" | "adapter", _) => PROJECTOR,
+        ("v" | "a", rest) if starts(rest, &projecting) => PROJECTOR,
+        ("posnet" | "convnext" | "conv1d", _) => return Some(whole(Tower::Audio, "Decoder")),
+        ("decision", _) => other("Decision Head"),
+        ("lilicorr", _) => DRAFT_HEAD,
+        ("nextn", _) => DRAFTING,
         _ => return None,
-    })
+    };
+    Some(Component::plain(part))
 }
 
-/// A stack of layers with its own numbering.
-pub(super) struct Tower {
-    /// Goes before the label of a part.
-    pub(super) adjective: &'static str,
-    /// The label of a tensor whose part is not known.
-    pub(super) whole: &'static str,
+fn whole(tower: Tower, label: &'static str) -> Component {
+    Component {
+        tower: Some(tower),
+        ..Component::plain(other(label))
+    }
 }
 
-/// The tower that `path` lies in, and the path within it.
-pub(super) fn tower(path: &str) -> Option<(Tower, &str)> {
-    const TOWERS: [(&str, &str, &str); 12] = [
-        ("v.sam.", "Vision SAM", "Vision SAM Encoder"),
-        ("v.", "Vision", "Vision Encoder"),
-        ("a.gen.", "Audio Generator", "Audio Generator"),
-        ("a.codec.", "Audio Codec", "Audio Codec"),
-        ("a.spk.", "Audio Speaker", "Audio Speaker Encoder"),
-        ("a.", "Audio", "Audio Encoder"),
-        ("enc.", "Encoder", "Encoder"),
-        ("encoder.", "Encoder", "Encoder"),
-        ("model.encoder.", "Encoder", "Encoder"),
-        ("dec.", "Decoder", "Decoder"),
-        ("decoder.", "Decoder", "Decoder"),
-        ("model.decoder.", "Decoder", "Decoder"),
+/// What a tensor of the tower at `path` is if its part is not known, and the path in that tower.
+pub(super) fn tower(path: &str) -> Option<(Component, &str)> {
+    const TOWERS: [(&str, Tower, &str); 12] = [
+        ("v.sam.", Tower::VisionSam, "Encoder"),
+        ("v.", Tower::Vision, "Encoder"),
+        ("a.gen.", Tower::AudioGenerator, ""),
+        ("a.codec.", Tower::AudioCodec, ""),
+        ("a.spk.", Tower::AudioSpeaker, "Encoder"),
+        ("a.", Tower::Audio, "Encoder"),
+        ("enc.", Tower::Encoder, ""),
+        ("encoder.", Tower::Encoder, ""),
+        ("model.encoder.", Tower::Encoder, ""),
+        ("dec.", Tower::Decoder, ""),
+        ("decoder.", Tower::Decoder, ""),
+        ("model.decoder.", Tower::Decoder, ""),
     ];
-    TOWERS.iter().find_map(|&(prefix, adjective, whole)| {
-        Some((Tower { adjective, whole }, path.strip_prefix(prefix)?))
-    })
+    TOWERS
+        .iter()
+        .find_map(|&(prefix, tower, label)| Some((whole(tower, label), path.strip_prefix(prefix)?)))
 }
 
-pub(super) fn outside_layers(stem: &str) -> Label {
+pub(super) fn outside_layers(stem: &str) -> Option<Part> {
     Some(match stem {
-        "token_embd" => "Token Embeddings",
-        "token_embd_norm" => "Embedding Norm",
-        "token_embd_proj" => "Embedding Projection",
-        "token_types" => "Token Type Embeddings",
-        "position_embd" => "Position Embeddings",
-        "patch_embedding" => "Patch Embeddings",
-        "value_embd" => "Value Embeddings",
-        "per_layer_token_embd" => "Per-Layer Embeddings",
-        "per_layer_model_proj" | "per_layer_proj_norm" => "Per-Layer Input",
-        "output" => "Output Projection",
-        "output_norm" => "Output Norm",
-        "masked_embd_centroids" | "masked_embd_ordering" => "Output Clusters",
-        "rope_freqs" | "rope_factors_long" | "rope_factors_short" => "RoPE Frequencies",
-        "cls" | "cls.output" | "cls.norm" => "Classifier",
-        "dense_2" | "dense_3" => "Pooling Projection",
-        "output_res_query" | "output_res_score" => "Residual Mixing",
-        "res_scale_in" => "Residual Scale",
-        "stream_embd" => "Hyper-Connection",
-        "hrm.z_l_init" => "Recurrent Depth",
-        "fc" | "d2t" | "mask_embd" | "conf_proj" | "joint_proj" => "Draft Head",
-        _ if starts(stem, &["markov_w", "selector_"]) => "Draft Head",
-        _ if starts(stem, &["depth_mem_", "cont_hidden", "cont_output"]) => "Recurrent Depth",
-        _ if stem.starts_with("output_hc_") => "Hyper-Connection",
-        _ if stem.starts_with("altup_") => "AltUp",
+        "token_embd" => Component::TOKEN_EMBEDDINGS.part,
+        "token_embd_norm" => Part(Embeddings, Norm, "Embedding Norm"),
+        "token_embd_proj" => Part(Embeddings, Misc, "Embedding Projection"),
+        "token_types" => Part(Embeddings, Rows, "Token Type Embeddings"),
+        "position_embd" => Part(Embeddings, Positions, "Position Embeddings"),
+        "patch_embedding" => Part(Embeddings, Misc, "Patch Embeddings"),
+        "value_embd" => Part(Embeddings, Rows, "Value Embeddings"),
+        "per_layer_token_embd" => Part(Embeddings, Rows, "Per-Layer Embeddings"),
+        "per_layer_model_proj" | "per_layer_proj_norm" => other("Per-Layer Input"),
+        "output" => Component::OUTPUT_PROJECTION.part,
+        "output_norm" => Part(Output, Norm, "Output Norm"),
+        "masked_embd_centroids" | "masked_embd_ordering" => Part(Output, Misc, "Output Clusters"),
+        "rope_freqs" | "rope_factors_long" | "rope_factors_short" => other("RoPE Frequencies"),
+        "cls" | "cls.output" | "cls.norm" => Part(Output, Misc, "Classifier"),
+        "dense_2" | "dense_3" => other("Pooling Projection"),
+        "output_res_query" | "output_res_score" => other("Residual Mixing"),
+        "res_scale_in" => other("Residual Scale"),
+        "stream_embd" => other("Hyper-Connection"),
+        "hrm.z_l_init" => other("Recurrent Depth"),
+        "fc" | "d2t" | "mask_embd" | "conf_proj" | "joint_proj" => DRAFT_HEAD,
+        _ if starts(stem, &["markov_w", "selector_"]) => DRAFT_HEAD,
+        _ if starts(stem, &["depth_mem_", "cont_hidden", "cont_output"]) => {
+            other("Recurrent Depth")
+        }
+        _ if stem.starts_with("output_hc_") => other("Hyper-Connection"),
+        _ if stem.starts_with("altup_") => other("AltUp"),
         _ => return None,
     })
 }
 
-pub(super) fn packed_experts(stem: &str) -> Label {
+fn packed_experts(stem: &str) -> Option<Part> {
     Some(match stem {
-        "ffn_gate_exps" | "ffn_gate_chexps" => "MoE Experts Gate",
-        "ffn_up_exps" | "ffn_up_chexps" => "MoE Experts Up",
-        "ffn_down_exps" | "ffn_down_chexps" => "MoE Experts Down",
-        "ffn_gate_up_exps" => "MoE Experts Gate Up",
-        "attn_v_exps" => "MoE Experts Attention V",
+        "ffn_gate_exps" | "ffn_gate_chexps" => Part(Experts, Gate, "MoE Experts Gate"),
+        "ffn_up_exps" | "ffn_up_chexps" => Part(Experts, Up, "MoE Experts Up"),
+        "ffn_down_exps" | "ffn_down_chexps" => Part(Experts, Down, "MoE Experts Down"),
+        "ffn_gate_up_exps" => Part(Experts, Up, "MoE Experts Gate Up"),
+        "attn_v_exps" => Part(Experts, Value, "MoE Experts Attention V"),
         _ => return None,
     })
 }
 
-pub(super) fn in_layer(stem: &str) -> Label {
+pub(super) fn in_layer(stem: &str) -> Option<Part> {
     attention(stem)
+        .or_else(|| packed_experts(stem))
         .or_else(|| feed_forward(stem))
         .or_else(|| recurrent(stem))
         .or_else(|| residual(stem))
 }
 
-fn attention(stem: &str) -> Label {
+fn attention(stem: &str) -> Option<Part> {
     Some(match stem {
-        "attn_q" => "Attention Q",
-        "attn_k" => "Attention K",
-        "attn_v" => "Attention V",
+        "attn_q" => Part(Attention, Query, "Attention Q"),
+        "attn_k" => Part(Attention, Key, "Attention K"),
+        "attn_v" => Part(Attention, Value, "Attention V"),
         "attn_output" | "attn_o" | "attn_out" | "attn_output_a" | "attn_output_b" => {
-            "Attention Output"
+            Part(Attention, Projection, "Attention Output")
         }
-        "attn_qkv" | "attn_qkv_gate" => "Attention QKV",
-        "attn_kv" => "Attention KV",
-        "attn_gate" | "attn_ve_gate" => "Attention Gate",
-        "attn_sinks" | "attn_sink_proj" => "Attention Sinks",
-        "attn_mask" => "Attention Mask",
-        "attn_rot_embd" => "RoPE Frequencies",
-        "attn_rel" | "attn_rel_b" | "attn_rel_bias" | "attn_rel_clip" => "Attention Position",
-        "attn_ssmax" | "attn_q_clip" | "attn_xsa_alpha" | "cca_temp" => "Attention Scale",
-        "attn_norm" | "attn_norm_2" | "attn_pre_norm" => "Attention Norm",
-        "attn_q_inp_norm" | "attn_k_inp_norm" | "attn_v_inp_norm" => "Attention Norm",
-        "attn_q_norm" => "Attention Q Norm",
-        "attn_k_norm" => "Attention K Norm",
-        "attn_sub_norm" => "Attention Sub Norm",
+        "attn_qkv" | "attn_qkv_gate" => Part(Attention, Fused, "Attention QKV"),
+        "attn_kv" => Part(Attention, Fused, "Attention KV"),
+        "attn_gate" | "attn_ve_gate" => Part(Attention, Gate, "Attention Gate"),
+        "attn_sinks" | "attn_sink_proj" => Part(Attention, Misc, "Attention Sinks"),
+        "attn_mask" => Part(Attention, Mask, "Attention Mask"),
+        "attn_rot_embd" => other("RoPE Frequencies"),
+        "attn_rel" | "attn_rel_b" | "attn_rel_bias" | "attn_rel_clip" => {
+            Part(Attention, Misc, "Attention Position")
+        }
+        "attn_ssmax" | "attn_q_clip" | "attn_xsa_alpha" | "cca_temp" => {
+            Part(Attention, Misc, "Attention Scale")
+        }
+        "attn_norm" | "attn_norm_2" | "attn_pre_norm" => Part(Attention, Norm, "Attention Norm"),
+        "attn_q_inp_norm" | "attn_k_inp_norm" | "attn_v_inp_norm" => {
+            Part(Attention, Norm, "Attention Norm")
+        }
+        "attn_q_norm" => Part(Attention, QueryNorm, "Attention Q Norm"),
+        "attn_k_norm" => Part(Attention, KeyNorm, "Attention K Norm"),
+        "attn_sub_norm" => Part(Attention, Norm, "Attention Sub Norm"),
         "post_attention_norm" | "attn_output_norm" | "attn_out_norm" | "attn_post_norm" => {
-            "Post Attention Norm"
+            Part(Attention, Norm, "Post Attention Norm")
         }
         "attn_k_conv" | "attn_v_conv" | "attn_k_conv_proj" | "attn_v_conv_proj"
         | "attn_post_conv" | "attn_conv_base" | "attn_conv_proj" | "cca_conv_grp" => {
-            "Attention Convolution"
+            Part(Attention, Convolution, "Attention Convolution")
         }
-        "attn_q_a" => "MLA Q Down",
-        "attn_q_b" => "MLA Q Up",
-        "attn_kv_a_mqa" => "MLA KV Down",
-        "attn_kv_b" => "MLA KV Up",
-        "attn_k_b" => "MLA K Up",
-        "attn_v_b" => "MLA V Up",
-        "attn_q_a_norm" | "attn_kv_a_norm" => "MLA Norm",
-        "cross_attn_q" => "Cross Attention Q",
-        "cross_attn_k" => "Cross Attention K",
-        "cross_attn_v" => "Cross Attention V",
-        "cross_attn_o" => "Cross Attention Output",
-        "cross_attn_norm" | "cross_attn_norm_kv" => "Cross Attention Norm",
-        "cross_attn_rel_b" => "Cross Attention Position",
-        _ if starts(stem, &["indexer.", "indexer_"]) => "Attention Indexer",
-        _ if stem.starts_with("attn_compressor_") => "Attention Compressor",
+        "attn_q_a" => Part(LatentAttention, Down, "MLA Q Down"),
+        "attn_q_b" => Part(LatentAttention, Up, "MLA Q Up"),
+        "attn_kv_a_mqa" => Part(LatentAttention, Down, "MLA KV Down"),
+        "attn_kv_b" => Part(LatentAttention, Up, "MLA KV Up"),
+        "attn_k_b" => Part(LatentAttention, Up, "MLA K Up"),
+        "attn_v_b" => Part(LatentAttention, Up, "MLA V Up"),
+        "attn_q_a_norm" | "attn_kv_a_norm" => Part(LatentAttention, Norm, "MLA Norm"),
+        "cross_attn_q" => Part(CrossAttention, Query, "Cross Attention Q"),
+        "cross_attn_k" => Part(CrossAttention, Key, "Cross Attention K"),
+        "cross_attn_v" => Part(CrossAttention, Value, "Cross Attention V"),
+        "cross_attn_o" => Part(CrossAttention, Projection, "Cross Attention Output"),
+        "cross_attn_norm" | "cross_attn_norm_kv" => {
+            Part(CrossAttention, Norm, "Cross Attention Norm")
+        }
+        "cross_attn_rel_b" => Part(CrossAttention, Misc, "Cross Attention Position"),
+        _ if starts(stem, &["indexer.", "indexer_"]) => {
+            Part(Attention, Sparsity, "Attention Indexer")
+        }
+        _ if stem.starts_with("attn_compressor_") => {
+            Part(Attention, Sparsity, "Attention Compressor")
+        }
         _ => return None,
     })
 }
 
-fn feed_forward(stem: &str) -> Label {
+fn feed_forward(stem: &str) -> Option<Part> {
     Some(match stem {
-        "ffn_gate" => "FFN Gate",
-        "ffn_up" => "FFN Up",
-        "ffn_down" => "FFN Down",
-        "ffn_norm" | "pre_ffw_norm_2" | "ffn_norm_ada_down" | "ffn_norm_ada_up" => "FFN Norm",
-        "ffn_sub_norm" => "FFN Sub Norm",
+        "ffn_gate" => Part(FeedForward, Gate, "FFN Gate"),
+        "ffn_up" => Part(FeedForward, Up, "FFN Up"),
+        "ffn_down" => Part(FeedForward, Down, "FFN Down"),
+        "ffn_norm" | "pre_ffw_norm_2" | "ffn_norm_ada_down" | "ffn_norm_ada_up" => {
+            Part(FeedForward, Norm, "FFN Norm")
+        }
+        "ffn_sub_norm" => Part(FeedForward, Norm, "FFN Sub Norm"),
         "post_ffw_norm" | "post_ffw_norm_1" | "post_ffw_norm_2" | "ffn_post_norm"
-        | "layer_output_norm" => "Post FFN Norm",
-        "ffn" | "ffn.act" => "FFN Activation",
-        "ffn_post_conv" | "ffn_conv_base" | "ffn_conv_proj" => "FFN Convolution",
-        "ffn_gate_inp" | "ffn_gate_tid2eid" | "exp_probs_b" | "exp_probs_b_vl" | "ffn_exp_embd"
-        | "attn_v_gate" => "MoE Router",
-        "ffn_gate_shexp" => "Shared Expert Gate",
-        "ffn_up_shexp" => "Shared Expert Up",
-        "ffn_down_shexp" => "Shared Expert Down",
-        "ffn_gate_inp_shexp" => "Shared Expert Router",
-        "ffn_latent_down" | "ffn_routed_down" => "MoE Latent Down",
-        "ffn_latent_up" | "ffn_routed_up" => "MoE Latent Up",
-        "ffn_norm_exps" | "ffn_routed_norm" | "ffn_pre_exp_norm" | "ffn_post_exp_norm" => {
-            "MoE Norm"
+        | "layer_output_norm" => Part(FeedForward, Norm, "Post FFN Norm"),
+        "ffn" | "ffn.act" => Part(FeedForward, Misc, "FFN Activation"),
+        "ffn_post_conv" | "ffn_conv_base" | "ffn_conv_proj" => {
+            Part(FeedForward, Convolution, "FFN Convolution")
         }
-        _ if stem.starts_with("ffn_router_") => "MoE Router",
+        "ffn_gate_inp" | "ffn_gate_tid2eid" | "exp_probs_b" | "exp_probs_b_vl" | "ffn_exp_embd"
+        | "attn_v_gate" => Part(Mixture, Router, "MoE Router"),
+        "ffn_gate_shexp" => Part(SharedExpert, Gate, "Shared Expert Gate"),
+        "ffn_up_shexp" => Part(SharedExpert, Up, "Shared Expert Up"),
+        "ffn_down_shexp" => Part(SharedExpert, Down, "Shared Expert Down"),
+        "ffn_gate_inp_shexp" => Part(SharedExpert, Router, "Shared Expert Router"),
+        "ffn_latent_down" | "ffn_routed_down" => Part(Mixture, Down, "MoE Latent Down"),
+        "ffn_latent_up" | "ffn_routed_up" => Part(Mixture, Up, "MoE Latent Up"),
+        "ffn_norm_exps" | "ffn_routed_norm" | "ffn_pre_exp_norm" | "ffn_post_exp_norm" => {
+            Part(Mixture, Norm, "MoE Norm")
+        }
+        _ if stem.starts_with("ffn_router_") => Part(Mixture, Router, "MoE Router"),
         _ => return None,
     })
 }
 
-fn recurrent(stem: &str) -> Label {
+fn recurrent(stem: &str) -> Option<Part> {
     Some(match stem {
-        "ssm_in" => "SSM Input",
-        "ssm_out" => "SSM Output",
-        "ssm_norm" | "ssm_dt_norm" | "ssm_b_norm" | "ssm_c_norm" => "SSM Norm",
-        "ssm_g" | "ssm_g_a" | "ssm_g_b" => "SSM Gate",
-        _ if stem.starts_with("ssm_conv1d") => "SSM Convolution",
-        _ if stem.starts_with("ssm_") => "SSM State",
-        _ if stem.starts_with("shortconv.") => "Short Convolution",
-        _ if stem.starts_with("time_mix_") => "RWKV Time Mix",
-        _ if stem.starts_with("channel_mix_") => "RWKV Channel Mix",
+        "ssm_in" => Part(StateSpace, Misc, "SSM Input"),
+        "ssm_out" => Part(StateSpace, Projection, "SSM Output"),
+        "ssm_norm" | "ssm_dt_norm" | "ssm_b_norm" | "ssm_c_norm" => {
+            Part(StateSpace, Norm, "SSM Norm")
+        }
+        "ssm_g" | "ssm_g_a" | "ssm_g_b" => Part(StateSpace, Gate, "SSM Gate"),
+        _ if stem.starts_with("ssm_conv1d") => Part(StateSpace, Convolution, "SSM Convolution"),
+        _ if stem.starts_with("ssm_") => Part(StateSpace, State, "SSM State"),
+        _ if stem.starts_with("shortconv.") => Part(Recurrent, Convolution, "Short Convolution"),
+        _ if stem.starts_with("time_mix_") => Part(Recurrent, Misc, "RWKV Time Mix"),
+        _ if stem.starts_with("channel_mix_") => Part(Recurrent, Misc, "RWKV Channel Mix"),
         _ => return None,
     })
 }
 
 /// What a layer does beside attention and the feed-forward network.
-fn residual(stem: &str) -> Label {
+fn residual(stem: &str) -> Option<Part> {
     Some(match stem {
-        "inp_gate" | "proj" | "post_norm" => "Per-Layer Input",
+        "inp_gate" | "proj" | "post_norm" => other("Per-Layer Input"),
         "layer_output_scale" | "attn_resid_alpha" | "attn_resid_beta" | "attn_resid_scale"
         | "attn_res_scale_hs" | "ffn_resid_alpha" | "ffn_resid_beta" | "ffn_resid_scale"
-        | "ffn_res_scale_hs" => "Residual Scale",
+        | "ffn_res_scale_hs" => other("Residual Scale"),
         "attn_res_query" | "attn_res_score" | "ffn_res_query" | "ffn_res_score"
-        | "attn_vres_lambda" | "mudd_down" | "mudd_up" => "Residual Mixing",
-        _ if stem.starts_with("nextn.") => "Multi-Token Prediction",
-        _ if stem.starts_with("ple_") => "Per-Layer Input",
-        _ if stem.starts_with("altup_") => "AltUp",
-        _ if stem.starts_with("laurel_") => "LAuReL",
-        _ if stem.starts_with("hc_") => "Hyper-Connection",
-        _ if stem.starts_with("engram_") => "Engram",
-        _ if stem.starts_with("vis_") => "Visual Expert",
-        _ if starts(stem, &["loop_", "attn_pass_"]) => "Recurrent Depth",
+        | "attn_vres_lambda" | "mudd_down" | "mudd_up" => other("Residual Mixing"),
+        _ if stem.starts_with("nextn.") => DRAFTING,
+        _ if stem.starts_with("ple_") => other("Per-Layer Input"),
+        _ if stem.starts_with("altup_") => other("AltUp"),
+        _ if stem.starts_with("laurel_") => other("LAuReL"),
+        _ if stem.starts_with("hc_") => other("Hyper-Connection"),
+        _ if stem.starts_with("engram_") => Part(Engram, Misc, "Engram"),
+        _ if stem.starts_with("vis_") => Part(VisualExpert, Misc, "Visual Expert"),
+        _ if starts(stem, &["loop_", "attn_pass_"]) => other("Recurrent Depth"),
         _ => return None,
     })
 }
 
 /// Stems that only towers have, or that mean something else there.
-pub(super) fn in_tower_layer(stem: &str) -> Label {
+pub(super) fn in_tower_layer(stem: &str) -> Option<Part> {
     Some(match stem {
-        "attn.qkv" => "Attention QKV",
-        "attn.out" => "Attention Output",
+        "attn.qkv" => Part(Attention, Fused, "Attention QKV"),
+        "attn.out" => Part(Attention, Projection, "Attention Output"),
         "attn.pos_h" | "attn.pos_w" | "attn_k_rel" | "attn_rel_pos_emb" | "linear_pos"
-        | "pos_bias_u" | "pos_bias_v" => "Attention Position",
-        "per_dim_scale" | "per_dim_k_scale" => "Attention Scale",
-        "mlp.lin1" | "ffn_up_1" => "FFN Up",
-        "mlp.lin2" | "ffn_down_1" => "FFN Down",
-        "ffn_gate_1" => "FFN Gate",
-        "ffn_norm_1" => "FFN Norm",
-        "ffn_post_norm_1" => "Post FFN Norm",
-        "ls1" | "ls2" | "out_scale" | "ffn_scale" | "ffn_scale_1" => "Residual Scale",
+        | "pos_bias_u" | "pos_bias_v" => Part(Attention, Misc, "Attention Position"),
+        "per_dim_scale" | "per_dim_k_scale" => Part(Attention, Misc, "Attention Scale"),
+        "mlp.lin1" | "ffn_up_1" => Part(FeedForward, Up, "FFN Up"),
+        "mlp.lin2" | "ffn_down_1" => Part(FeedForward, Down, "FFN Down"),
+        "ffn_gate_1" => Part(FeedForward, Gate, "FFN Gate"),
+        "ffn_norm_1" => Part(FeedForward, Norm, "FFN Norm"),
+        "ffn_post_norm_1" => Part(FeedForward, Norm, "Post FFN Norm"),
+        "ls1" | "ls2" | "out_scale" | "ffn_scale" | "ffn_scale_1" => other("Residual Scale"),
         _ => return None,
     })
 }
 
-pub(super) fn outside_tower_layers(stem: &str) -> Label {
+pub(super) fn outside_tower_layers(stem: &str) -> Option<Part> {
     Some(match stem {
-        "patch_embd" => "Patch Embeddings",
-        "class_embd" => "Class Embedding",
+        "patch_embd" => Part(Embeddings, Misc, "Patch Embeddings"),
+        "class_embd" => Part(Embeddings, Misc, "Class Embedding"),
         "position_embd" | "class_position_embd" | "pos_embd" | "vision_pos_embed" => {
-            "Position Embeddings"
+            Part(Embeddings, Positions, "Position Embeddings")
         }
-        "rope_freqs" => "RoPE Frequencies",
-        "output_norm" => "Output Norm",
-        "boi" | "eoi" | "image_newline" | "view_seperator" | "tok_embd_sep" => "Marker Embeddings",
-        _ if stem.starts_with("token_embd.") => "Marker Embeddings",
-        _ if stem.ends_with("codebook") => "Codebook",
+        "rope_freqs" => other("RoPE Frequencies"),
+        "output_norm" => Part(Output, Norm, "Output Norm"),
+        "boi" | "eoi" | "image_newline" | "view_seperator" | "tok_embd_sep" => {
+            Part(Embeddings, Misc, "Marker Embeddings")
+        }
+        _ if stem.starts_with("token_embd.") => Part(Embeddings, Misc, "Marker Embeddings"),
+        _ if stem.ends_with("codebook") => other("Codebook"),
         _ => return None,
     })
 }
 
 /// Towers name most of their other tensors after the operation.
-pub(super) fn by_operation(path: &str) -> Label {
+pub(super) fn by_operation(path: &str) -> Option<Part> {
     let has = |is_wanted: fn(&str) -> bool| path.split(['.', '_']).any(is_wanted);
     if has(|word| {
         word.contains("norm") || matches!(word, "ln" | "ln1" | "ln2" | "bn" | "bn1" | "bn2")
     }) {
-        Some("Norm")
+        Some(Part(Other, Norm, "Norm"))
     } else if has(|word| word.contains("conv") || matches!(word, "dw" | "pw1" | "pw2")) {
-        Some("Convolution")
+        Some(Part(Other, Convolution, "Convolution"))
     } else {
         None
     }

@@ -1,71 +1,25 @@
 //! Takes a tensor's name apart: `[tower.][blk.N.]stem[.suffix]`.
 
+mod component;
 mod labels;
 mod parts;
 mod pytorch;
 
-use std::fmt;
-
 use crate::Model;
 
+pub use component::{Block, Component, Purpose, Tower};
 pub use parts::NameParts;
 
-/// What a tensor is for. Displays as a label such as `Attention Q`, `Vision FFN Up` or
-/// `MoE Expert 3`, and as `Other` for a name that no known model uses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Component {
-    tower: Option<&'static str>,
-    part: Part,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Part {
-    Plain(&'static str),
-    PackedExperts(&'static str),
-    Expert(u32),
-}
-
 impl Component {
-    pub(crate) const UNLABELLED: Self = Self::plain("Other");
-
-    /// The expert's number, if the tensor belongs to just one expert.
-    pub fn expert(self) -> Option<u32> {
-        match self.part {
-            Part::Expert(index) => Some(index),
-            _ => None,
-        }
+    /// What a GGUF tensor called `name` is for.
+    pub fn of_gguf_name(name: &str) -> Self {
+        component(split_suffix(name).0).unwrap_or(Self::UNKNOWN)
     }
 
-    pub(crate) fn packs_experts(self) -> bool {
-        matches!(self.part, Part::PackedExperts(_))
-    }
-
-    pub(crate) fn of_expert(self, index: u32) -> Self {
-        let part = Part::Expert(index);
-        Self { part, ..self }
-    }
-
-    const fn plain(label: &'static str) -> Self {
-        Self {
-            tower: None,
-            part: Part::Plain(label),
-        }
-    }
-}
-
-impl fmt::Display for Component {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.tower, self.part) {
-            (Some(tower), _) => formatter.pad(&format!(
-                "{tower} {}",
-                Self {
-                    tower: None,
-                    ..*self
-                }
-            )),
-            (None, Part::Plain(label) | Part::PackedExperts(label)) => formatter.pad(label),
-            (None, Part::Expert(index)) => formatter.pad(&format!("MoE Expert {index}")),
-        }
+    /// This part in the tower of `whole`.
+    fn within(self, whole: Self) -> Self {
+        let tower = whole.tower;
+        Self { tower, ..self }
     }
 }
 
@@ -85,12 +39,12 @@ fn classify(
 ) -> (Option<u32>, Component) {
     let (path, _) = split_suffix(name);
     if let Some(layer) = path.strip_prefix("direction.").and_then(number) {
-        return (Some(layer), Component::plain("Control Vector"));
+        return (Some(layer), Component::plain(labels::CONTROL_VECTOR));
     }
     let layer = split_layer(name).map(|(layer, _)| layer);
     let component = component(path);
     if component.is_none() && labels::is_diffusion(path, architecture) {
-        return (layer, Component::plain("Diffusion Model"));
+        return (layer, Component::plain(labels::DIFFUSION));
     }
     // Both conventions have towers with these names.
     let either = ["encoder.", "decoder.", "model."]
@@ -98,45 +52,42 @@ fn classify(
         .any(|start| path.starts_with(start));
     if layer.is_none() && (component.is_none() || either) {
         let (layer, found) = pytorch::classify(path, style);
-        return (layer, found.or(component).unwrap_or(Component::UNLABELLED));
+        return (layer, found.or(component).unwrap_or(Component::UNKNOWN));
     }
-    (layer, component.unwrap_or(Component::UNLABELLED))
+    (layer, component.unwrap_or(Component::UNKNOWN))
 }
 
 fn component(path: &str) -> Option<Component> {
-    if let Some(label) = labels::module(path) {
-        return Some(Component::plain(label));
+    if let Some(module) = labels::module(path) {
+        return Some(module);
     }
     let stem_in_layer = split_layer(path).map(|(_, stem)| stem);
-    let Some((tower, rest)) = labels::tower(path) else {
-        let part = match stem_in_layer {
-            Some(stem) => part_of_layer(stem)?,
-            None => Part::Plain(labels::outside_layers(path)?),
+    let Some((whole, rest)) = labels::tower(path) else {
+        return match stem_in_layer {
+            Some(stem) => part_of_layer(stem),
+            None => labels::outside_layers(path).map(Component::plain),
         };
-        return Some(Component { tower: None, part });
     };
     let part = match stem_in_layer {
         Some(stem) => labels::in_tower_layer(stem)
-            .map(Part::Plain)
+            .map(Component::plain)
             .or_else(|| part_of_layer(stem)),
-        None => labels::outside_tower_layers(rest).map(Part::Plain),
+        None => labels::outside_tower_layers(rest).map(Component::plain),
     };
-    let part = part.or_else(|| labels::by_operation(rest).map(Part::Plain));
-    Some(
-        part.map_or(Component::plain(tower.whole), |part| Component {
-            tower: Some(tower.adjective),
-            part,
-        }),
-    )
+    let part = part.or_else(|| labels::by_operation(rest).map(Component::plain));
+    Some(part.map_or(whole, |part| part.within(whole)))
 }
 
-fn part_of_layer(stem: &str) -> Option<Part> {
+fn part_of_layer(stem: &str) -> Option<Component> {
     // Early Mixtral files have a tensor for each expert.
     if let Some(("ffn_gate" | "ffn_up" | "ffn_down", expert)) = stem.split_once('.') {
-        return number(expert).map(Part::Expert);
+        return expert_numbered(expert);
     }
-    let packed = labels::packed_experts(stem).map(Part::PackedExperts);
-    packed.or_else(|| labels::in_layer(stem).map(Part::Plain))
+    labels::in_layer(stem).map(Component::plain)
+}
+
+fn expert_numbered(digits: &str) -> Option<Component> {
+    Some(Component::UNKNOWN.of_expert(number(digits)?))
 }
 
 /// The dimension that counts experts in a packed tensor called `name`.

@@ -1,7 +1,7 @@
 //! Names as PyTorch has them, such as `model.layers.0.self_attn.q_proj`. Each is put into GGUF's
 //! words, so that a model has the same labels in both formats.
 
-use super::{Component, Part, labels, number, part_of_layer};
+use super::{Component, expert_numbered, labels, number, part_of_layer};
 use crate::Tensor;
 
 const LAYER_LISTS: [&str; 6] = ["layers", "layer", "h", "blocks", "block", "resblocks"];
@@ -52,27 +52,24 @@ pub(super) fn classify(path: &str, style: Style) -> (Option<u32>, Option<Compone
     };
     let found = (0..words.len().saturating_sub(2)).find_map(in_list);
     let outer = found.map_or(&words[..], |(at, _)| &words[..=at]);
-    if let Some(label) = outer.iter().find_map(|word| module(word)) {
-        return (None, Some(Component::plain(label)));
+    if let Some(module) = outer.iter().find_map(|word| module(word)) {
+        return (None, Some(module));
     }
-    let tower = tower(outer).and_then(labels::tower).map(|(tower, _)| tower);
+    let whole = tower(outer).and_then(labels::tower).map(|(whole, _)| whole);
     let part = match found {
         Some((at, _)) => in_layer(&words[at + 2..], style),
         None => outside_layers(&words)
             .and_then(labels::outside_layers)
-            .map(Part::Plain),
+            .map(Component::plain),
     };
-    let component = match (tower, part) {
-        (Some(tower), None) => Some(Component::plain(tower.whole)),
-        (tower, part) => part.map(|part| Component {
-            tower: tower.map(|tower| tower.adjective),
-            part,
-        }),
+    let component = match (whole, part) {
+        (Some(whole), Some(part)) => Some(part.within(whole)),
+        _ => part.or(whole),
     };
     (found.map(|(_, layer)| layer), component)
 }
 
-fn module(word: &str) -> Option<&'static str> {
+fn module(word: &str) -> Option<Component> {
     labels::module(match word {
         "multi_modal_projector"
         | "mm_projector"
@@ -132,7 +129,7 @@ fn outside_layers(words: &[&str]) -> Option<&'static str> {
     })
 }
 
-fn in_layer(words: &[&str], style: Style) -> Option<Part> {
+fn in_layer(words: &[&str], style: Style) -> Option<Component> {
     // T5 numbers the sublayers of a block.
     let words = match words {
         ["layer", _, rest @ ..] => rest,
@@ -141,7 +138,7 @@ fn in_layer(words: &[&str], style: Style) -> Option<Part> {
     let (&module, rest) = words.split_first()?;
     let stem = match (module, rest) {
         (_, ["experts", index, _, ..]) | ("experts", [index, _, ..]) if number(index).is_some() => {
-            return number(index).map(Part::Expert);
+            return expert_numbered(index);
         }
         ("attn", [] | ["masked_bias"]) => Some("attn_mask"),
         ("self_attn" | "attn" | "attention" | "self_attention" | "SelfAttention", _) => {

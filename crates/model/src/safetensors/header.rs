@@ -74,7 +74,7 @@ impl Entry<'_> {
             dims,
             data_type: DataType::from_safetensors(&self.dtype),
             layer: None,
-            component: Component::UNLABELLED,
+            component: Component::UNKNOWN,
         })
     }
 }
