@@ -6,8 +6,9 @@ use tokenroof_ops::operators;
 use tokenroof_ops::params::{Arguments, plain};
 use tokenroof_results::compare::{Noise, Timing, geometric_mean};
 use tokenroof_results::record::{Bound, Limits, Method, Record};
+use tokenroof_units::{factor, percent, significant};
 
-use crate::figures::{count, factor, paragraph, percent, settings, significant};
+use crate::figures::{count, paragraph, settings};
 use crate::table;
 use crate::text::for_terminal;
 

@@ -3,9 +3,10 @@
 use tokenroof_analysis::step_cost::{Line, StepCost};
 use tokenroof_ops::params::plain;
 use tokenroof_results::record::Record;
+use tokenroof_units::{factor, percent, significant};
 
 use crate::bench::devices;
-use crate::figures::{count, factor, paragraph, percent, significant};
+use crate::figures::{count, paragraph};
 use crate::table;
 
 const TEXT_COLUMNS: usize = 3;

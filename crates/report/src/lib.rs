@@ -4,13 +4,13 @@
 pub mod bench;
 pub mod bench_model;
 pub mod compare;
+mod csv_writer;
 pub mod document;
 pub mod dump;
 pub mod export;
 mod figures;
 pub mod html;
 pub mod inspect;
-mod json_object;
 mod metadata;
 pub mod model_diff;
 pub mod plan;

@@ -4,12 +4,10 @@ use crate::text::steers_terminal;
 
 /// `word` as one argument, whatever it holds.
 pub fn quote(word: &str) -> String {
-    let plain = |sign: char| sign.is_ascii_alphanumeric() || "_-+./:,@%".contains(sign);
-    if !word.is_empty() && word.chars().all(plain) {
-        return word.to_owned();
-    }
-    if !word.contains(steers_terminal) {
-        return format!("'{}'", word.replace('\'', r"'\''"));
+    if !word.contains(steers_terminal)
+        && let Ok(quoted) = shlex::try_quote(word)
+    {
+        return quoted.into_owned();
     }
     // Plain quotes would let control characters reach the terminal.
     let escaped = word.chars().map(|sign| match sign {

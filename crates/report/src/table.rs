@@ -1,16 +1,13 @@
 //! The one look of every table printed to a terminal.
 
+use std::borrow::Cow;
+
 use comfy_table::{CellAlignment, Table, presets};
 
 use crate::text::for_terminal;
 
 /// Borderless columns: the first `text_columns` flush left, the others flush right.
-pub fn render(header: &[String], rows: &[Vec<String>], text_columns: usize) -> String {
-    let cells = |row: &[String]| -> Vec<String> {
-        row.iter()
-            .map(|cell| for_terminal(cell).into_owned())
-            .collect()
-    };
+pub fn render(header: &[impl AsRef<str>], rows: &[Vec<String>], text_columns: usize) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(cells(header));
     table.add_rows(rows.iter().map(|row| cells(row)));
@@ -21,4 +18,8 @@ pub fn render(header: &[String], rows: &[Vec<String>], text_columns: usize) -> S
         }
     }
     table.trim_fmt() + "\n"
+}
+
+fn cells(row: &[impl AsRef<str>]) -> Vec<Cow<'_, str>> {
+    Vec::from_iter(row.iter().map(|cell| for_terminal(cell.as_ref())))
 }

@@ -1,4 +1,4 @@
-//! Internal to tokenroof, with no stable API: the one spelling of sizes and times.
+//! Internal to tokenroof, with no stable API: the one spelling of sizes, times and counts.
 //!
 //! Figures have three digits, and bytes are decimal, as bandwidths are. The pages'
 //! `ui/format.js` spells them the same way.
@@ -39,6 +39,59 @@ pub fn duration(nanoseconds: f64) -> String {
     scaled(nanoseconds, &["ns", "us", "ms", "s"])
 }
 
+/// Two decimals, as in the published table, and more where that would be too few digits.
+pub fn microseconds(time: f64) -> String {
+    format!("{time:.0$}", decimals(time, 3).max(2))
+}
+
+pub fn factor(ratio: f64) -> String {
+    format!("{ratio:.0$}x", decimals(ratio, 3))
+}
+
+/// Three significant digits, or all those before the point.
+pub fn significant(value: f64) -> String {
+    format!("{value:.0$}", decimals(value, 3))
+}
+
+pub fn percent(share: f64) -> String {
+    let percent = share * 100.0;
+    format!("{percent:.0$}%", usize::from(percent < 9.95))
+}
+
+/// Three significant digits, in three decimals at most.
+pub fn number(value: f64) -> String {
+    format!("{value:.0$}", decimals(value, 3).min(3))
+}
+
+/// For a column in GB/s or the like.
+pub fn billions(rate: f64) -> String {
+    format!("{:.1$}", rate / 1e9, if rate < 0.995e9 { 2 } else { 1 })
+}
+
+/// With a comma between thousands.
+pub fn whole(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", whole(count / 1000), count % 1000),
+    }
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        whole(count),
+        if count == 1 { "" } else { "s" }
+    )
+}
+
+/// `a, b and c`
+pub fn listed(items: &[String]) -> String {
+    match items {
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", first.join(", ")),
+        _ => items.concat(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -52,5 +105,10 @@ mod tests {
         assert_eq!(sizes, expected);
         let times = [161e3, 21_540e3, 4e12].map(duration);
         assert_eq!(times, ["161 us", "21.5 ms", "4000 s"]);
+    }
+
+    #[test]
+    fn thousands_are_marked() {
+        assert_eq!(whole(1_002_003), "1,002,003");
     }
 }

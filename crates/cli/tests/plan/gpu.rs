@@ -66,7 +66,7 @@ fn only_flags_of_the_traced_build_are_advised() {
     );
     assert_eq!(
         advice("b")["flags_line"],
-        r"-ngl 5 -ot 'blk\.(0|1)\.ffn_.*exps=CPU' -c 4096"
+        r#"-ngl 5 -ot "blk\\.(0|1)\\.ffn_.*exps=CPU" -c 4096"#
     );
     assert_eq!(advice("b")["environment_line"], Json::Null);
     assert_eq!(advice("c")["flags_line"], "-ngl 4 -c 4096");

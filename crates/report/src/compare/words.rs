@@ -1,9 +1,10 @@
 //! How the views name cases and columns.
 
 use tokenroof_results::compare::{Case, Choice, Column, Comparison, Noise, Outcome};
+pub(super) use tokenroof_units::{factor, microseconds, percent, significant};
 
 use crate::figures::settings;
-pub(super) use crate::figures::{count, factor, microseconds, paragraph, percent, significant};
+pub(super) use crate::figures::{count, paragraph};
 
 pub(super) fn arguments(case: &Case) -> String {
     settings(&case.arguments)

@@ -1,4 +1,4 @@
-//! The listing as one JSON object, with a line for each tensor.
+//! The listing as one JSON object.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -8,17 +8,27 @@ use serde_json::{Value, json};
 use tokenroof_model::{Component, DataType, Format, ModelFile, SizeSource};
 
 use super::{Listing, Row, shard_number};
-use crate::json_object::JsonObject;
+use crate::document;
+
+#[derive(Serialize)]
+struct Document<'a> {
+    architecture: Option<&'a str>,
+    name: Option<&'a str>,
+    files: Vec<Value>,
+    warnings: &'a [String],
+    tensors: Listing<'a>,
+}
 
 pub fn write_json(listing: Listing, warnings: &[String], out: impl Write) -> io::Result<()> {
     let model = listing.model;
-    let mut object = JsonObject::begin(out, 1)?;
-    object.value("architecture", model.architecture())?;
-    object.value("name", model.name())?;
-    object.list("files", model.files().iter().map(file))?;
-    object.list("warnings", warnings)?;
-    object.list("tensors", listing.rows())?;
-    object.end()
+    let whole = Document {
+        architecture: model.architecture(),
+        name: model.name(),
+        files: model.files().iter().map(file).collect(),
+        warnings,
+        tensors: listing,
+    };
+    document::write(whole, out)
 }
 
 pub(crate) fn file(file: &ModelFile) -> Value {
@@ -63,6 +73,12 @@ struct Fields<'a> {
     expert: i64,
     file: &'a str,
     size_source: &'a str,
+}
+
+impl Serialize for Listing<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.rows())
+    }
 }
 
 impl Serialize for Row<'_> {

@@ -12,7 +12,6 @@ pub use json::write_json;
 pub use summary::{summary, warnings};
 use tokenroof_model::{Model, ModelFile, Tensor};
 
-pub(crate) use self::csv::keep_kind;
 pub use self::csv::{CsvStyle, write_csv};
 
 /// What is listed.

@@ -3,16 +3,28 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, json};
 use tokenroof_analysis::model::{Inspection, Problem, tensor_uses};
 use tokenroof_model::Model;
 
 use crate::dump::{Listing, Row, file_json};
-use crate::json_object::JsonObject;
 use crate::metadata::{Whole, type_name};
 
-const FORMAT_VERSION: u32 = 1;
+#[derive(Serialize)]
+struct Everything<'a> {
+    #[serde(flatten)]
+    figures: Map<String, Value>,
+    #[serde(serialize_with = "as_map")]
+    metadata: Vec<(&'a str, Whole<'a>)>,
+    #[serde(serialize_with = "as_map")]
+    metadata_types: Vec<(&'a str, String)>,
+    tensors: Vec<TensorEntry<'a>>,
+}
+
+fn as_map<S: Serializer>(pairs: &[(&str, impl Serialize)], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_map(pairs.iter().map(|(name, value)| (name, value)))
+}
 
 #[derive(Serialize)]
 struct TensorEntry<'a> {
@@ -37,28 +49,11 @@ pub fn document(model: &Model, inspection: &Inspection) -> Map<String, Value> {
 }
 
 pub fn write_json(model: &Model, inspection: &Inspection, out: impl Write) -> io::Result<()> {
-    let mut object = JsonObject::begin(out, FORMAT_VERSION)?;
-    for (key, value) in document(model, inspection) {
-        match value {
-            Value::Array(items) => object.list(&key, items)?,
-            other => object.value(&key, other)?,
-        }
-    }
     let mut seen = HashSet::new();
-    let keys: Vec<_> = model
-        .keys()
-        .iter()
-        .filter(|key| seen.insert(&key.name))
-        .collect();
-    object.map(
-        "metadata",
-        keys.iter().map(|key| (&*key.name, Whole(&key.value))),
-    )?;
-    object.map(
-        "metadata_types",
-        keys.iter().map(|key| (&*key.name, type_name(key))),
-    )?;
-
+    let mut keys = Vec::from_iter(model.keys());
+    keys.retain(|key| seen.insert(&key.name));
+    let values = keys.iter().map(|key| (&*key.name, Whole(&key.value)));
+    let types = keys.iter().map(|key| (&*key.name, type_name(key)));
     let listing = Listing {
         model,
         experts: false,
@@ -74,13 +69,16 @@ pub fn write_json(model: &Model, inspection: &Inspection, out: impl Write) -> io
                 .bytes_per_token
                 .and(Some(usage.bytes_per_token)),
         });
-    object.list("tensors", tensors)?;
-    object.end()
+    let everything = Everything {
+        figures: document(model, inspection),
+        metadata: values.collect(),
+        metadata_types: types.collect(),
+        tensors: tensors.collect(),
+    };
+    crate::document::write(everything, out)
 }
 
 /// For a model too damaged to read.
 pub fn write_problems_json(problems: &[Problem], out: impl Write) -> io::Result<()> {
-    let mut object = JsonObject::begin(out, FORMAT_VERSION)?;
-    object.list("problems", problems)?;
-    object.end()
+    crate::document::write(json!({ "problems": problems }), out)
 }

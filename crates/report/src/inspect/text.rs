@@ -6,10 +6,10 @@ use tokenroof_analysis::model::{
     Attention, Ceiling, Group, Inspection, KvCache, Layer, Shape, Summary, Totals,
 };
 use tokenroof_model::{Format, Model};
-use tokenroof_units::size;
+use tokenroof_units::{percent, significant, size};
 
 use super::words::{self, or_dash, parameters};
-use crate::figures::{count, paragraph, percent, significant};
+use crate::figures::{count, paragraph};
 use crate::text::for_terminal;
 use crate::{metadata, table};
 

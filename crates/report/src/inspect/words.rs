@@ -1,6 +1,6 @@
 //! How a model's figures are spelled.
 
-use crate::figures::significant;
+use tokenroof_units::significant;
 
 /// As models are named: `135 M`, `1.33 B`.
 pub(crate) fn parameters(count: u64) -> String {

@@ -3,12 +3,20 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokenroof_analysis::model::{Change, Difference};
 use tokenroof_model::{Key, Tensor};
 
-use crate::json_object::JsonObject;
+use crate::document;
 use crate::metadata::{Whole, type_name};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    #[serde(flatten)]
+    rest: Value,
+    /// Not in a `Value`, which would give an `f32` more digits.
+    metadata: Vec<KeyEntry<'a>>,
+}
 
 #[derive(Serialize)]
 struct KeyEntry<'a> {
@@ -26,12 +34,9 @@ struct KeySide<'a> {
 }
 
 pub fn write_json(difference: &Difference, out: impl Write) -> io::Result<()> {
-    let mut object = JsonObject::begin(out, 1)?;
-    object.value("kind", "models")?;
-    object.value("same", difference.is_empty())?;
-    for (side, key) in ["a", "b"].into_iter().enumerate() {
+    let totals = |side: usize| {
         let summary = &difference.summaries[side];
-        let totals = json!({
+        json!({
             "path": difference.models[side].files()[0].location,
             "architecture": summary.architecture,
             "tensor_count": summary.tensors,
@@ -39,17 +44,22 @@ pub fn write_json(difference: &Difference, out: impl Write) -> io::Result<()> {
             "size_bytes": summary.size_bytes,
             "bits_per_weight": summary.bits_per_weight,
             "bytes_per_token": summary.bytes_per_token,
-        });
-        object.value(key, totals)?;
-    }
+        })
+    };
     let warnings = difference.models.iter().flat_map(|model| model.warnings());
-    object.list("warnings", warnings.map(ToString::to_string))?;
-    object.list("tensors", difference.tensors.iter().map(tensor))?;
-    object.list("metadata", difference.keys.iter().map(key))?;
-    object.end()
+    let rest = json!({
+        "kind": "models",
+        "same": difference.is_empty(),
+        "a": totals(0),
+        "b": totals(1),
+        "warnings": warnings.map(ToString::to_string).collect::<Value>(),
+        "tensors": difference.tensors.iter().map(tensor).collect::<Value>(),
+    });
+    let metadata = difference.keys.iter().map(key).collect();
+    document::write(Document { rest, metadata }, out)
 }
 
-fn tensor(change: &Change<Tensor>) -> serde_json::Value {
+fn tensor(change: &Change<Tensor>) -> Value {
     let side = |tensor: &Tensor| json!({ "type": tensor.data_type.to_string(), "dims": tensor.dims, "size_bytes": tensor.size });
     let [a, b] = change.sides.map(|tensor| tensor.map(side));
     json!({ "tensor_name": change.name, "change": kind(change), "a": a, "b": b })

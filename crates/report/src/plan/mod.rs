@@ -6,12 +6,11 @@ mod words;
 use serde_json::{Value, json};
 use tokenroof_analysis::cache::{Policy, Strategy};
 use tokenroof_analysis::plan::{Curve, Footprint, Plan};
-use tokenroof_units::{bytes, duration, size};
+use tokenroof_units::{bytes, counted, duration, percent, significant, size, whole};
 use words::Lines;
 
-use crate::figures::{paragraph, percent, significant};
+use crate::figures::paragraph;
 use crate::table;
-use crate::trace::units::{counted, whole};
 
 pub fn document(plan: &Plan) -> Value {
     let mut document = json!(plan);

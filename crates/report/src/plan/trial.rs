@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 use tokenroof_analysis::plan::Setting;
 use tokenroof_analysis::plan::trial::{Entrant, Standing, Trial};
+use tokenroof_units::{factor, significant};
 
 use super::words::Lines;
-use crate::figures::{factor, paragraph, significant};
+use crate::figures::paragraph;
 use crate::{shell, table};
 
 /// The flags that set an entrant apart.

@@ -2,12 +2,10 @@
 
 use tokenroof_analysis::plan::{Caveat, Estimate, Plan, Setting, Split, Verdict};
 use tokenroof_llama::redact::BLANK;
-use tokenroof_units::{bytes, size};
+use tokenroof_units::{bytes, counted, listed, percent, significant, size};
 
-use crate::figures::{percent, significant};
 use crate::shell;
 use crate::trace::left_out;
-use crate::trace::units::{counted, listed};
 
 /// A size that is enough when it is typed back.
 fn at_least(amount: u64) -> String {

@@ -5,11 +5,10 @@ pub(crate) mod words;
 use serde_json::{Value, json};
 use tokenroof_analysis::diff::{Difference, PhaseDifference, Row, RowName, Times, Verdict};
 use tokenroof_trace::Phase;
-use tokenroof_units::decimals;
+use tokenroof_units::{counted, decimals, whole};
 
 use crate::figures::paragraph;
 use crate::table;
-use crate::trace::units::{counted, whole};
 
 const BRIEF_ROWS: usize = 6;
 

@@ -4,11 +4,10 @@ use tokenroof_analysis::diff::{
     Aspect, Cause, Change, Difference, PhaseDifference, RowName, Times, Value, Verdict,
 };
 use tokenroof_trace::Phase;
-use tokenroof_units::{bytes, duration};
+use tokenroof_units::{bytes, duration, factor, listed, number, percent};
 
-use crate::figures::{factor, percent};
+use crate::figures::activity;
 use crate::trace::left_out;
-use crate::trace::units::{activity, listed, number};
 
 /// Types or back ends with less of the weights go unnamed.
 const NAMED_SHARE: f64 = 0.02;

@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use tokenroof_analysis::outliers::LeftOut;
 use tokenroof_analysis::summary::Summary;
 use tokenroof_trace::Phase;
-use tokenroof_units::duration;
-
-use super::units::{counted, listed};
+use tokenroof_units::{counted, duration, listed};
 
 /// Why there is nothing to show, the trace's own notices, and then what the summary shows.
 pub fn caveats(summary: &Summary) -> Vec<String> {

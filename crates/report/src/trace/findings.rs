@@ -1,10 +1,9 @@
 //! Findings in plain words.
 
 use tokenroof_analysis::findings::Finding;
-use tokenroof_units::{bytes, duration};
+use tokenroof_units::{bytes, counted, duration, listed, number, percent};
 
-use super::units::{activity, counted, listed, number};
-use crate::figures::percent;
+use crate::figures::activity;
 
 pub fn finding(finding: &Finding) -> String {
     match *finding {

@@ -7,13 +7,9 @@ use tokenroof_analysis::findings::{self, Finding};
 use tokenroof_analysis::summary::{Overlap, Summary};
 
 use super::{Traced, caveats, finding, hot_experts};
-use crate::json_object::JsonObject;
-
-const FORMAT_VERSION: u32 = 1;
 
 #[derive(Serialize)]
 struct Document<'a> {
-    format_version: u32,
     traces: Vec<Trace<'a>>,
     hot_experts: Vec<Overlap>,
 }
@@ -49,15 +45,11 @@ fn entry(Traced { path, summary }: &Traced) -> Trace<'_> {
 
 pub fn document(traces: &[Traced]) -> impl Serialize {
     Document {
-        format_version: FORMAT_VERSION,
         traces: traces.iter().map(entry).collect(),
         hot_experts: hot_experts(traces),
     }
 }
 
 pub fn write_json(traces: &[Traced], out: impl Write) -> io::Result<()> {
-    let mut object = JsonObject::begin(out, FORMAT_VERSION)?;
-    object.list("traces", traces.iter().map(entry))?;
-    object.list("hot_experts", hot_experts(traces))?;
-    object.end()
+    crate::document::write(document(traces), out)
 }

@@ -6,7 +6,6 @@ mod json;
 mod prose;
 mod tables;
 mod text;
-pub(crate) mod units;
 
 pub use caveats::{caveats, left_out};
 pub use findings::finding;

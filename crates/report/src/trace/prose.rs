@@ -5,10 +5,9 @@ use std::cmp::Reverse;
 use tokenroof_analysis::summary::{ModelSummary, Summary, ratio};
 use tokenroof_analysis::usage::TensorUse;
 use tokenroof_trace::Phase;
-use tokenroof_units::{bytes, duration, size};
+use tokenroof_units::{bytes, counted, duration, listed, percent, size, whole};
 
-use super::units::{activity, counted, listed, whole};
-use crate::figures::percent;
+use crate::figures::activity;
 
 const EXAMPLES: usize = 3;
 

@@ -2,11 +2,10 @@
 
 use tokenroof_analysis::summary::{ModelSummary, Overlap, PhaseSummary, Share, ratio};
 use tokenroof_trace::Phase;
-use tokenroof_units::{bytes, duration};
+use tokenroof_units::{billions, bytes, counted, duration, number, percent, whole};
 
-use super::units::{activity, billions, counted, number, whole};
 use super::{Detail, Traced};
-use crate::figures::percent;
+use crate::figures::activity;
 use crate::table;
 
 const ROWS_OF_A_GROUP: usize = 5;

@@ -2,10 +2,10 @@
 
 use tokenroof_analysis::findings;
 use tokenroof_analysis::summary::ModelSummary;
+use tokenroof_units::{counted, percent};
 
-use super::units::counted;
 use super::{Traced, caveats, finding, hot_experts, prose, tables};
-use crate::figures::{percent, wrapped};
+use crate::figures::wrapped;
 
 const WIDTH: usize = 80;
 const HEADING_WIDTH: usize = 9;
