@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use serde::Serialize;
+use tokenroof_llama::Operator;
 use tokenroof_trace::{Extent, Graph, Info, Node, Place, Role, Step, TensorRow, Timing, Token};
 
 /// The component of operators that read no weight but use the KV cache.
@@ -21,6 +22,9 @@ const REMEMBERED_GRAPHS: usize = 32;
 pub struct Label {
     /// Nodes that were timed as one are joined, as in `RMS_NORM+MUL`.
     pub op: String,
+    /// The first of them.
+    #[serde(skip)]
+    pub operator: Operator,
     /// That of the largest weight, or one of this module's constants.
     pub component: String,
     /// The type of that weight.
@@ -248,7 +252,9 @@ impl Cost {
         if node.result.role == Role::KvCache {
             self.kv_bytes += node.result.bytes;
         }
-        if let ("MUL_MAT" | "MUL_MAT_ID", Some(matrix)) = (&*node.op, node.sources.first()) {
+        if node.operator().is_product()
+            && let Some(matrix) = node.sources.first()
+        {
             let results: f64 = node.result.dims.iter().map(|&dim| dim as f64).product();
             self.flops += 2.0 * matrix.dims[0] as f64 * results;
         }
@@ -260,7 +266,8 @@ fn cells_in_view(nodes: &[Node]) -> Option<u64> {
     let [node] = nodes else { return None };
     let keys = (node.sources.iter()).find(|source| source.role == Role::KvCache)?;
     let cells = keys.dims[1].saturating_mul(keys.dims[3]);
-    (node.op == "FLASH_ATTN_EXT" && node.backend == "CPU" && cells > 0).then_some(cells)
+    (node.operator() == Operator::FlashAttention && node.backend == "CPU" && cells > 0)
+        .then_some(cells)
 }
 
 /// The most cells that a batch can attend to: each of its sequences, up to its last token.
@@ -278,7 +285,7 @@ fn is_fused(timing: &Timing) -> bool {
 }
 
 fn picks_part(node: &Node) -> bool {
-    matches!(&*node.op, "MUL_MAT_ID" | "ADD_ID" | "GET_ROWS")
+    node.operator().picks_experts() || node.operator() == Operator::GetRows
 }
 
 fn tensor_of(info: &Info, model: u32, tensor: u32) -> &TensorRow {
@@ -296,7 +303,9 @@ fn label_of(nodes: &[Node], info: &Info) -> Label {
     };
     let component = match weight {
         // The lookup takes a few rows; a product with the same tensor makes the logits.
-        Some(tensor) if tensor.name == "token_embd.weight" && nodes[0].op == "MUL_MAT" => {
+        Some(tensor)
+            if tensor.name == "token_embd.weight" && nodes[0].operator() == Operator::MulMat =>
+        {
             "Output Projection"
         }
         Some(tensor) => &tensor.component,
@@ -308,6 +317,7 @@ fn label_of(nodes: &[Node], info: &Info) -> Label {
     ops.dedup();
     Label {
         op: ops.join("+"),
+        operator: nodes[0].operator(),
         component: component.to_owned(),
         data_type: weight.map(|tensor| tensor.data_type.clone()),
         layer: weight.map_or(nodes[0].layer, |tensor| tensor.layer),

@@ -3,3 +3,6 @@
 
 pub mod flags;
 pub mod redact;
+
+mod operator;
+pub use operator::Operator;

@@ -1,6 +1,7 @@
 //! The operators of a step, which many steps share.
 
 use serde::{Deserialize, Serialize};
+use tokenroof_llama::Operator;
 
 /// The nodes that do work, in running order. Views and reshapes are left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -88,6 +89,10 @@ pub enum Place {
 }
 
 impl Node {
+    pub fn operator(&self) -> Operator {
+        Operator::named(&self.op)
+    }
+
     pub fn weights(&self) -> impl Iterator<Item = (&Operand, Weight)> {
         self.sources.iter().filter_map(|source| match source.role {
             Role::Weight(weight) => Some((source, weight)),

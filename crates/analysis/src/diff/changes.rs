@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use serde::Serialize;
-use tokenroof_llama::redact;
+use tokenroof_llama::{Operator, redact};
 use tokenroof_trace::Place;
 
 use super::profile::Part;
@@ -239,7 +239,8 @@ impl<'a> Pair<'a> {
         let differs = |test: fn(&Weight, &Weight) -> bool| weights.is_some_and(|(a, b)| test(a, b));
         let backends = self.a.backends.get(&key).zip(self.b.backends.get(&key));
         let attends = label.component == KV_CACHE
-            || label.component == ACTIVATIONS && matches!(&*label.op, "SOFT_MAX" | "CONT");
+            || label.component == ACTIVATIONS
+                && matches!(label.operator, Operator::SoftMax | Operator::Contiguous);
         let fused_in_one = self.a.fused.symmetric_difference(&self.b.fused);
         let fuses = (fused_in_one.flat_map(|ops| ops.split('+')))
             .any(|op| label.op.split('+').any(|own| own == op));

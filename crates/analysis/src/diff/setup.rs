@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use tokenroof_llama::Operator;
 use tokenroof_trace::{Info, Place, Process, Role, Step};
 
 use super::sums::Sums;
@@ -81,7 +82,9 @@ impl Setup {
         Self {
             process: info.processes[context.process as usize].clone(),
             threads: sample.threads,
-            flash_attention: nodes.iter().any(|node| node.op == "FLASH_ATTN_EXT"),
+            flash_attention: nodes
+                .iter()
+                .any(|node| node.operator() == Operator::FlashAttention),
             kv_types: caches.map(|cache| cache.data_type.to_uppercase()).collect(),
             largest_batch: sample.tokens,
             on_gpu: weights.values().any(|weight| weight.place == Place::Device),

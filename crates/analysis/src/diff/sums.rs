@@ -83,7 +83,7 @@ impl Sums {
         for (label, [warm, _]) in labels.iter().zip(&self.operators) {
             let kind = (&label.op, &label.data_type);
             alike.entry(kind).or_default().add(*warm);
-            if label.op.starts_with("MUL_MAT") && label.data_type.is_some() {
+            if label.operator.is_product() && label.data_type.is_some() {
                 products.add(*warm);
             }
         }

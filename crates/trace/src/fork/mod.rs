@@ -15,6 +15,7 @@ use join::Join;
 pub use record::Layout;
 use record::Record;
 pub use table::{MAX_CSV_BYTES, TableError, table_from_csv};
+use tokenroof_llama::Operator;
 
 use crate::format::validate;
 use crate::{
@@ -161,7 +162,7 @@ impl<R: Read> Reader<R> {
         self.notice(incomplete && self.layout == Layout::Short, NO_EXPERTS);
         self.notice(incomplete && self.layout == Layout::Long, SOME_EXPERTS);
         self.notice(steps::has_only_experts(&records), ONLY_EXPERTS);
-        let is_flash = |record: &Record| record.op == "FLASH_ATTN_EXT";
+        let is_flash = |record: &Record| record.operator() == Operator::FlashAttention;
         self.notice(self.has_sinks && records.iter().any(is_flash), SINKS);
         self.latest = step.clone();
         Ok(Some(step))

@@ -1,5 +1,7 @@
 //! One operator's record: little-endian and packed, in one of two sizes.
 
+use tokenroof_llama::Operator;
+
 use super::operators;
 
 const MAX_SOURCES: usize = 4;
@@ -131,8 +133,8 @@ impl Record {
         repeats || (self.token, self.generating) != (first.token, first.generating)
     }
 
-    pub(super) fn picks_experts(&self) -> bool {
-        matches!(self.op, "MUL_MAT_ID" | "ADD_ID")
+    pub(super) fn operator(&self) -> Operator {
+        Operator::named(self.op)
     }
 
     /// How many rows of `width` four-byte numbers a source holds.

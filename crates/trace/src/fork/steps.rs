@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tokenroof_llama::Operator;
+
 use super::join::Join;
 use super::record::{Input, Record};
 use crate::{
@@ -14,7 +16,9 @@ const FEWEST_EXPERTS_TO_TELL: u32 = 3;
 
 /// The fork has a mode that records nothing else.
 pub(super) fn has_only_experts(records: &[Record]) -> bool {
-    records.iter().all(Record::picks_experts)
+    records
+        .iter()
+        .all(|record| record.operator().picks_experts())
 }
 
 /// `records` is not empty. The step's start is left at 0.
@@ -35,10 +39,7 @@ pub(super) fn build(
     for (index, record) in records.iter().enumerate() {
         let end_ns = (records.get(index + 1)).map(|after| after.time_ns.saturating_sub(start));
         let end_ns = end_ns.map(|end_ns| end_ns.max(start_ns));
-        if !matches!(
-            record.op,
-            "NONE" | "VIEW" | "RESHAPE" | "PERMUTE" | "TRANSPOSE"
-        ) {
+        if record.operator() != Operator::View {
             draft.add_node(record, join, table);
             draft.timings.push(match end_ns.filter(|_| !only_experts) {
                 Some(end_ns) => Timing::Measured {
@@ -121,19 +122,17 @@ impl<'a> Draft<'a> {
         }
         let width = first_weight.and_then(|tensor| tensor.dims.first().copied());
         let rows = width.and_then(|width| record.rows_of(1, width));
-        match record.op {
-            "GET_ROWS" if first_weight.is_some() => {
+        match record.operator() {
+            Operator::GetRows if first_weight.is_some() => {
                 self.tokens = self.tokens.or(record.rows_of(1, 1))
             }
-            "MUL_MAT" if record.name == "result_output" => self.outputs = rows,
-            _ if record.picks_experts() => {
+            Operator::MulMat if record.name == "result_output" => self.outputs = rows,
+            operator if operator.picks_experts() => {
                 let router = self.router(record, node.layer);
                 router.expert_count = router
                     .expert_count
                     .or(first_weight.and_then(|tensor| tensor.experts));
-                router
-                    .rows
-                    .extend(rows.filter(|_| record.op == "MUL_MAT_ID"));
+                router.rows.extend(rows.filter(|_| operator.is_product()));
                 node.routing = Some(self.routers.len() as u32 - 1);
             }
             _ => {}
@@ -214,7 +213,7 @@ impl Router<'_> {
 
 fn weight_operand(record: &Record, source: &Input, index: u32, tensor: &TensorRow) -> Operand {
     let dims: [u64; 4] = std::array::from_fn(|axis| tensor.dims.get(axis).copied().unwrap_or(1));
-    let (extent, bytes) = if record.op == "GET_ROWS" {
+    let (extent, bytes) = if record.operator() == Operator::GetRows {
         let rows = dims[1..]
             .iter()
             .fold(1, |rows: u64, &dim| rows.saturating_mul(dim.max(1)));
@@ -223,7 +222,7 @@ fn weight_operand(record: &Record, source: &Input, index: u32, tensor: &TensorRo
             Extent::Rows,
             (tensor.size / rows).saturating_mul(taken.into()),
         )
-    } else if record.picks_experts() {
+    } else if record.operator().picks_experts() {
         (Extent::Experts, tensor.size)
     } else if source.name.contains(' ') {
         (Extent::From(0), tensor.size.min(source.size.into()))
@@ -251,7 +250,8 @@ fn other_operand(record: &Record, source: &Input) -> Operand {
         None => Role::Activation,
     };
     // These name the whole cache and touch a few rows, whose size the record lacks.
-    let touches_rows = role == Role::KvCache && matches!(record.op, "SET_ROWS" | "GET_ROWS");
+    let touches_rows =
+        role == Role::KvCache && matches!(record.operator(), Operator::SetRows | Operator::GetRows);
     Operand {
         name: source.name.clone(),
         bytes: if touches_rows { 0 } else { source.size.into() },

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tokenroof_llama::Operator;
 use tokenroof_probe::records::{self as raw, Address, Buffer};
 use tokenroof_probe::wire::Name;
 
@@ -142,17 +143,17 @@ impl Joiner<'_, '_> {
         if !matches!(node.result.role, Role::KvCache) {
             node.result.role = Role::Activation;
         }
-        match (node.op.as_str(), node.sources.as_mut_slice()) {
-            ("GET_ROWS", [table, ..]) => {
+        match (node.operator(), node.sources.as_mut_slice()) {
+            (Operator::GetRows, [table, ..]) => {
                 table.bytes = share(table, &node.result);
                 set_extent(table, Extent::Rows);
             }
             // These list their destination as a source too, but only write to it.
-            ("SET_ROWS", [rows, ..]) => {
+            (Operator::SetRows, [rows, ..]) => {
                 node.result.bytes = share(&node.result, rows);
                 node.sources.truncate(2);
             }
-            ("CPY", _) => node.sources.truncate(1),
+            (Operator::Copy, _) => node.sources.truncate(1),
             _ => {}
         }
         let tensor_layers = node.weights().map(|(_, weight)| self.row(weight).layer);
@@ -163,8 +164,8 @@ impl Joiner<'_, '_> {
         node.layer = tensor_layer
             .or(names::layer(&node.result.name))
             .or_else(|| {
-                let follows =
-                    names::is_unnamed(&node.result.name) && (!has_weights || node.op == "ROPE");
+                let follows = names::is_unnamed(&node.result.name)
+                    && (!has_weights || node.operator() == Operator::Rope);
                 last_layer.filter(|_| follows)
             });
         if let Some(number) = raw.router {
@@ -174,7 +175,11 @@ impl Joiner<'_, '_> {
     }
 
     fn route(&self, node: &mut Node, number: u32, routers: &mut Vec<Router>) {
-        let (packed, experts_axis) = if node.op == "ADD_ID" { (1, 1) } else { (0, 2) };
+        let (packed, experts_axis) = if node.operator() == Operator::AddId {
+            (1, 1)
+        } else {
+            (0, 2)
+        };
         let [.., ids] = node.sources.as_slice() else {
             return;
         };

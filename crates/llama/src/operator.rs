@@ -1,0 +1,49 @@
+//! The operators of ggml's that tokenroof treats specially.
+
+/// Traces store names, since ggml gains operators with every release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operator {
+    MulMat,
+    /// A product with the experts that a router chose.
+    MulMatId,
+    /// Adds those experts' biases.
+    AddId,
+    GetRows,
+    SetRows,
+    Copy,
+    Contiguous,
+    Rope,
+    SoftMax,
+    FlashAttention,
+    /// Any that moves no data.
+    View,
+    Other,
+}
+
+impl Operator {
+    /// From ggml's name, such as `MUL_MAT`.
+    pub fn named(name: &str) -> Self {
+        match name {
+            "MUL_MAT" => Self::MulMat,
+            "MUL_MAT_ID" => Self::MulMatId,
+            "ADD_ID" => Self::AddId,
+            "GET_ROWS" => Self::GetRows,
+            "SET_ROWS" => Self::SetRows,
+            "CPY" => Self::Copy,
+            "CONT" => Self::Contiguous,
+            "ROPE" => Self::Rope,
+            "SOFT_MAX" => Self::SoftMax,
+            "FLASH_ATTN_EXT" => Self::FlashAttention,
+            "NONE" | "VIEW" | "RESHAPE" | "PERMUTE" | "TRANSPOSE" => Self::View,
+            _ => Self::Other,
+        }
+    }
+
+    pub fn is_product(self) -> bool {
+        matches!(self, Self::MulMat | Self::MulMatId)
+    }
+
+    pub fn picks_experts(self) -> bool {
+        matches!(self, Self::MulMatId | Self::AddId)
+    }
+}
