@@ -4,7 +4,6 @@ use std::io;
 
 use crate::check::{Checker, Expected, Verdict};
 use crate::dtype::Dtype;
-use crate::kernel::Kernel;
 use crate::operators::Operator;
 use crate::params::{Args, Arguments, ParamError};
 use crate::tensor::{Data, Spec, Tensor, Tensors};
@@ -37,11 +36,6 @@ pub trait Problem: Sync {
         None
     }
 
-    /// Whether we have a CPU kernel for these parameters. Some types exist only on accelerators.
-    fn has_cpu_kernel(&self) -> bool {
-        true
-    }
-
     /// The most elements that `verify` works on at once.
     fn longest_row(&self) -> usize {
         let matrices = self
@@ -57,13 +51,6 @@ pub trait Problem: Sync {
 
     /// The reference: plain `f64` code that shares nothing with any kernel.
     fn verify(&self, inputs: &Tensors, checker: &Checker) -> Verdict;
-
-    /// The call to our own kernel. What this does before returning is not timed.
-    fn cpu_kernel(
-        &self,
-        cpu: &tokenroof_kernels::Cpu,
-        inputs: &Tensors,
-    ) -> Result<Kernel<'_>, tokenroof_kernels::Error>;
 }
 
 pub struct Case {
@@ -99,6 +86,22 @@ impl Case {
 
     pub fn args(&self) -> Args<'_> {
         Args(&self.arguments)
+    }
+
+    pub fn inputs(&self) -> Vec<Spec> {
+        self.problem.inputs()
+    }
+
+    pub fn outputs(&self) -> Vec<Spec> {
+        self.problem.outputs()
+    }
+
+    /// Of an input or output with `N` dimensions.
+    pub fn shape<const N: usize>(&self, tensor: &str) -> [usize; N] {
+        let mut specs = self.inputs().into_iter().chain(self.outputs());
+        let spec = specs.find(|spec| spec.name == tensor);
+        spec.and_then(|spec| spec.shape.try_into().ok())
+            .expect("the operator declares the tensor")
     }
 
     pub fn work(&self) -> Work {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tokenroof_kernels::{bf16, f16};
+use half::{bf16, f16};
 
 use crate::float8;
 
@@ -101,25 +101,3 @@ impl fmt::Display for Dtype {
         formatter.pad(self.name())
     }
 }
-
-/// Evaluates `$body` with `$T` as the Rust type of a float [`Dtype`].
-macro_rules! with_float {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        match $dtype {
-            $crate::dtype::Dtype::Float32 => {
-                type $T = f32;
-                $body
-            }
-            $crate::dtype::Dtype::Float16 => {
-                type $T = tokenroof_kernels::f16;
-                $body
-            }
-            $crate::dtype::Dtype::Bfloat16 => {
-                type $T = tokenroof_kernels::bf16;
-                $body
-            }
-            other => unreachable!("the operator's parameters do not admit {other}"),
-        }
-    };
-}
-pub(crate) use with_float;

@@ -1,11 +1,11 @@
 //! Reproducible contents for tensors: the same on any machine and at any thread count.
 
+use half::{bf16, f16};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rayon::prelude::*;
-use tokenroof_kernels::{bf16, f16};
 
 use crate::dtype::Dtype;
 

@@ -217,6 +217,10 @@ impl<'a> Args<'a> {
         self.0[name].as_u64().expect("the parameter is a count") as usize
     }
 
+    pub fn counts<const N: usize>(self, names: [&str; N]) -> [usize; N] {
+        names.map(|name| self.count(name))
+    }
+
     pub fn text(self, name: &str) -> &'a str {
         self.0[name].as_str().expect("the parameter is a choice")
     }

@@ -1,9 +1,9 @@
 //! Turns operator names and `--set` values into cases.
 
-use crate::aliases;
 use crate::case::Case;
 use crate::operators::{self, Operator};
 use crate::params::{Arguments, ParamError, unknown};
+use crate::xpu_perf;
 
 pub const MOST_CASES: usize = 100_000;
 
@@ -60,7 +60,7 @@ pub fn select(names: &[String], settings: &[Setting]) -> Result<Selection, Param
     };
     require_distinct(settings)?;
     for Setting { key, .. } in settings {
-        if !(operators.iter()).any(|operator| aliases::parameter(operator, key).is_some()) {
+        if !(operators.iter()).any(|operator| xpu_perf::parameter(operator, key).is_some()) {
             return Err(unknown(
                 "parameter",
                 key,
@@ -110,7 +110,7 @@ fn applies_elsewhere(operator: &Operator, changes: &Arguments) -> bool {
 
 fn combinations(operator: &Operator, settings: &[Setting]) -> Result<Vec<Arguments>, ParamError> {
     let mut all = vec![Arguments::new()];
-    let applies = |setting: &&Setting| aliases::parameter(operator, &setting.key).is_some();
+    let applies = |setting: &&Setting| xpu_perf::parameter(operator, &setting.key).is_some();
     for Setting { key, values } in settings.iter().filter(applies) {
         if all.len() * values.len() > MOST_CASES {
             return Err(ParamError(format!(
@@ -129,6 +129,6 @@ fn combinations(operator: &Operator, settings: &[Setting]) -> Result<Vec<Argumen
             .collect();
     }
     all.into_iter()
-        .map(|changes| aliases::rename(operator, changes))
+        .map(|changes| xpu_perf::rename(operator, changes))
         .collect()
 }

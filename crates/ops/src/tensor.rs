@@ -4,9 +4,9 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 
 use bytemuck::Pod;
+use half::{bf16, f16};
 use memmap2::MmapMut;
 use rayon::prelude::*;
-use tokenroof_kernels::{bf16, f16};
 
 use crate::dtype::Dtype;
 pub use crate::fill::Fill;

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 
-use tokenroof_ops::aliases::is_annotation;
 use tokenroof_ops::case::Case;
 use tokenroof_ops::params::Arguments;
+use tokenroof_ops::xpu_perf::is_annotation;
 use tokenroof_saved::decode;
 
 use crate::read::without_remarks;

@@ -1,12 +1,10 @@
 //! add, sub, mul and div of two tensors.
 
-use tokenroof_kernels::Arithmetic;
-
 use super::elementwise::params;
 use super::prelude::*;
 
 macro_rules! arithmetic {
-    ($constant:ident, $name:literal, $operation:ident, $sign:tt) => {
+    ($constant:ident, $name:literal, $sign:tt) => {
         pub(super) const $constant: Operator = Operator {
             name: $name,
             group: Group::Basic,
@@ -15,22 +13,20 @@ macro_rules! arithmetic {
                 Ok(Box::new(Pairwise {
                     dtype: args.dtype("dtype"),
                     shape: [args.count("batch_size"), args.count("dim_size")],
-                    operation: Arithmetic::$operation,
                     reference: |a, b| a $sign b,
                 }))
             },
         };
     };
 }
-arithmetic!(ADD, "add", Add, +);
-arithmetic!(SUB, "sub", Sub, -);
-arithmetic!(MUL, "mul", Mul, *);
-arithmetic!(DIV, "div", Div, /);
+arithmetic!(ADD, "add", +);
+arithmetic!(SUB, "sub", -);
+arithmetic!(MUL, "mul", *);
+arithmetic!(DIV, "div", /);
 
 struct Pairwise {
     dtype: Dtype,
     shape: [usize; 2],
-    operation: Arithmetic,
     reference: fn(f64, f64) -> f64,
 }
 
@@ -58,11 +54,5 @@ impl Problem for Pairwise {
         checker.elements("c", |at| {
             Expected::near((self.reference)(a.at(at), b.at(at)))
         })
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(with_float!(self.dtype, T => Box::new(|cpu, io| {
-            cpu.arithmetic::<T>(self.operation, io.input("a"), io.input("b"), io.output("c"))
-        })))
     }
 }

@@ -1,7 +1,5 @@
 //! float32 to bfloat16, or a 16-bit type to float32.
 
-use tokenroof_kernels::bf16;
-
 use super::elementwise::params;
 use super::prelude::*;
 
@@ -58,17 +56,6 @@ impl Problem for Cast {
         let src = &inputs["src"];
         checker.elements("dst", |at| {
             Expected::exactly(self.dst_dtype().round(src.at(at)))
-        })
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(match self.dtype {
-            Dtype::Float32 => {
-                Box::new(|cpu, io| cpu.cast::<f32, bf16>(io.input("src"), io.output("dst")))
-            }
-            narrow => {
-                with_float!(narrow, T => Box::new(|cpu, io| cpu.cast::<T, f32>(io.input("src"), io.output("dst"))))
-            }
         })
     }
 }

@@ -170,10 +170,6 @@ impl Problem for Exchange {
             }
         })
     }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        unreachable!("a collective goes to `runner::collective`, never to a back end")
-    }
 }
 
 #[cfg(test)]

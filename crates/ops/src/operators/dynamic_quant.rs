@@ -1,7 +1,5 @@
 //! Smooths each row, and quantises it to int8.
 
-use tokenroof_kernels::QuantizedRows;
-
 use super::moe::{SCALE, verify_quantized};
 use super::prelude::*;
 
@@ -64,12 +62,5 @@ impl Problem for Quantize {
                     .collect(),
             )
         })
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(with_float!(self.dtype, T => Box::new(|cpu, io| {
-            let mut dst = QuantizedRows::new(io.output("quant_tokens"), io.output("per_token_scale"));
-            cpu.scale_dynamic_quant::<T>(io.input("hidden_states"), io.input("smooth_scale"), &mut dst)
-        })))
     }
 }

@@ -25,7 +25,6 @@ macro_rules! elementwise {
                     shape: [args.count("batch_size"), args.count("dim_size")],
                     fill: || $fill,
                     reference: $reference,
-                    kernel: with_float!(dtype, T => |cpu, io| cpu.$function::<T>(io.input("src"), io.output("dst"))),
                 }))
             },
         };
@@ -76,7 +75,6 @@ struct Elementwise {
     shape: [usize; 2],
     fill: fn() -> Fill,
     reference: fn(f64) -> Expected,
-    kernel: fn(&Cpu, &mut crate::kernel::Operands) -> Result<(), Error>,
 }
 
 impl Problem for Elementwise {
@@ -104,9 +102,5 @@ impl Problem for Elementwise {
     fn verify(&self, inputs: &Tensors, checker: &Checker) -> Verdict {
         let src = &inputs["src"];
         checker.elements("dst", |at| (self.reference)(src.at(at)))
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(Box::new(self.kernel))
     }
 }

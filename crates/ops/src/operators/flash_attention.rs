@@ -1,7 +1,6 @@
 //! Causal, grouped-query attention over a linear or paged cache.
 
 use rayon::prelude::*;
-use tokenroof_kernels::{PagedKv, Queries};
 
 use super::prelude::*;
 use super::qkv::{self, Batch};
@@ -274,24 +273,5 @@ impl Problem for Attention {
                 *expected = checker.signed_sum(value, 2.0 * answer.typical, cache_len + token + 1);
             }
         })
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        let Batch {
-            q_heads,
-            kv_heads,
-            head_dim,
-            ..
-        } = self.batch;
-        Ok(with_float!(self.batch.dtype, T => Box::new(move |cpu, io| {
-            let queries = Queries::<T>::new(io.input("q"), q_heads, head_dim, io.input("q_lens"), io.input("cache_lens"));
-            let (pages, out) = (io.input("block_table"), io.output("out"));
-            if self.cache_dtype == Dtype::Int8 {
-                let cache = PagedKv::new(io.input("k_cache"), io.input("v_cache"), kv_heads, self.page_len, pages);
-                return cpu.attention_int8(&queries, &cache, io.input("k_scale"), io.input("v_scale"), out);
-            }
-            let cache = PagedKv::new(io.input("k_cache"), io.input("v_cache"), kv_heads, self.page_len, pages);
-            cpu.attention(&queries, &cache, out)
-        })))
     }
 }

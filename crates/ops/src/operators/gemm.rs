@@ -1,7 +1,5 @@
 //! Float matrix products: the general one, and a router's.
 
-use tokenroof_kernels::Layout;
-
 use super::prelude::*;
 use super::quant_matmul;
 use super::repeating::{Product, left_operand};
@@ -114,10 +112,6 @@ impl Problem for Gemm {
         Some(self.dtype)
     }
 
-    fn has_cpu_kernel(&self) -> bool {
-        FLOATS.contains(&self.dtype.name())
-    }
-
     fn longest_row(&self) -> usize {
         Product::footprint(self.shape[1], self.shape[2])
     }
@@ -135,24 +129,5 @@ impl Problem for Gemm {
                 *expected = checker.signed_sum(sum, reach * typical, self.shape[1]);
             }
         })
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        let (layout, depth) = (
-            if self.transposed {
-                Layout::Transposed
-            } else {
-                Layout::RowMajor
-            },
-            self.shape[1],
-        );
-        Ok(with_float!(self.dtype, T => Box::new(move |cpu, io| {
-            let (a, b) = (io.input("a"), io.input("weight"));
-            if self.dst_dtype == Dtype::Float32 {
-                cpu.matmul::<T, f32>(a, b, layout, io.output("c"), depth)
-            } else {
-                cpu.matmul::<T, T>(a, b, layout, io.output("c"), depth)
-            }
-        })))
     }
 }

@@ -2,11 +2,8 @@
 
 use std::ops::Range;
 
-use tokenroof_kernels::Heads;
-
+use super::norm::EPSILON;
 use super::prelude::*;
-
-const EPSILON: f64 = 1e-5;
 
 pub(super) const HEAD_RMS_NORM: Operator = Operator {
     name: "head_rms_norm",
@@ -87,12 +84,5 @@ impl Problem for HeadRmsNorm {
                     Expected::near(x.at(row * dim + column) / rms * weight.at(weights + column));
             }
         })
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        let heads = Heads::new(self.shape[1], self.shape[2], self.chosen.clone());
-        Ok(with_float!(self.dtype, T => Box::new(move |cpu, io| {
-            cpu.head_rms_norm::<T>(io.input("token_data"), io.input("weight"), io.output("y"), &heads, EPSILON as f32)
-        })))
     }
 }

@@ -153,17 +153,6 @@ impl Problem for IndexedRows {
             }
         })
     }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(with_float!(self.dtype, T => {
-            let kernel = match self.kind {
-                Kind::Gather => Cpu::gather::<T>,
-                Kind::Scatter => Cpu::scatter::<T>,
-                Kind::Add => Cpu::index_add::<T>,
-            };
-            Box::new(move |cpu, io| kernel(cpu, io.input("src"), io.input("index"), io.output("dst"), self.width))
-        }))
-    }
 }
 
 impl IndexedRows {

@@ -1,5 +1,5 @@
 //! The operators. Each is defined in one file: its parameters, tensors, least work, reference and
-//! tolerance, and the call to our CPU kernel.
+//! tolerance. None knows a back end.
 
 mod arithmetic;
 mod cast;
@@ -28,6 +28,7 @@ mod swiglu;
 mod topk;
 
 pub use self::collectives::COLLECTIVES;
+pub use self::norm::EPSILON as NORM_EPSILON;
 use crate::case::Problem;
 use crate::params::{Args, Arguments, Param, ParamError, unknown};
 
@@ -78,7 +79,7 @@ pub const ALL: &[&Operator] = &[
 ];
 
 pub fn find(name: &str) -> Option<&'static Operator> {
-    let name = crate::aliases::operator_name(name);
+    let name = crate::xpu_perf::operator_name(name);
     (ALL.iter().chain(COLLECTIVES).copied())
         .find(|operator| operator.name.eq_ignore_ascii_case(name))
 }
@@ -159,13 +160,11 @@ impl Operator {
 
 /// What every operator's file uses.
 mod prelude {
-    pub(super) use tokenroof_kernels::{Cpu, Error};
 
     pub(super) use super::{Definition, Group, Operator};
     pub(super) use crate::case::{Problem, Work};
     pub(super) use crate::check::{CHECKED_AT_ONCE, Checker, Expected, Verdict};
-    pub(super) use crate::dtype::{Dtype, with_float};
-    pub(super) use crate::kernel::Kernel;
+    pub(super) use crate::dtype::Dtype;
     pub(super) use crate::params::{Args, FLAG, FLOATS, Param, require};
     pub(super) use crate::tensor::{Fill, Spec, Tensors, bytes};
 }

@@ -202,8 +202,8 @@ impl Share {
     }
 }
 
-pub(super) const COUNT: &str = "experts_token_count";
-pub(super) const START: &str = "experts_token_start";
+pub const COUNT: &str = "experts_token_count";
+pub const START: &str = "experts_token_start";
 
 /// Each row's expert, by the count and start tensors.
 pub(super) fn owners(inputs: &Tensors, rows: usize) -> Vec<Option<usize>> {

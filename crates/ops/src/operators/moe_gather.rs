@@ -105,11 +105,4 @@ impl Problem for Gather {
             }
         })
     }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(with_float!(self.dtype, T => Box::new(|cpu, io| {
-            let (tokens, weights) = (io.input("scatter_token_id"), io.input("scatter_token_weight"));
-            cpu.moe_gather::<T>(io.input("scatter_tokens"), tokens, weights, io.output("convergent_tokens"), self.width)
-        })))
-    }
 }

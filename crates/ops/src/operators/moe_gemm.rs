@@ -1,8 +1,6 @@
 //! Each expert's int8 rows times its int8 weights: exact sums, then scaled.
 
-use tokenroof_kernels::ExpertRows;
-
-use super::moe::{self, COUNT, START, Share};
+use super::moe::{self, Share};
 use super::prelude::*;
 
 /// One more, and a sum could overflow an `int32`.
@@ -144,19 +142,5 @@ impl Problem for Gemm {
                 };
             }
         })
-    }
-
-    fn cpu_kernel(&self, cpu: &Cpu, inputs: &Tensors) -> Result<Kernel<'_>, Error> {
-        // A model's weights are packed once, at loading, so this is outside the timed region.
-        let weights = cpu.pack_weights(
-            inputs["experts_weight"].elements(),
-            inputs["experts_scale"].elements(),
-            self.depth,
-            self.width,
-        )?;
-        Ok(with_float!(self.dst_dtype, T => Box::new(move |cpu, io| {
-            let groups = ExpertRows::new(io.input(COUNT), io.input(START));
-            cpu.moe_quant_group_gemm::<T>(io.input("scatter_tokens"), io.input("per_token_scale"), &weights, &groups, io.output("y"))
-        })))
     }
 }

@@ -1,7 +1,5 @@
 //! Sends tokens to their experts' rows, weighted, smoothed and quantised. The routing is timed too.
 
-use tokenroof_kernels::{Dispatch, QuantizedRows, Routing};
-
 use super::moe::{self, COUNT, SCALE, START, Share};
 use super::prelude::*;
 
@@ -138,18 +136,5 @@ impl Problem for Scatter {
                 Some(first_row(expert + 1) - first_row(expert))
             }))
             .and(integers(START, &|expert| Some(first_row(expert))))
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        let share = &self.share;
-        Ok(with_float!(self.dtype, T => Box::new(|cpu, io| {
-            let local = share.routed.start as i32..share.routed.end as i32;
-            let routing = Routing::new(io.input("selected_experts"), io.input("moe_weights"), share.topk, local)
-                .with_shared(share.shared_experts, share.shared_tokens.clone());
-            let mut dst = QuantizedRows::new(io.output(VALUES), io.output(SCALES));
-            let mut dispatch = Dispatch::new(io.output(SOURCES), io.output(COUNT), io.output(START));
-            let (hidden, smooth) = (io.input("hidden_states"), io.input("smooth_scale"));
-            cpu.moe_scatter_dynamic_quant::<T>(hidden, smooth, &routing, &mut dst, &mut dispatch, self.width).map(drop)
-        })))
     }
 }

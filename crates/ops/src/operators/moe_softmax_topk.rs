@@ -94,16 +94,4 @@ impl Problem for Choice {
             }
         }))
     }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(Box::new(|cpu, io| {
-            cpu.softmax_topk(
-                io.input("gating_output"),
-                io.output("selected_experts"),
-                io.output("moe_weights"),
-                self.experts,
-                self.k,
-            )
-        }))
-    }
 }

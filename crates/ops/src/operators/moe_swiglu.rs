@@ -1,8 +1,6 @@
 //! SwiGLU on rows grouped by expert, smoothed and quantised.
 
-use tokenroof_kernels::{ExpertRows, QuantizedRows};
-
-use super::moe::{self, COUNT, SCALE, START, Share};
+use super::moe::{self, SCALE, Share};
 use super::prelude::*;
 
 pub(super) const MOE_SWIGLU_DYNAMIC_QUANT: Operator = Operator {
@@ -91,13 +89,5 @@ impl Problem for Swiglu {
             };
             Some((0..width).map(value).collect())
         })
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(with_float!(self.dtype, T => Box::new(|cpu, io| {
-            let groups = ExpertRows::new(io.input(COUNT), io.input(START));
-            let mut dst = QuantizedRows::new(io.output("quant_tokens"), io.output("per_token_scale"));
-            cpu.moe_swiglu_dynamic_quant::<T>(io.input("scatter_tokens"), io.input("smooth_scale"), &groups, &mut dst, self.width)
-        })))
     }
 }

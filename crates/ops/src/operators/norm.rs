@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 
-const EPSILON: f64 = 1e-5;
+pub const EPSILON: f64 = 1e-5;
 /// A float16 value below this has lost digits by the time that it is weighted.
 const SMALL: f64 = 1e-3;
 const DTYPE: Param = Param::choice("dtype", FLOATS, "bfloat16");
@@ -127,17 +127,5 @@ impl Problem for Norm {
             return verdict;
         }
         verdict.and(checker.elements("after_res", |at| Expected::near(sum(at))))
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(with_float!(self.dtype, T => Box::new(|cpu, io| {
-            let (src, weight, dst, epsilon) = (io.input("src"), io.input("weight"), io.output("dst"), EPSILON as f32);
-            let sums = (self.kind == Kind::SumAndRms).then(|| io.output("after_res"));
-            match self.kind {
-                Kind::Rms => cpu.rms_norm::<T>(src, weight, dst, epsilon),
-                Kind::RmsOfSum | Kind::SumAndRms => cpu.add_rms_norm(src, io.input("residual"), weight, sums, dst, epsilon),
-                Kind::Layer => cpu.layer_norm(src, weight, io.input("bias"), dst, epsilon),
-            }
-        })))
     }
 }

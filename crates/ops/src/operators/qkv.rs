@@ -1,9 +1,6 @@
 //! The batch of packed Q, K and V heads that the attention-side operators share.
 
-use tokenroof_kernels::{Float, PackedQkv};
-
 use super::prelude::*;
-use crate::kernel::Operands;
 use crate::params::{MAX_COUNT, ParamError};
 
 pub(super) const DTYPE: Param = Param::optional_choice("dtype", FLOATS, "bfloat16");
@@ -106,20 +103,6 @@ impl Batch {
     /// The size of the three length vectors.
     pub(super) fn length_bytes(self) -> f64 {
         bytes(Dtype::Int32, &[3 * self.sequences + 1])
-    }
-
-    pub(super) fn for_kernel<'a, T: Float>(
-        self,
-        io: &Operands<'a>,
-    ) -> Result<PackedQkv<'a, T>, Error> {
-        PackedQkv::new(
-            io.input("packed_qkv"),
-            self.q_heads,
-            self.kv_heads,
-            self.head_dim,
-            io.input("q_lens"),
-            io.input("cache_lens"),
-        )
     }
 }
 

@@ -1,7 +1,5 @@
 //! int8 rows times int8 weights: exact sums, then scaled.
 
-use tokenroof_kernels::ExpertRows;
-
 use super::moe_gemm::MAX_DEPTH;
 use super::prelude::*;
 use super::repeating::{Product, left_operand};
@@ -103,18 +101,5 @@ impl Problem for QuantMatmul {
                 *expected = checker.signed_sum(sum * scale, typical * scale, 1);
             }
         })
-    }
-
-    fn cpu_kernel(&self, cpu: &Cpu, inputs: &Tensors) -> Result<Kernel<'_>, Error> {
-        let (weights, scales) = (
-            inputs["weight"].elements(),
-            inputs["weight_scale"].elements(),
-        );
-        let weights = cpu.pack_weights(weights, scales, self.depth, self.width)?;
-        let count = [self.rows as i32];
-        Ok(with_float!(self.dst_dtype, T => Box::new(move |cpu, io| {
-            let one_group = ExpertRows::new(&count, &[0]);
-            cpu.moe_quant_group_gemm::<T>(io.input("a"), io.input("per_token_scale"), &weights, &one_group, io.output("c"))
-        })))
     }
 }

@@ -100,15 +100,4 @@ impl Problem for Reduce {
         }
         verdict
     }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(with_float!(self.dtype, T => Box::new(|cpu, io| {
-            let (src, values) = (io.input("src"), io.output("value"));
-            match self.kind {
-                Kind::Sum => cpu.reduce_sum::<T>(src, values, self.width),
-                Kind::Max => cpu.reduce_max(src, values, io.output("indices"), self.width),
-                Kind::Min => cpu.reduce_min(src, values, io.output("indices"), self.width),
-            }
-        })))
-    }
 }

@@ -1,7 +1,5 @@
 //! Rotates the Q and K heads by their position, in the half-split (NeoX) style.
 
-use tokenroof_kernels::Rope;
-
 use super::prelude::*;
 use super::qkv::{self, Batch};
 
@@ -119,12 +117,5 @@ impl Problem for Rotary {
                 expected[second] = sum(a * sin, b * cos);
             }
         })
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(with_float!(self.batch.dtype, T => Box::new(|cpu, io| {
-            let rope = Rope::new(io.input("cos"), io.input("sin"), self.offset, 2 * self.half);
-            cpu.rotary_embedding::<T>(&self.batch.for_kernel(io)?, &rope, io.output("y"))
-        })))
     }
 }

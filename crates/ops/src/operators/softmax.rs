@@ -64,10 +64,4 @@ impl Problem for Softmax {
             }
         })
     }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(
-            with_float!(self.dtype, T => Box::new(|cpu, io| cpu.softmax::<T>(io.input("src"), io.output("dst"), self.width))),
-        )
-    }
 }

@@ -2,8 +2,6 @@
 
 use std::collections::HashMap;
 
-use tokenroof_kernels::KvCache;
-
 use super::prelude::*;
 use super::qkv::{self, Batch};
 use crate::params::MAX_COUNT;
@@ -177,19 +175,6 @@ impl Problem for StoreKvCache {
             "v_scale",
             batch.q_heads + batch.kv_heads,
         ))
-    }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        let positions = self.block_size;
-        Ok(with_float!(self.batch.dtype, T => Box::new(move |cpu, io| {
-            let (qkv, slots) = (self.batch.for_kernel::<T>(io)?, io.input("cache_slot_ids"));
-            if self.quantizes() {
-                let mut cache = KvCache::new(io.output("k_cache"), io.output("v_cache"), positions, slots);
-                cpu.store_kv_cache_int8(&qkv, io.input("k_scale"), io.input("v_scale"), &mut cache)
-            } else {
-                cpu.store_kv_cache(&qkv, &mut KvCache::new(io.output("k_cache"), io.output("v_cache"), positions, slots))
-            }
-        })))
     }
 }
 

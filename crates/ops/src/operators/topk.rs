@@ -103,10 +103,4 @@ impl Problem for Topk {
         }
         verdict
     }
-
-    fn cpu_kernel(&self, _: &Cpu, _: &Tensors) -> Result<Kernel<'_>, Error> {
-        Ok(with_float!(self.dtype, T => Box::new(|cpu, io| {
-            cpu.topk::<T>(io.input("src"), io.output("value"), io.output("indices"), self.width, self.k)
-        })))
-    }
 }

@@ -11,11 +11,11 @@ use tokenroof_saved::sheet::Sheet;
 use tokenroof_units::size;
 
 use self::sweep::Sweep;
-use crate::aliases::is_remark;
 use crate::case::Case;
 use crate::params::{Arguments, ParamError, unknown};
 use crate::selection::{MOST_CASES, Setting, require_distinct};
-use crate::{aliases, operators};
+use crate::xpu_perf::is_remark;
+use crate::{operators, xpu_perf};
 
 /// Of all files together.
 const MAX_BYTES: u64 = 8 << 20;
@@ -224,8 +224,8 @@ impl Workload {
     /// files' own values.
     pub fn narrow(&mut self, names: &[String], settings: &[Setting]) -> Result<(), ParamError> {
         let is_named = |sweep: &Sweep, name: &String| {
-            aliases::operator_name(name)
-                .eq_ignore_ascii_case(aliases::operator_name(&sweep.operator))
+            xpu_perf::operator_name(name)
+                .eq_ignore_ascii_case(xpu_perf::operator_name(&sweep.operator))
         };
         if let Some(name) =
             (names.iter()).find(|name| !self.sweeps.iter().any(|sweep| is_named(sweep, name)))
@@ -252,7 +252,7 @@ impl Workload {
 impl Request {
     pub fn resolve(&self) -> Result<Case, Refusal> {
         let operator = operators::find(&self.operator).ok_or(Refusal::NoOperator)?;
-        let arguments = aliases::from_file(operator, &self.arguments)?;
+        let arguments = xpu_perf::from_file(operator, &self.arguments)?;
         Ok(Case::new(operator, &arguments)?)
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Request;
 use crate::selection::Setting;
-use crate::{aliases, operators};
+use crate::{operators, xpu_perf};
 
 #[derive(Debug)]
 pub(super) struct Sweep {
@@ -84,12 +84,12 @@ impl Sweep {
     /// Returns whether the group or its operator has the parameter.
     pub(super) fn set(&mut self, Setting { key, values }: &Setting) -> bool {
         let operator = operators::find(&self.operator);
-        let ours = |name: &str| aliases::parameter_in_file(operator?, name);
+        let ours = |name: &str| xpu_perf::parameter_in_file(operator?, name);
         let is_it = |name: &str| {
             name.eq_ignore_ascii_case(key) || ours(key).is_some_and(|key| ours(name) == Some(key))
         };
         let is_declared =
-            operator.is_some_and(|operator| aliases::parameter(operator, key).is_some());
+            operator.is_some_and(|operator| xpu_perf::parameter(operator, key).is_some());
         let is_in_file = self.names().any(is_it);
         let is_spelled_so = self.names().any(|name| name.eq_ignore_ascii_case(key));
         if !is_declared && !is_spelled_so {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
-use tokenroof_ops::aliases::{self, is_annotation};
 use tokenroof_ops::operators::{self, Group};
 use tokenroof_ops::params::Arguments;
+use tokenroof_ops::xpu_perf::{self, is_annotation};
 
 use crate::read::Run;
 use crate::record::Record;
@@ -76,7 +76,7 @@ impl Case {
         let given: Arguments = (given.into_iter())
             .map(|(key, value)| (key.to_lowercase(), value))
             .collect();
-        let (arguments, flag) = match aliases::from_file(operator, &given) {
+        let (arguments, flag) = match xpu_perf::from_file(operator, &given) {
             Ok(arguments) => (arguments, None),
             Err(error) => {
                 let fits = |other: &&&operators::Operator| other.canonical(&given).is_ok();

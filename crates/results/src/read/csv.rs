@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Map, Value};
-use tokenroof_ops::aliases::is_remark;
+use tokenroof_ops::xpu_perf::is_remark;
 use tokenroof_saved::number::Notation;
 use tokenroof_saved::sheet::{Row, Sheet};
 

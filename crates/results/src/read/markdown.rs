@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use tokenroof_ops::aliases::is_remark;
 use tokenroof_ops::params::Arguments;
+use tokenroof_ops::xpu_perf::is_remark;
 use tokenroof_saved::decode::Line;
 use tokenroof_saved::number::{Doubt, Notation};
 use tokenroof_saved::sheet::{self, Sheet};
