@@ -38,7 +38,7 @@ pub fn read_trace(mut source: impl Source) {
     while let Ok(Some(step)) = source.next_step() {
         summarizer.add(&step, source.info());
     }
-    summarizer.finish(source.info());
+    summarizer.snapshot(source.info());
 }
 
 pub fn read_fork_trace(records: &[u8], table: &[u8]) {

@@ -3,7 +3,7 @@
 use tokenroof_trace::{Info, Step};
 
 /// One `T` for each model that ran. A model that was loaded again is still one model.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ByModel<T> {
     /// For each of the trace's tables, its place in `entries`.
     places: Vec<Option<usize>>,
@@ -16,7 +16,7 @@ pub(crate) fn file_name(location: &str) -> &str {
 
 impl<T: Default> ByModel<T> {
     pub(crate) fn of(&mut self, step: &Step, info: &Info) -> &mut T {
-        let model = info.contexts[step.context as usize].model as usize;
+        let model = info.context_of(step).model as usize;
         self.places.resize(info.models.len(), None);
         let place = *self.places[model].get_or_insert_with(|| {
             let same =
@@ -34,6 +34,11 @@ impl<T: Default> ByModel<T> {
     }
 
     /// The largest model's index and entry.
+    pub(crate) fn main(&self, info: &Info) -> Option<&(usize, T)> {
+        let entries = self.entries.iter();
+        entries.max_by_key(|(model, _)| info.models[*model].weight_bytes())
+    }
+
     pub(crate) fn into_main(self, info: &Info) -> Option<(usize, T)> {
         (self.entries.into_iter()).max_by_key(|(model, _)| info.models[*model].weight_bytes())
     }

@@ -5,14 +5,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tokenroof_llama::Operator;
-use tokenroof_trace::{Extent, Graph, Info, Node, Place, Role, Step, TensorRow, Timing, Token};
-
-/// The component of operators that read no weight but use the KV cache.
-pub const KV_CACHE: &str = "KV Cache";
-/// The component of operators that touch neither a weight nor the KV cache.
-pub const ACTIVATIONS: &str = "Activations";
-/// The component of weights that no tensor table names.
-pub const UNKNOWN_WEIGHTS: &str = "Unknown Weights";
+use tokenroof_model::Component;
+use tokenroof_trace::{Extent, Graph, Info, Node, Place, Role, Routing, Step, Timing, Token};
 
 /// A server alternates between a few graphs.
 const REMEMBERED_GRAPHS: usize = 32;
@@ -25,12 +19,25 @@ pub struct Label {
     /// The first of them.
     #[serde(skip)]
     pub operator: Operator,
-    /// That of the largest weight, or one of this module's constants.
+    /// How `holder` is shown. For a weight, it is the label that the trace stores.
     pub component: String,
+    #[serde(skip)]
+    pub holder: Holder,
     /// The type of that weight.
     pub data_type: Option<String>,
     pub layer: Option<u32>,
     pub backend: String,
+}
+
+/// What holds the data that an operator mainly reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Holder {
+    /// The largest of its weights.
+    Weight(Component),
+    /// Weights that no tensor table names.
+    UnknownWeight,
+    KvCache,
+    Activations,
 }
 
 impl Label {
@@ -65,35 +72,30 @@ pub struct Cost {
 }
 
 /// Turns steps into costs, reusing its work on a graph that repeats. Use one for each trace.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Costs {
     labels: Vec<Label>,
     numbers: HashMap<Label, usize>,
-    plans: VecDeque<Plan>,
-    distinct: Vec<u32>,
+    graphs: VecDeque<Prepared>,
+    /// Those of the last step.
+    costs: Vec<Cost>,
 }
 
 /// A graph's costs, but for what changes from step to step.
-struct Plan {
+#[derive(Clone)]
+struct Prepared {
     graph: Arc<Graph>,
     fused: Vec<bool>,
     costs: Vec<Cost>,
     routed: Vec<Routed>,
-    masked: Vec<Masked>,
-}
-
-/// Flash attention on the CPU. It is given a padded view of the KV cache, and skips masked cells.
-struct Masked {
-    cost: usize,
-    /// Of the whole view.
-    bytes: u64,
-    cells: u64,
+    /// Flash attention on the CPU is given a padded view of the KV cache, and skips masked cells.
+    /// These are the costs that do so, each with the cells in its view.
+    masked: Vec<(usize, u64)>,
 }
 
 /// Expert weights, whose bytes depend on the routing.
+#[derive(Clone)]
 struct Routed {
-    /// The cost that they belong to, without them.
-    base: Cost,
     cost: usize,
     routing: usize,
     experts: u32,
@@ -109,17 +111,15 @@ impl Costs {
 
     /// The step's costs in running order, and the labels that they point to.
     pub fn of(&mut self, step: &Step, info: &Info) -> (&[Cost], &[Label]) {
-        let known = self.plans.iter().position(|plan| plan.fits(step));
-        let plan = match known.and_then(|index| self.plans.remove(index)) {
-            Some(plan) => plan,
-            None => self.plan(step, info),
-        };
-        self.plans.truncate(REMEMBERED_GRAPHS);
-        self.plans.push_front(plan);
-        let plan = &mut self.plans[0];
-        plan.route(step, &mut self.distinct);
-        plan.mask(step);
-        for cost in &mut plan.costs {
+        let known = self.graphs.iter().position(|graph| graph.fits(step));
+        let known = known.and_then(|index| self.graphs.remove(index));
+        let prepared = known.unwrap_or_else(|| self.prepare(step, info));
+        self.costs.clone_from(&prepared.costs);
+        prepared.route(step, &mut self.costs);
+        prepared.mask(step, &mut self.costs);
+        self.graphs.truncate(REMEMBERED_GRAPHS);
+        self.graphs.push_front(prepared);
+        for cost in &mut self.costs {
             (cost.start_ns, cost.time_ns) = match step.timings[cost.node as usize] {
                 Timing::Measured {
                     start_ns,
@@ -128,10 +128,10 @@ impl Costs {
                 Timing::Fused | Timing::NotMeasured => (0, None),
             };
         }
-        (&plan.costs, &self.labels)
+        (&self.costs, &self.labels)
     }
 
-    fn plan(&mut self, step: &Step, info: &Info) -> Plan {
+    fn prepare(&mut self, step: &Step, info: &Info) -> Prepared {
         let fused: Vec<_> = step.timings.iter().map(is_fused).collect();
         let (mut costs, mut routed, mut masked) = (Vec::new(), Vec::new(), Vec::new());
         let mut first = 0;
@@ -147,30 +147,25 @@ impl Costs {
             nodes.iter().for_each(|node| cost.add_fixed(node, info));
             for node in nodes {
                 for (_, weight) in node.weights() {
-                    let tensor = tensor_of(info, weight.model, weight.tensor);
+                    let tensor = info.row_of(weight);
                     if let (Extent::Experts, Some(routing), Some(experts)) =
                         (weight.extent, node.routing, tensor.experts)
                     {
                         routed.push(Routed {
-                            base: cost,
                             cost: costs.len(),
                             routing: routing as usize,
                             experts,
-                            slice_bytes: tensor.size / u64::from(experts),
+                            slice_bytes: tensor.slice_bytes(),
                             uploaded: weight.place == Place::Uploaded,
                         });
                     }
                 }
             }
-            masked.extend(cells_in_view(nodes).map(|cells| Masked {
-                cost: costs.len(),
-                bytes: cost.kv_bytes,
-                cells,
-            }));
+            masked.extend(cells_in_view(nodes).map(|cells| (costs.len(), cells)));
             costs.push(cost);
             first += group.len();
         }
-        Plan {
+        Prepared {
             graph: Arc::clone(&step.graph),
             fused,
             costs,
@@ -187,34 +182,25 @@ impl Costs {
     }
 }
 
-impl Plan {
+impl Prepared {
     fn fits(&self, step: &Step) -> bool {
-        Arc::ptr_eq(&self.graph, &step.graph)
-            && (step.timings.iter().map(is_fused)).eq(self.fused.iter().copied())
+        let fused = step.timings.iter().map(is_fused);
+        Arc::ptr_eq(&self.graph, &step.graph) && fused.eq(self.fused.iter().copied())
     }
 
-    fn mask(&mut self, step: &Step) {
+    fn mask(&self, step: &Step, costs: &mut [Cost]) {
         let filled = filled_cells(&step.batch).unwrap_or(u64::MAX);
-        for masked in &self.masked {
-            let read = u128::from(masked.bytes) * u128::from(filled.min(masked.cells));
-            self.costs[masked.cost].kv_bytes = (read / u128::from(masked.cells)) as u64;
+        for &(cost, cells) in &self.masked {
+            let read = u128::from(costs[cost].kv_bytes) * u128::from(filled.min(cells));
+            costs[cost].kv_bytes = (read / u128::from(cells)) as u64;
         }
     }
 
-    fn route(&mut self, step: &Step, distinct: &mut Vec<u32>) {
+    fn route(&self, step: &Step, costs: &mut [Cost]) {
+        let chosen: Vec<_> = step.routing.iter().map(Routing::chosen).collect();
         for routed in &self.routed {
-            self.costs[routed.cost] = routed.base;
-        }
-        let mut counted = None;
-        for routed in &self.routed {
-            let routing = &step.routing[routed.routing];
-            if counted.replace(routed.routing) != Some(routed.routing) {
-                distinct.clone_from(&routing.experts);
-                distinct.sort_unstable();
-                distinct.dedup();
-            }
-            let cost = &mut self.costs[routed.cost];
-            let mut slices = distinct.len() as u64;
+            let (routing, cost) = (&step.routing[routed.routing], &mut costs[routed.cost]);
+            let mut slices = chosen[routed.routing].len() as u64;
             if !routing.complete {
                 // One token takes `per_token` different experts, whichever they are.
                 slices = slices.max(routing.per_token.min(routed.experts).into());
@@ -226,6 +212,11 @@ impl Plan {
 }
 
 impl Cost {
+    /// `graph` is that of its step.
+    pub fn nodes<'a>(&self, graph: &'a Graph) -> &'a [Node] {
+        &graph.nodes[self.node as usize..][..self.node_count as usize]
+    }
+
     fn add_weight(&mut self, bytes: u64, uploaded: bool) {
         self.weight_bytes = self.weight_bytes.saturating_add(bytes);
         if uploaded {
@@ -237,8 +228,7 @@ impl Cost {
         for source in &node.sources {
             match source.role {
                 Role::Weight(weight) if weight.extent == Extent::Experts => {
-                    let experts = tensor_of(info, weight.model, weight.tensor).experts;
-                    self.partial |= node.routing.is_none() || experts.is_none();
+                    self.partial |= node.routing.is_none() || info.row_of(weight).experts.is_none();
                 }
                 Role::Weight(weight) => {
                     self.add_weight(source.bytes, weight.place == Place::Uploaded);
@@ -264,7 +254,7 @@ impl Cost {
 /// Over all its streams, if `nodes` are flash attention on the CPU.
 fn cells_in_view(nodes: &[Node]) -> Option<u64> {
     let [node] = nodes else { return None };
-    let keys = (node.sources.iter()).find(|source| source.role == Role::KvCache)?;
+    let keys = node.sources.iter().find(|it| it.role == Role::KvCache)?;
     let cells = keys.dims[1].saturating_mul(keys.dims[3]);
     (node.operator() == Operator::FlashAttention && node.backend == "CPU" && cells > 0)
         .then_some(cells)
@@ -288,37 +278,32 @@ fn picks_part(node: &Node) -> bool {
     node.operator().picks_experts() || node.operator() == Operator::GetRows
 }
 
-fn tensor_of(info: &Info, model: u32, tensor: u32) -> &TensorRow {
-    &info.models[model as usize].tensors[tensor as usize]
-}
-
 fn label_of(nodes: &[Node], info: &Info) -> Label {
     let weights = nodes.iter().flat_map(Node::weights);
     let largest = weights.max_by_key(|(source, _)| source.bytes);
-    let weight = largest.map(|(_, weight)| tensor_of(info, weight.model, weight.tensor));
-    let touches = |role| {
-        let mut operands =
-            (nodes.iter()).flat_map(|node| node.sources.iter().chain([&node.result]));
-        operands.any(|operand| operand.role == role)
-    };
-    let component = match weight {
-        // The lookup takes a few rows; a product with the same tensor makes the logits.
-        Some(tensor)
-            if tensor.name == "token_embd.weight" && nodes[0].operator() == Operator::MulMat =>
-        {
-            "Output Projection"
-        }
-        Some(tensor) => &tensor.component,
-        None if touches(Role::UnknownWeight) => UNKNOWN_WEIGHTS,
-        None if touches(Role::KvCache) => KV_CACHE,
-        None => ACTIVATIONS,
+    let weight = largest.map(|(_, weight)| info.row_of(weight));
+    let operands = nodes.iter().flat_map(Node::operands);
+    let touches = |role| operands.clone().any(|operand| operand.role == role);
+    let (holder, component) = match weight {
+        Some(tensor) => match Component::of_gguf_name(&tensor.name) {
+            // The lookup takes a few rows; a product with the same tensor makes the logits.
+            Component::TOKEN_EMBEDDINGS if nodes[0].operator() == Operator::MulMat => {
+                let output = Component::OUTPUT_PROJECTION;
+                (Holder::Weight(output), output.to_string())
+            }
+            component => (Holder::Weight(component), tensor.component.clone()),
+        },
+        None if touches(Role::UnknownWeight) => (Holder::UnknownWeight, "Unknown Weights".into()),
+        None if touches(Role::KvCache) => (Holder::KvCache, "KV Cache".into()),
+        None => (Holder::Activations, "Activations".into()),
     };
     let mut ops: Vec<_> = nodes.iter().map(|node| node.op.as_str()).collect();
     ops.dedup();
     Label {
         op: ops.join("+"),
         operator: nodes[0].operator(),
-        component: component.to_owned(),
+        component,
+        holder,
         data_type: weight.map(|tensor| tensor.data_type.clone()),
         layer: weight.map_or(nodes[0].layer, |tensor| tensor.layer),
         backend: nodes[0].backend.clone(),

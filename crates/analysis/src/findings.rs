@@ -1,9 +1,11 @@
 //! The few things in a summary that a user can act on, the most important first.
 
+use indexmap::IndexMap;
 use serde::Serialize;
+use tokenroof_model::Block;
 use tokenroof_trace::Phase;
 
-use crate::cost::{ACTIVATIONS, KV_CACHE};
+use crate::cost::Holder;
 use crate::summary::{ModelSummary, PhaseSummary, Summary, ratio};
 
 const MOST_FINDINGS: usize = 5;
@@ -95,7 +97,7 @@ pub fn of(summary: &Summary) -> Vec<Finding> {
     let Some(model) = summary.models.first() else {
         return Vec::new();
     };
-    let Some(phase) = (model.main_phase()).filter(|phase| phase.phase != Phase::Warmup) else {
+    let Some(phase) = model.main_phase().filter(|it| it.phase != Phase::Warmup) else {
         return Vec::new();
     };
     let disk = disk_reads(summary, model, phase);
@@ -121,13 +123,11 @@ fn unused_cpu_features(summary: &Summary, phase: &PhaseSummary) -> Option<Findin
     }
     let has = |features: &[String], name: &str| features.iter().any(|feature| feature == name);
     let builds = (summary.processes.iter()).filter_map(|process| process.cpu_features.as_ref());
-    let features: Vec<_> = (FAST_FEATURES.into_iter())
+    let lacks = |name: &str, used: &[String]| !used.is_empty() && !has(used, name);
+    let features: Vec<_> = FAST_FEATURES
+        .into_iter()
         .filter(|name| has(&summary.machine.cpu_features, name))
-        .filter(|name| {
-            builds
-                .clone()
-                .any(|used| !used.is_empty() && !has(used, name))
-        })
+        .filter(|name| builds.clone().any(|used| lacks(name, used)))
         // AVX-512's own instructions for the same products supersede it.
         .filter(|&name| name != "AVX_VNNI" || !builds.clone().all(|used| has(used, "AVX512_VNNI")))
         .map(str::to_owned)
@@ -158,12 +158,9 @@ fn disk_reads(summary: &Summary, model: &ModelSummary, phase: &PhaseSummary) -> 
     })
 }
 
-fn most_threads(model: &ModelSummary) -> Option<u32> {
-    (model.contexts.iter().filter_map(|speed| speed.threads)).max()
-}
-
 fn too_many_threads(summary: &Summary, model: &ModelSummary) -> Option<Finding> {
-    let (threads, logical_cpus) = (most_threads(model)?, summary.machine.logical_cpus?);
+    let threads = model.contexts.iter().filter_map(|it| it.threads).max()?;
+    let logical_cpus = summary.machine.logical_cpus?;
     (threads > logical_cpus).then_some(Finding::TooManyThreads {
         threads,
         logical_cpus,
@@ -190,53 +187,57 @@ fn between_steps(phase: &PhaseSummary) -> Option<Finding> {
 }
 
 fn bandwidth(summary: &Summary, model: &ModelSummary, phase: &PhaseSummary) -> Option<Finding> {
-    let share_of_limit = (phase.share_of_limit).filter(|&share| share > 0.0)?;
-    let mut threads = (model
-        .contexts
-        .iter()
-        .filter(|speed| speed.phase == phase.phase))
-    .map(|speed| speed.threads);
+    let share_of_limit = phase.share_of_limit.filter(|&share| share > 0.0)?;
+    let contexts = model.contexts.iter().filter(|it| it.phase == phase.phase);
+    let mut threads = contexts.map(|speed| speed.threads);
     let first = threads.next()?;
     // A mean over several thread counts describes none of them.
     if phase.phase != Phase::Generate || threads.any(|other| other != first) {
         return None;
     }
-    let cores = summary.machine.physical_cores;
+    let cores = summary.machine.physical_cores.zip(first);
+    let idle_cores = cores.map(|(cores, used)| cores.saturating_sub(used));
+    let bytes = phase.weight_bytes.saturating_add(phase.kv_bytes);
     Some(match share_of_limit {
         1.15.. => Finding::CacheFed { share_of_limit },
         NEAR_LIMIT.. => Finding::MemoryBound {
             share_of_limit,
-            bytes_per_step: ratio(
-                phase.weight_bytes.saturating_add(phase.kv_bytes),
-                phase.steps,
-            )?,
+            bytes_per_step: ratio(bytes, phase.steps)?,
         },
         _ => Finding::BelowLimit {
             share_of_limit,
             most_tokens_per_second: phase.tokens_per_second? / share_of_limit,
-            idle_cores: (cores
-                .zip(first)
-                .map(|(cores, used)| cores.saturating_sub(used)))
-            .filter(|&idle| idle > 0),
+            idle_cores: idle_cores.filter(|&idle| idle > 0),
         },
     })
 }
 
-fn largest_component(phase: &PhaseSummary) -> Option<Finding> {
-    let mut shares = (phase.by_component.iter())
-        .filter_map(|share| Some((share.key.as_str(), share.share_of_time?)));
-    let kv = (shares.clone()).find(|&(key, share)| key == KV_CACHE && share >= 2.0 * NOTABLE_SHARE);
-    if let Some((_, share_of_time)) = kv {
-        return Some(Finding::KvCache { share_of_time });
+/// The matrices of one kind of block are alike, so they count as one.
+fn block_name(holder: Holder) -> Option<&'static str> {
+    let Holder::Weight(component) = holder else {
+        return None;
+    };
+    match (component.tower(), component.block()) {
+        (None, Block::Experts) => Some("MoE Experts"),
+        (None, Block::FeedForward) => Some("FFN"),
+        (None, Block::Attention) => Some("Attention"),
+        _ => None,
     }
-    // The matrices of one kind of block are alike, so they count as one.
-    let blocks = ["MoE Experts", "FFN", "Attention"].map(|block| {
-        let parts = shares.clone().filter(|(key, _)| key.starts_with(block));
-        (block, parts.map(|(_, share)| share).sum::<f64>())
-    });
-    let (component, share_of_time) = (blocks.into_iter().chain(&mut shares))
-        .filter(|&(key, _)| key != ACTIVATIONS)
-        .max_by(|first, second| first.1.total_cmp(&second.1))?;
+}
+
+fn largest_component(phase: &PhaseSummary) -> Option<Finding> {
+    let mut shares = IndexMap::<&str, f64>::new();
+    for share in &phase.by_holder {
+        let ((holder, label), share_of_time) = (&share.key, share.share_of_time.unwrap_or(0.0));
+        if *holder == Holder::KvCache && share_of_time >= 2.0 * NOTABLE_SHARE {
+            return Some(Finding::KvCache { share_of_time });
+        } else if *holder != Holder::Activations {
+            *shares
+                .entry(block_name(*holder).unwrap_or(label))
+                .or_default() += share_of_time;
+        }
+    }
+    let (component, share_of_time) = shares.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
     (share_of_time >= 3.0 * NOTABLE_SHARE).then(|| Finding::LargestComponent {
         phase: phase.phase,
         component: component.to_owned(),

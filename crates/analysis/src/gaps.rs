@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tokenroof_trace::{Phase, Step};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Gaps {
     pub(crate) idle_ns: u64,
     /// When each process's latest step ended. A draft model's steps fill the main one's gaps.
@@ -13,7 +13,7 @@ pub(crate) struct Gaps {
 }
 
 /// A context's latest step.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Latest {
     generated: bool,
     /// The last position of each of its sequences.
@@ -33,12 +33,14 @@ impl Gaps {
         let carries_on = generates && latest.generated && follows;
         latest.generated = generates;
         latest.positions.clear();
-        (latest.positions)
-            .extend((step.batch.iter()).map(|token| (token.sequence, token.position)));
+        let positions = step.batch.iter().map(|it| (it.sequence, it.position));
+        latest.positions.extend(positions);
 
         let end = self.ends.entry(process).or_insert(step.time_ns);
-        let gap_ns = (step.time_ns).saturating_sub(*end + step.overhead_ns.unwrap_or(0));
-        *end = (*end).max(step.time_ns + step.duration_ns);
+        let gap_ns = step
+            .time_ns
+            .saturating_sub(*end + step.overhead_ns.unwrap_or(0));
+        *end = step.end_ns().max(*end);
         if !carries_on {
             self.idle_ns = self.idle_ns.saturating_add(gap_ns);
         }

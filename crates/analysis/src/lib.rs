@@ -10,6 +10,7 @@ mod gaps;
 pub mod model;
 pub mod notices;
 pub mod outliers;
+pub mod pace;
 pub mod plan;
 pub mod routing;
 pub mod series;

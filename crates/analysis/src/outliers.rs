@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use serde::Serialize;
+use tokenroof_stats::percentile;
 use tokenroof_trace::{Info, Phase, Step, Stop, Timing};
 
 use crate::gaps::Gaps;
@@ -45,6 +46,7 @@ impl LeftOut {
     }
 }
 
+#[derive(Clone)]
 pub struct Sifted {
     pub step: Step,
     /// The time since the process's last step, if this one carries on a generation.
@@ -53,10 +55,16 @@ pub struct Sifted {
     pub is_outlier: bool,
 }
 
-/// Takes every step of one trace, and gives each back a few steps later.
-#[derive(Default)]
-pub struct Sieve {
-    pub left_out: LeftOut,
+/// What a [`Sieve`] feeds.
+pub trait Counter: Clone {
+    fn count(&mut self, sifted: &Sifted, info: &Info);
+}
+
+/// Takes every step of one trace, and hands each to its counter a few steps later.
+#[derive(Clone, Default)]
+pub struct Sieve<C = ()> {
+    pub(crate) counter: C,
+    pub(crate) left_out: LeftOut,
     pub(crate) gaps: Gaps,
     waiting: VecDeque<(Sifted, Likeness)>,
     earlier: HashMap<Likeness, VecDeque<Span>>,
@@ -73,7 +81,7 @@ struct Likeness {
     depth: u32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Span {
     time_ns: u64,
     /// The most of it that the disk can account for.
@@ -82,18 +90,11 @@ struct Span {
 
 impl Sifted {
     fn span(&self) -> Span {
-        let step = &self.step;
-        let by_bytes = step
-            .disk_bytes
-            .unwrap_or(0)
-            .saturating_mul(NS_PER_DISK_BYTE);
-        let by_faults = step
-            .major_faults
-            .unwrap_or(0)
-            .saturating_mul(NS_PER_MAJOR_FAULT);
+        let at_worst = |amount: Option<u64>, ns| amount.unwrap_or(0).saturating_mul(ns);
+        let by_bytes = at_worst(self.step.disk_bytes, NS_PER_DISK_BYTE);
         Span {
-            time_ns: step.duration_ns + step.overhead_ns.unwrap_or(0) + self.gap_ns.unwrap_or(0),
-            disk_ns: by_bytes.max(by_faults),
+            time_ns: self.step.call_ns() + self.gap_ns.unwrap_or(0),
+            disk_ns: by_bytes.max(at_worst(self.step.major_faults, NS_PER_MAJOR_FAULT)),
         }
     }
 
@@ -101,19 +102,14 @@ impl Sifted {
         let own = self.span();
         let is_beyond = |time_ns: u64, usual: Span, least_ns: u64| {
             let unexplained = time_ns.saturating_sub(own.disk_ns.saturating_sub(usual.disk_ns));
-            unexplained
-                > usual
-                    .time_ns
-                    .saturating_mul(OUTLIER_FACTOR)
-                    .max(usual.time_ns + least_ns)
+            let many_times = usual.time_ns.saturating_mul(OUTLIER_FACTOR);
+            unexplained > many_times.max(usual.time_ns + least_ns)
         };
-        if neighbours.len() >= FEWEST_NEIGHBOURS {
-            // Delays in more than a tenth of the steps are how the run goes.
-            let rank = neighbours.len() - 1 - neighbours.len() / 10;
-            let usual = neighbours
-                .select_nth_unstable_by_key(rank, |span| span.time_ns)
-                .1;
-            return is_beyond(own.time_ns, *usual, LEAST_DELAY_NS);
+        // Delays in more than a tenth of the steps are how the run goes.
+        if neighbours.len() >= FEWEST_NEIGHBOURS
+            && let Some(usual) = percentile(&mut neighbours, 90)
+        {
+            return is_beyond(own.time_ns, usual, LEAST_DELAY_NS);
         }
         // No operator of a model takes several times as long as all its others together.
         let times = self.step.timings.iter().map(|timing| match timing {
@@ -129,9 +125,27 @@ impl Sifted {
     }
 }
 
-impl Sieve {
-    pub fn push(&mut self, step: &Step, info: &Info) -> Option<Sifted> {
-        let process = info.contexts[step.context as usize].process;
+impl<C: Counter> Sieve<C> {
+    /// Takes every step, in order, warm-up included.
+    pub fn add(&mut self, step: &Step, info: &Info) {
+        if let Some(sifted) = self.push(step, info) {
+            self.counter.count(&sifted, info);
+        }
+    }
+
+    /// A copy that has counted the waiting steps too, as if the trace ended here.
+    pub(crate) fn settled(&self, info: &Info) -> Self {
+        let mut copy = self.clone();
+        while let Some(sifted) = copy.pop() {
+            copy.counter.count(&sifted, info);
+        }
+        copy
+    }
+}
+
+impl<C> Sieve<C> {
+    pub(crate) fn push(&mut self, step: &Step, info: &Info) -> Option<Sifted> {
+        let process = info.context_of(step).process;
         let gap_ns = (step.phase != Phase::Load).then(|| self.gaps.before(step, process));
         let position = step.batch.iter().map(|token| token.position).max();
         let likeness = Likeness {
@@ -150,13 +164,12 @@ impl Sieve {
         (self.waiting.len() > REACH).then(|| self.pop())?
     }
 
-    /// At the end of the trace, call it until it gives nothing.
-    pub fn pop(&mut self) -> Option<Sifted> {
+    pub(crate) fn pop(&mut self) -> Option<Sifted> {
         let (mut sifted, likeness) = self.waiting.pop_front()?;
         let (step, span) = (&sifted.step, sifted.span());
         let earlier = self.earlier.entry(likeness).or_default();
-        let later = (self.waiting.iter().filter(|(_, other)| *other == likeness))
-            .map(|(later, _)| later.span());
+        let later = self.waiting.iter().filter(|(_, other)| *other == likeness);
+        let later = later.map(|(later, _)| later.span());
         let is_start = matches!(step.phase, Phase::Load | Phase::Warmup);
         let is_outlier = match step.stop {
             Some(Stop::During) => true,

@@ -1,12 +1,12 @@
 //! How often each tensor was read, and which of its bytes never were.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tokenroof_trace::{Access, Extent, Info, ModelTable, Step, TensorRow};
 
 /// Counts the accesses of one trace.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Usage {
     by_model: Vec<Vec<Tally>>,
 }
@@ -49,7 +49,8 @@ impl Usage {
     /// `accesses` are those of `step`.
     pub fn add(&mut self, step: &Step, accesses: &[Access], info: &Info) {
         for model in &info.models[self.by_model.len()..] {
-            (self.by_model).push(vec![Tally::default(); model.tensors.len()]);
+            self.by_model
+                .push(vec![Tally::default(); model.tensors.len()]);
         }
         for access in accesses {
             let (model, tensor) = (access.model as usize, access.tensor as usize);
@@ -71,7 +72,9 @@ impl Usage {
 
     fn mark_unseen_routing(&mut self, step: &Step) {
         for node in &step.graph.nodes {
-            let seen = (node.routing).is_some_and(|index| step.routing[index as usize].complete);
+            let seen = node
+                .routing
+                .is_some_and(|at| step.routing[at as usize].complete);
             for (_, weight) in node.weights() {
                 if weight.extent == Extent::Experts && !seen {
                     let tally = &mut self.by_model[weight.model as usize][weight.tensor as usize];
@@ -85,7 +88,7 @@ impl Usage {
     pub fn tensors(&self, model: usize, table: &ModelTable) -> Vec<TensorUse> {
         let unread = Tally::default();
         let uses = table.tensors.iter().enumerate().map(|(index, tensor)| {
-            let tally = (self.by_model.get(model)).map_or(&unread, |tallies| &tallies[index]);
+            let tally = self.by_model.get(model).map_or(&unread, |all| &all[index]);
             TensorUse {
                 name: tensor.name.clone(),
                 layer: tensor.layer,
@@ -128,7 +131,7 @@ impl Tally {
             return tensor.size;
         }
         let slices = self.experts.iter().filter(|&&read| read).count() as u64;
-        let mut covered = slices * (tensor.size / u64::from(tensor.experts.unwrap_or(1)));
+        let mut covered = slices * tensor.slice_bytes();
         let mut reached = 0;
         for (&start, &end) in &self.parts {
             covered += end.saturating_sub(start.max(reached));
@@ -146,21 +149,17 @@ pub fn unnamed_experts<'a>(step: &'a Step, info: &'a Info) -> impl Iterator<Item
         (!routing.complete).then_some((index, node, routing))
     });
     unseen.flat_map(move |(index, node, routing)| {
-        let named = routing.experts.iter().collect::<BTreeSet<_>>().len() as u64;
-        let packed = node
-            .weights()
-            .filter(|(_, weight)| weight.extent == Extent::Experts);
-        packed.filter_map(move |(_, weight)| {
-            let tensor = &info.models[weight.model as usize].tensors[weight.tensor as usize];
-            let experts = tensor.experts?;
-            let slices = u64::from(routing.per_token.min(experts)).saturating_sub(named);
-            (slices > 0).then_some(Access {
+        let named = routing.chosen().len() as u64;
+        node.weights().filter_map(move |(_, weight)| {
+            let tensor = info.row_of(weight);
+            let slices = u64::from(routing.per_token.min(tensor.experts?)).saturating_sub(named);
+            (weight.extent == Extent::Experts && slices > 0).then_some(Access {
                 node: index,
                 model: weight.model,
                 tensor: weight.tensor,
                 expert: None,
                 file_offset: tensor.offset,
-                bytes: slices * (tensor.size / u64::from(experts)),
+                bytes: slices * tensor.slice_bytes(),
                 place: weight.place,
             })
         })

@@ -1,1 +1,46 @@
 //! `tokenroof report`.
+
+use std::path::PathBuf;
+
+use tokenroof_analysis::series::Series;
+use tokenroof_analysis::summary::Summarizer;
+use tokenroof_report::html;
+use tokenroof_report::trace::Traced;
+
+use crate::Answer;
+use crate::output::PageFile;
+use crate::traces::Opener;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub traces: Vec<PathBuf>,
+    pub includes_warmup: bool,
+    /// For the fork's traces.
+    pub model: Option<PathBuf>,
+    pub html: Option<PathBuf>,
+}
+
+pub fn report(options: &Options) -> anyhow::Result<Answer<Vec<Traced>>> {
+    let inputs = options.traces.iter().chain(&options.model);
+    let page = PageFile::claim(options.html.as_deref(), inputs)?;
+    let opener = Opener::new(options.model.as_deref());
+    let (mut traces, mut details) = (Vec::new(), Vec::new());
+    for path in &options.traces {
+        let mut summarizer = Summarizer::new(options.includes_warmup);
+        let mut series = Series::new(options.includes_warmup, options.traces.len());
+        let info = opener.read(path, |step, info| {
+            summarizer.add(step, info);
+            if page.is_wanted() {
+                series.add(step, info);
+            }
+            Ok(())
+        })?;
+        traces.push(Traced {
+            path: path.display().to_string(),
+            summary: summarizer.snapshot(&info),
+        });
+        details.push((series, info));
+    }
+    page.write(|| html::trace(&traces, &details))?;
+    Ok(Answer::new(traces).warn(opener.warnings()))
+}

@@ -1,16 +1,14 @@
 //! `tokenroof report`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use tokenroof_analysis::series::{Recorder, Series};
-use tokenroof_analysis::summary::Summarizer;
-use tokenroof_report::html;
-use tokenroof_report::trace::{self, Detail, Traced};
+use tokenroof_api::report::{Options, report};
+use tokenroof_report::trace as view;
 
-use crate::flags::Page;
-use crate::moving::Opener;
+use crate::console;
+use crate::flags::{ForkModel, Page};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -39,7 +37,7 @@ pub struct Args {
     #[arg(long)]
     warmup: bool,
     #[command(flatten)]
-    opener: Opener,
+    fork: ForkModel,
     #[command(flatten)]
     page: Page,
 }
@@ -51,41 +49,18 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let page = args
-        .page
-        .claim(args.traces.iter().chain(&args.opener.model))?;
-    let traces = args.traces.iter().map(|path| summarize(args, path));
-    let (traces, series): (Vec<_>, Vec<_>) = traces.collect::<anyhow::Result<_>>()?;
-    page.write(|| html::trace(&traces, &series))?;
-    args.opener.warn_if_unused();
-    let detail = if args.all {
-        Detail::Everything
-    } else {
-        Detail::Brief
-    };
-    crate::console::print(|out| {
+    let answer = report(&Options {
+        traces: args.traces.clone(),
+        includes_warmup: args.warmup,
+        model: args.fork.model.clone(),
+        html: args.page.html.clone(),
+    })?;
+    answer.warnings.iter().for_each(console::warn);
+    console::print(|out| {
         Ok(match args.format {
-            Format::Text => out.write_all(trace::text(&traces, detail).as_bytes()),
-            Format::Json => trace::write_json(&traces, out),
+            Format::Text => out.write_all(view::text(&answer.data, args.all).as_bytes()),
+            Format::Json => view::write_json(&answer.data, out),
         }?)
     })?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// The series are empty unless a page needs them.
-fn summarize(args: &Args, path: &Path) -> anyhow::Result<(Traced, Series)> {
-    let mut recorder = Recorder::new(args.warmup, args.traces.len());
-    let mut summarizer = Summarizer::new(args.warmup);
-    let info = args.opener.read(path, |step, info| {
-        summarizer.add(step, info);
-        if args.page.is_wanted() {
-            recorder.add(step, info);
-        }
-        Ok(())
-    })?;
-    let traced = Traced {
-        path: path.display().to_string(),
-        summary: summarizer.finish(&info),
-    };
-    Ok((traced, recorder.finish(&info)))
 }

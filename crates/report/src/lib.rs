@@ -14,6 +14,7 @@ pub mod inspect;
 mod metadata;
 pub mod model_diff;
 pub mod plan;
+pub mod recording;
 pub mod run_diff;
 pub mod shell;
 pub mod table;

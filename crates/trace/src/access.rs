@@ -1,6 +1,6 @@
 //! The join: which bytes of the model's files a node read.
 
-use crate::{Extent, Info, Place, Step};
+use crate::{Extent, Info, Place, Routing, Step};
 
 /// One weight, or one expert's slice of it, read by one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,17 +21,10 @@ impl Step {
     /// read once, and a node reads its experts in ascending order, as ggml does.
     pub fn accesses(&self, info: &Info, accesses: &mut Vec<Access>) {
         accesses.clear();
-        let chosen: Vec<_> = (self.routing.iter())
-            .map(|routing| {
-                let mut experts = routing.experts.clone();
-                experts.sort_unstable();
-                experts.dedup();
-                experts
-            })
-            .collect();
+        let chosen: Vec<_> = self.routing.iter().map(Routing::chosen).collect();
         for (index, node) in (0..).zip(&self.graph.nodes) {
             for (source, weight) in node.weights() {
-                let tensor = &info.models[weight.model as usize].tensors[weight.tensor as usize];
+                let tensor = info.row_of(weight);
                 let access = |expert, offset, bytes| Access {
                     node: index,
                     model: weight.model,
@@ -53,10 +46,11 @@ impl Step {
                         }
                     },
                     Extent::Experts => {
-                        let (Some(routing), Some(count)) = (node.routing, tensor.experts) else {
+                        let Some(routing) = node.routing.filter(|_| tensor.experts.is_some())
+                        else {
                             continue;
                         };
-                        let bytes = tensor.size / u64::from(count);
+                        let bytes = tensor.slice_bytes();
                         let experts = chosen[routing as usize].iter();
                         accesses.extend(
                             experts.map(|&id| access(Some(id), bytes * u64::from(id), bytes)),

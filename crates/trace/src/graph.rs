@@ -93,6 +93,10 @@ impl Node {
         Operator::named(&self.op)
     }
 
+    pub fn operands(&self) -> impl Iterator<Item = &Operand> + Clone {
+        self.sources.iter().chain([&self.result])
+    }
+
     pub fn weights(&self) -> impl Iterator<Item = (&Operand, Weight)> {
         self.sources.iter().filter_map(|source| match source.role {
             Role::Weight(weight) => Some((source, weight)),
@@ -102,10 +106,16 @@ impl Node {
 }
 
 impl Graph {
+    pub fn weights(&self) -> impl Iterator<Item = Weight> {
+        let read = self.nodes.iter().flat_map(Node::weights);
+        read.map(|(_, weight)| weight)
+    }
+
     /// The numbers that change with the batch and the KV length, five for each operand.
     pub(crate) fn sizes_mut(&mut self) -> impl Iterator<Item = &mut u64> {
-        let operands = (self.nodes.iter_mut())
-            .flat_map(|node| [&mut node.result].into_iter().chain(&mut node.sources));
+        let nodes = self.nodes.iter_mut();
+        let operands =
+            nodes.flat_map(|node| [&mut node.result].into_iter().chain(&mut node.sources));
         operands.flat_map(|operand| operand.dims.iter_mut().chain([&mut operand.bytes]))
     }
 }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use tokenroof_llama::flags::Flags;
 use tokenroof_model::{Component, Model, Tensor};
 
+use crate::{Step, Weight};
+
 /// The facts read so far. Processes, models and contexts are numbered in the order they appear.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Info {
@@ -44,6 +46,14 @@ pub enum Fact {
 }
 
 impl Info {
+    pub fn context_of(&self, step: &Step) -> &Context {
+        &self.contexts[step.context as usize]
+    }
+
+    pub fn row_of(&self, weight: Weight) -> &TensorRow {
+        &self.models[weight.model as usize].tensors[weight.tensor as usize]
+    }
+
     pub fn add(&mut self, fact: Fact) {
         match fact {
             Fact::Run(run) => self.run = run,
@@ -160,6 +170,13 @@ impl TensorRow {
     }
 }
 
+impl TensorRow {
+    /// Of one expert, or of all if it packs none.
+    pub fn slice_bytes(&self) -> u64 {
+        self.size / u64::from(self.experts.unwrap_or(1))
+    }
+}
+
 impl From<&Tensor> for TensorRow {
     fn from(tensor: &Tensor) -> Self {
         Self {
@@ -178,7 +195,8 @@ impl From<&Tensor> for TensorRow {
 
 impl ModelTable {
     pub fn weight_bytes(&self) -> u64 {
-        (self.tensors.iter()).fold(0, |sum, tensor| sum.saturating_add(tensor.size))
+        let sizes = self.tensors.iter().map(|tensor| tensor.size);
+        sizes.fold(0, u64::saturating_add)
     }
 }
 

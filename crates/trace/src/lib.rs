@@ -10,6 +10,7 @@ pub mod fork;
 mod format;
 mod graph;
 mod info;
+mod outcome;
 #[cfg(target_os = "linux")]
 pub mod record;
 mod step;
@@ -21,6 +22,7 @@ pub use graph::{Extent, Graph, Node, Operand, Place, Role, Weight};
 pub use info::{
     Context, End, Fact, Info, Load, Machine, ModelFile, ModelTable, Process, Run, Speeds, TensorRow,
 };
+pub use outcome::{Obstacle, Outcome};
 pub use step::{Miss, Phase, Routing, Rows, Step, Stop, Timing, Token};
 
 /// Anything that yields steps in the order in which they were stored: a trace file or an import.

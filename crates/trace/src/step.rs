@@ -45,6 +45,17 @@ pub struct Step {
     pub stop: Option<Stop>,
 }
 
+impl Step {
+    pub fn end_ns(&self) -> u64 {
+        self.time_ns + self.duration_ns
+    }
+
+    /// The time that llama.cpp counts for it.
+    pub fn call_ns(&self) -> u64 {
+        self.duration_ns + self.overhead_ns.unwrap_or(0)
+    }
+}
+
 /// The process was seen stopped, as by Ctrl-Z, while the clock ran on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stop {
@@ -108,6 +119,16 @@ pub struct Routing {
     pub experts: Vec<u32>,
     /// Whether `experts` has every choice. It is empty if none could be seen.
     pub complete: bool,
+}
+
+impl Routing {
+    /// The experts that any token took: ascending, each once.
+    pub fn chosen(&self) -> Vec<u32> {
+        let mut experts = self.experts.clone();
+        experts.sort_unstable();
+        experts.dedup();
+        experts
+    }
 }
 
 /// The row numbers that one node took from an embedding.

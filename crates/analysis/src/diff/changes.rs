@@ -7,10 +7,9 @@ use serde::Serialize;
 use tokenroof_llama::{Operator, redact};
 use tokenroof_trace::Place;
 
-use super::profile::Part;
 use super::setup::{Setup, Weight, slot};
-use crate::by_model::file_name;
-use crate::cost::{ACTIVATIONS, KV_CACHE};
+use super::sums::Part;
+use crate::cost::Holder;
 
 /// Means that differ by less than this factor count as the same setting.
 const SAME_WITHIN: f64 = 1.25;
@@ -147,7 +146,7 @@ impl<'a> Pair<'a> {
         // Converters differ in a few small tensors, such as RoPE's factors.
         if (a.parameters - b.parameters).abs() > 1e-3 * a.parameters {
             let paths = [a, b].map(|setup| setup.model.as_str());
-            let names = paths.map(file_name);
+            let names = paths.map(redact::file_name);
             let names = if names[0] == names[1] { paths } else { names };
             self.note(Aspect::Model, names, |name| Value::Text(name.to_owned()));
         }
@@ -185,10 +184,8 @@ impl<'a> Pair<'a> {
             });
         }
         self.compare_sets(Aspect::Command, |setup| {
-            Some(flags_with_values(&redact::command(
-                &setup.process.command,
-                false,
-            )))
+            let command = redact::command(&setup.process.command, false);
+            Some(flags_with_values(&command))
         });
     }
 
@@ -238,8 +235,8 @@ impl<'a> Pair<'a> {
         let weights = self.a.weights.get(&slot).zip(self.b.weights.get(&slot));
         let differs = |test: fn(&Weight, &Weight) -> bool| weights.is_some_and(|(a, b)| test(a, b));
         let backends = self.a.backends.get(&key).zip(self.b.backends.get(&key));
-        let attends = label.component == KV_CACHE
-            || label.component == ACTIVATIONS
+        let attends = label.holder == Holder::KvCache
+            || label.holder == Holder::Activations
                 && matches!(label.operator, Operator::SoftMax | Operator::Contiguous);
         let fused_in_one = self.a.fused.symmetric_difference(&self.b.fused);
         let fuses = (fused_in_one.flat_map(|ops| ops.split('+')))
@@ -260,10 +257,8 @@ impl<'a> Pair<'a> {
             (Depth, attends),
             (Aspect::Fusion, fuses),
         ];
-        let found = candidates
-            .into_iter()
-            .find(|&(aspect, bears)| bears && self.has(aspect));
-        found.map(|(aspect, _)| aspect)
+        let bearing = candidates.into_iter().filter(|&(_, bears)| bears);
+        bearing.map(|(aspect, _)| aspect).find(|&it| self.has(it))
     }
 }
 

@@ -13,11 +13,12 @@ use std::collections::BTreeSet;
 
 use changes::Pair;
 pub use changes::{Aspect, Change, Value};
+use profile::PhaseProfile;
 pub use profile::{Empty, Profile, Profiler};
-use profile::{Part, PhaseProfile};
 use serde::Serialize;
 use split::Sides;
 pub use split::Times;
+use sums::Part;
 use tokenroof_trace::Phase;
 
 use crate::cost::Label;
@@ -149,17 +150,12 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
     };
     phases.extend(start::difference(a, b, &changes, drift));
     phases.sort_by_key(|phase| {
-        let unexplained = phase
-            .causes
-            .first()
-            .is_none_or(|cause| cause.aspects.is_empty());
+        let unexplained = phase.causes.first().is_none_or(|it| it.aspects.is_empty());
+        let is_puzzling = phase.verdict != Verdict::Noise && unexplained;
         let position = PHASE_ORDER.iter().position(|&other| other == phase.phase);
-        (
-            phase.verdict,
-            phase.verdict != Verdict::Noise && unexplained,
-            position,
-        )
+        (phase.verdict, is_puzzling, position)
     });
+    let add_left_out = |sum: LeftOut, run: &Profile| sum.and(run.left_out);
     Ok(Difference {
         assumed_drift: (a.len() < 2 || b.len() < 2).then_some(drift),
         a: names(a),
@@ -167,9 +163,7 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
         phases,
         unmatched_phases,
         notices: all().flat_map(|run| run.notices.clone()).collect(),
-        left_out: [a, b].map(|runs| {
-            (runs.iter().map(|run| run.left_out)).fold(LeftOut::default(), LeftOut::and)
-        }),
+        left_out: [a, b].map(|runs| runs.iter().fold(LeftOut::default(), add_left_out)),
     })
 }
 
@@ -188,12 +182,8 @@ fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDif
             Cause { aspects, times }
         })
         .collect();
-    causes.sort_by(|a, b| {
-        b.times
-            .real
-            .cmp(&a.times.real)
-            .then(larger_first(&a.times, &b.times))
-    });
+    causes.sort_by(|a, b| larger_first(&a.times, &b.times));
+    causes.sort_by_key(|cause| !cause.times.real);
     let tables = Tables::of(sides);
 
     // Drift slows every part about alike, so one part that stands far out is no drift.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use tokenroof_trace::{Info, Phase, Step};
 
 use super::setup::Setup;
-use super::sums::{Sums, merged};
+use super::sums::{Stretch, Sums, merged};
 use crate::by_model::ByModel;
 use crate::cost::{Costs, Label};
-use crate::outliers::{LeftOut, Sieve, Sifted};
+use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
 
 /// A phase keeps between half this many stretches and this many.
 const MAX_STRETCHES: usize = 16;
@@ -18,26 +18,6 @@ const IDLE_NS: u64 = 2_000_000_000;
 #[derive(Debug, thiserror::Error)]
 #[error("{0}: the trace has no prompt and no generated token; record a run that reaches one")]
 pub struct Empty(String);
-
-/// Where time went. A step's parts add up to the time from the end of the one before it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Part {
-    Operator(Label),
-    /// What operators took beyond their usual time, while their weights came from disk.
-    Disk,
-    /// In the graph, but in no operator that could be timed: a GPU's work, mostly.
-    Untimed,
-    /// In the decoding call, around the graph.
-    Overhead,
-    Between,
-}
-
-/// Consecutive steps of one phase.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Stretch {
-    pub(super) tokens: f64,
-    pub(super) nanoseconds: Vec<(Part, f64)>,
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct PhaseProfile {
@@ -61,23 +41,24 @@ pub struct Profile {
     pub(super) left_out: LeftOut,
 }
 
-#[derive(Default)]
-pub struct Profiler {
-    sieve: Sieve,
+pub type Profiler = Sieve<Profiled>;
+
+#[derive(Clone, Default)]
+pub struct Profiled {
     costs: Costs,
     models: ByModel<Gathered>,
     /// When each context's last step ended.
     ends: HashMap<u32, u64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Gathered {
     phases: BTreeMap<Phase, Stretches>,
     warm_up_ns: f64,
     warm_up_disk_bytes: f64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Stretches {
     sums: Vec<Sums>,
     /// Each stretch is two to this power steps long.
@@ -88,7 +69,8 @@ struct Stretches {
 
 impl Stretches {
     fn current(&mut self) -> &mut Sums {
-        if (self.sums.last()).is_none_or(|last| last.steps >= 1 << self.doublings) {
+        let is_full = |last: &Sums| last.steps >= 1 << self.doublings;
+        if self.sums.last().is_none_or(is_full) {
             if self.sums.len() == MAX_STRETCHES {
                 self.sums = self.sums.chunks(2).map(merged).collect();
                 self.doublings += 1;
@@ -117,13 +99,7 @@ impl Stretches {
     }
 }
 
-impl Profiler {
-    pub fn add(&mut self, step: &Step, info: &Info) {
-        if let Some(sifted) = self.sieve.push(step, info) {
-            self.count(&sifted, info);
-        }
-    }
-
+impl Counter for Profiled {
     fn count(&mut self, sifted: &Sifted, info: &Info) {
         let step = &sifted.step;
         if sifted.is_outlier || step.stop.is_some() {
@@ -133,7 +109,7 @@ impl Profiler {
         if sifted.is_outlier || step.phase == Phase::Load || step.tokens == 0 {
             return;
         }
-        let last_end = (self.ends).insert(step.context, step.time_ns + step.duration_ns);
+        let last_end = self.ends.insert(step.context, step.end_ns());
         let gathered = self.models.of(step, info);
         if step.phase == Phase::Warmup {
             if gathered.phases.is_empty() {
@@ -147,42 +123,43 @@ impl Profiler {
         let pause = pause.map(|end| step.time_ns.saturating_sub(end));
         let idle_ns = sifted.gap_ns.map_or(0, |_| IDLE_NS);
         let pause = pause.filter(|&pause| pause < idle_ns.max(10 * step.duration_ns));
-        let between_ns = pause
-            .unwrap_or(0)
-            .saturating_sub(step.overhead_ns.unwrap_or(0));
+        let overhead_ns = step.overhead_ns.unwrap_or(0);
+        let between_ns = pause.unwrap_or(0).saturating_sub(overhead_ns);
         let stretches = gathered.phases.entry(step.phase).or_default();
         if step.tokens > stretches.sample.tokens {
             stretches.sample = step.clone();
         }
         let (costs, labels) = self.costs.of(step, info);
-        stretches
-            .current()
-            .add(step, costs, labels.len(), between_ns);
+        let sums = stretches.current();
+        sums.add(step, costs, labels.len(), between_ns);
     }
+}
 
-    /// Only the largest model is profiled. A draft model's time falls between its steps.
-    pub fn finish(mut self, location: &str, info: &Info) -> Result<Profile, Empty> {
-        while let Some(sifted) = self.sieve.pop() {
-            self.count(&sifted, info);
-        }
-        let left_out = self.sieve.left_out;
-        let main = self.models.into_main(info);
+impl Profiler {
+    /// Of the steps so far. Only the largest model is profiled, and a draft model's time falls
+    /// between its steps.
+    pub fn snapshot(&self, location: &str, info: &Info) -> Result<Profile, Empty> {
+        let Self {
+            counter, left_out, ..
+        } = &self.settled(info);
+        let main = counter.models.main(info);
         let main = main.filter(|(_, gathered)| !gathered.phases.is_empty());
         let (model, gathered) = main.ok_or_else(|| Empty(location.to_owned()))?;
-        let load = info.loads.iter().find(|load| load.model as usize == model);
-        let labels = self.costs.labels();
+        let load = info.loads.iter().find(|load| load.model as usize == *model);
+        let labels = counter.costs.labels();
+        let phases = gathered.phases.iter();
+        let phases = phases.map(|(&phase, all)| (phase, all.clone().finish(labels, info)));
         Ok(Profile {
             location: location.to_owned(),
             start: load.filter(|_| !left_out.start).map(|load| Start {
                 nanoseconds: load.duration_ns as f64 + gathered.warm_up_ns,
-                disk_bytes: (load.disk_bytes)
+                disk_bytes: load
+                    .disk_bytes
                     .map(|bytes| bytes as f64 + gathered.warm_up_disk_bytes),
             }),
-            phases: (gathered.phases.into_iter())
-                .map(|(phase, stretches)| (phase, stretches.finish(labels, info)))
-                .collect(),
+            phases: phases.collect(),
             notices: crate::notices::of(info),
-            left_out,
+            left_out: *left_out,
         })
     }
 }
@@ -200,10 +177,7 @@ impl PhaseProfile {
     }
 
     pub(crate) fn seconds(&self) -> f64 {
-        let parts = self
-            .stretches
-            .iter()
-            .flat_map(|stretch| &stretch.nanoseconds);
+        let parts = self.stretches.iter().flat_map(|it| &it.nanoseconds);
         parts.map(|part| part.1).sum::<f64>() / 1e9
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tokenroof_llama::Operator;
-use tokenroof_trace::{Info, Place, Process, Role, Step};
+use tokenroof_trace::{Info, Node, Place, Process, Role, Step};
 
 use super::sums::Sums;
 use crate::cost::{Costs, Label};
@@ -52,7 +52,7 @@ pub(super) fn slot(label: &Label) -> Slot {
 
 impl Setup {
     pub(super) fn of(sample: &Step, sums: &Sums, info: &Info) -> Self {
-        let context = &info.contexts[sample.context as usize];
+        let context = info.context_of(sample);
         let model = &info.models[context.model as usize];
         let nodes = &sample.graph.nodes;
         let (mut weights, mut backends) = (BTreeMap::new(), BTreeMap::new());
@@ -63,8 +63,7 @@ impl Setup {
             let label = &labels[cost.label];
             backends.insert((label.op.clone(), slot(label)), label.backend.clone());
             fused.extend(label.op.contains('+').then(|| label.op.clone()));
-            let own = &nodes[cost.node as usize..][..cost.node_count as usize];
-            let read = own.iter().flat_map(|node| node.weights());
+            let read = cost.nodes(&sample.graph).iter().flat_map(Node::weights);
             if let Some((source, weight)) = read.max_by_key(|(source, _)| source.bytes) {
                 let weight = Weight {
                     data_type: label.data_type.clone().unwrap_or_default(),
@@ -75,8 +74,8 @@ impl Setup {
                 weights.insert(slot(label), weight);
             }
         }
-        let caches = (nodes.iter().flat_map(|node| &node.sources))
-            .filter(|source| source.role == Role::KvCache);
+        let sources = nodes.iter().flat_map(|node| &node.sources);
+        let caches = sources.filter(|source| source.role == Role::KvCache);
         let count = |dims: &[u64]| dims.iter().map(|&dim| dim as f64).product::<f64>();
         let mut in_layers = weights.iter().filter(|(slot, _)| slot.1.is_some());
         Self {

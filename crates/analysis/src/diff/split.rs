@@ -1,12 +1,13 @@
 //! One phase's change in time, split into rows that add up to it.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::noise;
-use super::profile::{Part, PhaseProfile};
+use super::profile::PhaseProfile;
+use super::sums::Part;
 
 /// What one stall of the machine can add to a run.
 const HICCUP_MS: f64 = 50.0;
@@ -67,9 +68,9 @@ impl Sides<'_> {
     }
 
     /// Rows in the order of their first appearance.
-    pub(super) fn rows<K: Clone + Eq + Hash>(&self, key: impl Fn(&Part) -> K) -> Vec<(K, Times)> {
-        let mut rows: Vec<(K, [Samples; 2])> = Vec::new();
-        let (mut by_key, mut by_part) = (HashMap::new(), HashMap::new());
+    pub(super) fn rows<K: Eq + Hash>(&self, key: impl Fn(&Part) -> K) -> Vec<(K, Times)> {
+        let mut rows = IndexMap::<K, [Samples; 2]>::new();
+
         let mut tokens = [Vec::new(), Vec::new()];
         for (side, runs) in self.runs.iter().enumerate() {
             for (index, stretch) in runs.iter().flat_map(|run| run.stretches.iter().enumerate()) {
@@ -79,13 +80,8 @@ impl Sides<'_> {
                 let sample = tokens[side].len() - 1;
                 tokens[side][sample] += stretch.tokens;
                 for (part, nanoseconds) in &stretch.nanoseconds {
-                    let row = *by_part.entry(part).or_insert_with(|| {
-                        *by_key.entry(key(part)).or_insert_with_key(|key| {
-                            rows.push((key.clone(), Default::default()));
-                            rows.len() - 1
-                        })
-                    });
-                    let samples = &mut rows[row].1[side];
+                    let samples = &mut rows.entry(key(part)).or_default()[side];
+
                     samples.steady.resize(sample + 1, 0.0);
                     match part {
                         Part::Disk if !self.repeated() => samples.disk += nanoseconds,

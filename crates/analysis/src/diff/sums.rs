@@ -2,10 +2,29 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tokenroof_trace::{Info, Place, Step};
+use tokenroof_trace::{Info, Node, Place, Step, Weight};
 
-use super::profile::{Part, Stretch};
 use crate::cost::{Cost, Label};
+
+/// Where time went. A step's parts add up to the time from the end of the one before it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Part {
+    Operator(Label),
+    /// What operators took beyond their usual time, while their weights came from disk.
+    Disk,
+    /// In the graph, but in no operator that could be timed: a GPU's work, mostly.
+    Untimed,
+    /// In the decoding call, around the graph.
+    Overhead,
+    Between,
+}
+
+/// Consecutive steps of one phase.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Stretch {
+    pub(super) tokens: f64,
+    pub(super) nanoseconds: Vec<(Part, f64)>,
+}
 
 #[derive(Clone, Default)]
 pub(super) struct Sums {
@@ -51,25 +70,28 @@ impl Sums {
         let labels = self.operators.len().max(other.operators.len());
         self.operators.resize(labels, Default::default());
         let own = self.operators.iter_mut().flatten();
-        (own.zip(other.operators.iter().flatten())).for_each(|(own, &other)| own.add(other));
+        let pairs = own.zip(other.operators.iter().flatten());
+        pairs.for_each(|(own, &other)| own.add(other));
     }
 
     pub(super) fn add(&mut self, step: &Step, costs: &[Cost], labels: usize, between_ns: u64) {
         self.steps += 1;
         self.tokens += f64::from(step.tokens);
-        self.positions += (step.batch.iter().map(|token| f64::from(token.position))).sum::<f64>();
+        let positions = step.batch.iter().map(|token| f64::from(token.position));
+        self.positions += positions.sum::<f64>();
         self.disk_bytes += step.disk_bytes.unwrap_or(0) as f64;
         self.overhead_ns += step.overhead_ns.unwrap_or(0) as f64;
         self.between_ns += between_ns as f64;
         self.untimed_ns += step.duration_ns as f64;
         self.operators.resize(labels, Default::default());
-        let missed = Missed::in_step(step);
+        let is_missed = missed_in(step);
         for cost in costs {
             let Some(time_ns) = cost.time_ns else {
                 continue;
             };
             let (nanoseconds, bytes) = (time_ns as f64, cost.weight_bytes as f64);
-            let from_disk = usize::from(missed.by(cost, step));
+            let mut weights = cost.nodes(&step.graph).iter().flat_map(Node::weights);
+            let from_disk = usize::from(weights.any(|(_, weight)| is_missed(weight)));
             self.operators[cost.label][from_disk].add(Work { nanoseconds, bytes });
             self.untimed_ns -= nanoseconds;
         }
@@ -87,12 +109,16 @@ impl Sums {
                 products.add(*warm);
             }
         }
-        let memory = (info.end.as_ref()).and_then(|end| end.speeds.memory_bytes_per_second);
+        let memory = info
+            .end
+            .as_ref()
+            .and_then(|end| end.speeds.memory_bytes_per_second);
         let memory = memory.filter(|&speed| speed > 0.0).map(|speed| 1e9 / speed);
         let pace = |(label, [warm, _]): (&Label, &[Work; 2])| {
             let known = [*warm, alike[&(&label.op, &label.data_type)], products];
             let known = known.into_iter().find(|work| work.bytes > 0.0);
-            (known.map(|work| work.nanoseconds / work.bytes).or(memory)).unwrap_or(0.0)
+            let pace = known.map(|work| work.nanoseconds / work.bytes);
+            pace.or(memory).unwrap_or(0.0)
         };
         labels.iter().zip(&self.operators).map(pace).collect()
     }
@@ -113,44 +139,18 @@ impl Sums {
             (Part::Overhead, self.overhead_ns),
             (Part::Between, self.between_ns),
         ]);
-        let tokens = self.tokens;
         Stretch {
-            tokens,
+            tokens: self.tokens,
             nanoseconds,
         }
     }
 }
 
-/// The weights that a step waited for.
-enum Missed {
-    Nothing,
-    Tensors(HashSet<(u32, u32)>),
-    /// The disk was read, but the trace does not say for what.
-    AnyMapped,
-}
-
-impl Missed {
-    fn in_step(step: &Step) -> Self {
-        let read_disk = step.disk_bytes.or(step.major_faults).unwrap_or(0) > 0;
-        match &step.misses {
-            Some(misses) if !misses.is_empty() => Self::Tensors(
-                misses
-                    .iter()
-                    .map(|miss| (miss.model, miss.tensor))
-                    .collect(),
-            ),
-            None if read_disk => Self::AnyMapped,
-            _ => Self::Nothing,
-        }
-    }
-
-    fn by(&self, cost: &Cost, step: &Step) -> bool {
-        let nodes = &step.graph.nodes[cost.node as usize..][..cost.node_count as usize];
-        let mut weights = nodes.iter().flat_map(|node| node.weights());
-        match self {
-            Self::Nothing => false,
-            Self::Tensors(missed) => weights.any(|(_, it)| missed.contains(&(it.model, it.tensor))),
-            Self::AnyMapped => weights.any(|(_, weight)| weight.place == Place::Mapped),
-        }
-    }
+/// Tells the weights that a step waited for.
+fn missed_in(step: &Step) -> impl Fn(Weight) -> bool {
+    let misses = step.misses.iter().flatten();
+    let missed: HashSet<_> = misses.map(|miss| (miss.model, miss.tensor)).collect();
+    // The disk was read, but the trace does not say for what.
+    let any_mapped = step.misses.is_none() && step.disk_bytes.or(step.major_faults) > Some(0);
+    move |it| missed.contains(&(it.model, it.tensor)) || any_mapped && it.place == Place::Mapped
 }

@@ -38,7 +38,7 @@ fn stall(steps: &mut [Step], time_ns: u64) {
 }
 
 fn outliers(change: impl FnOnce(&mut [Step])) -> Vec<usize> {
-    let ((steps, info), mut sieve) = (trace(change), Sieve::default());
+    let ((steps, info), mut sieve) = (trace(change), Sieve::<()>::default());
     let mut sifted: Vec<_> = steps
         .iter()
         .filter_map(|step| sieve.push(step, &info))
@@ -105,9 +105,9 @@ fn a_pause_changes_no_rate_finding_plan_or_difference() {
         let subject = Subject::of_traces(recorder.finish("t", info.clone()).unwrap(), Vec::new());
         let plan = plan::plan(subject.unwrap(), &plan::Options::default(), || None);
         (
-            summarizer.finish(&info),
+            summarizer.snapshot(&info),
             plan,
-            profiler.finish("t", &info).unwrap(),
+            profiler.snapshot("t", &info).unwrap(),
         )
     };
     let figures = |summary: &crate::summary::Summary, plan: &plan::Plan| {

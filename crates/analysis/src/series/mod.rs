@@ -7,11 +7,11 @@ mod sample;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use reads::Patterns;
+use indexmap::IndexSet;
 pub use reads::{Chosen, Pattern, Reads};
 pub use sample::Sample;
 use serde::Serialize;
-use tokenroof_trace::{Graph, Info, ModelTable, Phase, Step};
+use tokenroof_trace::{Graph, Info, Phase, Step};
 
 use crate::cost::{Cost, Costs, Label};
 
@@ -22,21 +22,28 @@ const MOST_READS: usize = 5_600_000;
 const MISS_WEIGHT: usize = 6;
 const MOST_NODES: usize = 1 << 16;
 
+/// Takes the steps of one trace, and counts those that a summary does. It can be read at any time.
+#[derive(Default)]
 pub struct Series {
     /// By the model's number in the trace.
     pub models: BTreeMap<u32, ModelSeries>,
-    /// What the costs in the timelines point to.
-    pub labels: Vec<Label>,
+    includes_warmup: bool,
+    traces: usize,
+    next_number: u64,
+    costs: Costs,
+    /// By model and tensor.
+    slices: Vec<Vec<Slices>>,
 }
 
 pub struct ModelSeries {
-    pub table: ModelTable,
     pub steps: Sample<StepFigures>,
-    pub patterns: Vec<Pattern>,
+    pub patterns: IndexSet<Pattern>,
     pub reads: Sample<Reads>,
     pub timelines: Sample<Timeline>,
-    /// By tensor, for those that pack experts.
-    pub slices: BTreeMap<u32, Slices>,
+    /// Each phase is sampled by itself, so that a lone prompt step is never lost.
+    ordinals: BTreeMap<Phase, u64>,
+    /// The last step's graph, and the number of its pattern.
+    last: Option<(Arc<Graph>, usize)>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -60,44 +67,19 @@ pub struct Timeline {
 }
 
 /// By expert, up to the last that has a count.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Slices {
     pub accesses: Vec<u64>,
     pub disk_bytes: Vec<u64>,
 }
 
-/// Takes the steps of one trace, and counts those that [`crate::summary::Summarizer`] does.
-pub struct Recorder {
-    includes_warmup: bool,
-    traces: usize,
-    next_number: u64,
-    costs: Costs,
-    chosen: Vec<Chosen>,
-    models: BTreeMap<u32, Tally>,
-    /// By model and tensor.
-    slices: Vec<Vec<Slices>>,
-}
-
-struct Tally {
-    /// Each phase is sampled by itself, so that a lone prompt step is never lost.
-    ordinals: BTreeMap<Phase, u64>,
-    patterns: Patterns,
-    steps: Sample<StepFigures>,
-    reads: Sample<Reads>,
-    timelines: Sample<Timeline>,
-}
-
-impl Recorder {
+impl Series {
     /// `traces` is the number of those that share a page, and so its room.
     pub fn new(includes_warmup: bool, traces: usize) -> Self {
         Self {
             includes_warmup,
             traces: traces.max(1),
-            next_number: 0,
-            costs: Costs::default(),
-            chosen: Vec::new(),
-            models: BTreeMap::new(),
-            slices: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -109,41 +91,46 @@ impl Recorder {
             return;
         }
         let new_models = info.models[self.slices.len()..].iter();
-        (self.slices).extend(new_models.map(|model| vec![Slices::default(); model.tensors.len()]));
+        let unread = new_models.map(|model| vec![Slices::default(); model.tensors.len()]);
+        self.slices.extend(unread);
         for miss in step.misses.iter().flatten() {
             let slices = &mut self.slices[miss.model as usize][miss.tensor as usize];
             if let Some(expert) = miss.expert {
                 add_at(&mut slices.disk_bytes, expert, miss.bytes);
             }
         }
-        let model = info.contexts[step.context as usize].model;
-        let tally = (self.models.entry(model)).or_insert_with(|| Tally::new(self.traces));
+        let model = info.context_of(step).model;
+        let entry = self.models.entry(model);
+        let series = entry.or_insert_with(|| ModelSeries::new(self.traces));
 
-        let pattern = tally.patterns.number(step, model);
-        reads::choose(step, &mut self.chosen);
-        for (tensors, chosen) in tally.patterns.all[pattern].routed.iter().zip(&self.chosen) {
+        let pattern = series.pattern_number(&step.graph, model);
+        let routing: Vec<_> = step.routing.iter().map(Chosen::of).collect();
+        for (tensors, chosen) in series.patterns[pattern].routed.iter().zip(&routing) {
             for &tensor in tensors {
                 let accesses = &mut self.slices[model as usize][tensor as usize].accesses;
-                (chosen.experts.iter()).for_each(|&expert| add_at(accesses, expert, 1));
+                chosen
+                    .experts
+                    .iter()
+                    .for_each(|&it| add_at(accesses, it, 1));
             }
         }
 
-        let next = tally.ordinals.entry(step.phase).or_default();
+        let next = series.ordinals.entry(step.phase).or_default();
         let ordinal = std::mem::replace(next, *next + 1);
-        tally.steps.offer(ordinal, || (figures(number, step), 1));
-        tally.reads.offer(ordinal, || {
+        series.steps.offer(ordinal, || (figures(number, step), 1));
+        series.reads.offer(ordinal, || {
             let misses = step.misses.iter().flatten();
             let reads = Reads {
                 step: number,
                 pattern,
-                routing: self.chosen.clone(),
+                routing,
                 misses: misses.filter(|miss| miss.model == model).copied().collect(),
             };
             let choices = reads.routing.iter().map(|each| 1 + each.experts.len());
             let weight = 4 + choices.sum::<usize>() + MISS_WEIGHT * reads.misses.len();
             (reads, weight)
         });
-        tally.timelines.offer(ordinal, || {
+        series.timelines.offer(ordinal, || {
             let timeline = Timeline {
                 step: number,
                 graph: Arc::clone(&step.graph),
@@ -153,38 +140,40 @@ impl Recorder {
         });
     }
 
-    /// `info` is the source's after its last step.
-    pub fn finish(mut self, info: &Info) -> Series {
-        let models = self.models.into_iter().map(|(model, tally)| {
-            let slices = (0..).zip(std::mem::take(&mut self.slices[model as usize]));
-            let is_used =
-                |slices: &Slices| !(slices.accesses.is_empty() && slices.disk_bytes.is_empty());
-            let series = ModelSeries {
-                table: info.models[model as usize].clone(),
-                steps: tally.steps,
-                patterns: tally.patterns.all,
-                reads: tally.reads,
-                timelines: tally.timelines,
-                slices: slices.filter(|(_, slices)| is_used(slices)).collect(),
-            };
-            (model, series)
-        });
-        Series {
-            models: models.collect(),
-            labels: self.costs.labels().to_vec(),
-        }
+    /// What the costs in the timelines point to.
+    pub fn labels(&self) -> &[Label] {
+        self.costs.labels()
+    }
+
+    /// By tensor, for those of one of [`Self::models`] whose experts were read.
+    pub fn slices(&self, model: u32) -> BTreeMap<u32, &Slices> {
+        let all = (0..).zip(&self.slices[model as usize]);
+        all.filter(|(_, it)| **it != Slices::default()).collect()
     }
 }
 
-impl Tally {
+impl ModelSeries {
     fn new(traces: usize) -> Self {
         Self {
             ordinals: BTreeMap::new(),
-            patterns: Patterns::default(),
+            last: None,
+            patterns: IndexSet::new(),
             steps: Sample::new(MOST_STEPS),
             reads: Sample::new(MOST_READS / traces),
             timelines: Sample::new(MOST_NODES / traces),
         }
+    }
+
+    fn pattern_number(&mut self, graph: &Arc<Graph>, model: u32) -> usize {
+        let known = self
+            .last
+            .take()
+            .filter(|(last, _)| Arc::ptr_eq(last, graph));
+        let last = known.unwrap_or_else(|| {
+            let (number, _) = self.patterns.insert_full(Pattern::of(graph, model));
+            (Arc::clone(graph), number)
+        });
+        self.last.insert(last).1
     }
 }
 

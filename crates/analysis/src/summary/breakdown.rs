@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{PhaseSummary, grow, per_second, ratio};
+use super::{grow, per_second, ratio};
 use crate::cost::{Cost, Label};
 
 /// What one group of operators took of a phase.
@@ -28,11 +28,11 @@ pub struct Share<Key> {
     pub share_of_limit: Option<f64>,
     pub flops_per_second: Option<f64>,
     #[serde(skip)]
-    tally: Tally,
+    pub(super) tally: Tally,
 }
 
 impl<Key> Share<Key> {
-    fn new(key: Key, tally: Tally, phase_ns: u64, limit: Option<f64>) -> Self {
+    pub(super) fn new(key: Key, tally: Tally, phase_ns: u64, limit: Option<f64>) -> Self {
         let time_ns = (tally.untimed_runs < tally.runs).then_some(tally.time_ns);
         let rate = per_second(tally.timed_bytes, tally.time_ns)
             .filter(|&rate| rate > 0.0 && !tally.partial);
@@ -51,18 +51,6 @@ impl<Key> Share<Key> {
             flops_per_second: flops.filter(|&rate| rate > 0.0),
             tally,
         }
-    }
-}
-
-impl Share<()> {
-    /// Several of `phase`'s shares as one.
-    pub fn total<'a, Key: 'a>(
-        shares: impl Iterator<Item = &'a Share<Key>>,
-        phase: &PhaseSummary,
-    ) -> Self {
-        let mut tally = Tally::default();
-        shares.for_each(|share| tally.merge(&share.tally));
-        Self::new((), tally, phase.time_ns, phase.limit)
     }
 }
 
@@ -94,13 +82,17 @@ impl Tally {
         };
         grow(&mut self.time_ns, time_ns);
         self.timed_flops += cost.flops;
-        grow(
-            &mut self.timed_bytes,
-            cost.weight_bytes.saturating_add(cost.kv_bytes),
-        );
+        let bytes = cost.weight_bytes.saturating_add(cost.kv_bytes);
+        grow(&mut self.timed_bytes, bytes);
     }
 
-    pub(super) fn merge(&mut self, other: &Self) {
+    pub(super) fn sum<'a>(tallies: impl Iterator<Item = &'a Self>) -> Self {
+        let mut all = Self::default();
+        tallies.for_each(|tally| all.merge(tally));
+        all
+    }
+
+    fn merge(&mut self, other: &Self) {
         self.runs += other.runs;
         self.untimed_runs += other.untimed_runs;
         grow(&mut self.time_ns, other.time_ns);
@@ -136,7 +128,9 @@ impl Breakdown<'_> {
     pub(super) fn ranked<Key: Ord>(&self, key: impl Fn(&Label) -> Key) -> Vec<Share<Key>> {
         let mut shares = self.by(key);
         let bytes = |share: &Share<Key>| share.weight_bytes.saturating_add(share.kv_bytes);
-        let all_timed = (shares.iter()).all(|share| share.time_ns.is_some() || bytes(share) == 0);
+        let all_timed = shares
+            .iter()
+            .all(|it| it.time_ns.is_some() || bytes(it) == 0);
         shares.sort_by_key(|share| Reverse((share.time_ns.filter(|_| all_timed), bytes(share))));
         shares
     }

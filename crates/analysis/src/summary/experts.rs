@@ -69,7 +69,7 @@ impl Router {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct ExpertTally {
     /// By layer, and by place among that layer's routers.
     routers: BTreeMap<(Option<u32>, u32), RouterTally>,
@@ -81,13 +81,14 @@ pub(super) struct ExpertTally {
     step_counts: HashMap<u32, u32>,
 }
 
+#[derive(Clone)]
 struct RouterTally {
     router: Router,
     /// By context and sequence.
     latest: BTreeMap<(u32, u32), Choice>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Choice {
     position: u32,
     /// In ascending order.
@@ -124,13 +125,11 @@ impl ExpertTally {
     }
 
     pub(super) fn finish(self) -> Option<Experts> {
-        let routers: Vec<_> = (self.routers.into_values())
-            .map(|tally| tally.router)
-            .collect();
+        let routers: Vec<_> = self.routers.into_values().map(|it| it.router).collect();
         let counts = || routers.iter().flat_map(|router| &router.counts);
         let choices = sum(counts().copied());
-        let hot = (routers.iter()).map(|router| router.choices_of(&router.hot()));
-        let reuse = (self.reuse.into_iter()).filter_map(|(phase, reuse)| {
+        let hot = routers.iter().map(|it| it.choices_of(&it.hot()));
+        let reuse = self.reuse.into_iter().filter_map(|(phase, reuse)| {
             Some(Reuse {
                 phase,
                 share: ratio(reuse.reused, reuse.choices)?,
@@ -155,10 +154,8 @@ impl ExpertTally {
 /// The hot experts' part of all experts, which rounding may put above a quarter.
 pub(super) fn even_share(routers: &[Router]) -> Option<f64> {
     let hot = sum(routers.iter().map(|router| router.hot().len() as u64));
-    ratio(
-        hot,
-        sum(routers.iter().map(|router| router.counts.len() as u64)),
-    )
+    let all = sum(routers.iter().map(|router| router.counts.len() as u64));
+    ratio(hot, all)
 }
 
 fn is_whole(routing: &Routing, experts: &[u32]) -> bool {
@@ -173,9 +170,9 @@ impl RouterTally {
         };
         let nodes = (step.graph.nodes.iter()).filter(|node| node.routing == Some(routing));
         for (_, weight) in nodes.flat_map(|node| node.weights()) {
-            let tensor = &info.models[weight.model as usize].tensors[weight.tensor as usize];
+            let tensor = info.row_of(weight);
             if let (Extent::Experts, Some(experts)) = (weight.extent, tensor.experts) {
-                super::grow(&mut router.expert_bytes, tensor.size / u64::from(experts));
+                super::grow(&mut router.expert_bytes, tensor.slice_bytes());
                 router.counts.resize(experts as usize, 0);
             }
         }

@@ -3,7 +3,6 @@
 //! The field names are the keys of `tokenroof report --format json`.
 
 mod breakdown;
-mod disk;
 mod experts;
 mod model;
 mod order;
@@ -13,18 +12,18 @@ mod phase;
 use std::collections::BTreeMap;
 
 pub use breakdown::Share;
-pub use disk::Resident;
 pub use experts::{Experts, HOT_SHARE, Reuse, Router};
 use model::ModelTally;
-pub use model::{ContextSpeed, ModelSummary, NeverRead};
+pub use model::{ContextSpeed, ModelSummary, NeverRead, Resident};
 pub use order::FileOrder;
 pub use overlap::{Overlap, overlaps};
 pub use phase::PhaseSummary;
 use serde::Serialize;
-use tokenroof_trace::{Access, Info, Machine, Phase, Speeds, Step};
+use tokenroof_llama::redact::file_name;
+use tokenroof_trace::{Access, Info, Machine, Phase, Speeds};
 
 use crate::cost::Costs;
-use crate::outliers::{LeftOut, Sieve, Sifted};
+use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
 use crate::usage::Usage;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -53,7 +52,8 @@ pub struct Summary {
 impl Summary {
     /// llama-bench feeds random tokens, whose routing says little about a text's.
     pub fn has_random_tokens(&self) -> bool {
-        (self.processes.iter()).any(|process| process.program.as_deref() == Some("llama-bench"))
+        let mut processes = self.processes.iter();
+        processes.any(|process| process.program.as_deref() == Some("llama-bench"))
     }
 }
 
@@ -67,39 +67,25 @@ pub struct Build {
     pub cpu_features: Option<Vec<String>>,
 }
 
-#[derive(Default)]
-pub struct Summarizer {
+pub type Summarizer = Sieve<Totals>;
+
+#[derive(Clone, Default)]
+pub struct Totals {
     includes_warmup: bool,
     warmup_steps: u64,
     costs: Costs,
     accesses: Vec<Access>,
     usage: Usage,
-    sieve: Sieve,
     models: BTreeMap<u32, ModelTally>,
 }
 
-impl Summarizer {
-    pub fn new(includes_warmup: bool) -> Self {
-        Self {
-            includes_warmup,
-            ..Self::default()
-        }
-    }
-
-    /// Takes every step of one trace, in order, warm-up included.
-    pub fn add(&mut self, step: &Step, info: &Info) {
-        if let Some(sifted) = self.sieve.push(step, info) {
-            self.count(&sifted, info);
-        }
-    }
-
+impl Counter for Totals {
     fn count(&mut self, sifted: &Sifted, info: &Info) {
         let step = &sifted.step;
         // `Info::loads` has these too.
         if step.phase == Phase::Load {
             return;
         }
-        let context = &info.contexts[step.context as usize];
         if step.phase == Phase::Warmup {
             self.warmup_steps += 1;
             if !self.includes_warmup {
@@ -109,31 +95,36 @@ impl Summarizer {
         step.accesses(info, &mut self.accesses);
         self.usage.add(step, &self.accesses, info);
         let (costs, _) = self.costs.of(step, info);
-        let model = self.models.entry(context.model).or_default();
+        let model = self.models.entry(info.context_of(step).model).or_default();
         model.add(sifted, costs, &self.accesses, info);
     }
+}
 
-    /// `info` is the source's after its last step.
-    pub fn finish(mut self, info: &Info) -> Summary {
-        while let Some(sifted) = self.sieve.pop() {
-            self.count(&sifted, info);
-        }
-        let end = info.end.clone().unwrap_or_default();
-        let labels = self.costs.labels();
-        let mut models: Vec<_> = (self.models.into_iter())
-            .map(|(number, tally)| {
-                let tensors = (self.usage).tensors(number as usize, &info.models[number as usize]);
-                tally.finish(number, tensors, labels, &end.speeds, info)
-            })
-            .collect();
-        for model in models.iter_mut().filter(|_| self.sieve.left_out.start) {
-            (model.first_token_ns, model.first_prompt_ns) = (None, None);
+impl Summarizer {
+    pub fn new(includes_warmup: bool) -> Self {
+        let mut summarizer = Self::default();
+        summarizer.counter.includes_warmup = includes_warmup;
+        summarizer
+    }
+
+    /// Of the steps so far. `info` is the source's latest.
+    pub fn snapshot(&self, info: &Info) -> Summary {
+        let settled = self.settled(info);
+        let (totals, end) = (settled.counter, info.end.clone().unwrap_or_default());
+        let mut models = Vec::new();
+        for (number, tally) in totals.models {
+            let table = &info.models[number as usize];
+            let tensors = totals.usage.tensors(number as usize, table);
+            let mut model = tally.finish(number, tensors, totals.costs.labels(), &end.speeds, info);
+            if settled.left_out.start {
+                (model.first_token_ns, model.first_prompt_ns) = (None, None);
+            }
+            models.push(model);
         }
         models.sort_by_key(|model| std::cmp::Reverse(model.size_bytes));
         let processes = info.processes.iter().map(|process| Build {
             pid: process.pid,
-            program: (process.command.first())
-                .and_then(|path| path.rsplit('/').next().map(str::to_owned)),
+            program: process.command.first().map(|it| file_name(it).to_owned()),
             build: process.build.clone(),
             cpu_features: process.cpu_features.clone(),
         });
@@ -149,10 +140,10 @@ impl Summarizer {
             exit_code: end.exit_code,
             signal: end.signal,
             notices: info.notices.clone(),
-            warmup_steps: self.warmup_steps,
-            includes_warmup: self.includes_warmup,
-            idle_ns: self.sieve.gaps.idle_ns,
-            left_out: self.sieve.left_out,
+            warmup_steps: totals.warmup_steps,
+            includes_warmup: totals.includes_warmup,
+            idle_ns: settled.gaps.idle_ns,
+            left_out: settled.left_out,
             models,
         }
     }

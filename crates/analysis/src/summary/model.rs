@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tokenroof_trace::{Access, Info, Load, ModelFile, Phase, Speeds};
+use tokenroof_trace::{Access, Info, Load, Miss, ModelFile, Phase, Speeds};
 
 use super::experts::{ExpertTally, Experts};
-use super::phase::{PhaseSummary, PhaseTally, time_of};
-use super::{Resident, grow, grow_measured, per_second, sum};
-use crate::cost::{Cost, Label, UNKNOWN_WEIGHTS};
+use super::phase::{PhaseSummary, PhaseTally};
+use super::{grow, grow_measured, per_second, sum};
+use crate::cost::{Cost, Holder, Label};
 use crate::outliers::Sifted;
 use crate::usage::TensorUse;
 
@@ -50,6 +50,14 @@ pub struct ContextSpeed {
     pub tokens_per_second: Option<f64>,
 }
 
+/// The bytes of the model's files in the page cache, over the steps.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Resident {
+    pub least_bytes: u64,
+    pub most_bytes: u64,
+    pub last_bytes: u64,
+}
+
 /// Bytes that no counted step can have read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct NeverRead {
@@ -68,11 +76,12 @@ impl ModelSummary {
 
     /// Generation, or else the phase that took longest.
     pub fn main_phase(&self) -> Option<&PhaseSummary> {
-        (self.phases.iter()).max_by_key(|phase| (phase.phase == Phase::Generate, phase.time_ns))
+        let phases = self.phases.iter();
+        phases.max_by_key(|phase| (phase.phase == Phase::Generate, phase.time_ns))
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct ModelTally {
     phases: BTreeMap<Phase, PhaseTally>,
     contexts: BTreeMap<(u32, Phase, Option<u32>), ContextSpeed>,
@@ -95,28 +104,29 @@ impl ModelTally {
         if !sifted.is_outlier {
             let phase = self.phases.entry(step.phase).or_default();
             phase.add(step, costs, accesses, sifted.gap_ns, info);
-            let context = self
-                .contexts
-                .entry((step.context, step.phase, step.threads));
-            let context = context.or_default();
+            let key = (step.context, step.phase, step.threads);
+            let context = self.contexts.entry(key).or_default();
             context.steps += 1;
             grow(&mut context.tokens, step.tokens.into());
-            grow(&mut context.time_ns, time_of(step));
+            grow(&mut context.time_ns, step.call_ns());
         }
         self.experts.add(step, info);
         if step.phase != Phase::Warmup {
-            let overhead_ns = step.overhead_ns.unwrap_or(0);
-            self.first_step_ns
-                .get_or_insert(step.time_ns.saturating_sub(overhead_ns));
+            let called_ns = step.time_ns.saturating_sub(step.overhead_ns.unwrap_or(0));
+            self.first_step_ns.get_or_insert(called_ns);
             if step.outputs > 0 {
-                (self.first_token_ns).get_or_insert(step.time_ns + step.duration_ns);
+                self.first_token_ns.get_or_insert(step.end_ns());
             }
         }
         if let Some(bytes) = step.resident_bytes {
-            self.resident = Some(Resident::with(self.resident, bytes));
+            self.resident = Some(Resident {
+                least_bytes: self.resident.map_or(bytes, |it| it.least_bytes.min(bytes)),
+                most_bytes: self.resident.map_or(bytes, |it| it.most_bytes.max(bytes)),
+                last_bytes: bytes,
+            });
         }
-        let missed = (step.misses.as_ref()).map(|misses| sum(misses.iter().map(|miss| miss.bytes)));
-        grow_measured(&mut self.missed_bytes, missed);
+        let missed = |misses: &Vec<Miss>| sum(misses.iter().map(|miss| miss.bytes));
+        grow_measured(&mut self.missed_bytes, step.misses.as_ref().map(missed));
     }
 
     pub(super) fn finish(
@@ -129,9 +139,8 @@ impl ModelTally {
     ) -> ModelSummary {
         let table = &info.models[model as usize];
         let limit = speeds.memory_bytes_per_second.filter(|&limit| limit >= 1.0);
-        let phases: Vec<_> = (self.phases.into_iter())
-            .map(|(phase, tally)| tally.finish(phase, labels, limit))
-            .collect();
+        let finish = |(phase, tally): (_, PhaseTally)| tally.finish(phase, labels, limit);
+        let phases: Vec<_> = self.phases.into_iter().map(finish).collect();
         let contexts =
             (self.contexts.into_iter()).map(|((context, phase, threads), speed)| ContextSpeed {
                 context,
@@ -141,23 +150,19 @@ impl ModelTally {
                 tokens_per_second: per_second(speed.tokens, speed.time_ns),
                 ..speed
             });
-        let mut components = phases.iter().flat_map(|phase| &phase.by_component);
-        let all_joined = components.all(|share| share.key != UNKNOWN_WEIGHTS);
+        let mut shares = phases.iter().flat_map(|phase| &phase.by_holder);
+        let all_joined = shares.all(|share| share.key.0 != Holder::UnknownWeight);
+        let loads = info.loads.iter().filter(|load| load.model == model);
+        let first_prompt = self.first_token_ns.zip(self.first_step_ns);
         ModelSummary {
             model,
             name: table.name.clone(),
             architecture: table.architecture.clone(),
             files: table.files.clone(),
             size_bytes: sum(tensors.iter().map(|tensor| tensor.size_bytes)),
-            loads: (info
-                .loads
-                .iter()
-                .filter(|load| load.model == model)
-                .cloned())
-            .collect(),
+            loads: loads.cloned().collect(),
             first_token_ns: self.first_token_ns,
-            first_prompt_ns: (self.first_token_ns.zip(self.first_step_ns))
-                .map(|(end, start)| end.saturating_sub(start)),
+            first_prompt_ns: first_prompt.map(|(end, start)| end.saturating_sub(start)),
             phases,
             contexts: contexts.collect(),
             experts: self.experts.finish(),

@@ -21,7 +21,7 @@ pub struct FileOrder {
     pub mean_run_bytes: Option<f64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct OrderTally {
     order: FileOrder,
     bytes: u64,
@@ -33,9 +33,8 @@ impl OrderTally {
         for access in accesses {
             let tensor = &info.models[access.model as usize].tensors[access.tensor as usize];
             let file = (access.model, tensor.file);
-            match last
-                .map(|(last_file, end)| (last_file == file, access.file_offset.checked_sub(end)))
-            {
+            let leap = |(last_file, end)| (last_file == file, access.file_offset.checked_sub(end));
+            match last.map(leap) {
                 None => {}
                 Some((true, Some(..PAGE))) => self.order.sequential += 1,
                 Some((true, Some(_))) => self.order.forward_jumps += 1,

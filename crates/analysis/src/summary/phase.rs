@@ -1,12 +1,13 @@
 //! One model's steps of one phase.
 
 use serde::Serialize;
+use tokenroof_stats::{median, percentile};
 use tokenroof_trace::{Access, Info, Phase, Step};
 
 use super::breakdown::{Breakdown, Share, Tally};
 use super::order::{FileOrder, OrderTally};
 use super::{grow, grow_measured, per_second, ratio};
-use crate::cost::{Cost, Label};
+use crate::cost::{Cost, Holder, Label};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PhaseSummary {
@@ -48,11 +49,14 @@ pub struct PhaseSummary {
     pub by_type: Vec<Share<Option<String>>>,
     pub by_layer: Vec<Share<Option<u32>>>,
     pub by_backend: Vec<Share<String>>,
+    /// As `by_component`, with what each label stands for.
     #[serde(skip)]
-    pub(super) limit: Option<f64>,
+    pub(crate) by_holder: Vec<Share<(Holder, String)>>,
+    #[serde(skip)]
+    limit: Option<f64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct PhaseTally {
     tokens: u64,
     prompt_tokens: u64,
@@ -66,9 +70,12 @@ pub(super) struct PhaseTally {
     order: OrderTally,
 }
 
-/// The time that llama.cpp counts for a step.
-pub(super) fn time_of(step: &Step) -> u64 {
-    step.duration_ns + step.overhead_ns.unwrap_or(0)
+impl PhaseSummary {
+    /// Several of its shares as one.
+    pub fn total<'a, Key: 'a>(&self, shares: impl Iterator<Item = &'a Share<Key>>) -> Share<()> {
+        let tally = Tally::sum(shares.map(|share| &share.tally));
+        Share::new((), tally, self.time_ns, self.limit)
+    }
 }
 
 impl PhaseTally {
@@ -82,7 +89,7 @@ impl PhaseTally {
     ) {
         grow(&mut self.tokens, step.tokens.into());
         grow(&mut self.prompt_tokens, step.prompt_tokens.into());
-        self.step_times.push(time_of(step));
+        self.step_times.push(step.call_ns());
         grow(&mut self.graph_ns, step.duration_ns);
         grow_measured(&mut self.overhead_ns, step.overhead_ns);
         grow_measured(&mut self.between_steps_ns, gap_ns);
@@ -104,33 +111,31 @@ impl PhaseTally {
         limit: Option<f64>,
     ) -> PhaseSummary {
         let time_ns = self.graph_ns.saturating_add(self.overhead_ns.unwrap_or(0));
-        let used = (labels.iter().zip(self.by_label)).filter(|(_, tally)| tally.runs > 0);
+        let all = Tally::sum(self.by_label.iter());
+        let tallies = labels.iter().zip(self.by_label);
         let breakdown = Breakdown {
-            tallies: used.collect(),
+            tallies: tallies.filter(|(_, tally)| tally.runs > 0).collect(),
             phase_ns: time_ns,
             limit,
         };
-        let mut all = Tally::default();
-        (breakdown.tallies.iter()).for_each(|(_, tally)| all.merge(tally));
-        let cpu_only = (breakdown.tallies.iter()).all(|(label, _)| label.is_on_cpu());
+        let cpu_only = breakdown.tallies.iter().all(|(label, _)| label.is_on_cpu());
         // If timed operators fill the steps, any other lies outside them, as the fork's last does.
         let bytes = match all.time_ns > 0 && all.time_ns == self.graph_ns {
             true => all.timed_bytes,
             false => all.weight_bytes.saturating_add(all.kv_bytes),
         };
         let rate = per_second(bytes, time_ns).filter(|_| !all.partial);
-        self.step_times.sort_unstable();
-        let steps = self.step_times.len();
-        let percentile = |percent: usize| self.step_times[(steps * percent).div_ceil(100) - 1];
+        let median_step_ns = median(self.step_times.iter().map(|&time_ns| time_ns as f64));
+        let flops = per_second(1, time_ns).map(|rate| rate * all.flops);
         PhaseSummary {
             phase,
-            steps: steps as u64,
+            steps: self.step_times.len() as u64,
             tokens: self.tokens,
             prompt_tokens: self.prompt_tokens,
             time_ns,
             tokens_per_second: per_second(self.tokens, time_ns).filter(|_| self.tokens > 0),
-            median_step_ns: percentile(50),
-            p95_step_ns: percentile(95),
+            median_step_ns: median_step_ns.unwrap_or(0.0) as u64,
+            p95_step_ns: percentile(&mut self.step_times, 95).unwrap_or(0),
             overhead_ns: self.overhead_ns,
             untimed_ns: self.graph_ns.saturating_sub(all.time_ns),
             between_steps_ns: self.between_steps_ns,
@@ -140,16 +145,17 @@ impl PhaseTally {
             partial: all.partial,
             weight_bytes_per_token: ratio(all.weight_bytes, self.tokens),
             bytes_per_second: rate,
-            share_of_limit: (rate.zip(limit).map(|(rate, limit)| rate / limit))
-                .filter(|_| cpu_only),
-            flops_per_second: (per_second(1, time_ns).map(|rate| rate * all.flops))
-                .filter(|&rate| rate > 0.0),
+            share_of_limit: rate
+                .zip(limit.filter(|_| cpu_only))
+                .map(|(rate, limit)| rate / limit),
+            flops_per_second: flops.filter(|&rate| rate > 0.0),
             cpu_only,
             major_faults: self.major_faults,
             disk_bytes: self.disk_bytes,
             file_order: self.order.finish(),
             by_op: breakdown.ranked(|label| label.op.clone()),
             by_component: breakdown.ranked(|label| label.component.clone()),
+            by_holder: breakdown.ranked(|label| (label.holder, label.component.clone())),
             by_type: breakdown.ranked(|label| label.data_type.clone()),
             by_layer: breakdown.by(|label| label.layer),
             by_backend: breakdown.ranked(|label| label.backend.clone()),

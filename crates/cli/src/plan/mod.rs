@@ -157,7 +157,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let time_disk = || speeds::steady_disk(&table.filter(|_| is_here)?, speeds::STEADY_SECONDS);
     let plan = plan::plan(subject, &options, time_disk);
     if is_here && matches!(plan.advice.verdict, Verdict::Run { .. }) {
-        crate::run::require_address_space(plan.model_bytes, &memory)?;
+        tokenroof_api::run::require_address_space(plan.model_bytes, &memory)?;
     }
     page.write(|| html::plan(&plan))?;
     print(args.format, || view::text(&plan), || view::document(&plan))

@@ -140,7 +140,7 @@ impl Launcher {
                 last_words: error.or(lines.next()).map(str::to_owned),
             }));
         }
-        Ok(match profiler.finish("the command", &recording.info) {
+        Ok(match profiler.snapshot("the command", &recording.info) {
             Ok(profile) => Ok((profile, recording.info.clone())),
             Err(_) if recording.reach == Reach::Nothing => {
                 Err("it never called ggml's shared library; `tokenroof trace` says more".into())

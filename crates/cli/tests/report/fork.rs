@@ -5,7 +5,7 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 use tokenroof_analysis::summary::Summarizer;
-use tokenroof_report::trace::{Detail, Traced, text};
+use tokenroof_report::trace::{Traced, text};
 use tokenroof_trace::Source;
 use tokenroof_trace::fork::{Layout, Reader};
 
@@ -162,8 +162,8 @@ proptest! {
         while let Ok(Some(step)) = reader.next_step() {
             summarizer.add(&step, reader.info());
         }
-        let traced = Traced { path: "f".into(), summary: summarizer.finish(reader.info()) };
-        let text = text(&[traced], Detail::Everything);
+        let traced = Traced { path: "f".into(), summary: summarizer.snapshot(reader.info()) };
+        let text = text(&[traced], true);
         prop_assert!(!text.contains("NaN") && !text.contains(" inf"), "{}", text);
     }
 }

@@ -1,51 +1,22 @@
 //! The operators of the sampled steps. Steps repeat most of them, so each is stored once.
 
-use std::collections::HashMap;
-use std::hash::Hash;
-
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 use tokenroof_analysis::cost::{Cost, Label};
 use tokenroof_analysis::series::ModelSeries;
 use tokenroof_trace::{Node, Operand, Role};
 
-/// Gives each distinct key a number, and keeps what the page shows of it.
-struct Numbered<Key> {
-    numbers: HashMap<Key, usize>,
-    values: Vec<Value>,
-}
-
-impl<Key: Eq + Hash> Numbered<Key> {
-    fn new() -> Self {
-        Self {
-            numbers: HashMap::new(),
-            values: Vec::new(),
-        }
-    }
-
-    fn number(&mut self, key: Key, value: impl FnOnce() -> Value) -> usize {
-        *self.numbers.entry(key).or_insert_with(|| {
-            self.values.push(value());
-            self.values.len() - 1
-        })
-    }
-}
-
 /// `page/src/trace/data.js` describes the result.
 pub(super) fn timelines(number: u32, model: &ModelSeries, labels: &[Label]) -> Value {
-    let (mut operators, mut operands) = (Numbered::new(), Numbered::new());
+    let mut operators = IndexSet::new();
     let mut steps = Vec::new();
     for timeline in &model.timelines.items {
-        let mut ids = Vec::new();
-        for cost in &timeline.costs {
-            let nodes: &[Node] =
-                &timeline.graph.nodes[cost.node as usize..][..cost.node_count as usize];
-            ids.push(operators.number((cost.label, nodes), || {
-                let mut id = |each| operands.number(each, || operand(each, number));
-                let sources = nodes.iter().flat_map(|node| &node.sources);
-                let sources: Vec<_> = sources.map(&mut id).collect();
-                json!([cost.label, id(&nodes[nodes.len() - 1].result), sources])
-            }));
-        }
+        let number_of = |cost: &Cost| {
+            operators
+                .insert_full((cost.label, cost.nodes(&timeline.graph)))
+                .0
+        };
+        let ids: Vec<_> = timeline.costs.iter().map(number_of).collect();
         let column = |of: fn(&Cost) -> Value| timeline.costs.iter().map(of).collect::<Value>();
         steps.push(json!({
             "step": timeline.step,
@@ -56,11 +27,19 @@ pub(super) fn timelines(number: u32, model: &ModelSeries, labels: &[Label]) -> V
             "kv_bytes": column(|cost| cost.kv_bytes.into()),
         }));
     }
+    let mut operands = IndexSet::new();
+    let describe = |&(label, nodes): &(usize, &[Node])| {
+        let mut id = |operand: &Operand| operands.insert_full(operand.clone()).0;
+        let sources = nodes.iter().flat_map(|node| &node.sources);
+        let sources: Vec<_> = sources.map(&mut id).collect();
+        json!([label, id(&nodes[nodes.len() - 1].result), sources])
+    };
+    let operators: Value = operators.iter().map(describe).collect();
     json!({
         "stride": model.timelines.stride,
         "labels": labels,
-        "operands": operands.values,
-        "operators": operators.values,
+        "operands": Value::from_iter(operands.iter().map(|each| operand(each, number))),
+        "operators": operators,
         "steps": steps,
     })
 }

@@ -1,69 +1,66 @@
 //! The page of `report`.
 
 use serde_json::{Value, json};
+use tokenroof_analysis::findings;
 use tokenroof_analysis::series::{ModelSeries, Reads, Series};
 use tokenroof_llama::redact::{file_name, without_folders};
+use tokenroof_trace::Info;
 
 use super::data::{packed, packed_json};
 use super::document::document;
 use super::model::{model_name, tensor_table};
 use super::timelines::timelines;
-use crate::trace::{self, Traced};
+use crate::trace::{Traced, caveats, finding, hot_experts};
 
-/// `series` has an entry for each of `traces`.
-pub fn trace(traces: &[Traced], series: &[Series]) -> String {
-    let mut report = json!(trace::document(traces));
+/// `details` has an entry for each of `traces`.
+pub fn trace(traces: &[Traced], details: &[(Series, Info)]) -> String {
     let mut runs = Vec::new();
-    for (index, (traced, series)) in traces.iter().zip(series).enumerate() {
-        let mut entry = report["traces"][index].take();
-        let mut models = entry["models"].take();
-        let files = traced.summary.models.iter().flat_map(|model| &model.files);
+    for (Traced { path, summary }, (series, info)) in traces.iter().zip(details) {
+        let files = summary.models.iter().flat_map(|model| &model.files);
         let paths: Vec<_> = files.map(|file| file.path.as_str()).collect();
-        let shareable = |text: &Value| {
-            let locations = paths.iter().copied().chain([traced.path.as_str()]);
-            without_folders(text.as_str().unwrap_or_default(), locations)
-        };
-        let list = |key: &str| entry[key].as_array().into_iter().flatten();
+        let locations = || paths.iter().copied().chain([path.as_str()]);
+        let shareable = |text: String| without_folders(&text, locations());
+        let findings = findings::of(summary);
         // Only what the page shows: command lines and folders are nobody else's business.
         let about = json!({
-            "file": file_name(&traced.path),
-            "machine": entry["machine"],
-            "limits": entry["limits"],
-            "processes": entry["processes"],
-            "cold": entry["cold"],
-            "ram_budget": entry["ram_budget"],
-            "findings": list("findings").map(|each| shareable(&each["text"])).collect::<Value>(),
-            "caveats": list("caveats").map(shareable).collect::<Value>(),
+            "file": file_name(path),
+            "machine": summary.machine,
+            "limits": summary.limits,
+            "processes": summary.processes,
+            "cold": summary.cold,
+            "ram_budget": summary.ram_budget,
+            "findings": findings.iter().map(finding).map(shareable).collect::<Value>(),
+            "caveats": caveats(summary).into_iter().map(shareable).collect::<Value>(),
         });
-        for (position, summary) in traced.summary.models.iter().enumerate() {
+        for summary in &summary.models {
             let number = summary.model;
             let Some(model) = series.models.get(&number) else {
                 continue;
             };
-            let mut summary = models[position].take();
+            let (table, mut summary) = (&info.models[number as usize], json!(summary));
             summary["files"].take();
             let details = json!({
                 "summary": summary,
-                "table": tensor_table(&model.table),
-                "slices": model.slices,
+                "table": tensor_table(table),
+                "slices": series.slices(number),
                 "steps": model.steps,
-                "patterns": model.patterns,
+                "patterns": Vec::from_iter(&model.patterns),
                 "reads_stride": model.reads.stride,
-                "timelines": timelines(number, model, &series.labels),
+                "timelines": timelines(number, model, series.labels()),
             });
             runs.push(json!({
                 "trace": about,
-                "name": model_name(&model.table),
+                "name": model_name(table),
                 "details": packed_json(&details),
                 "reads": packed(&encoded_reads(model)),
             }));
         }
-        if traced.summary.models.is_empty() {
+        if summary.models.is_empty() {
             runs.push(json!({ "trace": about, "name": "No model ran" }));
         }
     }
     let files: Vec<_> = traces.iter().map(|each| file_name(&each.path)).collect();
-    let data = json!({ "runs": runs, "files": files, "hot_experts": report["hot_experts"] });
+    let data = json!({ "runs": runs, "files": files, "hot_experts": hot_experts(traces) });
     document("trace", "report", &files.join(", "), &data)
 }
 
@@ -85,10 +82,8 @@ fn encode_step(reads: &Reads, out: &mut Vec<u8>) {
     put(out, reads.pattern as u64);
     put(out, reads.routing.len() as u64);
     for chosen in &reads.routing {
-        put(
-            out,
-            2 * chosen.experts.len() as u64 + u64::from(chosen.complete),
-        );
+        let count = chosen.experts.len() as u64;
+        put(out, 2 * count + u64::from(chosen.complete));
         let mut previous = 0;
         for &expert in &chosen.experts {
             put(out, (expert - previous).into());

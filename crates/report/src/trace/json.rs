@@ -43,13 +43,10 @@ fn entry(Traced { path, summary }: &Traced) -> Trace<'_> {
     }
 }
 
-pub fn document(traces: &[Traced]) -> impl Serialize {
-    Document {
+pub fn write_json(traces: &[Traced], out: impl Write) -> io::Result<()> {
+    let document = Document {
         traces: traces.iter().map(entry).collect(),
         hot_experts: hot_experts(traces),
-    }
-}
-
-pub fn write_json(traces: &[Traced], out: impl Write) -> io::Result<()> {
-    crate::document::write(document(traces), out)
+    };
+    crate::document::write(document, out)
 }

@@ -9,8 +9,8 @@ mod text;
 
 pub use caveats::{caveats, left_out};
 pub use findings::finding;
-pub use json::{document, write_json};
-pub use text::{Detail, text};
+pub use json::write_json;
+pub use text::text;
 use tokenroof_analysis::summary::{Overlap, Summary, overlaps};
 
 /// A summary, and the file that it came from.
@@ -20,7 +20,7 @@ pub struct Traced {
 }
 
 /// Empty unless two of the traces can be compared.
-fn hot_experts(traces: &[Traced]) -> Vec<Overlap> {
+pub(crate) fn hot_experts(traces: &[Traced]) -> Vec<Overlap> {
     let summaries: Vec<_> = traces.iter().map(|trace| &trace.summary).collect();
     let mut overlaps = overlaps(&summaries);
     if overlaps.iter().all(|pair| pair.chosen_on == pair.scored_on) {

@@ -4,16 +4,13 @@ use std::cmp::Reverse;
 
 use tokenroof_analysis::summary::{ModelSummary, Summary, ratio};
 use tokenroof_analysis::usage::TensorUse;
+use tokenroof_llama::redact::file_name;
 use tokenroof_trace::Phase;
 use tokenroof_units::{bytes, counted, duration, listed, percent, size, whole};
 
 use crate::figures::activity;
 
 const EXAMPLES: usize = 3;
-
-pub(super) fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
-}
 
 fn time(nanoseconds: u64) -> String {
     duration(nanoseconds as f64)

@@ -1,12 +1,13 @@
 //! The report's tables.
 
 use tokenroof_analysis::summary::{ModelSummary, Overlap, PhaseSummary, Share, ratio};
+use tokenroof_llama::redact::file_name;
 use tokenroof_trace::Phase;
 use tokenroof_units::{billions, bytes, counted, duration, number, percent, whole};
 
-use super::{Detail, Traced};
+use super::Traced;
 use crate::figures::activity;
-use crate::table;
+use crate::table::render;
 
 const ROWS_OF_A_GROUP: usize = 5;
 const ROWS_OF_LAYERS: usize = 4;
@@ -14,9 +15,8 @@ const ROWS_OF_CONTEXTS: usize = 8;
 const ABSENT: &str = "-";
 const NOT_MEASURED: &str = "not measured";
 
-fn render(header: &[&str], rows: &[Vec<String>], text_columns: usize) -> String {
-    let header: Vec<_> = header.iter().map(|&title| title.to_owned()).collect();
-    table::render(&header, rows, text_columns)
+pub(super) fn most_rows(everything: bool, when_brief: usize) -> usize {
+    if everything { usize::MAX } else { when_brief }
 }
 
 fn shown(value: Option<f64>, spell: impl Fn(f64) -> String) -> String {
@@ -61,11 +61,15 @@ pub(super) fn phases(model: &ModelSummary) -> String {
 }
 
 /// Empty unless a phase's figure mixes several contexts or thread counts.
-pub(super) fn contexts(model: &ModelSummary, detail: Detail) -> String {
+pub(super) fn contexts(model: &ModelSummary, everything: bool) -> String {
     if model.contexts.len() == model.phases.len() {
         return String::new();
     }
-    let rows = (model.contexts.iter().take(detail.rows(ROWS_OF_CONTEXTS))).map(|speed| {
+    let rows = (model
+        .contexts
+        .iter()
+        .take(most_rows(everything, ROWS_OF_CONTEXTS)))
+    .map(|speed| {
         vec![
             speed.phase.name().to_owned(),
             speed.context.to_string(),
@@ -95,14 +99,14 @@ pub(super) fn contexts(model: &ModelSummary, detail: Detail) -> String {
 }
 
 /// One phase by operator, component and layer, with the prompt's shares of time beside it.
-pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, detail: Detail) -> String {
+pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, everything: bool) -> String {
     let prompt = (model.phase(Phase::Prompt)).filter(|prompt| prompt.phase != phase.phase);
     let mut rows = Rows {
         phase,
         prompt,
         rows: Vec::new(),
     };
-    let most = detail.rows(ROWS_OF_A_GROUP);
+    let most = most_rows(everything, ROWS_OF_A_GROUP);
     let name = |key: &String| key.clone();
     rows.ranked("By operator", |phase| &phase.by_op, name, most);
     rows.outside("untimed", |phase| Some(phase.untimed_ns));
@@ -113,11 +117,11 @@ pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, detail: Deta
         name,
         most.saturating_add(2),
     );
-    rows.layers(detail.rows(ROWS_OF_LAYERS));
+    rows.layers(most_rows(everything, ROWS_OF_LAYERS));
     if phase.by_backend.len() > 1 {
         rows.ranked("By back end", |phase| &phase.by_backend, name, most);
     }
-    if detail == Detail::Everything {
+    if everything {
         let name = |key: &Option<String>| key.as_deref().unwrap_or("no weights").to_owned();
         rows.ranked("By type", |phase| &phase.by_type, name, most);
     }
@@ -198,7 +202,7 @@ impl Rows<'_> {
     ) {
         let total = |phase: &PhaseSummary| {
             let picked = shares(phase).iter().filter(|share| belongs(&share.key));
-            Share::total(picked, phase)
+            phase.total(picked)
         };
         let share = total(self.phase);
         let mut row = vec![
@@ -261,11 +265,7 @@ pub(super) fn hot_experts(traces: &[Traced], overlaps: &[Overlap]) -> String {
                 Some(pair) => format!("{} ({})", percent(pair.coverage), percent(pair.shared)),
             }
         });
-        let name = format!(
-            "{}: {}",
-            chosen_on + 1,
-            super::prose::file_name(&traces[chosen_on].path)
-        );
+        let name = format!("{}: {}", chosen_on + 1, file_name(&traces[chosen_on].path));
         [name].into_iter().chain(cells).collect()
     });
     let columns = compared.iter().map(|trace| format!("In {}", trace + 1));
@@ -273,5 +273,5 @@ pub(super) fn hot_experts(traces: &[Traced], overlaps: &[Overlap]) -> String {
         .into_iter()
         .chain(columns)
         .collect();
-    table::render(&header, &rows.collect::<Vec<_>>(), 1)
+    render(&header, &rows.collect::<Vec<_>>(), 1)
 }

@@ -4,34 +4,20 @@ use tokenroof_analysis::findings;
 use tokenroof_analysis::summary::ModelSummary;
 use tokenroof_units::{counted, percent};
 
+use super::tables::most_rows;
 use super::{Traced, caveats, finding, hot_experts, prose, tables};
 use crate::figures::wrapped;
 
 const WIDTH: usize = 80;
 const HEADING_WIDTH: usize = 9;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Detail {
-    /// A screen or two: one model of one trace in detail, or several traces' speeds and findings.
-    Brief,
-    /// Every row of every phase, model and trace.
-    Everything,
-}
-
-impl Detail {
-    pub(super) fn rows(self, when_brief: usize) -> usize {
-        match self {
-            Self::Brief => when_brief,
-            Self::Everything => usize::MAX,
-        }
-    }
-}
-
-pub fn text(traces: &[Traced], detail: Detail) -> String {
+/// Without `everything`, a screen or two: one model of one trace in detail, or several traces'
+/// speeds and findings.
+pub fn text(traces: &[Traced], everything: bool) -> String {
     let mut blocks = Vec::new();
     for trace in traces {
-        let in_detail = detail.rows(usize::from(traces.len() == 1));
-        describe(trace, in_detail, detail, &mut blocks);
+        let in_detail = most_rows(everything, usize::from(traces.len() == 1));
+        describe(trace, in_detail, everything, &mut blocks);
     }
     if traces.len() > 1 {
         blocks.extend(comparison(traces));
@@ -41,7 +27,7 @@ pub fn text(traces: &[Traced], detail: Detail) -> String {
 }
 
 /// `in_detail` is the number of models that get more than their speeds.
-fn describe(trace: &Traced, in_detail: usize, detail: Detail, blocks: &mut Vec<String>) {
+fn describe(trace: &Traced, in_detail: usize, everything: bool, blocks: &mut Vec<String>) {
     let summary = &trace.summary;
     let mut head = entries([
         ("Trace", Some(trace.path.clone())),
@@ -58,7 +44,7 @@ fn describe(trace: &Traced, in_detail: usize, detail: Detail, blocks: &mut Vec<S
         ]);
         blocks.extend([std::mem::take(&mut head), tables::phases(model)]);
         if index < in_detail {
-            details(trace, model, detail, blocks);
+            details(trace, model, everything, blocks);
         }
     }
     blocks.push(head);
@@ -74,13 +60,15 @@ fn describe(trace: &Traced, in_detail: usize, detail: Detail, blocks: &mut Vec<S
     blocks.push(list("Findings", &findings, |number| format!("{number}. ")));
 }
 
-fn details(trace: &Traced, model: &ModelSummary, detail: Detail, blocks: &mut Vec<String>) {
-    blocks.push(tables::contexts(model, detail));
-    let phases = match detail {
-        Detail::Brief => Vec::from_iter(model.main_phase()),
-        Detail::Everything => model.phases.iter().collect(),
+fn details(trace: &Traced, model: &ModelSummary, everything: bool, blocks: &mut Vec<String>) {
+    blocks.push(tables::contexts(model, everything));
+    let phases = match everything {
+        false => Vec::from_iter(model.main_phase()),
+        true => model.phases.iter().collect(),
     };
-    blocks.extend((phases.into_iter()).map(|phase| tables::breakdown(model, phase, detail)));
+    for phase in phases {
+        blocks.push(tables::breakdown(model, phase, everything));
+    }
     blocks.push(entries([
         ("Pace", prose::pace(&trace.summary, model)),
         ("Hot", prose::hot(model)),

@@ -55,7 +55,7 @@ pub(crate) fn graph(info: &Info, graph: &Graph) -> Result<Vec<u32>, &'static str
     let mut expert_counts = Vec::new();
     let mut total = 0;
     for node in &graph.nodes {
-        for operand in node.sources.iter().chain([&node.result]) {
+        for operand in node.operands() {
             total = operand.bytes.saturating_add(total);
         }
         let plausible = total < MAX_AMOUNT

@@ -2,6 +2,7 @@
 
 mod interpret;
 mod library;
+mod obstacle;
 mod programs;
 mod running;
 mod signals;
@@ -19,6 +20,7 @@ use tokenroof_probe::budget::{self, Budget};
 use tokenroof_probe::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
 
 use self::interpret::Output;
+pub use self::obstacle::obstacle;
 use self::spools::Spools;
 use crate::{End, Fact, Info, Machine, Run, Step};
 

@@ -8,9 +8,10 @@ use std::process::Command;
 use tokenroof_analysis::plan::{CommandLine, Knob, usable_memory};
 use tokenroof_machine::memory::Memory;
 use tokenroof_model::Model;
-use tokenroof_units::size;
+use tokenroof_probe::budget::Budget;
 
-use crate::console;
+use super::{Options, Progress};
+use crate::trace::launch;
 
 /// How each generation of llama.cpp is told to map its model. They reach it through a script too.
 const MAPPING: [(&str, Option<&str>); 4] = [
@@ -20,23 +21,33 @@ const MAPPING: [(&str, Option<&str>); 4] = [
     ("LLAMA_ARG_DIO", None),
 ];
 
-pub(super) fn budget(wanted: u64, memory: &Memory) -> u64 {
-    let Some(total) = memory
-        .total()
-        .filter(|&total| usable_memory(total) < wanted)
-    else {
-        return wanted;
-    };
-    console::note(format_args!(
-        "Only {} of memory may be used here, so the budget is {}.",
-        size(total),
-        size(usable_memory(total))
-    ));
-    usable_memory(total)
+pub(super) fn budget(
+    options: &Options,
+    memory: &Memory,
+    observe: &mut dyn FnMut(Progress),
+) -> Budget {
+    let mut budget = options.ram;
+    if let Some(memory) = memory.total()
+        && usable_memory(memory) < budget
+    {
+        budget = usable_memory(memory);
+        observe(Progress::Lowered { memory, budget });
+    }
+    Budget {
+        bytes: budget,
+        policy: options.policy,
+        prefetches: !options.skips_prefetch,
+        records_pages: options.output.is_some(),
+    }
 }
 
 /// Has llama.cpp map its model, unless that is known to fit. The probe switches repacking off.
-pub(super) fn command(words: &[OsString], budget: u64, memory: &Memory) -> anyhow::Result<Command> {
+pub(super) fn command(
+    words: &[OsString],
+    budget: u64,
+    memory: &Memory,
+    observe: &mut dyn FnMut(Progress),
+) -> anyhow::Result<Command> {
     let lossy = |word: &OsString| word.to_string_lossy().into_owned();
     let given = CommandLine {
         words: words.iter().map(lossy).collect(),
@@ -44,10 +55,8 @@ pub(super) fn command(words: &[OsString], budget: u64, memory: &Memory) -> anyho
     };
     let bytes = model_bytes(&given);
     bytes.map_or(Ok(()), |bytes| super::require_address_space(bytes, memory))?;
-    let mut command = Command::new(&words[0]);
     if bytes.is_some_and(|bytes| bytes <= budget) {
-        command.args(&words[1..]);
-        return Ok(command);
+        return Ok(launch::command(words)?);
     }
     let mapped = if given.is_llama() {
         given.mapped()
@@ -55,19 +64,15 @@ pub(super) fn command(words: &[OsString], budget: u64, memory: &Memory) -> anyho
         given
     };
     // The words themselves are passed on, since they need not be UTF-8.
-    let (mut kept, mut dropped) = (mapped.words[1..].iter().peekable(), Vec::new());
-    for word in &words[1..] {
-        match kept.next_if_eq(&&lossy(word)) {
-            Some(_) => _ = command.arg(word),
-            None => dropped.push(lossy(word)),
-        }
-    }
+    let mut wanted = mapped.words.iter().peekable();
+    let is_kept = |word: &OsString| wanted.next_if_eq(&&lossy(word)).is_some();
+    let (kept, dropped): (Vec<_>, Vec<_>) = words.iter().cloned().partition(is_kept);
     if !dropped.is_empty() {
-        let dropped = dropped.join(" ");
-        console::note(format_args!(
-            "Leaving out `{dropped}`: a budget needs a mapped model."
-        ));
+        observe(Progress::Dropped(&Vec::from_iter(
+            dropped.iter().map(lossy),
+        )));
     }
+    let mut command = launch::command(&kept)?;
     for (variable, value) in MAPPING {
         match value {
             Some(value) => command.env(variable, value),

@@ -1,0 +1,148 @@
+//! Runs a command under the probe, with or without a trace file.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, bail};
+use tokenroof_machine::limits;
+use tokenroof_machine::memory::Memory;
+use tokenroof_probe::budget::Budget;
+use tokenroof_trace::record::{self, Reach, Recording, Sink};
+use tokenroof_trace::{Fact, Info, Outcome, Phase, Speeds, Step, Writer};
+
+use super::{Launched, Options, Progress};
+use crate::output::{Content, Draft, Output};
+use crate::{WrongCall, here};
+
+struct Destination<'a> {
+    file: Option<Writer<&'a mut Draft>>,
+    observe: &'a mut dyn FnMut(Progress),
+    has_steps: bool,
+    /// The file takes its name only once it has a step, so that a failed run replaces nothing.
+    is_saved: bool,
+    steps: u64,
+    tokens: u64,
+}
+
+impl Sink for Destination<'_> {
+    fn fact(&mut self, fact: &Fact) -> io::Result<()> {
+        self.file.as_mut().map_or(Ok(()), |file| file.fact(fact))
+    }
+
+    fn step(&mut self, step: &Step, info: &Info) -> io::Result<()> {
+        self.has_steps = true;
+        if !matches!(step.phase, Phase::Load | Phase::Warmup) {
+            self.steps += 1;
+            self.tokens += u64::from(step.tokens);
+        }
+        (self.observe)(Progress::Step(step, info));
+        self.file.as_mut().map_or(Ok(()), |file| file.step(step))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if let Some(file) = &mut self.file {
+            file.flush()?;
+            if self.has_steps {
+                file.get_mut().publish()?;
+                self.is_saved = true;
+            }
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, notice: &str) {
+        (self.observe)(Progress::Warning(notice));
+    }
+}
+
+pub(crate) fn command(words: &[OsString]) -> Result<Command, WrongCall> {
+    let Some((program, arguments)) = words.split_first() else {
+        return Err(WrongCall("there is no command to run; name one".to_owned()));
+    };
+    let mut command = Command::new(program);
+    command.args(arguments);
+    Ok(command)
+}
+
+pub(crate) fn launch(
+    command: Command,
+    options: &Options,
+    output: Option<&Path>,
+    budget: Option<Budget>,
+    memory: &Memory,
+    observe: &mut dyn FnMut(Progress),
+) -> anyhow::Result<Launched> {
+    let mut claimed = output.map(|path| claim(path, options)).transpose()?;
+    let file = claimed.as_mut().map(|claimed| {
+        let failure = claimed.failure();
+        Writer::new(claimed.draft()).context(failure)
+    });
+    let mut destination = Destination {
+        file: file.transpose()?,
+        observe,
+        has_steps: false,
+        is_saved: false,
+        steps: 0,
+        tokens: 0,
+    };
+    let settings = record::Options {
+        cold: options.cold,
+        records_tokens: options.records_tokens,
+        budget,
+        time_limit: None,
+        machine: here::machine(memory),
+    };
+    let recording = record::record(command, &settings, &mut destination)?;
+    let outcome = match (recording.reach, output) {
+        (Reach::Steps, Some(path)) => destination.end(&recording, options, path),
+        // A budget is kept even if its steps cannot be recorded.
+        (Reach::Steps | Reach::Library, None) => Outcome::Observed,
+        _ => Outcome::Nothing(record::obstacle(&options.command, &recording)),
+    };
+    let by_signal = recording.end.signal.map(|signal| 128 + signal);
+    Ok(Launched {
+        info: recording.info.clone(),
+        outcome,
+        status: recording.end.exit_code.or(by_signal).unwrap_or(1) as u8,
+    })
+}
+
+impl Destination<'_> {
+    fn end(&mut self, recording: &Recording, options: &Options, path: &Path) -> Outcome {
+        if recording.sink_error.is_none() {
+            let mut end = recording.end.clone();
+            if !options.skips_speeds {
+                end.speeds = speeds(&recording.info);
+            }
+            let (steps, tokens) = (self.steps, self.tokens);
+            match self.fact(&Fact::End(end)).and_then(|()| self.flush()) {
+                Ok(()) if self.is_saved => return Outcome::Written { steps, tokens },
+                Ok(()) => {}
+                Err(error) => self.warn(&format!("cannot write {}: {error}", path.display())),
+            }
+        }
+        match self.is_saved {
+            true => Outcome::CutShort,
+            false => Outcome::Unwritten,
+        }
+    }
+}
+
+fn speeds(info: &Info) -> Speeds {
+    let model = info.models.iter().max_by_key(|model| model.weight_bytes());
+    let disk = model.map(|model| here::disk_speeds(model, here::BRIEFLY));
+    Speeds {
+        memory_bytes_per_second: limits::read_bandwidth().ok(),
+        ..disk.unwrap_or_default()
+    }
+}
+
+fn claim(path: &Path, options: &Options) -> anyhow::Result<Output> {
+    if path.as_os_str() == "-" {
+        let message = "the command needs stdout; give the trace a file's name";
+        bail!(WrongCall(message.to_owned()));
+    }
+    Output::claim(path, Content::Trace, &options.command)
+}

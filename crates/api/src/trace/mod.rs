@@ -1,0 +1,59 @@
+//! `tokenroof trace`, and the launching that `run` shares.
+
+#[cfg(target_os = "linux")]
+pub(crate) mod launch;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use tokenroof_trace::{Info, Outcome, Step};
+
+use crate::Answer;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The program and its arguments. It gets this process's streams.
+    pub command: Vec<OsString>,
+    /// Evicts the model's files from the page cache first.
+    pub cold: bool,
+    /// Keeps the prompt and the embedding rows.
+    pub records_tokens: bool,
+    /// Leaves memory and disk unmeasured after the command has ended.
+    pub skips_speeds: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Progress<'a> {
+    /// Every step comes within a second of its end, with all that is known so far.
+    Step(&'a Step, &'a Info),
+    Warning(&'a str),
+}
+
+#[derive(Clone, Debug)]
+pub struct Launched {
+    pub info: Info,
+    pub outcome: Outcome,
+    /// The command's, as a shell gives it.
+    pub status: u8,
+}
+
+/// Without an `output`, the steps are only observed.
+#[cfg(target_os = "linux")]
+pub fn trace(
+    options: &Options,
+    output: Option<&Path>,
+    observe: &mut dyn FnMut(Progress),
+) -> anyhow::Result<Answer<Launched>> {
+    let command = launch::command(&options.command)?;
+    let memory = tokenroof_machine::memory::Memory::now();
+    launch::launch(command, options, output, None, &memory, observe).map(Answer::new)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn trace(
+    _: &Options,
+    _: Option<&Path>,
+    _: &mut dyn FnMut(Progress),
+) -> anyhow::Result<Answer<Launched>> {
+    anyhow::bail!("tracing works only on Linux; a trace that is made there can be read here")
+}

@@ -1,0 +1,100 @@
+//! `tokenroof diff`, for two models or two traces.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::ValueEnum;
+use tokenroof_api::diff::{Compared, Options, diff};
+use tokenroof_report::{document, model_diff, run_diff};
+
+use crate::console;
+use crate::flags::{ForkModel, Page};
+
+const EXAMPLES: &str = "\
+Examples:
+  See why one run is slower than another:
+    tokenroof diff before.trace after.trace
+  The same, with the noise measured from repeated runs:
+    tokenroof diff a1.trace b1.trace --also-a a2.trace --also-b b2.trace
+  See which tensors a quantisation changed:
+    tokenroof diff model-f16.gguf model-q4_k_m.gguf
+  See whether a model has changed on Hugging Face since it was downloaded:
+    tokenroof diff model.gguf hf:OWNER/REPO/model.gguf --format json";
+
+/// Says why one traced run is slower than another, or in what two models differ
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A trace, or a model from any source that `inspect` takes
+    a: PathBuf,
+    /// Another of the same kind
+    b: PathBuf,
+
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
+    format: Format,
+
+    #[command(flatten)]
+    page: Page,
+
+    #[command(flatten, next_help_heading = "For traces")]
+    traces: TraceArgs,
+}
+
+#[derive(clap::Args)]
+struct TraceArgs {
+    /// Another run of A's command. With one on each side, noise is measured; repeatable
+    #[arg(long, value_name = "TRACE")]
+    also_a: Vec<PathBuf>,
+
+    /// Another run of B's command; repeatable
+    #[arg(long, value_name = "TRACE")]
+    also_b: Vec<PathBuf>,
+
+    /// How much two runs of one command may differ on this machine [default: 25%]
+    #[arg(long, value_name = "PERCENT", value_parser = crate::values::share)]
+    drift: Option<f64>,
+
+    /// Show every operator, component, back end and layer, for each phase
+    #[arg(long)]
+    all: bool,
+
+    #[command(flatten)]
+    fork: ForkModel,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let traces = &args.traces;
+    let answer = diff(&Options {
+        sides: [args.a.clone(), args.b.clone()],
+        repeats: [traces.also_a.clone(), traces.also_b.clone()],
+        drift: traces.drift,
+        model: traces.fork.model.clone(),
+        expects_traces: traces.all,
+        html: args.page.html.clone(),
+    })?;
+    let status = console::print_verdict(false, |out| {
+        Ok(match (&answer.data, args.format) {
+            (Compared::Traces(runs), Format::Text) => {
+                out.write_all(run_diff::text(runs, traces.all).as_bytes())
+            }
+            (Compared::Traces(runs), Format::Json) => {
+                document::write(run_diff::document(runs), out)
+            }
+            (Compared::Models(models), Format::Text) => {
+                out.write_all(model_diff::text(&models.difference()).as_bytes())
+            }
+            (Compared::Models(models), Format::Json) => {
+                model_diff::write_json(&models.difference(), out)
+            }
+        }?)
+    });
+    answer.warnings.iter().for_each(console::warn);
+    status
+}
