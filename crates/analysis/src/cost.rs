@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use serde::Serialize;
-use tokenroof_llama::Operator;
+use tokenroof_llama::{Operator, is_cpu_backend};
 use tokenroof_model::Component;
 use tokenroof_trace::{Extent, Graph, Info, Node, Place, Role, Routing, Step, Timing, Token};
 
@@ -43,7 +43,7 @@ pub enum Holder {
 impl Label {
     /// Whether the operator reads the host's memory, so that its bandwidth is the limit.
     pub fn is_on_cpu(&self) -> bool {
-        matches!(&*self.backend, "CPU" | "BLAS")
+        is_cpu_backend(&self.backend)
     }
 }
 

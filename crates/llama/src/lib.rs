@@ -5,4 +5,4 @@ pub mod flags;
 pub mod redact;
 
 mod operator;
-pub use operator::Operator;
+pub use operator::{Operator, is_cpu_backend};

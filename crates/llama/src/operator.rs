@@ -1,4 +1,9 @@
-//! The operators of ggml's that tokenroof treats specially.
+//! The operators and back ends of ggml's that tokenroof treats specially.
+
+/// Whether the back end of this name works in the host's memory.
+pub fn is_cpu_backend(name: &str) -> bool {
+    matches!(name, "CPU" | "BLAS")
+}
 
 /// Traces store names, since ggml gains operators with every release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

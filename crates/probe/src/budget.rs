@@ -1,6 +1,6 @@
 //! What `tokenroof run` asks of the probe.
 
-use crate::cache::Policy;
+use crate::policy::Policy;
 
 /// Holds a [`Budget`]. Without it the probe changes nothing about the model's pages.
 pub const VARIABLE: &str = "TOKENROOF_PROBE_BUDGET";

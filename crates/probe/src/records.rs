@@ -17,7 +17,7 @@ tagged! {
         Weights(Buffer) = 4,
         /// The loading of what was last opened has ended.
         Loaded(Loaded) = 5,
-        Call(Call) = 6,
+        Decode(Decode) = 6,
         /// A thread's call returned, at this time.
         Returned((Address, u64)) = 7,
         Graph(Graph) = 8,
@@ -113,7 +113,7 @@ structs! {
     }
 
     /// A thread has called llama.cpp to run a batch, which takes one step or several.
-    pub struct Call {
+    pub struct Decode {
         pub thread: Address,
         pub context: Address,
         pub context_length: Option<u32>,

@@ -127,7 +127,7 @@ impl Wire for [u64; 4] {
 }
 
 /// Text of at most ggml's length for names, held without allocating.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Name {
     len: u8,
     bytes: [u8; Self::MAX_LEN],
@@ -154,7 +154,7 @@ impl Name {
     }
 }
 
-impl fmt::Debug for Name {
+impl fmt::Display for Name {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.text().fmt(formatter)
     }

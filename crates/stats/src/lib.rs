@@ -1,6 +1,8 @@
 //! Internal to tokenroof, with no stable API: the one definition of each statistic.
 #![doc(hidden)]
 
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
 /// The middle value, or the mean of the two in the middle. `None` if there are no values.
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut sorted: Vec<f64> = values.into_iter().collect();
@@ -15,9 +17,29 @@ pub fn percentile<T: Ord + Copy>(values: &mut [T], percent: usize) -> Option<T> 
     Some(*values.select_nth_unstable(rank).1)
 }
 
+/// Student's t for 95%, two-sided. It is 0 with no degree of freedom, where no spread shows.
+pub fn student_95(freedom: usize) -> f64 {
+    StudentsT::new(0.0, 1.0, freedom as f64).map_or(0.0, |t| t.inverse_cdf(0.975))
+}
+
+/// The square of the standard error, which is 0 for one sample.
+pub fn variance_of_mean(samples: &[f64]) -> f64 {
+    let count = samples.len() as f64;
+    let mean = samples.iter().sum::<f64>() / count;
+    let squares: f64 = samples.iter().map(|sample| (sample - mean).powi(2)).sum();
+    squares / (count - 1.0).max(1.0) / count
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn students_t_is_as_in_the_tables() {
+        for (freedom, expected) in [(0, 0.0), (1, 12.706), (5, 2.571), (30, 2.042)] {
+            assert!((student_95(freedom) - expected).abs() < 1e-3, "{freedom}");
+        }
+    }
 
     #[test]
     fn a_percentile_is_one_of_the_values() {

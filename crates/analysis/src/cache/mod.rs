@@ -12,8 +12,8 @@ use belady::Belady;
 pub use replay::Loads;
 use replay::{OneAtATime, replay};
 use serde::{Serialize, Serializer};
-use tokenroof_probe::cache::Cache;
-pub use tokenroof_probe::cache::Policy;
+use tokenroof_probe::policy::Cache;
+pub use tokenroof_probe::policy::Policy;
 
 /// All but the first keep the dense weights, and load a router's choices together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use tokenroof_probe::cache::{Cache, Change};
+use tokenroof_probe::policy::{Cache, Change};
 
 use super::accesses::{Run, Use};
 

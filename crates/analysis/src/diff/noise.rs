@@ -1,13 +1,12 @@
 //! How large a difference chance alone could make.
 
-/// Student's t for 95 %, two-sided, by degrees of freedom from 1.
-const T_95: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
+use tokenroof_stats::{student_95, variance_of_mean};
 
 /// The half-width of the 95 % interval of the difference between two means. A side with one sample
 /// shows no spread.
 pub(super) fn of_difference(sides: [&[f64]; 2]) -> f64 {
     let freedom = sides.iter().map(|side| side.len().saturating_sub(1)).sum();
-    student(freedom) * sides.map(variance_of_mean).iter().sum::<f64>().sqrt()
+    student_95(freedom) * sides.map(variance_of_mean).iter().sum::<f64>().sqrt()
 }
 
 /// The same for samples that did the same work one by one. What they share, such as attention's
@@ -21,25 +20,9 @@ pub(super) fn of_paired_difference([a, b]: [&[f64]; 2]) -> f64 {
     let residuals: Vec<_> = (a.iter().zip(b))
         .map(|(a, b)| (b - ratio * a) / ratio.min(1.0))
         .collect();
-    let paired = student(residuals.len().saturating_sub(1)) * variance_of_mean(&residuals).sqrt();
+    let paired =
+        student_95(residuals.len().saturating_sub(1)) * variance_of_mean(&residuals).sqrt();
     paired.min(of_difference([a, b]))
-}
-
-fn student(freedom: usize) -> f64 {
-    match freedom {
-        0 => 0.0,
-        _ => T_95
-            .get(freedom - 1)
-            .copied()
-            .unwrap_or(1.96 + 2.6 / freedom as f64),
-    }
-}
-
-fn variance_of_mean(samples: &[f64]) -> f64 {
-    let count = samples.len() as f64;
-    let mean = samples.iter().sum::<f64>() / count;
-    let squares: f64 = samples.iter().map(|sample| (sample - mean).powi(2)).sum();
-    squares / (count - 1.0).max(1.0) / count
 }
 
 #[cfg(test)]

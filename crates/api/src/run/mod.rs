@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use tokenroof_analysis::pace::Pace;
 use tokenroof_machine::memory::Memory;
-pub use tokenroof_probe::cache::Policy;
+pub use tokenroof_probe::policy::Policy;
 use tokenroof_units::size;
 
 use crate::Answer;

@@ -6,6 +6,9 @@ use super::record::{Input, Layout, Record};
 use super::table::{MAX_PADDING, room_of_each};
 use crate::{Fault, ModelTable};
 
+const RELATIVE_OFFSETS: &str = "offsets count from the model's data section, as the fork's CSV has \
+    them; name the GGUF file with --model for offsets in the file";
+
 pub(super) struct Join {
     layout: Layout,
     by_name: BTreeMap<String, u32>,
@@ -55,7 +58,8 @@ impl Join {
                 (&*self.candidates(source, table), source.file_offset)
             {
                 let tensor = &table.tensors[*index as usize];
-                (self.shifts).insert(tensor.file, i128::from(offset) - i128::from(tensor.offset));
+                let shift = i128::from(offset) - i128::from(tensor.offset);
+                self.shifts.insert(tensor.file, shift);
             }
         }
         let strangers: Vec<_> =
@@ -63,7 +67,7 @@ impl Join {
         if 2 * strangers.len() > weights().count() {
             return Err(Fault::OtherModel(strangers[0].name.clone()));
         }
-        for source in weights().filter(|source| !is_view(source)) {
+        for source in weights().filter(|source| !source.is_view()) {
             if let Some(index) = self.tensor(source, table) {
                 let size = &mut table.tensors[index as usize].size;
                 *size = *size >> 32 << 32 | u64::from(source.size);
@@ -74,10 +78,7 @@ impl Join {
     }
 
     fn make_offsets_absolute(&mut self, table: &mut ModelTable) {
-        let shift = self
-            .shifts
-            .get(&0)
-            .and_then(|&shift| u32::try_from(shift).ok());
+        let shift = self.shifts.get(&0).and_then(|&it| u32::try_from(it).ok());
         if let Some(shift @ 1..) = shift.filter(|_| self.starts_at_zero && table.files.len() == 1) {
             (table.tensors.iter_mut()).for_each(|tensor| tensor.offset += u64::from(shift));
             self.shifts.insert(0, 0);
@@ -111,7 +112,7 @@ impl Join {
     /// The tensors that agree with a source's name and size.
     fn candidates(&self, source: &Input, table: &ModelTable) -> Vec<u32> {
         let name = source.name.split(' ').next().unwrap_or_default();
-        let is_cut = !is_view(source) && self.layout.may_have_cut(name);
+        let is_cut = !source.is_view() && self.layout.may_have_cut(name);
         let later = self.by_name.range(name.to_owned()..);
         let named =
             later.take_while(|(known, _)| *known == name || is_cut && known.starts_with(name));
@@ -123,49 +124,29 @@ impl Join {
                 room.checked_sub(size)
                     .is_some_and(|padding| padding < MAX_PADDING)
             });
-            size == listed || is_view(source) || fills_room
+            size == listed || source.is_view() || fills_room
         };
         named.map(|(_, &index)| index).filter(fits).collect()
     }
 
-    /// What could not be joined. Each is told once.
-    pub(super) fn take_notices(&mut self) -> Vec<String> {
-        let list = |names: BTreeSet<String>, fault: &str| {
-            let examples: Vec<_> = names
-                .iter()
-                .take(3)
-                .map(|name| format!("\"{name}\""))
-                .collect();
-            (!names.is_empty()).then(|| {
-                format!(
+    /// What could not be joined.
+    pub(super) fn notices(&self) -> Vec<String> {
+        let mut notices = Vec::new();
+        for (names, fault) in [
+            (&self.ambiguous, "were cut short and are ambiguous"),
+            (&self.absent, "match no tensor of that size in the model"),
+        ] {
+            let examples = Vec::from_iter(names.iter().take(3).map(|name| format!("\"{name}\"")));
+            if !names.is_empty() {
+                notices.push(format!(
                     "weights are left out of the joined figures where their names {fault} ({} in \
                      all, such as {})",
                     names.len(),
                     examples.join(", ")
-                )
-            })
-        };
-        let relative = std::mem::take(&mut self.starts_at_zero).then(|| {
-            "offsets count from the model's data section, as the fork's CSV has them; name the \
-             GGUF file with --model for offsets in the file"
-                .to_owned()
-        });
-        let notices = [
-            list(
-                std::mem::take(&mut self.ambiguous),
-                "were cut short and are ambiguous",
-            ),
-            list(
-                std::mem::take(&mut self.absent),
-                "match no tensor of that size in the model",
-            ),
-            relative,
-        ];
-        notices.into_iter().flatten().collect()
+                ));
+            }
+        }
+        notices.extend(self.starts_at_zero.then(|| RELATIVE_OFFSETS.to_owned()));
+        notices
     }
-}
-
-/// ggml names a view after its tensor, as in `output.weight (reshaped)`.
-fn is_view(source: &Input) -> bool {
-    source.name.contains(' ')
 }

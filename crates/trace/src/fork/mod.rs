@@ -47,7 +47,6 @@ pub struct Reader<R> {
     first_ns: Option<u64>,
     latest: Step,
     has_sinks: bool,
-    ended: bool,
 }
 
 impl<R: Read> Reader<R> {
@@ -80,7 +79,6 @@ impl<R: Read> Reader<R> {
             first_ns: None,
             latest: Step::default(),
             has_sinks,
-            ended: false,
         })
     }
 
@@ -125,16 +123,14 @@ impl<R: Read> Reader<R> {
     }
 
     fn advance(&mut self) -> Result<Option<Step>, Fault> {
-        let records = if self.ended {
-            Vec::new()
-        } else {
-            self.records()?
-        };
+        if self.info.end.is_some() {
+            return Ok(None);
+        }
+        let records = self.records()?;
         let Some(first) = records.first() else {
-            self.ended = true;
-            (self.info.notices).append(&mut self.join.take_notices());
+            self.info.notices.extend(self.join.notices());
             self.info.end = Some(End {
-                time_ns: self.latest.time_ns + self.latest.duration_ns,
+                time_ns: self.latest.end_ns(),
                 ..End::default()
             });
             return Ok(None);
@@ -142,14 +138,8 @@ impl<R: Read> Reader<R> {
         let first_ns = *self.first_ns.get_or_insert(first.time_ns);
         self.join.learn(&records, &mut self.info.models[0])?;
         let may_warm_up = matches!(self.latest.phase, Phase::Unknown | Phase::Warmup);
-        let table = &self.info.models[0];
-        let mut step = steps::build(
-            &records,
-            self.next.as_ref(),
-            may_warm_up,
-            &mut self.join,
-            table,
-        );
+        let (next, table) = (self.next.as_ref(), &self.info.models[0]);
+        let mut step = steps::build(&records, next, may_warm_up, &mut self.join, table);
         step.time_ns = first.time_ns.saturating_sub(first_ns);
         if step.graph == self.latest.graph {
             step.graph = Arc::clone(&self.latest.graph);

@@ -102,13 +102,10 @@ impl Record {
         if phase > 1 || usize::from(source_count) > MAX_SOURCES {
             return None;
         }
-        let sources = (sources
-            .chunks(source_len + SOURCE_FIELDS)
-            .take(source_count.into()))
-        .map(|bytes| Input::parse(bytes, source_len));
-        let expert_count = tail
-            .get(4 * MAX_EXPERT_IDS)
-            .map_or(0, |&count| count.into());
+        let sources = sources.chunks(source_len + SOURCE_FIELDS);
+        let sources = sources.take(source_count.into());
+        let sources = sources.map(|bytes| Input::parse(bytes, source_len));
+        let expert_count = usize::from(*tail.get(4 * MAX_EXPERT_IDS).unwrap_or(&0));
         if expert_count > MAX_EXPERT_IDS {
             return None;
         }
@@ -146,6 +143,11 @@ impl Record {
 }
 
 impl Input {
+    /// ggml names a view after its tensor, as in `output.weight (reshaped)`.
+    pub(super) fn is_view(&self) -> bool {
+        self.name.contains(' ')
+    }
+
     fn parse(bytes: &[u8], name_len: usize) -> Option<Self> {
         let (text, fields) = bytes.split_at_checked(name_len)?;
         let place = u64::from_le_bytes(field(fields, 16)?);

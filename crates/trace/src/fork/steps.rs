@@ -109,14 +109,10 @@ impl<'a> Draft<'a> {
                 None => other_operand(record, source),
             });
         }
-        node.layer = (first_weight.and_then(|tensor| tensor.layer))
-            .or_else(|| layer_in_name(record))
-            .or_else(|| {
-                self.nodes
-                    .last()?
-                    .layer
-                    .filter(|_| !is_outside_layers(&record.name))
-            });
+        let last_layer = self.nodes.last().and_then(|last| last.layer);
+        let last_layer = last_layer.filter(|_| !is_outside_layers(&record.name));
+        let of_weight = first_weight.and_then(|tensor| tensor.layer);
+        node.layer = of_weight.or(layer_in_name(record)).or(last_layer);
         if is_kv_cache(&record.name) {
             node.result.role = Role::KvCache;
         }
@@ -129,9 +125,8 @@ impl<'a> Draft<'a> {
             Operator::MulMat if record.name == "result_output" => self.outputs = rows,
             operator if operator.picks_experts() => {
                 let router = self.router(record, node.layer);
-                router.expert_count = router
-                    .expert_count
-                    .or(first_weight.and_then(|tensor| tensor.experts));
+                let experts = first_weight.and_then(|tensor| tensor.experts);
+                router.expert_count = router.expert_count.or(experts);
                 router.rows.extend(rows.filter(|_| operator.is_product()));
                 node.routing = Some(self.routers.len() as u32 - 1);
             }
@@ -196,10 +191,9 @@ impl Router<'_> {
             (1, Some(ids)) => ids.size / 4,
             _ => self.rows.iter().max().map_or(0, |most| most / tokens),
         };
-        let per_token = if (1..16).contains(&listed) {
-            listed
-        } else {
-            from_sizes.max(listed).max(1)
+        let per_token = match listed {
+            1..16 => listed,
+            _ => from_sizes.max(listed).max(1),
         };
         let complete = tokens == 1 && listed == per_token;
         Routing {
@@ -214,17 +208,13 @@ impl Router<'_> {
 fn weight_operand(record: &Record, source: &Input, index: u32, tensor: &TensorRow) -> Operand {
     let dims: [u64; 4] = std::array::from_fn(|axis| tensor.dims.get(axis).copied().unwrap_or(1));
     let (extent, bytes) = if record.operator() == Operator::GetRows {
-        let rows = dims[1..]
-            .iter()
-            .fold(1, |rows: u64, &dim| rows.saturating_mul(dim.max(1)));
+        let rows = dims[1..].iter().map(|&dim| dim.max(1));
+        let row_bytes = tensor.size / rows.fold(1, u64::saturating_mul);
         let taken = record.rows_of(1, 1).unwrap_or(1);
-        (
-            Extent::Rows,
-            (tensor.size / rows).saturating_mul(taken.into()),
-        )
+        (Extent::Rows, row_bytes.saturating_mul(taken.into()))
     } else if record.operator().picks_experts() {
         (Extent::Experts, tensor.size)
-    } else if source.name.contains(' ') {
+    } else if source.is_view() {
         (Extent::From(0), tensor.size.min(source.size.into()))
     } else {
         (Extent::From(0), tensor.size)

@@ -103,7 +103,8 @@ impl Records {
     }
 
     fn add_layout(&mut self, body: &[u8]) -> Result<(), Fault> {
-        (self.layouts).push(serde_json::from_slice(body).map_err(Fault::damaged)?);
+        let layout = serde_json::from_slice(body).map_err(Fault::damaged)?;
+        self.layouts.push(layout);
         Ok(())
     }
 
@@ -111,15 +112,14 @@ impl Records {
         let (slot, layout, sizes): (u32, u32, Vec<u64>) =
             postcard::from_bytes(body).map_err(Fault::damaged)?;
         let misfit = || Fault::damaged("a graph does not fit its layout");
-        let mut graph = self
-            .layouts
-            .get(layout as usize)
-            .ok_or_else(misfit)?
-            .clone();
+        let layout = self.layouts.get(layout as usize);
+        let mut graph = layout.ok_or_else(misfit)?.clone();
         if graph.sizes_mut().count() != sizes.len() {
             return Err(misfit());
         }
-        (graph.sizes_mut().zip(sizes)).for_each(|(place, size)| *place = size);
+        for (place, size) in graph.sizes_mut().zip(sizes) {
+            *place = size;
+        }
         let expert_counts = validate::graph(&self.info, &graph).map_err(Fault::damaged)?;
         let graph = Arc::new(graph);
         *self.slots.get_mut(slot as usize).ok_or_else(misfit)? = Some(Slot {

@@ -40,9 +40,7 @@ pub(crate) fn fact(info: &Info, fact: &Fact) -> Checked {
                 let plausible = (tensor.file as usize) < model.files.len()
                     && tensor.offset.max(total) < MAX_AMOUNT
                     && layer_is_plausible(tensor.layer)
-                    && tensor
-                        .experts
-                        .is_none_or(|count| (1..=MAX_INDEX).contains(&count));
+                    && (1..=MAX_INDEX).contains(&tensor.experts.unwrap_or(1));
                 require(plausible, "a tensor table has an impossible entry")
             })
         }
@@ -82,10 +80,8 @@ pub(crate) fn graph(info: &Info, graph: &Graph) -> Result<Vec<u32>, &'static str
 }
 
 pub(crate) fn step(info: &Info, step: &Step, expert_counts: &[u32]) -> Checked {
-    require(
-        (step.context as usize) < info.contexts.len(),
-        "a step names an unknown context",
-    )?;
+    let is_known = (step.context as usize) < info.contexts.len();
+    require(is_known, "a step names an unknown context")?;
     let amounts = [
         Some(step.duration_ns),
         step.overhead_ns,
@@ -94,10 +90,7 @@ pub(crate) fn step(info: &Info, step: &Step, expert_counts: &[u32]) -> Checked {
         step.resident_bytes,
     ];
     let plausible = step.time_ns < MAX_TIME_NS
-        && amounts
-            .into_iter()
-            .flatten()
-            .all(|amount| amount < MAX_AMOUNT)
+        && amounts.into_iter().max().flatten() < Some(MAX_AMOUNT)
         && step.prompt_tokens <= step.tokens
         && (step.batch.is_empty() || step.batch.len() == step.tokens as usize);
     require(plausible, "a step has an impossible time or count")?;
@@ -115,9 +108,7 @@ pub(crate) fn step(info: &Info, step: &Step, expert_counts: &[u32]) -> Checked {
         let tensor = tensor(info, miss.model, miss.tensor)?;
         let plausible = miss.bytes <= tensor.size
             && miss.file_offset < MAX_AMOUNT
-            && miss
-                .expert
-                .is_none_or(|id| id < tensor.experts.unwrap_or(0));
+            && miss.expert.is_none_or(|id| Some(id) < tensor.experts);
         require(plausible, "a miss lies outside its tensor")
     })
 }

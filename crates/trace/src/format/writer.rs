@@ -1,9 +1,10 @@
 //! Writes a trace as it happens.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 use std::mem;
 use std::sync::Arc;
+
+use indexmap::IndexSet;
 
 use super::{GRAPH_SLOTS, MAGIC, VERSION, frames, tag, timings};
 use crate::{Fact, Graph, Step};
@@ -15,8 +16,8 @@ const FRAME_BYTES: usize = 1 << 20;
 pub struct Writer<W: Write> {
     out: W,
     pending: Vec<u8>,
-    /// Graphs without their sizes, each with its number.
-    layouts: HashMap<Graph, u32>,
+    /// Graphs without their sizes.
+    layouts: IndexSet<Graph>,
     slots: [Option<Arc<Graph>>; GRAPH_SLOTS],
     next_slot: usize,
 }
@@ -27,7 +28,7 @@ impl<W: Write> Writer<W> {
         Ok(Self {
             out,
             pending: Vec::new(),
-            layouts: HashMap::new(),
+            layouts: IndexSet::new(),
             slots: Default::default(),
             next_slot: 0,
         })
@@ -68,19 +69,14 @@ impl<W: Write> Writer<W> {
         }
         let mut layout = Graph::clone(graph);
         let sizes: Vec<u64> = layout.sizes_mut().map(mem::take).collect();
-        let number = match self.layouts.get(&layout) {
-            Some(&number) => number,
-            None => {
-                let number = self.layouts.len() as u32;
-                self.record(tag::LAYOUT, &serde_json::to_vec(&layout)?)?;
-                self.layouts.insert(layout, number);
-                number
-            }
-        };
+        let (number, is_new) = self.layouts.insert_full(layout);
+        if is_new {
+            self.record(tag::LAYOUT, &serde_json::to_vec(&self.layouts[number])?)?;
+        }
         let slot = self.next_slot;
         self.next_slot = (slot + 1) % GRAPH_SLOTS;
         self.slots[slot] = Some(Arc::clone(graph));
-        let body = postcard::to_stdvec(&(slot as u32, number, sizes));
+        let body = postcard::to_stdvec(&(slot as u32, number as u32, sizes));
         self.record(tag::GRAPH, &body.map_err(io::Error::other)?)?;
         Ok(slot)
     }

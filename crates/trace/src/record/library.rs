@@ -1,14 +1,14 @@
 //! Puts the embedded probe where the loader can find it.
 
 use std::env;
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::process::geteuid;
 use tokenroof_probe::LIBRARY;
 
 use super::system;
@@ -29,24 +29,20 @@ impl Library {
                 _in_memory: None,
             });
         }
-        let mut file = system::file_in_memory("tokenroof-probe")?;
+        let (mut file, path) = system::file_in_memory("tokenroof-probe")?;
         file.write_all(LIBRARY)?;
         Ok(Self {
-            path: system::path_for_others(&file),
+            path,
             _in_memory: Some(file),
         })
     }
 
     /// After the user's own libraries, some of which must come first.
     pub(super) fn preload(&self, command: &mut Command) {
-        let given = command
-            .get_envs()
-            .find(|(name, _)| *name == PRELOAD_VARIABLE);
-        let others = given.map_or_else(
-            || env::var_os(PRELOAD_VARIABLE),
-            |(_, value)| value.map(OsString::from),
-        );
-        let mut list = others.unwrap_or_default();
+        let mut list = match command.get_envs().find(|it| it.0 == PRELOAD_VARIABLE) {
+            Some((_, given)) => given.unwrap_or_default().to_owned(),
+            None => env::var_os(PRELOAD_VARIABLE).unwrap_or_default(),
+        };
         if !list.is_empty() {
             list.push(":");
         }
@@ -56,18 +52,10 @@ impl Library {
 }
 
 fn cache_folder() -> Option<PathBuf> {
-    let absolute = |name| {
-        env::var_os(name)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
-    };
+    let absolute = |name| Some(PathBuf::from(env::var_os(name)?)).filter(|it| it.is_absolute());
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
     // The loader splits its list at spaces and colons, and expands what follows a dollar.
-    let plain = !cache
-        .as_os_str()
-        .as_bytes()
-        .iter()
-        .any(|byte| b" :$".contains(byte));
+    let plain = !cache.to_string_lossy().contains([' ', ':', '$']);
     plain.then(|| cache.join("tokenroof"))
 }
 
@@ -75,7 +63,7 @@ fn install_in(folder: &Path) -> Option<PathBuf> {
     fs::create_dir_all(folder).ok()?;
     // Whoever else could write there could run code in the traced program.
     let owner = folder.metadata().ok()?;
-    if owner.uid() != system::user() || owner.permissions().mode() & 0o002 != 0 {
+    if owner.uid() != geteuid().as_raw() || owner.permissions().mode() & 0o002 != 0 {
         return None;
     }
     let path = folder.join(format!("probe-{:08x}.so", crc32fast::hash(LIBRARY)));
@@ -84,5 +72,6 @@ fn install_in(folder: &Path) -> Option<PathBuf> {
         file.write_all(LIBRARY).ok()?;
         file.persist(&path).ok()?;
     }
-    system::may_hold_code(&File::open(&path).ok()?).then_some(path)
+    let mount = statvfs(&path).ok()?.f_flag;
+    (!mount.contains(StatVfsMountFlags::NOEXEC)).then_some(path)
 }

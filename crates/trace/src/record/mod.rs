@@ -139,13 +139,10 @@ pub fn record(
     let child = signals.spawn(&mut command).map_err(failed)?;
     let (started, mut timed_out) = (Instant::now(), false);
     let mut lookout = stops::Lookout::new();
-    let status = loop {
+    let (status, ended_ns) = loop {
         let status = child.wait(POLL).map_err(failed)?;
-        if status.is_none()
-            && options
-                .time_limit
-                .is_some_and(|limit| started.elapsed() > limit)
-        {
+        let is_late = options.time_limit.is_some_and(|it| started.elapsed() > it);
+        if status.is_none() && is_late {
             child.pid.send(libc::SIGKILL);
             timed_out = true;
         }
@@ -159,7 +156,6 @@ pub fn record(
             break status;
         }
     };
-    let (status, ended_ns) = status;
     let end = End {
         time_ns: output.since_start(ended_ns),
         exit_code: status.code(),
@@ -183,16 +179,12 @@ pub fn record(
 }
 
 fn describe(command: &Command, options: &Options) -> Run {
-    let words = [command.get_program()]
-        .into_iter()
-        .chain(command.get_args());
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().ok();
     let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
     Run {
         recorder: concat!("tokenroof ", env!("CARGO_PKG_VERSION")).to_owned(),
-        started_unix_seconds: SystemTime::UNIX_EPOCH
-            .elapsed()
-            .ok()
-            .map(|time| time.as_secs()),
+        started_unix_seconds: since_epoch.map(|time| time.as_secs()),
         command: redact::command(&words, options.records_tokens),
         cold: options.cold,
         records_tokens: options.records_tokens,

@@ -1,5 +1,4 @@
 //! The command while it runs.
-#![allow(unsafe_code, reason = "foreign calls")]
 
 use std::ffi::c_int;
 use std::process::{Child, ExitStatus};
@@ -8,6 +7,8 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 use std::{io, thread};
+
+use rustix::process::{self, Signal};
 
 use super::system;
 
@@ -39,15 +40,17 @@ impl Running {
 }
 
 impl Pid {
+    fn get(&self) -> Option<process::Pid> {
+        process::Pid::from_raw(self.0.load(Ordering::Relaxed))
+    }
+
     pub(super) fn send(&self, signal: c_int) {
-        if let pid @ 1.. = self.0.load(Ordering::Relaxed) {
-            // SAFETY: `kill` takes no pointer.
-            unsafe { libc::kill(pid, signal) };
+        if let Some((pid, signal)) = self.get().zip(Signal::from_named_raw(signal)) {
+            let _ = process::kill_process(pid, signal);
         }
     }
 
     pub(super) fn is_in_our_group(&self) -> bool {
-        // SAFETY: neither call takes a pointer.
-        unsafe { libc::getpgid(self.0.load(Ordering::Relaxed)) == libc::getpgrp() }
+        process::getpgid(self.get()) == Ok(process::getpgrp())
     }
 }

@@ -44,14 +44,11 @@ static NOTE_IGNORED: extern "C" fn() = {
 };
 
 fn replace_action(signal: c_int, action: Option<&libc::sigaction>) -> libc::sigaction {
+    let action = action.map_or(ptr::null(), ptr::from_ref);
     // SAFETY: zeros are a valid action, and our one handler does only what a handler may.
     unsafe {
         let mut former = mem::zeroed();
-        libc::sigaction(
-            signal,
-            action.map_or(ptr::null(), ptr::from_ref),
-            &raw mut former,
-        );
+        libc::sigaction(signal, action, &raw mut former);
         former
     }
 }
@@ -72,15 +69,9 @@ extern "C" fn handle(signal: c_int, info: &libc::siginfo_t, _: *mut libc::c_void
     let to_terminal = info.si_code > libc::SI_USER && signal != libc::SIGHUP;
     let byte = signal as u8 | if to_terminal { FROM_KERNEL } else { 0 };
     let flags = libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL;
+    let queue = QUEUE.load(Ordering::Relaxed);
     // SAFETY: the byte outlives the call, which a handler may make.
-    unsafe {
-        libc::send(
-            QUEUE.load(Ordering::Relaxed),
-            (&raw const byte).cast(),
-            1,
-            flags,
-        )
-    };
+    unsafe { libc::send(queue, (&raw const byte).cast(), 1, flags) };
 }
 
 /// When this process was last continued after a stop, if it was since the last call.
@@ -120,10 +111,9 @@ impl Signals {
         let as_at_start = || {
             for signal in ENDING.into_iter().chain(CHANGED) {
                 let was_ignored = IGNORED_AT_START.load(Ordering::Relaxed) >> signal & 1 == 1;
-                let handler = if was_ignored {
-                    libc::SIG_IGN
-                } else {
-                    libc::SIG_DFL
+                let handler = match was_ignored {
+                    true => libc::SIG_IGN,
+                    false => libc::SIG_DFL,
                 };
                 replace_action(signal, Some(&action(handler)));
             }
@@ -160,15 +150,9 @@ impl Drop for Signals {
 
 fn take_queued(queue: &UnixStream) -> Vec<u8> {
     let mut bytes = [0; 64];
+    let (queue, room) = (queue.as_raw_fd(), bytes.as_mut_ptr().cast());
     // SAFETY: the buffer has this length.
-    let len = unsafe {
-        libc::recv(
-            queue.as_raw_fd(),
-            bytes.as_mut_ptr().cast(),
-            bytes.len(),
-            libc::MSG_DONTWAIT,
-        )
-    };
+    let len = unsafe { libc::recv(queue, room, bytes.len(), libc::MSG_DONTWAIT) };
     bytes[..len.max(0) as usize].to_vec()
 }
 

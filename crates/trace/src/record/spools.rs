@@ -2,9 +2,10 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::os::unix::fs::{FileExt, symlink};
+use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::Path;
 
+use rustix::fs::{FallocateFlags, fallocate};
 use tempfile::TempDir;
 use tokenroof_probe::records::Record;
 use tokenroof_probe::spool::{EXTENSION, FOLDER_VARIABLE, HEADER_BYTES, LOCK_FILE, TAILS_LINK};
@@ -53,28 +54,25 @@ pub(super) fn is_being_read() -> bool {
 }
 
 fn offer_tails(folder: &Path) -> Option<(Tails, File)> {
-    let file = system::file_in_memory(folder.file_name()?.to_str()?).ok()?;
+    let (file, path) = system::file_in_memory(folder.file_name()?.to_str()?).ok()?;
     file.set_len(Tails::FILE_BYTES).ok()?;
     let tails = Tails::map(&file)?;
-    symlink(system::path_for_others(&file), folder.join(TAILS_LINK)).ok()?;
+    symlink(path, folder.join(TAILS_LINK)).ok()?;
     Some((tails, file))
 }
 
 fn tail_number(spool: &Path) -> Option<usize> {
-    Path::new(spool.file_stem()?)
-        .extension()?
-        .to_str()?
-        .parse()
-        .ok()
+    let number = Path::new(spool.file_stem()?).extension()?;
+    number.to_str()?.parse().ok()
 }
 
 impl Spools {
     pub(super) fn create() -> io::Result<Self> {
-        let mut builder = tempfile::Builder::new();
-        builder
+        let private = fs::Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new()
             .prefix("tokenroof-")
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let folder = builder.tempdir()?;
+            .permissions(private)
+            .tempdir()?;
         let lock = File::create(folder.path().join(LOCK_FILE))?;
         // Where files cannot be locked, the probe cannot lock it either, and carries on.
         let _ = lock.lock();
@@ -122,16 +120,9 @@ impl Spools {
             // What a process wrote before it let go of its lock, or gave a reason, is all that it wrote.
             let (writer, now_ns) = (spool.writer(), system::now_ns());
             let reason = spool.reason_for_stopping();
-            let tail = self
-                .tails
-                .as_ref()
-                .and_then(|(tails, _)| tails.get(spool.tail?));
-            let read = spool.read(
-                tail,
-                output,
-                if last_time { usize::MAX } else { PIECES_A_TURN },
-            );
-            let at_end = read.unwrap_or_else(|error| {
+            let tail = self.tails.as_ref().and_then(|it| it.0.get(spool.tail?));
+            let pieces = if last_time { usize::MAX } else { PIECES_A_TURN };
+            let at_end = spool.read(tail, output, pieces).unwrap_or_else(|error| {
                 output.notice(format!(
                     "the probe's records could not be read ({error}), so later steps are missing"
                 ));
@@ -161,10 +152,7 @@ impl Spools {
     fn adopt_new(&mut self) {
         let entries = fs::read_dir(self.folder()).into_iter().flatten().flatten();
         let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
-        paths.retain(|path| {
-            path.extension()
-                .is_some_and(|extension| extension == EXTENSION)
-        });
+        paths.retain(|path| path.extension().is_some_and(|it| it == EXTENSION));
         paths.sort();
         for path in paths {
             let opened = File::options().read(true).write(true).open(&path);
@@ -226,7 +214,9 @@ impl Spool {
             }
             self.unparsed.drain(..self.unparsed.len() - rest.len());
             while self.position.min(end) >= self.discarded + PIECE_BYTES {
-                system::discard(file, self.discarded, PIECE_BYTES);
+                // Not every file system can give the room back.
+                let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+                let _ = fallocate(file, punch, self.discarded, PIECE_BYTES);
                 self.discarded += PIECE_BYTES;
             }
             if wanted == 0 || len == 0 {

@@ -43,5 +43,6 @@ impl Lookout {
 
 fn is_stopped(pid: u32) -> bool {
     let line = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    (line.rsplit_once(") ")).is_some_and(|(_, state)| state.starts_with('T'))
+    let state = line.rsplit_once(") ");
+    state.is_some_and(|(_, state)| state.starts_with('T'))
 }

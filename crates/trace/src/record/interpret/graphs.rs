@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokenroof_llama::Operator;
+use tokenroof_llama::{Operator, is_cpu_backend};
 use tokenroof_probe::records::{self as raw, Address, Buffer};
 use tokenroof_probe::wire::Name;
 
@@ -49,16 +49,11 @@ pub(super) fn join(
     loads: &Loads,
     output: &mut Output,
 ) -> Joined {
-    let stored = || {
-        raw.nodes
-            .iter()
-            .flat_map(|node| &node.sources)
-            .filter_map(|source| source.stored.as_ref())
-    };
-    let load = stored().find_map(|stored| loads.owners.get(&stored.buffer).copied());
-    let caches: Vec<_> = stored()
-        .filter(|stored| names::is_cache(&stored.name.text()))
-        .collect();
+    let sources = raw.nodes.iter().flat_map(|node| &node.sources);
+    let mut stored = sources.filter_map(|source| source.stored.as_ref());
+    let is_cache = |stored: &&raw::Stored| names::is_cache(&stored.name.text());
+    let caches: Vec<_> = stored.clone().filter(is_cache).collect();
+    let load = stored.find_map(|stored| loads.owners.get(&stored.buffer).copied());
     let mut joiner = Joiner {
         raw,
         loads,
@@ -86,15 +81,13 @@ pub(super) fn join(
     let keys = caches
         .iter()
         .filter(|cache| cache.name.bytes().starts_with(b"cache_k_l"));
+    let cache_length = keys.map(|it| (it.dims[1] * it.dims[2]) as u32).max();
     Joined {
         graph: Arc::new(Graph { nodes }),
         indices: raw.nodes.iter().map(|node| node.index).collect(),
         load,
         cache: kv_buffers().next().map(|buffer| buffer.address),
-        cache_length: keys
-            .map(|keys| (keys.dims[1] * keys.dims[2]) as u32)
-            .max()
-            .filter(|&length| length > 1),
+        cache_length: cache_length.filter(|&length| length > 1),
         kv_buffers: totals(kv_buffers().map(|buffer| (buffer.name, buffer.bytes))),
         compute_buffers: totals(raw.compute_buffers.iter().copied()),
         routers,
@@ -111,13 +104,7 @@ fn totals(buffers: impl Iterator<Item = (Name, u64)>) -> BTreeMap<String, u64> {
 
 /// The bytes of as many elements of `whole` as `part` has.
 fn share(whole: &Operand, part: &Operand) -> u64 {
-    let elements = |operand: &Operand| {
-        operand
-            .dims
-            .iter()
-            .map(|&len| u128::from(len))
-            .product::<u128>()
-    };
+    let elements = |operand: &Operand| operand.dims.map(u128::from).iter().product::<u128>();
     (u128::from(whole.bytes) * elements(part) / elements(whole).max(1)) as u64
 }
 
@@ -130,14 +117,10 @@ impl Joiner<'_, '_> {
         routers: &mut Vec<Router>,
     ) -> Node {
         let mut node = Node {
-            op: raw.op.text().into_owned(),
+            op: raw.op.to_string(),
             backend,
             result: self.operand(&raw.result),
-            sources: raw
-                .sources
-                .iter()
-                .map(|source| self.operand(source))
-                .collect(),
+            sources: raw.sources.iter().map(|it| self.operand(it)).collect(),
             ..Node::default()
         };
         if !matches!(node.result.role, Role::KvCache) {
@@ -156,18 +139,11 @@ impl Joiner<'_, '_> {
             (Operator::Copy, _) => node.sources.truncate(1),
             _ => {}
         }
-        let tensor_layers = node.weights().map(|(_, weight)| self.row(weight).layer);
-        let (has_weights, tensor_layer) = (
-            node.weights().next().is_some(),
-            tensor_layers.flatten().next(),
-        );
-        node.layer = tensor_layer
-            .or(names::layer(&node.result.name))
-            .or_else(|| {
-                let follows = names::is_unnamed(&node.result.name)
-                    && (!has_weights || node.operator() == Operator::Rope);
-                last_layer.filter(|_| follows)
-            });
+        let of_weights = node.weights().find_map(|(_, it)| self.row(it).layer);
+        let follows = names::is_unnamed(&node.result.name)
+            && (node.weights().next().is_none() || node.operator() == Operator::Rope);
+        let of_name = names::layer(&node.result.name);
+        node.layer = of_weights.or(of_name).or(last_layer.filter(|_| follows));
         if let Some(number) = raw.router {
             self.route(&mut node, number, routers);
         }
@@ -183,19 +159,17 @@ impl Joiner<'_, '_> {
         let [.., ids] = node.sources.as_slice() else {
             return;
         };
-        let index = routers
-            .iter()
-            .rposition(|router| router.number == number)
-            .unwrap_or_else(|| {
-                let per_token = ids.dims[0].max(1) as u32;
-                routers.push(Router {
-                    number,
-                    layer: node.layer,
-                    per_token,
-                    expert_count: 1 << 16,
-                });
-                routers.len() - 1
+        let known = routers.iter().rposition(|router| router.number == number);
+        let index = known.unwrap_or_else(|| {
+            let per_token = ids.dims[0].max(1) as u32;
+            routers.push(Router {
+                number,
+                layer: node.layer,
+                per_token,
+                expert_count: 1 << 16,
             });
+            routers.len() - 1
+        });
         node.routing = Some(index as u32);
         let choices = ids.dims[0] * ids.dims[1];
         let source = &mut node.sources[packed];
@@ -213,13 +187,13 @@ impl Joiner<'_, '_> {
     }
 
     fn row(&self, weight: Weight) -> &crate::TensorRow {
-        &self.output.info.models[weight.model as usize].tensors[weight.tensor as usize]
+        self.output.info.row_of(weight)
     }
 
     fn operand(&mut self, raw: &raw::Operand) -> Operand {
         let mut operand = Operand {
             name: names::shareable(raw.name),
-            data_type: raw.data_type.text().into_owned(),
+            data_type: raw.data_type.to_string(),
             dims: raw.dims,
             bytes: raw.bytes,
             role: Role::Activation,
@@ -239,11 +213,8 @@ impl Joiner<'_, '_> {
     }
 
     fn stored_weight(&mut self, stored: &raw::Stored) -> Option<Role> {
-        let buffer = self
-            .raw
-            .buffers
-            .iter()
-            .find(|buffer| buffer.address == stored.buffer)?;
+        let mut buffers = self.raw.buffers.iter();
+        let buffer = buffers.find(|buffer| buffer.address == stored.buffer)?;
         let name = stored.name.text();
         let find = |load: usize| {
             let table = self.loads.loads[load].table;
@@ -277,10 +248,9 @@ impl Joiner<'_, '_> {
             .find(copied.name)
             .or_else(|| copied.is_cut.then(|| tensors.find_cut(copied.name))?)?;
         // The scheduler also copies a device's weight for a node that only the CPU can run.
-        let place = if matches!(copied.backend, "CPU" | "BLAS") {
-            Place::Device
-        } else {
-            Place::Uploaded
+        let place = match is_cpu_backend(copied.backend) {
+            true => Place::Device,
+            false => Place::Uploaded,
         };
         Some(self.weight(table, tensor, 0, place))
     }

@@ -57,9 +57,7 @@ impl Loads {
 
     pub(super) fn weights(&mut self, buffer: Buffer) {
         if let Some(opening) = self.openings.last_mut() {
-            opening
-                .buffers
-                .retain(|known| known.address != buffer.address);
+            opening.buffers.retain(|it| it.address != buffer.address);
             opening.buffers.push(buffer);
         }
     }
@@ -88,14 +86,13 @@ impl Loads {
                 self.owners.insert(buffer.address, self.loads.len());
             }
             let resident_bytes = residency.resident_bytes(&files);
+            let next = groups.get(index + 1);
             let runs_of = |file| arrived.get(file).cloned().unwrap_or_default();
             self.loads.push(Load {
                 table: output.table_of(&headers),
                 buffers,
                 start: group[0].usage,
-                end: groups
-                    .get(index + 1)
-                    .map_or(loaded.usage, |next| next[0].usage),
+                end: next.map_or(loaded.usage, |next| next[0].usage),
                 arrived: resident_bytes.map(|_| files.iter().map(runs_of).collect()),
                 resident_bytes,
                 files,
@@ -105,11 +102,7 @@ impl Loads {
     }
 
     pub(super) fn header(&mut self, raw: &raw::Header, output: &mut Output) {
-        let Some(opening) = self
-            .openings
-            .iter()
-            .rfind(|opening| opening.file == raw.file)
-        else {
+        let Some(opening) = self.openings.iter().rfind(|it| it.file == raw.file) else {
             return;
         };
         match Header::parse(&opening.path, raw) {

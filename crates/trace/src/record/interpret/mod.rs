@@ -19,6 +19,7 @@ use std::rc::Rc;
 
 use tokenroof_llama::redact;
 use tokenroof_probe::records::{self as raw, Address, Record};
+use tokenroof_probe::wire::Name;
 use tokenroof_units::size;
 
 use self::graphs::Joined;
@@ -48,7 +49,7 @@ pub(super) struct Interpreter {
     contexts: HashMap<Address, Context>,
     warming_up: HashSet<Address>,
     /// By thread.
-    calls: HashMap<Address, Call>,
+    calls: HashMap<Address, Decoding>,
     last_context: HashMap<Address, Address>,
     last_step_read_disk: bool,
     held: Held,
@@ -69,7 +70,7 @@ struct Context {
     was_cleared: bool,
 }
 
-struct Call {
+struct Decoding {
     context: Address,
     context_length: Option<u32>,
     batch: Batch,
@@ -103,12 +104,12 @@ impl Interpreter {
             )),
             Record::Weights(buffer) => self.loads.weights(buffer),
             Record::Loaded(loaded) => self.loads.loaded(&loaded, &mut self.residency, output),
-            Record::Call(call) => self.call(&call),
+            Record::Decode(call) => self.call(&call),
             Record::Returned((thread, time_ns)) => self.returned(thread, time_ns),
-            Record::Graph(graph) => drop(
-                self.graphs
-                    .insert((graph.scheduler, graph.slot), Slot::Raw(graph)),
-            ),
+            Record::Graph(graph) => {
+let key = (graph.scheduler, graph.slot);
+self.graphs.insert(key, Slot::Raw(graph));
+}
             Record::Step(step) => self.step(*step, output),
             Record::Cleared(thread) => drop(self.cleared(thread)),
             Record::Warmup((context, true)) => drop(self.warming_up.insert(context)),
@@ -140,16 +141,10 @@ impl Interpreter {
     }
 
     fn begin(&mut self, process: &raw::Process, output: &Output) {
-        let line = process
-            .command
-            .strip_suffix(&[0])
-            .unwrap_or(&process.command);
+        let line = String::from_utf8_lossy(&process.command);
         let folder = Path::new(OsStr::from_bytes(&process.folder));
-        let words: Vec<_> = line
-            .split(|&byte| byte == 0)
-            .map(String::from_utf8_lossy)
-            .map(|word| from_here(&word, folder))
-            .collect();
+        let words = line.split_terminator('\0');
+        let words: Vec<_> = words.map(|word| from_here(word, folder)).collect();
         self.executable = OsStr::from_bytes(&process.executable).into();
         self.is_bench = self.executable.ends_with("llama-bench")
             || (self.executable.ends_with("llama")
@@ -161,34 +156,20 @@ impl Interpreter {
     }
 
     fn describe_build(&mut self, build: &raw::Build) {
-        let part =
-            |what: &str, version: Option<String>, commit: Option<tokenroof_probe::wire::Name>| {
-                let commit = commit.filter(|commit| !matches!(commit.bytes(), b"" | b"unknown"));
-                let commit = commit.map(|commit| format!(" ({})", commit.text()));
-                Some(format!("{what} {}{}", version?, commit.unwrap_or_default()))
-            };
+        let part = |what: String, commit: Option<Name>| match commit {
+            Some(commit) if !matches!(commit.bytes(), b"" | b"unknown") => {
+                format!("{what} ({commit})")
+            }
+            _ => what,
+        };
         let number = build.llama_number.filter(|&number| number > 0);
-        let parts = [
-            part(
-                "llama.cpp build",
-                number.map(|number| number.to_string()),
-                build.llama_commit,
-            ),
-            part(
-                "ggml",
-                build
-                    .ggml_version
-                    .map(|version| version.text().into_owned()),
-                build.ggml_commit,
-            ),
-        ];
-        self.process.build = parts
-            .into_iter()
-            .flatten()
-            .reduce(|llama, ggml| format!("{llama}, {ggml}"));
+        let llama = number.map(|it| part(format!("llama.cpp build {it}"), build.llama_commit));
+        let version = build.ggml_version;
+        let ggml = version.map(|it| part(format!("ggml {it}"), build.ggml_commit));
+        let parts = llama.into_iter().chain(ggml);
+        self.process.build = parts.reduce(|llama, ggml| format!("{llama}, {ggml}"));
         let features = build.cpu_features.as_ref();
-        self.process.cpu_features =
-            features.map(|names| names.iter().map(|name| name.text().into_owned()).collect());
+        self.process.cpu_features = features.map(|all| all.iter().map(Name::to_string).collect());
     }
 
     fn process_number(&mut self, output: &mut Output) -> u32 {
@@ -198,13 +179,10 @@ impl Interpreter {
         })
     }
 
-    fn call(&mut self, call: &raw::Call) {
+    fn call(&mut self, call: &raw::Decode) {
         self.held.settle(call.thread);
-        let history = self
-            .contexts
-            .get(&call.context)
-            .map(|context| &context.history);
-        let begun = Call {
+        let history = self.contexts.get(&call.context).map(|it| &it.history);
+        let begun = Decoding {
             context: call.context,
             context_length: call.context_length,
             batch: Batch::new(&call.batch, history.unwrap_or(&History::default())),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 
-use super::tables::{Key, Table};
+use super::tables::{Header, IndexedModel, Key};
 use crate::record::stops::Sighting;
 use crate::record::{Options, Sink};
 use crate::{Fact, Info, Step, Stop};
@@ -13,8 +13,8 @@ pub(crate) struct Output<'a> {
     pub(super) records_tokens: bool,
     pub(super) records_pages: bool,
     /// The tensor tables read so far, whether or not a step has used them.
-    pub(super) tables: Vec<Table>,
-    pub(super) table_numbers: HashMap<Vec<Key>, usize>,
+    pub(super) tables: Vec<IndexedModel>,
+    table_numbers: HashMap<Vec<Key>, usize>,
     /// In order of time.
     pub(crate) stops: Vec<Sighting>,
     /// When each process's last step ended.
@@ -66,6 +66,31 @@ impl<'a> Output<'a> {
         self.info.add(fact);
     }
 
+    /// The table of a model's files, given in the order of their shards.
+    pub(super) fn table_of(&mut self, headers: &[&Header]) -> usize {
+        let key = headers.iter().map(|header| header.key.clone()).collect();
+        *self.table_numbers.entry(key).or_insert_with(|| {
+            self.tables.push(IndexedModel::join(headers));
+            self.tables.len() - 1
+        })
+    }
+
+    /// Stands for the model of a program that opened no GGUF file.
+    pub(super) fn nameless_model(&mut self) -> u32 {
+        let table = self.table_of(&[]);
+        self.model_number(table)
+    }
+
+    /// A table's number among the trace's models, which it joins if it must.
+    pub(super) fn model_number(&mut self, table: usize) -> u32 {
+        self.tables[table].number.unwrap_or_else(|| {
+            let number = self.info.models.len() as u32;
+            self.tables[table].number = Some(number);
+            self.fact(Fact::Model(self.tables[table].model.clone()));
+            number
+        })
+    }
+
     /// Stores a notice once. The user hears it at the end, not in the middle of generated text.
     pub(crate) fn notice(&mut self, notice: String) {
         if !self.info.notices.contains(&notice) {
@@ -87,7 +112,7 @@ impl<'a> Output<'a> {
     }
 
     pub(super) fn step(&mut self, mut step: Step) {
-        let process = self.info.contexts[step.context as usize].process;
+        let process = self.info.context_of(&step).process;
         // The overhead may lie on either side of the graph.
         let (overhead_ns, start_ns) = (step.overhead_ns.unwrap_or(0), self.start_ns + step.time_ns);
         let end_ns = start_ns + step.duration_ns;

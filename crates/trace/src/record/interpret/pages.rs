@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use tokenroof_probe::records::Pages;
 
-use super::tables::Table;
+use super::tables::IndexedModel;
 use crate::{Extent, Graph, Miss, ModelTable};
 
 /// Ranges of bytes in a file.
@@ -49,10 +49,8 @@ impl Residency {
 
     /// In whole pages.
     pub(super) fn resident_bytes(&self, files: &[u32]) -> Option<u64> {
-        files
-            .iter()
-            .map(|file| Some(self.files.get(file)?.count * self.page_bytes))
-            .sum()
+        let bytes = |file| Some(self.files.get(file)?.count * self.page_bytes);
+        files.iter().map(bytes).sum()
     }
 
     /// Adds the pages of `bytes` that are not in memory to `runs`.
@@ -72,7 +70,7 @@ impl Residency {
 }
 
 /// Shares out each file's runs, which may overlap, among tensors and experts.
-pub(super) fn misses(table: &Table, model: u32, runs_by_file: Vec<Runs>) -> Vec<Miss> {
+pub(super) fn misses(table: &IndexedModel, model: u32, runs_by_file: Vec<Runs>) -> Vec<Miss> {
     let mut misses = BTreeMap::new();
     for (mut runs, order) in runs_by_file.into_iter().zip(&table.by_offset) {
         runs.sort_by_key(|run| run.start);
@@ -83,12 +81,12 @@ pub(super) fn misses(table: &Table, model: u32, runs_by_file: Vec<Runs>) -> Vec<
             done = done.max(run.end);
             let first =
                 order.partition_point(|&tensor| row(tensor).offset + row(tensor).size <= run.start);
-            for &tensor in order[first..]
-                .iter()
-                .take_while(|&&tensor| row(tensor).offset < run.end)
-            {
+            for &tensor in &order[first..] {
                 let (offset, slices) = (row(tensor).offset, row(tensor).experts.unwrap_or(1));
-                let slice_bytes = row(tensor).size / u64::from(slices);
+                if offset >= run.end {
+                    break;
+                }
+                let slice_bytes = row(tensor).slice_bytes();
                 let end = run.end.min(offset + slice_bytes * u64::from(slices));
                 let mut file_offset = run.start.max(offset);
                 while file_offset < end {
@@ -113,8 +111,7 @@ pub(super) fn misses(table: &Table, model: u32, runs_by_file: Vec<Runs>) -> Vec<
 
 /// The place of a miss in an embedding would name the token, so it becomes the tensor's own.
 pub(super) fn hide_rows(misses: &mut [Miss], graph: &Graph, model: &ModelTable) {
-    let weights = graph.nodes.iter().flat_map(|node| node.weights());
-    for (_, weight) in weights.filter(|(_, weight)| weight.extent == Extent::Rows) {
+    for weight in graph.weights().filter(|it| it.extent == Extent::Rows) {
         let is_its = |miss: &&mut Miss| (miss.model, miss.tensor) == (weight.model, weight.tensor);
         for miss in misses.iter_mut().filter(is_its) {
             miss.file_offset = model.tensors[miss.tensor as usize].offset;

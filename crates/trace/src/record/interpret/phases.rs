@@ -1,7 +1,8 @@
 //! Tells a prompt's tokens from generated ones. `docs/trace.md` states the rules.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 
+use indexmap::IndexMap;
 use tokenroof_probe::records::Entry;
 
 use crate::{Graph, Phase, Token};
@@ -41,18 +42,17 @@ fn is_generated(tokens: usize, outputs: usize, first_position: Option<u32>) -> b
 
 impl Batch {
     pub(super) fn new(entries: &[Entry], history: &History) -> Self {
-        let (mut places, mut sequences) = (BTreeMap::new(), Vec::<VecDeque<Entry>>::new());
+        let mut sequences = IndexMap::<u32, VecDeque<Entry>>::new();
         for &entry in entries {
-            let place = *places.entry(entry.sequence).or_insert(sequences.len());
-            sequences.resize_with(sequences.len().max(place + 1), VecDeque::new);
-            sequences[place].push_back(entry);
+            sequences
+                .entry(entry.sequence)
+                .or_default()
+                .push_back(entry);
         }
         let judge = |entries: VecDeque<Entry>| {
-            let (first, outputs) = (
-                entries[0],
-                entries.iter().filter(|entry| entry.output).count(),
-            );
-            let ends_a_prompt = (history.0.get(&first.sequence)).is_some_and(|last| {
+            let first = entries[0];
+            let outputs = entries.iter().filter(|entry| entry.output).count();
+            let ends_a_prompt = history.0.get(&first.sequence).is_some_and(|last| {
                 entries.len() == 1 && !last.output && first.position == Some(last.position + 1)
             });
             let is_prompt = ends_a_prompt || !is_generated(entries.len(), outputs, first.position);
@@ -62,7 +62,7 @@ impl Batch {
                 is_prompt,
             }
         };
-        Self(sequences.into_iter().map(judge).collect())
+        Self(sequences.into_values().map(judge).collect())
     }
 
     /// llama.cpp may interleave sequences as it cuts a batch into steps, but keeps each in order.
@@ -115,10 +115,9 @@ impl Content {
         batch: Option<&mut Batch>,
         history: &mut History,
     ) -> Self {
-        let count = if tokens.is_empty() {
-            embedded_tokens(graph)
-        } else {
-            tokens.len()
+        let count = match tokens.len() {
+            0 => embedded_tokens(graph),
+            count => count,
         };
         if count == 0 {
             return Self::default();

@@ -9,7 +9,7 @@ use super::graphs::{self, Joined, Router};
 use super::pages::{self, Runs};
 use super::phases::{Content, History};
 use super::{Context, Interpreter, Output, Slot, timings};
-use crate::{Extent, Fact, Load, ModelTable, Phase, Place, Role, Routing, Rows, Step};
+use crate::{Extent, Fact, Load, ModelTable, Phase, Place, Routing, Rows, Step};
 
 /// A step with the times and counts between two moments.
 fn spanning(start: Usage, end: Usage, output: &Output) -> Step {
@@ -23,9 +23,8 @@ fn spanning(start: Usage, end: Usage, output: &Output) -> Step {
 }
 
 fn routing(router: &Router, choices: &mut [Option<Vec<u32>>]) -> Routing {
-    let experts = choices
-        .get_mut(router.number as usize)
-        .and_then(Option::take);
+    let choice = choices.get_mut(router.number as usize);
+    let experts = choice.and_then(Option::take);
     let experts = experts.filter(|ids| ids.iter().all(|&id| id < router.expert_count));
     Routing {
         layer: router.layer,
@@ -55,61 +54,43 @@ impl Interpreter {
             return;
         };
 
-        let node_of = |index| joined.indices.binary_search(&index).ok();
-        let lookups = raw
-            .lookups
-            .iter()
-            .filter_map(|(index, numbers)| Some((node_of(*index)?, numbers)));
-        let tokens = lookups
-            .clone()
-            .next()
-            .map_or(&[][..], |(_, numbers)| numbers);
-        let batch = call.as_mut().map(|call| &mut call.batch);
-        let content = Content::of(
-            &joined.graph,
-            tokens,
-            &raw.positions,
-            batch,
-            &mut context.history,
-        );
+        let lookups = raw.lookups.iter().filter_map(|(index, numbers)| {
+            let (node, numbers) = (
+                joined.indices.binary_search(index).ok()? as u32,
+                numbers.clone(),
+            );
+            Some(Rows { node, numbers })
+        });
+        let mut rows: Vec<_> = lookups.collect();
+        let tokens = rows.first().map_or(&[][..], |rows| &rows.numbers);
+        let (batch, history) = (call.as_mut().map(|it| &mut it.batch), &mut context.history);
+        let content = Content::of(&joined.graph, tokens, &raw.positions, batch, history);
+        if !output.records_tokens {
+            rows.clear();
+        }
         let warms_up =
             self.warming_up.contains(&key) || (self.warms_up_silently && !context.was_cleared);
-        context.tokens += if warms_up {
-            0
-        } else {
-            u64::from(content.tokens)
-        };
-        let rows = lookups.map(|(node, numbers)| Rows {
-            node: node as u32,
-            numbers: numbers.clone(),
-        });
+        let mut phase = Phase::Warmup;
+        if !warms_up {
+            phase = content.phase();
+            context.tokens += u64::from(content.tokens);
+        }
         if content.checks_a_draft {
             output.notice("drafted tokens count as generated even if they were rejected, so the text grew more slowly than the tokens a second say".to_owned());
         }
+        let route = |router| routing(router, &mut raw.choices);
         let mut step = Step {
             graph: joined.graph.clone(),
             timings: timings::of_nodes(&joined.indices, &raw.parts, &raw.marks),
             context: context.number,
-            phase: if warms_up {
-                Phase::Warmup
-            } else {
-                content.phase()
-            },
+            phase,
             tokens: content.tokens,
             outputs: content.outputs,
             prompt_tokens: content.prompt_tokens,
             batch: content.batch,
             threads: raw.threads,
-            rows: if output.records_tokens {
-                rows.collect()
-            } else {
-                Vec::new()
-            },
-            routing: joined
-                .routers
-                .iter()
-                .map(|router| routing(router, &mut raw.choices))
-                .collect(),
+            rows,
+            routing: joined.routers.iter().map(route).collect(),
             ..spanning(raw.start, raw.end, output)
         };
         if let Some(call) = call {
@@ -140,51 +121,36 @@ impl Interpreter {
             None => output.nameless_model(),
         };
         let number = output.info.contexts.len() as u32;
+        let length = self.calls.get(&thread).and_then(|call| call.context_length);
+        let weight_buffers = load.as_ref().map(|load| load.buffers.clone());
         output.fact(Fact::Context(crate::Context {
             process,
             model,
-            length: self
-                .calls
-                .get(&thread)
-                .and_then(|call| call.context_length)
-                .or(joined.cache_length),
-            weight_buffers: load
-                .as_ref()
-                .map(|load| load.buffers.clone())
-                .unwrap_or_default(),
+            length: length.or(joined.cache_length),
+            weight_buffers: weight_buffers.unwrap_or_default(),
             kv_buffers: joined.kv_buffers.clone(),
             compute_buffers: joined.compute_buffers.clone(),
         }));
         if let Some(load) = load.filter(|load| !load.is_written) {
             load.is_written = true;
-            let table = &output.tables[load.table];
+            let (table, arrived) = (&output.tables[load.table], load.arrived.take());
             let step = Step {
                 context: number,
                 phase: Phase::Load,
                 resident_bytes: load.resident_bytes.map(|bytes| within(bytes, &table.model)),
-                misses: load
-                    .arrived
-                    .take()
-                    .map(|runs| pages::misses(table, model, runs)),
+                misses: arrived.map(|runs| pages::misses(table, model, runs)),
                 ..spanning(load.start, load.end, output)
             };
             if step.misses.is_none() && output.records_pages {
                 output.notice("resident bytes and misses are not measured: Linux tells them only to a user who owns the model's file or may write it".to_owned());
             }
-            let Step {
-                time_ns,
-                duration_ns,
-                major_faults,
-                disk_bytes,
-                ..
-            } = step;
             output.fact(Fact::Load(Load {
                 process,
                 model,
-                time_ns,
-                duration_ns,
-                major_faults,
-                disk_bytes,
+                time_ns: step.time_ns,
+                duration_ns: step.duration_ns,
+                major_faults: step.major_faults,
+                disk_bytes: step.disk_bytes,
             }));
             self.held.push(step, thread, load.end.time_ns);
         }
@@ -217,12 +183,10 @@ impl Interpreter {
             let (table, mut accesses) = (&output.tables[load.table], Vec::new());
             step.accesses(&output.info, &mut accesses);
             accesses.retain(|access| {
-                let is_placed = |source: &crate::Operand| {
-                    !matches!(source.role, Role::Weight(weight) if weight.extent == Extent::Rows)
-                };
+                let mut weights = step.graph.nodes[access.node as usize].weights();
                 Some(access.model) == table.number
                     && access.place == Place::Mapped
-                    && step.graph.nodes[access.node as usize].sources.iter().all(is_placed)
+                    && weights.all(|(_, weight)| weight.extent != Extent::Rows)
             });
             for access in accesses {
                 let file = load.files[table.model.tensors[access.tensor as usize].file as usize];
@@ -231,32 +195,21 @@ impl Interpreter {
                     .add_absent(file, bytes, runs.entry(file).or_default());
             }
         }
-        for (file, more) in arrived
-            .into_iter()
-            .chain(self.residency.apply(&raw.pages_after))
-        {
+        let after = self.residency.apply(&raw.pages_after);
+        for (file, more) in arrived.into_iter().chain(after) {
             runs.entry(file).or_default().extend(more);
         }
 
-        let Some((load, model)) =
-            load.and_then(|load| Some((load, output.tables[load.table].number?)))
-        else {
-            return;
-        };
+        let Some(load) = load else { return };
         let table = &output.tables[load.table];
-        if !load
-            .files
-            .iter()
-            .any(|file| raw.mapped_files.contains(file))
-        {
+        let Some(model) = table.number else { return };
+        if !load.files.iter().any(|it| raw.mapped_files.contains(it)) {
             // The weights were copied, and the file is not read again.
             step.misses = Some(Vec::new());
         } else if let Some(bytes) = self.residency.resident_bytes(&load.files) {
             step.resident_bytes = Some(within(bytes, &table.model));
-            let runs = load
-                .files
-                .iter()
-                .map(|file| runs.remove(file).unwrap_or_default());
+            let runs_of = |file| runs.remove(file).unwrap_or_default();
+            let runs = load.files.iter().map(runs_of);
             let mut misses = pages::misses(table, model, runs.collect());
             if !output.records_tokens && !misses.is_empty() {
                 pages::hide_rows(&mut misses, &step.graph, &table.model);

@@ -5,16 +5,16 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{major, minor};
 use tokenroof_model::Model;
 use tokenroof_probe::records as raw;
 
-use super::Output;
-use crate::{Fact, ModelTable};
+use crate::{ModelTable, TensorRow};
 
 /// A file's path, length and time of change.
 pub(super) type Key = (PathBuf, u64, u64);
 
-pub(super) struct Table {
+pub(super) struct IndexedModel {
     pub(super) model: ModelTable,
     by_name: HashMap<String, u32>,
     /// For each file, its tensors in the order of their offsets.
@@ -51,7 +51,7 @@ impl Header {
 
 fn readahead_bytes(path: &Path) -> Option<u64> {
     let device = path.metadata().ok()?.dev();
-    let device = format!("{}:{}", libc::major(device), libc::minor(device));
+    let device = format!("{}:{}", major(device), minor(device));
     // A partition has its disk's setting.
     let places = [
         format!("/sys/class/bdi/{device}/read_ahead_kb"),
@@ -61,8 +61,8 @@ fn readahead_bytes(path: &Path) -> Option<u64> {
     places.iter().find_map(kibibytes).map(|size| size << 10)
 }
 
-impl Table {
-    fn join(headers: &[&Header]) -> Self {
+impl IndexedModel {
+    pub(super) fn join(headers: &[&Header]) -> Self {
         let mut model = ModelTable::default();
         let mut by_offset = Vec::new();
         for (file, Header { table, .. }) in (0..).zip(headers) {
@@ -70,10 +70,10 @@ impl Table {
             model.architecture = model.architecture.or(table.architecture.clone());
             model.files.extend_from_slice(&table.files);
             let first = model.tensors.len();
-            model.tensors.extend_from_slice(&table.tensors);
-            model.tensors[first..]
-                .iter_mut()
-                .for_each(|tensor| tensor.file = file);
+            let rows = table.tensors.iter().cloned();
+            model
+                .tensors
+                .extend(rows.map(|row| TensorRow { file, ..row }));
             let mut order: Vec<_> = (first as u32..model.tensors.len() as u32).collect();
             order.sort_by_key(|&tensor| model.tensors[tensor as usize].offset);
             by_offset.push(order);
@@ -93,38 +93,9 @@ impl Table {
 
     /// The one tensor that the start of a name can stand for.
     pub(super) fn find_cut(&self, start: &str) -> Option<u32> {
-        let mut found = self
-            .by_name
-            .iter()
-            .filter(|(name, _)| name.starts_with(start));
-        let only = found.next().filter(|_| found.next().is_none());
-        only.map(|(_, &tensor)| tensor)
-    }
-}
-
-impl Output<'_> {
-    /// The table of a model's files, given in the order of their shards.
-    pub(super) fn table_of(&mut self, headers: &[&Header]) -> usize {
-        let key = headers.iter().map(|header| header.key.clone()).collect();
-        *self.table_numbers.entry(key).or_insert_with(|| {
-            self.tables.push(Table::join(headers));
-            self.tables.len() - 1
-        })
-    }
-
-    /// Stands for the model of a program that opened no GGUF file.
-    pub(super) fn nameless_model(&mut self) -> u32 {
-        let table = self.table_of(&[]);
-        self.model_number(table)
-    }
-
-    /// A table's number among the trace's models, which it joins if it must.
-    pub(super) fn model_number(&mut self, table: usize) -> u32 {
-        self.tables[table].number.unwrap_or_else(|| {
-            let number = self.info.models.len() as u32;
-            self.tables[table].number = Some(number);
-            self.fact(Fact::Model(self.tables[table].model.clone()));
-            number
-        })
+        let names = self.by_name.iter();
+        let mut found = names.filter(|(name, _)| name.starts_with(start));
+        let (_, &tensor) = found.next()?;
+        found.next().is_none().then_some(tensor)
     }
 }

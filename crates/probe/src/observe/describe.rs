@@ -1,7 +1,7 @@
 //! Copies out a graph's nodes.
 
-use super::ggml::{self, COMPUTE_FLAG, COMPUTE_USAGE, Ggml, Op, Tensor, WEIGHTS_USAGE};
 use super::survey::Survey;
+use crate::host::ggml::{self, COMPUTE_FLAG, COMPUTE_USAGE, Ggml, Op, Tensor, WEIGHTS_USAGE};
 use crate::records::{Address, Node, Operand, Stored};
 use crate::wire::Name;
 
@@ -9,11 +9,8 @@ use crate::wire::Name;
 pub(super) fn nodes(ggml: &Ggml, graph: Address, survey: &Survey) -> Vec<Node> {
     let all = || ggml.nodes(graph).iter().map(|&node| ggml::tensor(node));
     // Newer graphs hold branches that do not run, and flag those that do.
-    let runs = if all().any(|node| node.flags & COMPUTE_FLAG != 0) {
-        COMPUTE_FLAG
-    } else {
-        0
-    };
+    let has_flags = all().any(|node| node.flags & COMPUTE_FLAG != 0);
+    let runs = if has_flags { COMPUTE_FLAG } else { 0 };
     let works = |node: &Tensor| {
         ggml.op(node) != Op::View && node.elements() > 0 && node.flags & runs == runs
     };

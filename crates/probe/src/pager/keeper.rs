@@ -8,8 +8,8 @@ use super::layout::{Item, Layout};
 use super::loading;
 use super::pages::Pages;
 use crate::budget::Budget;
-use crate::cache::{Cache, Change};
-use crate::preload::system;
+use crate::host::system;
+use crate::policy::{Cache, Change};
 use crate::records::Address;
 
 /// Releasing goes on while the disk works, if that passes the budget by at most one part in this.
@@ -75,11 +75,7 @@ impl Keeper {
     }
 
     pub(super) fn forget_buffer(&mut self, buffer: Address) {
-        if self
-            .known
-            .values()
-            .any(|known| known.weight.buffer == buffer)
-        {
+        if self.known.values().any(|it| it.weight.buffer == buffer) {
             *self = Self::new(self.budget);
         }
     }
@@ -120,20 +116,12 @@ impl Keeper {
         self.open_files();
         self.files.iter().for_each(Pages::release_all);
         self.lay_out();
-        let sizes: Vec<_> = self
-            .layout
-            .items
-            .iter()
-            .map(|item| item.bytes.len() as u64)
-            .collect();
+        let sizes: Vec<_> = self.layout.items.iter().map(Item::size).collect();
         self.cache = Cache::new(self.budget.policy, &sizes, self.budget.bytes);
         self.faulted.clear();
 
-        let mut in_files: Vec<_> = self
-            .known
-            .values()
-            .filter(|known| !known.items.is_empty())
-            .collect();
+        let mut in_files: Vec<_> = self.known.values().collect();
+        in_files.retain(|known| !known.items.is_empty());
         in_files.sort_by_key(|known| known.first_use);
         let (mut dense, mut routers) = (Vec::new(), BTreeMap::new());
         for Known { weight, items, .. } in in_files {
@@ -216,10 +204,7 @@ impl Keeper {
             let faulted = mem::replace(&mut self.faulted, loads);
             return self.sweep_around(&faulted);
         }
-        let bytes: u64 = loads
-            .iter()
-            .map(|&item| self.item(item).bytes.len() as u64)
-            .sum();
+        let bytes: u64 = loads.iter().map(|&item| self.item(item).size()).sum();
         self.expected_disk_bytes += bytes + (loads.len() * self.layout.page_bytes) as u64;
         if bytes > self.budget.bytes / OVERLAP_SHARE {
             self.release(&mem::take(&mut evictions));
@@ -231,9 +216,8 @@ impl Keeper {
     }
 
     pub(super) fn end_step(&mut self) {
-        self.stray_bytes += system::usage()
-            .disk_bytes
-            .saturating_sub(self.expected_disk_bytes);
+        let disk_bytes = system::usage().disk_bytes;
+        self.stray_bytes += disk_bytes.saturating_sub(self.expected_disk_bytes);
         if self.stray_bytes > self.budget.bytes / STRAY_SHARE {
             self.stray_bytes = 0;
             for (file, pages) in self.files.iter().enumerate() {

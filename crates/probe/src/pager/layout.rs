@@ -9,6 +9,12 @@ pub(super) struct Item {
     pub(super) bytes: Range<usize>,
 }
 
+impl Item {
+    pub(super) fn size(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+}
+
 /// Items in the order of their files and offsets.
 #[derive(Default)]
 pub(super) struct Layout {

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -23,17 +24,10 @@ unsafe extern "C" {
         in_parent: Option<extern "C" fn()>,
         in_child: extern "C" fn(),
     ) -> c_int;
-    pub(super) safe fn posix_fadvise(file: c_int, offset: i64, len: i64, advice: c_int) -> c_int;
+    safe fn posix_fadvise(file: c_int, offset: i64, len: i64, advice: c_int) -> c_int;
     fn access(path: *const c_char, mode: c_int) -> c_int;
     fn mincore(address: Address, len: usize, pages: *mut u8) -> c_int;
-    fn mmap(
-        at: usize,
-        len: usize,
-        protection: c_int,
-        flags: c_int,
-        file: c_int,
-        offset: i64,
-    ) -> isize;
+    fn mmap(at: usize, len: usize, access: c_int, flags: c_int, file: c_int, from: i64) -> isize;
     fn munmap(address: Address, len: usize) -> c_int;
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(library: *mut c_void, name: *const c_char) -> Address;
@@ -44,20 +38,21 @@ const CLOCK_MONOTONIC: c_int = 1;
 const RUSAGE_SELF: c_int = 0;
 const RLIMIT_FSIZE: c_int = 1;
 const POSIX_FADV_RANDOM: c_int = 1;
-pub(super) const POSIX_FADV_DONTNEED: c_int = 4;
+pub(crate) const POSIX_FADV_WILLNEED: c_int = 3;
+pub(crate) const POSIX_FADV_DONTNEED: c_int = 4;
 const W_OK: c_int = 2;
 const PROT_NONE: c_int = 0;
 const MAP_SHARED: c_int = 1;
 const RTLD_LAZY: c_int = 1;
 const RTLD_NOLOAD: c_int = 4;
 
-pub(super) fn now_ns() -> u64 {
+pub(crate) fn now_ns() -> u64 {
     let mut time = [0; 2];
     clock_gettime(CLOCK_MONOTONIC, &mut time);
     (time[0] * 1_000_000_000 + time[1]) as u64
 }
 
-pub(super) fn usage() -> Usage {
+pub(crate) fn usage() -> Usage {
     let mut fields = [0; 18];
     getrusage(RUSAGE_SELF, &mut fields);
     let (major_faults, blocks_read) = (fields[9] as u64, fields[11] as u64);
@@ -70,7 +65,7 @@ pub(super) fn usage() -> Usage {
 
 /// The thread pointer, which no other live thread of the process has.
 #[inline]
-pub(super) fn thread() -> Address {
+pub(crate) fn thread() -> Address {
     let pointer;
     // SAFETY: each ABI keeps it there, and reading it changes nothing.
     unsafe {
@@ -83,7 +78,7 @@ pub(super) fn thread() -> Address {
 }
 
 /// Remembered until a fork, since it is needed several times a step.
-pub(super) fn pid() -> u32 {
+pub(crate) fn pid() -> u32 {
     static PID: AtomicU32 = AtomicU32::new(0);
     static WATCHING_FORKS: Once = Once::new();
     extern "C" fn ask() {
@@ -96,58 +91,58 @@ pub(super) fn pid() -> u32 {
     PID.load(Ordering::Relaxed)
 }
 
-pub(super) fn page_bytes() -> usize {
+pub(crate) fn page_bytes() -> usize {
     getpagesize() as usize
 }
 
-pub(super) fn file_size_limit() -> u64 {
+pub(crate) fn file_size_limit() -> u64 {
     let mut limits = [u64::MAX; 2];
     getrlimit(RLIMIT_FSIZE, &mut limits);
     limits[0]
 }
 
+/// A length of 0 would mean the rest of the file.
+pub(crate) fn advise(file: &File, range: Range<usize>, advice: c_int) {
+    if !range.is_empty() {
+        let (start, len) = (range.start as i64, range.len() as i64);
+        posix_fadvise(file.as_raw_fd(), start, len, advice);
+    }
+}
+
 /// Drops the pages of `file` that no process has mapped.
-pub(super) fn evict(file: &File) {
+pub(crate) fn evict(file: &File) {
     // Pages that are not yet on disk would stay.
     let _ = file.sync_data();
     posix_fadvise(file.as_raw_fd(), 0, 0, POSIX_FADV_DONTNEED);
 }
 
 /// Keeps reads of `file` from bringing in more than was asked for.
-pub(super) fn forbid_readahead(file: &File) {
+pub(crate) fn forbid_readahead(file: &File) {
     posix_fadvise(file.as_raw_fd(), 0, 0, POSIX_FADV_RANDOM);
 }
 
 /// Of a file that the process neither owns nor may write, the kernel calls every page resident.
-pub(super) fn tells_residency(path: &Path) -> bool {
+pub(crate) fn tells_residency(path: &Path) -> bool {
     let writable = CString::new(path.as_os_str().as_bytes()).is_ok_and(|path| {
         // SAFETY: the path ends in a zero.
         unsafe { access(path.as_ptr(), W_OK) == 0 }
     });
-    let owned = (path.metadata()).is_ok_and(|file| [0, file.uid()].contains(&geteuid()));
-    writable || owned
+    let owned = |file: std::fs::Metadata| [0, file.uid()].contains(&geteuid());
+    writable || path.metadata().is_ok_and(owned)
 }
 
 /// Sets the low bit of each of `pages` if that page from `address` on is in memory.
-pub(super) fn residency_at(address: Address, pages: &mut [u8]) -> bool {
+pub(crate) fn residency_at(address: Address, pages: &mut [u8]) -> bool {
     // SAFETY: the kernel checks the range, and writes one byte for each of its pages.
     unsafe { mincore(address, pages.len() * page_bytes(), pages.as_mut_ptr()) == 0 }
 }
 
 /// The same for pages of a file, through a mapping that is never touched and so reads nothing.
-pub(super) fn residency_in(file: &File, first_page: usize, pages: &mut [u8]) -> bool {
+pub(crate) fn residency_in(file: &File, first_page: usize, pages: &mut [u8]) -> bool {
     let (len, offset) = (pages.len() * page_bytes(), first_page * page_bytes());
+    let file = file.as_raw_fd();
     // SAFETY: the kernel chooses the address, so nothing is overwritten.
-    let address = unsafe {
-        mmap(
-            0,
-            len,
-            PROT_NONE,
-            MAP_SHARED,
-            file.as_raw_fd(),
-            offset as i64,
-        )
-    };
+    let address = unsafe { mmap(0, len, PROT_NONE, MAP_SHARED, file, offset as i64) };
     if address == -1 {
         return false;
     }
@@ -158,56 +153,57 @@ pub(super) fn residency_in(file: &File, first_page: usize, pages: &mut [u8]) -> 
 }
 
 /// Keeps a file, and its lock, for as long as this program runs, even if the host closes it.
-pub(super) fn keep_open(file: &File) {
+pub(crate) fn keep_open(file: &File) {
     // SAFETY: the kernel chooses the address, and the mapping is never touched.
     unsafe { mmap(0, 1, PROT_NONE, MAP_SHARED, file.as_raw_fd(), 0) };
 }
 
 /// Where symbols are looked up.
 #[derive(Clone, Copy)]
-pub(super) struct Scope(*mut c_void);
+pub(crate) struct Scope(*mut c_void);
 
 impl Scope {
-    pub(super) const GLOBAL: Self = Self(ptr::null_mut());
+    pub(crate) const GLOBAL: Self = Self(ptr::null_mut());
     /// The global scope, after the probe.
-    pub(super) const NEXT: Self = Self(ptr::without_provenance_mut(usize::MAX));
+    pub(crate) const NEXT: Self = Self(ptr::without_provenance_mut(usize::MAX));
 
     /// A library that is loaded already, and its dependencies. It stays loaded from then on.
-    pub(super) fn of_library(path: &CStr) -> Option<Self> {
+    pub(crate) fn of_library(path: &CStr) -> Option<Self> {
         // SAFETY: the path ends in a zero, and with RTLD_NOLOAD no initialiser runs.
         let library = unsafe { dlopen(path.as_ptr(), RTLD_LAZY | RTLD_NOLOAD) };
         (!library.is_null()).then_some(Self(library))
     }
 
     /// The library that holds `address`.
-    pub(super) fn around(address: Address) -> Option<Self> {
+    pub(crate) fn around(address: Address) -> Option<Self> {
         let mut info = [ptr::null(); 4];
         let found = dladdr(address, &mut info) != 0 && !info[0].is_null();
         // SAFETY: the loader's name for a loaded library is a C string.
         Self::of_library(found.then(|| unsafe { CStr::from_ptr(info[0]) })?)
     }
 
-    pub(super) fn find(self, name: &CStr) -> Option<Address> {
+    pub(crate) fn find(self, name: &CStr) -> Option<Address> {
         // SAFETY: the handle is never closed, and the name ends in a zero.
         Some(unsafe { dlsym(self.0, name.as_ptr()) }).filter(|&address| address != 0)
     }
 }
 
 /// One line of `/proc/self/maps` that names a file.
-pub(super) struct Mapping {
-    pub(super) addresses: std::ops::Range<Address>,
-    pub(super) file_offset: usize,
-    pub(super) path: Vec<u8>,
+#[derive(Clone)]
+pub(crate) struct Mapping {
+    pub(crate) addresses: Range<Address>,
+    pub(crate) file_offset: usize,
+    pub(crate) path: Vec<u8>,
 }
 
 impl Mapping {
     /// `path` must be without links, as the kernel spells it.
-    pub(super) fn is_of(&self, path: &Path) -> bool {
+    pub(crate) fn is_of(&self, path: &Path) -> bool {
         self.path == path.as_os_str().as_bytes()
     }
 }
 
-pub(super) fn mappings() -> Vec<Mapping> {
+pub(crate) fn mappings() -> Vec<Mapping> {
     let parse = |line: &[u8]| {
         let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
         let mut fields = str::from_utf8(fields).ok()?.split([' ', '-']);

@@ -1,7 +1,7 @@
 //! Which weights a step needs at which node.
 
 use super::keeper::{Keeper, Use, Weight};
-use crate::preload::ggml::{self, Ggml, Op, Tensor, WEIGHTS_USAGE};
+use crate::host::ggml::{self, Ggml, Op, Tensor, WEIGHTS_USAGE};
 use crate::records::Address;
 
 struct Need {

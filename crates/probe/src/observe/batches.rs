@@ -4,11 +4,12 @@ use std::ffi::c_int;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{LazyLock, OnceLock};
 
-use super::budget;
-use super::link::Call;
-use super::system::{self, Scope};
-use super::{ggml, recorder, settings};
-use crate::records::{self, Address, Entry, Record};
+use super::{recorder, settings};
+use crate::host::ggml;
+use crate::host::link::Hooked;
+use crate::host::system::{self, Scope};
+use crate::pager;
+use crate::records::{Address, Decode, Entry, Record};
 
 /// `struct llama_batch`. Each array is null or has an element for every token.
 #[repr(C)]
@@ -48,7 +49,7 @@ fn entries(batch: &Batch) -> Vec<Entry> {
     (0..len).map(entry).collect()
 }
 
-fn context_length(call: &Call) -> Option<u32> {
+fn context_length(call: &Hooked) -> Option<u32> {
     static FUNCTION: OnceLock<Option<extern "C" fn(Address) -> u32>> = OnceLock::new();
     // SAFETY: the type is that of llama.h.
     let find = || unsafe { ggml::function(Scope::around(call.real)?, c"llama_n_ctx") };
@@ -57,11 +58,10 @@ fn context_length(call: &Call) -> Option<u32> {
         .map(|length| length(call.arguments[0]))
 }
 
-fn begin(recorder: &mut recorder::Recorder, call: &Call, batch: Vec<Entry>) {
+fn begin(recorder: &mut recorder::Recorder, call: &Hooked, batch: Vec<Entry>) {
     let context = call.arguments[0];
     recorder.named.insert(context);
-
-    recorder.hold(&Record::Call(records::Call {
+    recorder.hold(&Record::Decode(Decode {
         thread: system::thread(),
         context,
         context_length: context_length(call),
@@ -76,14 +76,11 @@ fn end() {
     });
 }
 
-pub(super) fn on_decode(call: &Call) -> usize {
+pub(crate) fn on_decode(call: &Hooked) -> usize {
     recorder::guarded_with(|recorder| {
         // SAFETY: the second argument is a batch, whose layout has been the same since 2024.
-        begin(
-            recorder,
-            call,
-            entries(unsafe { &*(call.second_struct() as *const Batch) }),
-        );
+        let batch = unsafe { &*(call.second_struct() as *const Batch) };
+        begin(recorder, call, entries(batch));
     });
     let status = call.pass_on_struct();
     end();
@@ -91,7 +88,7 @@ pub(super) fn on_decode(call: &Call) -> usize {
 }
 
 /// The newer interface, whose batch is opaque and put together by the calls below.
-pub(super) fn on_process(call: &Call) -> usize {
+pub(crate) fn on_process(call: &Hooked) -> usize {
     recorder::guarded_with(|recorder| {
         let batch = recorder.batches.get(&call.arguments[2]).cloned();
         begin(recorder, call, batch.flatten().unwrap_or_default());
@@ -101,7 +98,7 @@ pub(super) fn on_process(call: &Call) -> usize {
     status
 }
 
-pub(super) fn on_add_token(call: &Call) -> usize {
+pub(crate) fn on_add_token(call: &Hooked) -> usize {
     let [batch, sequence, token, ..] = call.arguments;
     let index = call.pass_on();
     recorder::guarded_with(|recorder| {
@@ -121,7 +118,7 @@ pub(super) fn on_add_token(call: &Call) -> usize {
     index
 }
 
-fn change_entry(call: &Call, change: impl FnOnce(&mut Entry)) -> usize {
+fn change_entry(call: &Hooked, change: impl FnOnce(&mut Entry)) -> usize {
     let [batch, index, ..] = call.arguments;
     let accepted = call.pass_on();
     if accepted as u8 != 0 {
@@ -133,35 +130,35 @@ fn change_entry(call: &Call, change: impl FnOnce(&mut Entry)) -> usize {
     accepted
 }
 
-pub(super) fn on_set_position(call: &Call) -> usize {
+pub(crate) fn on_set_position(call: &Hooked) -> usize {
     change_entry(call, |entry| {
         // SAFETY: llama.cpp has accepted the pointer, and read it.
         entry.position = unsafe { (call.arguments[2] as *const u32).as_ref() }.copied()
     })
 }
 
-pub(super) fn on_set_output(call: &Call) -> usize {
+pub(crate) fn on_set_output(call: &Hooked) -> usize {
     change_entry(call, |entry| entry.output = call.arguments[2] as u8 != 0)
 }
 
-pub(super) fn on_clear(call: &Call) -> usize {
+pub(crate) fn on_clear(call: &Hooked) -> usize {
     recorder::guarded_with(|recorder| drop(recorder.batches.remove(&call.arguments[0])));
     call.pass_on()
 }
 
-pub(super) fn on_warmup(call: &Call) -> usize {
+pub(crate) fn on_warmup(call: &Hooked) -> usize {
     let [context, warming_up, ..] = call.arguments;
     recorder::guarded_with(|recorder| {
         recorder.hold(&Record::Warmup((context, warming_up as u8 != 0)))
     });
     // A warm-up that takes every expert would read the whole model.
-    match budget::is_active() {
+    match pager::is_active() {
         true => call.pass_on_with([context, 0, 0, 0, 0]),
         false => call.pass_on(),
     }
 }
 
-pub(super) fn on_cache_cleared(call: &Call) -> usize {
+pub(crate) fn on_cache_cleared(call: &Hooked) -> usize {
     recorder::guarded_with(|recorder| recorder.write(&Record::Cleared(system::thread())));
     call.pass_on()
 }

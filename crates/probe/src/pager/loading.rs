@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{ACTIVE, BUDGET, is_active};
-use crate::preload::system::{self, Scope};
+use crate::host::system::{self, Scope};
 use crate::records::Address;
 
 const PROT_READ: c_int = 1;
@@ -19,12 +19,9 @@ const MAP_SHARED: c_int = 1;
 const MAP_POPULATE: c_int = 0x8000;
 const POSIX_MADV_WILLNEED: c_int = 3;
 const POSIX_MADV_DONTNEED: c_int = 4;
-const SYS_MMAP: c_long = if cfg!(target_arch = "x86_64") { 9 } else { 222 };
-const SYS_MLOCK: c_long = if cfg!(target_arch = "x86_64") {
-    149
-} else {
-    228
-};
+const IS_X86: bool = cfg!(target_arch = "x86_64");
+const SYS_MMAP: c_long = if IS_X86 { 9 } else { 222 };
+const SYS_MLOCK: c_long = if IS_X86 { 149 } else { 228 };
 
 unsafe extern "C" {
     fn syscall(number: c_long, ...) -> c_long;
@@ -60,7 +57,7 @@ pub(super) fn files() -> Vec<PathBuf> {
 }
 
 /// llama.cpp opens every shard before it places any weight, so the whole size is known in time.
-pub(in crate::preload) fn begin(path: &Path) -> Option<()> {
+pub(crate) fn begin(path: &Path) -> Option<()> {
     (*BUDGET)?;
     let path = path.canonicalize().ok()?;
     let (len, mappings) = (path.metadata().ok()?.len(), system::mappings());
@@ -75,7 +72,7 @@ pub(in crate::preload) fn begin(path: &Path) -> Option<()> {
     Some(())
 }
 
-pub(in crate::preload) fn end() {
+pub(crate) fn end() {
     model_files()
         .iter_mut()
         .for_each(|file| file.is_loading = false);

@@ -1,24 +1,16 @@
-//! The code that runs inside llama.cpp's process.
-//!
-//! A hook must always pass its call on unchanged, and does its own work inside [`guarded`]. It holds
-//! nothing that needs dropping across that call, so that a C++ exception unwinds through it without
-//! meeting our unwinder.
-#![allow(unsafe_code, reason = "the probe is all foreign calls")]
+//! Records what llama.cpp does, and changes nothing. Its work is done inside [`guarded`].
 
-mod batches;
-pub mod budget;
+pub(crate) mod batches;
 mod describe;
 mod files;
-mod ggml;
-pub mod hooks;
-mod link;
-mod recorder;
+pub(crate) mod loading;
+pub(crate) mod planning;
+pub(crate) mod recorder;
 mod scheduler;
 mod spool;
-mod step;
+pub(crate) mod step;
 mod stopwatch;
 mod survey;
-mod system;
 mod thread_slot;
 
 use std::panic::{self, AssertUnwindSafe};

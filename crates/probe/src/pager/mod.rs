@@ -1,7 +1,7 @@
 //! `tokenroof run`: keeps the model's resident pages within a budget, and asks for weights as soon
 //! as it is known that a node needs them. It goes on if recording stops.
 
-pub(super) mod copies;
+pub(crate) mod copies;
 mod keeper;
 mod layout;
 pub mod loading;
@@ -16,9 +16,9 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use self::keeper::Keeper;
 use self::schedule::Schedule;
-use super::ggml::Ggml;
-use super::link::Call;
 use crate::budget::{Budget, VARIABLE};
+use crate::host::ggml::Ggml;
+use crate::host::link::Hooked;
 use crate::records::Address;
 
 static BUDGET: LazyLock<Option<Budget>> =
@@ -32,11 +32,11 @@ thread_local! {
 }
 
 #[inline]
-pub(super) fn is_active() -> bool {
+pub(crate) fn is_active() -> bool {
     ACTIVE.load(Ordering::Relaxed)
 }
 
-pub(super) fn records_pages() -> bool {
+pub(crate) fn records_pages() -> bool {
     BUDGET.is_none_or(|budget| budget.records_pages)
 }
 
@@ -55,7 +55,7 @@ fn with_keeper(work: impl FnOnce(&mut Keeper)) {
     }
 }
 
-pub(super) fn begin_step(call: &Call) {
+pub(crate) fn begin_step(call: &Hooked) {
     with_keeper(|keeper| {
         let ggml = Ggml::around(call.real).ok();
         SCHEDULE.set(ggml.map(|ggml| Schedule::begin(ggml, call.arguments[1], keeper)));
@@ -63,7 +63,7 @@ pub(super) fn begin_step(call: &Call) {
 }
 
 /// Only the CPU's nodes are announced one by one, so another back end's weights are due together.
-pub(super) fn begin_part(backend: Address, graph: Address) {
+pub(crate) fn begin_part(backend: Address, graph: Address) {
     advance(|ggml| {
         let is_cpu = (ggml.call.backend_name)(backend).name().bytes() == b"CPU";
         ggml.nodes(graph).last().copied().filter(|_| !is_cpu)
@@ -71,7 +71,7 @@ pub(super) fn begin_part(backend: Address, graph: Address) {
 }
 
 #[inline]
-pub(super) fn begin_node(node: Address) {
+pub(crate) fn begin_node(node: Address) {
     advance(|_| Some(node));
 }
 
@@ -88,7 +88,7 @@ fn advance(node: impl FnOnce(&Ggml) -> Option<Address>) {
     }
 }
 
-pub(super) fn end_step() {
+pub(crate) fn end_step() {
     with_keeper(|keeper| {
         SCHEDULE.take();
         keeper.end_step();
@@ -96,6 +96,6 @@ pub(super) fn end_step() {
 }
 
 /// A model's buffers go before its mapping does, whose addresses must then not be touched.
-pub(super) fn forget_buffer(buffer: Address) {
+pub(crate) fn forget_buffer(buffer: Address) {
     with_keeper(|keeper| keeper.forget_buffer(buffer));
 }

@@ -5,17 +5,16 @@ use std::ffi::{CStr, c_char};
 use std::iter::successors;
 
 use super::{BUDGET, loading};
-use crate::preload::ggml::{self, Ggml, Text};
-use crate::preload::link::Call;
-use crate::preload::recorder;
-use crate::preload::system::Scope;
-use crate::records::{Address, Record};
+use crate::host::ggml::{self, Ggml, Text};
+use crate::host::link::Hooked;
+use crate::host::system::Scope;
+use crate::records::Address;
 
 /// llama.cpp repacks weights into the buffer types that this function of the CPU's lists.
 const EXTRA_BUFFER_TYPES: &CStr = c"ggml_backend_dev_get_extra_bufts";
 
 /// Without that function it loads as `--no-repack` would, in builds that lack the flag too.
-pub(in crate::preload) fn on_find_function(call: &Call) -> usize {
+pub(crate) fn on_find_function(call: &Hooked) -> usize {
     let [registry, name, ..] = call.arguments;
     let is_cpu = || {
         // SAFETY: the type is that of ggml-backend.h.
@@ -31,17 +30,12 @@ pub(in crate::preload) fn on_find_function(call: &Call) -> usize {
     if is_hidden { 0 } else { call.pass_on() }
 }
 
-/// Fails a load without a mapping before it has read a weight, and so before anything is killed.
-pub(in crate::preload) fn on_allocate_tensors(call: &Call) -> usize {
-    let excess = BUDGET.and_then(|budget| host_weight_bytes(call).filter(|&it| it > budget.bytes));
-    let Some(bytes) = excess else {
-        return call.pass_on();
-    };
-    recorder::guarded_with(|recorder| recorder.write(&Record::Refused(bytes)));
-    0
+/// The bytes of weights that this call would allocate in host memory, if they pass the budget.
+pub(crate) fn past_budget(call: &Hooked) -> Option<u64> {
+    BUDGET.and_then(|budget| host_weight_bytes(call).filter(|&bytes| bytes > budget.bytes))
 }
 
-fn host_weight_bytes(call: &Call) -> Option<u64> {
+fn host_weight_bytes(call: &Hooked) -> Option<u64> {
     let [context, buffer_type, ..] = call.arguments;
     let (ggml, scope) = (Ggml::around(call.real).ok()?, Scope::around(call.real)?);
     // SAFETY: the types are those of ggml's headers.

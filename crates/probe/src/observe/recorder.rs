@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::{env, fs};
 
 use super::files::Files;
-use super::ggml::Ggml;
-use super::link::Call;
 use super::scheduler::Scheduler;
 use super::spool::{self, Spool};
-use super::{OFF, budget, guarded, settings, system};
+use super::{OFF, guarded, settings};
+use crate::host::ggml::Ggml;
+use crate::host::link::Hooked;
+use crate::host::system;
+use crate::pager;
 use crate::records::{Address, Entry, Process, Record};
 
 #[derive(Default)]
@@ -43,7 +46,7 @@ pub(super) fn guarded_with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T
 
 impl Recorder {
     /// The library that a call goes to. If it is unknown, the probe switches off.
-    pub(super) fn ggml(&mut self, call: &Call) -> Option<&'static Ggml> {
+    pub(super) fn ggml(&mut self, call: &Hooked) -> Option<&'static Ggml> {
         self.open();
         Ggml::around(call.real)
             .map_err(|reason| self.switch_off(&reason))
@@ -85,17 +88,13 @@ impl Recorder {
             .values_mut()
             .for_each(Scheduler::forget_graphs);
         self.pending.clear();
+        let bytes_of =
+            |path: io::Result<PathBuf>| path.unwrap_or_default().into_os_string().into_vec();
         let process = Process {
             pid,
-            executable: env::current_exe()
-                .unwrap_or_default()
-                .into_os_string()
-                .into_vec(),
+            executable: bytes_of(env::current_exe()),
             command: fs::read("/proc/self/cmdline").unwrap_or_default(),
-            folder: env::current_dir()
-                .unwrap_or_default()
-                .into_os_string()
-                .into_vec(),
+            folder: bytes_of(env::current_dir()),
             page_bytes: system::page_bytes() as u64,
         };
         spool::append(&Record::Process(process), &mut self.pending);
@@ -124,9 +123,9 @@ impl Recorder {
     }
 }
 
-pub(super) fn on_free(call: &Call) -> usize {
+pub(crate) fn on_free(call: &Hooked) -> usize {
     let object = call.arguments[0];
-    budget::forget_buffer(object);
+    pager::forget_buffer(object);
     guarded_with(|recorder| {
         recorder.schedulers.remove(&object);
         if recorder.named.remove(&object) {

@@ -1,20 +1,20 @@
 //! Every function that the probe stands in for.
 
-use super::budget::copies;
-use super::link::hooks;
-use super::{batches, files, recorder, scheduler, step};
+use crate::host::link::hooks;
+use crate::observe::{batches, loading, planning, recorder, step};
+use crate::pager::copies;
 
 // ggml calls these across libraries or through its own symbol table, whoever the host is.
 hooks! {
-    gguf_init_from_file => files::on_open,
-    gguf_init_from_file_ptr => files::on_open_stream,
-    ggml_backend_buffer_set_usage => files::on_buffer_usage,
+    gguf_init_from_file => loading::on_open,
+    gguf_init_from_file_ptr => loading::on_open_stream,
+    ggml_backend_buffer_set_usage => loading::on_buffer_usage,
     ggml_backend_reg_get_proc_address => copies::on_find_function,
-    ggml_backend_alloc_ctx_tensors_from_buft => copies::on_allocate_tensors,
+    ggml_backend_alloc_ctx_tensors_from_buft => loading::on_allocate_tensors,
     ggml_backend_buffer_free => recorder::on_free,
-    ggml_backend_sched_reserve => scheduler::on_reserve,
-    ggml_backend_sched_alloc_graph => scheduler::on_allocate,
-    ggml_backend_sched_reset => scheduler::on_reset,
+    ggml_backend_sched_reserve => planning::on_reserve,
+    ggml_backend_sched_alloc_graph => planning::on_allocate,
+    ggml_backend_sched_reset => planning::on_reset,
     ggml_backend_sched_free => recorder::on_free,
     ggml_backend_sched_graph_compute_async => step::on_step,
     ggml_backend_graph_compute_async => step::on_part,
@@ -24,8 +24,8 @@ hooks! {
 
 // A host that looks llama.cpp's functions up by name, as Python does, passes these by.
 hooks! {
-    llama_model_load_from_file => files::on_load,
-    llama_model_load_from_splits => files::on_load,
+    llama_model_load_from_file => loading::on_load,
+    llama_model_load_from_splits => loading::on_load,
     llama_decode => batches::on_decode,
     llama_encode => batches::on_decode,
     llama_process => batches::on_process,

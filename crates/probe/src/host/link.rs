@@ -11,23 +11,23 @@ use super::system::{self, Scope};
 use crate::records::Address;
 
 /// The arguments in registers. No hooked function has more, and none has a floating-point one.
-pub(super) type Arguments = [usize; 5];
+pub(crate) type Arguments = [usize; 5];
 
 /// On x86-64 a large struct is passed on the stack. Those of llama.cpp vary in size between
 /// builds, so more than any of them is copied. On Arm it is passed by reference.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Stack([usize; if cfg!(target_arch = "x86_64") { 64 } else { 1 }]);
+pub(crate) struct Stack([usize; if cfg!(target_arch = "x86_64") { 64 } else { 1 }]);
 
 /// A hooked function, and the real one for each place that has called it.
-pub(super) struct Symbol {
+pub(crate) struct Symbol {
     name: &'static CStr,
     known: [OnceLock<(Address, Address)>; 32],
 }
 
 impl Symbol {
     /// `name` ends in a zero.
-    pub(super) const fn new(name: &'static str) -> Self {
+    pub(crate) const fn new(name: &'static str) -> Self {
         let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else {
             panic!("a symbol's name must end in a zero");
         };
@@ -36,7 +36,7 @@ impl Symbol {
     }
 
     #[inline]
-    pub(super) fn real(&self, stub: Address, caller: Address) -> Address {
+    pub(crate) fn real(&self, stub: Address, caller: Address) -> Address {
         let mut known = self.known.iter().map_while(OnceLock::get);
         match known.find(|(place, _)| *place == caller) {
             Some(&(_, real)) => real,
@@ -71,20 +71,20 @@ extern "C" fn absent() -> usize {
 }
 
 /// A call on its way to the real function.
-pub(super) struct Call<'a> {
-    pub(super) arguments: Arguments,
-    pub(super) real: Address,
-    pub(super) stack: &'a Stack,
+pub(crate) struct Hooked<'a> {
+    pub(crate) arguments: Arguments,
+    pub(crate) real: Address,
+    pub(crate) stack: &'a Stack,
 }
 
-impl Call<'_> {
+impl Hooked<'_> {
     #[inline]
-    pub(super) fn pass_on(&self) -> usize {
+    pub(crate) fn pass_on(&self) -> usize {
         self.pass_on_with(self.arguments)
     }
 
     #[inline]
-    pub(super) fn pass_on_with(&self, [a, b, c, d, e]: Arguments) -> usize {
+    pub(crate) fn pass_on_with(&self, [a, b, c, d, e]: Arguments) -> usize {
         type Real = extern "C-unwind" fn(usize, usize, usize, usize, usize) -> usize;
         // SAFETY: the function takes at most these registers, and ignores those that it does not.
         let real = unsafe { transmute::<Address, Real>(self.real) };
@@ -92,7 +92,7 @@ impl Call<'_> {
     }
 
     /// For a function that takes a large struct by value.
-    pub(super) fn pass_on_struct(&self) -> usize {
+    pub(crate) fn pass_on_struct(&self) -> usize {
         if cfg!(target_arch = "aarch64") {
             return self.pass_on();
         }
@@ -104,7 +104,7 @@ impl Call<'_> {
     }
 
     /// The address of a large struct that is the second argument.
-    pub(super) fn second_struct(&self) -> Address {
+    pub(crate) fn second_struct(&self) -> Address {
         match cfg!(target_arch = "aarch64") {
             true => self.arguments[1],
             false => std::ptr::from_ref(self.stack) as Address,
@@ -112,7 +112,7 @@ impl Call<'_> {
     }
 }
 
-/// Exports each name, and sends its calls to a `fn(&Call) -> usize`.
+/// Exports each name, and sends its calls to a `fn(&Hooked) -> usize`.
 macro_rules! hooks {
     ($($name:ident => $handler:path,)*) => {$(
         /// # Safety
@@ -120,14 +120,14 @@ macro_rules! hooks {
         #[cfg_attr(preload, unsafe(no_mangle))]
         #[unsafe(naked)]
         pub unsafe extern "C-unwind" fn $name() {
-            use $crate::preload::link::{Call, Stack, Symbol};
+            use $crate::host::link::{Hooked, Stack, Symbol};
 
             extern "C-unwind" fn enter(
                 a: usize, b: usize, c: usize, d: usize, e: usize, caller: usize, stack: Stack,
             ) -> usize {
                 static SYMBOL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
                 let real = SYMBOL.real($name as *const () as usize, caller);
-                $handler(&Call { arguments: [a, b, c, d, e], real, stack: &stack })
+                $handler(&Hooked { arguments: [a, b, c, d, e], real, stack: &stack })
             }
             #[cfg(target_arch = "x86_64")]
             std::arch::naked_asm!("mov r9, [rsp]", "jmp {}", sym enter);
@@ -137,4 +137,4 @@ macro_rules! hooks {
     )*};
 }
 
-pub(super) use hooks;
+pub(crate) use hooks;

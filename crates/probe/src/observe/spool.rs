@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::system;
+use crate::host::system;
 use crate::records::Record;
 use crate::spool::{EXTENSION, HEADER_BYTES, LOCK_FILE, TAILS_LINK};
 use crate::tails::{Tail, Tails};

@@ -5,20 +5,22 @@ use std::ffi::c_int;
 use std::ptr;
 
 use super::batches::disguise;
-use super::ggml::{self, Ggml, Op, Tensor};
-use super::link::Call;
+use super::guarded;
 use super::recorder::{self, Recorder};
-use super::scheduler::Plan;
+use super::scheduler::Planned;
 use super::stopwatch::Stopwatch;
 use super::thread_slot::ThreadSlot;
-use super::{budget, guarded, system};
+use crate::host::ggml::{self, Ggml, Op, Tensor};
+use crate::host::link::Hooked;
+use crate::host::system;
 use crate::marks::Marks;
+use crate::pager;
 use crate::records::{Address, Part, Record, Step, Usage};
 
 struct Running {
     ggml: &'static Ggml,
     nodes: &'static [Address],
-    plan: Plan,
+    plan: Planned,
     stopwatch: Stopwatch,
     /// Nodes as they began, with the stopwatch's ticks.
     marks: Vec<(Address, u64)>,
@@ -51,20 +53,20 @@ fn replace_running(running: Option<Box<Running>>) -> Option<Box<Running>> {
     (!former.is_null()).then(|| unsafe { Box::from_raw(former) })
 }
 
-pub(super) fn on_step(call: &Call) -> usize {
+pub(crate) fn on_step(call: &Hooked) -> usize {
     // An exception may have ended the last step.
     drop(replace_running(None));
     recorder::guarded_with(|recorder| drop(replace_running(Running::begin(recorder, call))));
-    budget::begin_step(call);
+    pager::begin_step(call);
     let status = call.pass_on();
-    budget::end_step();
+    pager::end_step();
     let running = replace_running(None).filter(|_| status as c_int == 0);
     guarded(|| running.map(Running::finish));
     status
 }
 
 impl Running {
-    fn begin(recorder: &mut Recorder, call: &Call) -> Option<Box<Self>> {
+    fn begin(recorder: &mut Recorder, call: &Hooked) -> Option<Box<Self>> {
         let [scheduler, graph, ..] = call.arguments;
         let ggml = recorder.ggml(call)?;
         recorder.end_loading();
@@ -77,10 +79,8 @@ impl Running {
         let read = |input| ggml.integers(ggml::tensor(input));
         let lookups = plan.survey.lookups.iter().filter_map(|&(node, rows)| {
             let index = nodes.iter().position(|&other| other == node)?;
-            Some((
-                index as u32,
-                read(rows)?.into_iter().map(disguise).collect(),
-            ))
+            let rows = read(rows)?.into_iter().map(disguise).collect();
+            Some((index as u32, rows))
         });
         let mut step = Box::new(Step {
             thread: system::thread(),
@@ -122,10 +122,8 @@ impl Running {
     fn begin_node(&mut self, node: &Tensor, workers: c_int) {
         self.marks.push((node.address(), self.stopwatch.ticks()));
         self.workers = workers;
-        if let Some(ids) = node
-            .source(2)
-            .map(Tensor::address)
-            .filter(|&ids| ids != self.last_ids)
+        if let Some(ids) = node.source(2).map(Tensor::address)
+            && ids != self.last_ids
             && self.ggml.op(node) == Op::Routed
             && !self.plan.survey.has_expert_cache
         {
@@ -173,17 +171,15 @@ impl Running {
         let mut rest = (0..).zip(nodes);
         let start_ns = step.start.time_ns;
         let number = |(node, ticks): (Address, u64)| {
-            Some((
-                rest.find(|(_, other)| **other == node)?.0,
-                time_of(ticks) - start_ns,
-            ))
+            let (index, _) = rest.find(|(_, other)| **other == node)?;
+            Some((index, time_of(ticks) - start_ns))
         };
         step.threads = (workers > 0).then_some(workers as u32);
         step.marks = marks.into_iter().filter_map(number).collect();
         recorder::with(|recorder| {
-            step.pages_after = recorder
-                .files
-                .after_step(step.end.disk_bytes > step.start.disk_bytes);
+            if step.end.disk_bytes > step.start.disk_bytes {
+                step.pages_after = recorder.files.look(true);
+            }
             if let Some(scheduler) = recorder.schedulers.get_mut(&step.scheduler) {
                 scheduler.plan = Some(plan);
             }
@@ -193,9 +189,9 @@ impl Running {
 }
 
 /// One back end's share of a step.
-pub(super) fn on_part(call: &Call) -> usize {
+pub(crate) fn on_part(call: &Hooked) -> usize {
     let [backend, graph, ..] = call.arguments;
-    budget::begin_part(backend, graph);
+    pager::begin_part(backend, graph);
     let begun = with_running(|running| {
         // A part is a view of the step's array of nodes.
         let nodes = running.ggml.nodes(graph);
@@ -244,7 +240,7 @@ fn end_part(part: Part) {
 
 /// Every CPU worker comes here before each node.
 #[inline]
-pub(super) fn on_node(call: &Call) -> usize {
+pub(crate) fn on_node(call: &Hooked) -> usize {
     let [parameters, node, ..] = call.arguments;
     // SAFETY: `struct ggml_compute_params` begins with the worker's index and the number of workers.
     let [worker, workers] = unsafe { *(parameters as *const [c_int; 2]) };
@@ -252,7 +248,7 @@ pub(super) fn on_node(call: &Call) -> usize {
         if let Some(running) = running() {
             running.begin_node(ggml::tensor(node), workers);
         }
-        budget::begin_node(node);
+        pager::begin_node(node);
     }
     call.pass_on()
 }

@@ -3,17 +3,15 @@
 use std::ffi::c_int;
 use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use crate::preload::system::{self, Mapping};
+use crate::host::system::{self, Mapping};
 use crate::records::Address;
 
 unsafe extern "C" {
     pub(super) fn madvise(at: Address, len: usize, advice: c_int) -> c_int;
 }
 
-const POSIX_FADV_WILLNEED: c_int = 3;
 const MADV_RANDOM: c_int = 1;
 const MADV_DONTNEED: c_int = 4;
 const MADV_COLD: c_int = 20;
@@ -43,10 +41,8 @@ impl Pages {
     }
 
     pub(super) fn offset_of(&self, address: Address) -> Option<usize> {
-        let mapping = self
-            .mappings
-            .iter()
-            .find(|mapping| mapping.addresses.contains(&address))?;
+        let mut mappings = self.mappings.iter();
+        let mapping = mappings.find(|mapping| mapping.addresses.contains(&address))?;
         Some(mapping.file_offset + (address - mapping.addresses.start))
     }
 
@@ -54,7 +50,8 @@ impl Pages {
     pub(super) fn request(&self, range: Range<usize>) {
         for step in REQUEST_BYTES {
             for start in range.clone().step_by(step) {
-                self.advise_file(start..range.end.min(start + step), POSIX_FADV_WILLNEED);
+                let piece = start..range.end.min(start + step);
+                system::advise(&self.file, piece, system::POSIX_FADV_WILLNEED);
             }
         }
     }
@@ -62,7 +59,7 @@ impl Pages {
     /// `range` holds whole pages. The page cache keeps those that another process has mapped.
     pub(super) fn release(&self, range: Range<usize>) {
         self.advise_mappings(range.clone(), MADV_DONTNEED);
-        self.advise_file(range, system::POSIX_FADV_DONTNEED);
+        system::advise(&self.file, range, system::POSIX_FADV_DONTNEED);
     }
 
     /// The same for pages that the kernel read by itself. It may have put them in one large folio
@@ -81,42 +78,18 @@ impl Pages {
 
     /// A fault there reads just its own page.
     pub(super) fn stop_readahead(&self, range: Range<usize>) {
-        self.advise_mappings(
-            range.start - range.start % system::page_bytes()..range.end,
-            MADV_RANDOM,
-        );
-    }
-
-    fn advise_file(&self, range: Range<usize>, advice: c_int) {
-        // A length of 0 would mean the rest of the file.
-        if !range.is_empty() {
-            system::posix_fadvise(
-                self.file.as_raw_fd(),
-                range.start as i64,
-                range.len() as i64,
-                advice,
-            );
-        }
+        let start = range.start - range.start % system::page_bytes();
+        self.advise_mappings(start..range.end, MADV_RANDOM);
     }
 
     fn advise_mappings(&self, range: Range<usize>, advice: c_int) {
-        for Mapping {
-            addresses,
-            file_offset,
-            ..
-        } in &self.mappings
-        {
-            let inside =
-                range.start.max(*file_offset)..range.end.min(file_offset + addresses.len());
+        for mapping in &self.mappings {
+            let (offset, addresses) = (mapping.file_offset, &mapping.addresses);
+            let inside = range.start.max(offset)..range.end.min(offset + addresses.len());
             if !inside.is_empty() {
+                let at = addresses.start + (inside.start - offset);
                 // SAFETY: the range lies in a shared mapping of a file, where no advice loses data.
-                unsafe {
-                    madvise(
-                        addresses.start + (inside.start - file_offset),
-                        inside.len(),
-                        advice,
-                    )
-                };
+                unsafe { madvise(at, inside.len(), advice) };
             }
         }
     }

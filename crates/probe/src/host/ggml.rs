@@ -11,58 +11,58 @@ use crate::wire::Name;
 
 /// `struct ggml_tensor`. [`Ggml::load`] checks that the library agrees.
 #[repr(C)]
-pub(super) struct Tensor {
-    pub(super) data_type: c_int,
-    pub(super) buffer: Address,
-    pub(super) dims: [u64; 4],
-    pub(super) strides: [usize; 4],
-    pub(super) op: c_int,
+pub(crate) struct Tensor {
+    pub(crate) data_type: c_int,
+    pub(crate) buffer: Address,
+    pub(crate) dims: [u64; 4],
+    pub(crate) strides: [usize; 4],
+    pub(crate) op: c_int,
     op_params: [i32; 16],
-    pub(super) flags: i32,
+    pub(crate) flags: i32,
     sources: [Address; 10],
     view_of: Address,
-    pub(super) view_offset: usize,
-    pub(super) data: Address,
+    pub(crate) view_offset: usize,
+    pub(crate) data: Address,
     name: [u8; 64],
     extra: Address,
     padding: [u8; 8],
 }
 
-pub(super) const INPUT_FLAG: i32 = 1;
-pub(super) const OUTPUT_FLAG: i32 = 2;
-pub(super) const COMPUTE_FLAG: i32 = 16;
-pub(super) const WEIGHTS_USAGE: c_int = 1;
-pub(super) const COMPUTE_USAGE: c_int = 2;
+pub(crate) const INPUT_FLAG: i32 = 1;
+pub(crate) const OUTPUT_FLAG: i32 = 2;
+pub(crate) const COMPUTE_FLAG: i32 = 16;
+pub(crate) const WEIGHTS_USAGE: c_int = 1;
+pub(crate) const COMPUTE_USAGE: c_int = 2;
 const CPU_DEVICE: c_int = 0;
 const I32_TYPE: c_int = 26;
 /// `struct ggml_object`, which `ggml_tensor_overhead` counts too.
 const OBJECT_BYTES: usize = 32;
 
 /// The tensor at an address that ggml gave during the current hook, or in a graph that it still holds.
-pub(super) fn tensor<'a>(address: Address) -> &'a Tensor {
+pub(crate) fn tensor<'a>(address: Address) -> &'a Tensor {
     // SAFETY: the layout was checked, and ggml does not change a graph while a hook for it runs.
     unsafe { &*(address as *const Tensor) }
 }
 
 impl Tensor {
-    pub(super) fn address(&self) -> Address {
+    pub(crate) fn address(&self) -> Address {
         ptr::from_ref(self) as Address
     }
 
-    pub(super) fn name(&self) -> &[u8] {
+    pub(crate) fn name(&self) -> &[u8] {
         CStr::from_bytes_until_nul(&self.name).map_or(&self.name, CStr::to_bytes)
     }
 
-    pub(super) fn source(&self, index: usize) -> Option<&Self> {
+    pub(crate) fn source(&self, index: usize) -> Option<&Self> {
         (self.sources[index] != 0).then(|| tensor(self.sources[index]))
     }
 
-    pub(super) fn sources(&self) -> impl Iterator<Item = &Self> {
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Self> {
         (0..self.sources.len()).filter_map(|index| self.source(index))
     }
 
     /// The tensor whose memory this one uses.
-    pub(super) fn root(&self) -> &Self {
+    pub(crate) fn root(&self) -> &Self {
         if self.view_of == 0 {
             self
         } else {
@@ -70,11 +70,11 @@ impl Tensor {
         }
     }
 
-    pub(super) fn elements(&self) -> u64 {
+    pub(crate) fn elements(&self) -> u64 {
         self.dims.iter().product()
     }
 
-    pub(super) fn holds_integers(&self) -> bool {
+    pub(crate) fn holds_integers(&self) -> bool {
         self.data_type == I32_TYPE && self.elements() > 0
     }
 
@@ -101,28 +101,25 @@ impl Tensor {
 }
 
 /// Sets a tensor's flags, and gives the former ones.
-pub(super) fn replace_flags(address: Address, flags: i32) -> i32 {
+pub(crate) fn replace_flags(address: Address, flags: i32) -> i32 {
     // SAFETY: as for `tensor`; the caller holds no reference to it.
     unsafe { ptr::replace((address + offset_of!(Tensor, flags)) as *mut i32, flags) }
 }
 
 /// A C string that ggml owns.
 #[repr(transparent)]
-pub(super) struct Text(*const c_char);
+pub(crate) struct Text(*const c_char);
 
 impl Text {
-    pub(super) fn name(self) -> Name {
-        Name::new(if self.0.is_null() {
-            b""
-        } else {
-            // SAFETY: ggml's functions return null or a C string.
-            unsafe { CStr::from_ptr(self.0) }.to_bytes()
-        })
+    pub(crate) fn name(self) -> Name {
+        // SAFETY: ggml's functions return null or a C string.
+        let text = (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) });
+        Name::new(text.unwrap_or_default().to_bytes())
     }
 }
 
 /// The function of this name, which must have the type `F`.
-pub(super) unsafe fn function<F: Copy>(scope: Scope, name: &CStr) -> Option<F> {
+pub(crate) unsafe fn function<F: Copy>(scope: Scope, name: &CStr) -> Option<F> {
     // SAFETY: the caller vouches for the type.
     scope
         .find(name)
@@ -132,8 +129,8 @@ pub(super) unsafe fn function<F: Copy>(scope: Scope, name: &CStr) -> Option<F> {
 macro_rules! functions {
     ($($field:ident = $name:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
         /// They take the addresses of live objects, as hooks receive them.
-        pub(super) struct Functions {
-            $(pub(super) $field: extern "C" fn($($argument),*) $(-> $result)?,)*
+        pub(crate) struct Functions {
+            $(pub(crate) $field: extern "C" fn($($argument),*) $(-> $result)?,)*
         }
 
         impl Functions {
@@ -182,11 +179,11 @@ functions! {
 
 /// Room for a `struct ggml_cgraph`, whose size varies.
 #[repr(C)]
-pub(super) struct GraphView([usize; 64]);
+pub(crate) struct GraphView([usize; 64]);
 
 /// What the probe needs to know of an operator. Their numbers differ between builds.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Op {
+pub(crate) enum Op {
     /// Does no work.
     View,
     GetRows,
@@ -196,10 +193,10 @@ pub(super) enum Op {
     Other,
 }
 
-pub(super) struct Ggml {
-    pub(super) call: Functions,
-    pub(super) graph_view: Option<extern "C" fn(Address, c_int, c_int) -> GraphView>,
-    pub(super) is_multi_buffer: Option<extern "C" fn(Address) -> bool>,
+pub(crate) struct Ggml {
+    pub(crate) call: Functions,
+    pub(crate) graph_view: Option<extern "C" fn(Address, c_int, c_int) -> GraphView>,
+    pub(crate) is_multi_buffer: Option<extern "C" fn(Address) -> bool>,
     compute_buffer_type: Option<extern "C" fn(Address, Address) -> Address>,
     version: Option<Name>,
     commit: Option<Name>,
@@ -208,7 +205,7 @@ pub(super) struct Ggml {
 
 impl Ggml {
     /// The library that holds `function`, or why the probe cannot work with it.
-    pub(super) fn around(function: Address) -> Result<&'static Self, String> {
+    pub(crate) fn around(function: Address) -> Result<&'static Self, String> {
         static KNOWN: Mutex<Vec<(Address, &'static Ggml)>> = Mutex::new(Vec::new());
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(&(_, ggml)) = known.iter().find(|(known, _)| *known == function) {
@@ -244,11 +241,11 @@ impl Ggml {
     }
 
     #[inline]
-    pub(super) fn op(&self, node: &Tensor) -> Op {
+    pub(crate) fn op(&self, node: &Tensor) -> Op {
         self.ops.get(node.op as usize).copied().unwrap_or(Op::Other)
     }
 
-    pub(super) fn nodes<'a>(&self, graph: Address) -> &'a [Address] {
+    pub(crate) fn nodes<'a>(&self, graph: Address) -> &'a [Address] {
         match (self.call.graph_len)(graph) {
             // SAFETY: ggml gives the array and its length.
             len @ 1.. => unsafe {
@@ -258,13 +255,13 @@ impl Ggml {
         }
     }
 
-    pub(super) fn backends(&self, scheduler: Address) -> impl Iterator<Item = Address> {
+    pub(crate) fn backends(&self, scheduler: Address) -> impl Iterator<Item = Address> {
         let indices = 0..(self.call.backend_count)(scheduler);
         indices.map(move |index| (self.call.backend)(scheduler, index))
     }
 
     /// Whether a back end works apart from the calling thread and the host's memory.
-    pub(super) fn has_device(&self, scheduler: Address) -> bool {
+    pub(crate) fn has_device(&self, scheduler: Address) -> bool {
         let mut names = self
             .backends(scheduler)
             .map(|backend| (self.call.backend_name)(backend).name());
@@ -272,16 +269,16 @@ impl Ggml {
     }
 
     /// A buffer of repacked weights does not call itself a host buffer, but belongs to the CPU.
-    pub(super) fn is_on_host(&self, buffer: Address) -> bool {
+    pub(crate) fn is_on_host(&self, buffer: Address) -> bool {
         (self.call.buffer_is_host)(buffer) || self.is_of_cpu((self.call.buffer_type)(buffer))
     }
 
-    pub(super) fn is_of_cpu(&self, buffer_type: Address) -> bool {
+    pub(crate) fn is_of_cpu(&self, buffer_type: Address) -> bool {
         let device = (self.call.buffer_type_device)(buffer_type);
         device == 0 || (self.call.device_type)(device) == CPU_DEVICE
     }
 
-    pub(super) fn compute_buffers(&self, scheduler: Address) -> Vec<(Name, u64)> {
+    pub(crate) fn compute_buffers(&self, scheduler: Address) -> Vec<(Name, u64)> {
         let describe = |backend| {
             let name = match self.compute_buffer_type {
                 Some(buffer_type) => (self.call.buffer_type_name)(buffer_type(scheduler, backend)),
@@ -289,16 +286,14 @@ impl Ggml {
             };
             // BLAS has the buffer that it shares with the CPU.
             let name = Some(name.name()).filter(|name| name.bytes() != b"BLAS");
-            (
-                name.unwrap_or(Name::new(b"CPU")),
-                (self.call.compute_bytes)(scheduler, backend),
-            )
+            let name = name.unwrap_or(Name::new(b"CPU"));
+            (name, (self.call.compute_bytes)(scheduler, backend))
         };
         self.backends(scheduler).map(describe).collect()
     }
 
     /// A tensor's integers, the first axis varying fastest. No back end may be writing them.
-    pub(super) fn integers(&self, tensor: &Tensor) -> Option<Vec<u32>> {
+    pub(crate) fn integers(&self, tensor: &Tensor) -> Option<Vec<u32>> {
         let buffer = tensor.root().buffer;
         if !tensor.holds_integers() || buffer == 0 || tensor.data == 0 {
             return None;
@@ -313,7 +308,7 @@ impl Ggml {
         Some(tensor.gather(&bytes))
     }
 
-    pub(super) fn build(&self, scheduler: Address) -> Build {
+    pub(crate) fn build(&self, scheduler: Address) -> Build {
         // SAFETY: llama.cpp's common code has these as functions in newer builds, and as
         // variables in older ones.
         let (llama_number, llama_commit) = unsafe {
@@ -326,16 +321,14 @@ impl Ggml {
                 .or_else(|| Some((scope.find(c"LLAMA_COMMIT")? as *const Text).read()));
             (number, commit.map(Text::name))
         };
+        // The CPU is a scheduler's last back end.
+        let cpu = self.backends(scheduler).last();
         Build {
             llama_number,
             llama_commit,
             ggml_version: self.version,
             ggml_commit: self.commit,
-            // The CPU is a scheduler's last back end.
-            cpu_features: self
-                .backends(scheduler)
-                .last()
-                .and_then(|cpu| self.features(cpu)),
+            cpu_features: cpu.and_then(|cpu| self.features(cpu)),
         }
     }
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::ggml::{self, Ggml, INPUT_FLAG, OUTPUT_FLAG, Op, Tensor, WEIGHTS_USAGE};
+use crate::host::ggml::{self, Ggml, INPUT_FLAG, OUTPUT_FLAG, Op, Tensor, WEIGHTS_USAGE};
 use crate::records::Address;
 
 #[derive(Default)]
@@ -73,10 +73,8 @@ impl Survey {
     pub(super) fn keep_routers(&self) -> Vec<(Address, i32)> {
         let with_root = |&ids: &Address| [ids, ggml::tensor(ids).root().address()];
         let mark = |tensor| {
-            (
-                tensor,
-                ggml::replace_flags(tensor, ggml::tensor(tensor).flags | OUTPUT_FLAG),
-            )
+            let flags = ggml::tensor(tensor).flags | OUTPUT_FLAG;
+            (tensor, ggml::replace_flags(tensor, flags))
         };
         let mut former: Vec<_> = self.routers.iter().flat_map(with_root).map(mark).collect();
         former.reverse();

@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
 use std::thread::LocalKey;
 
-use super::system;
+use crate::host::system;
 
 pub(super) struct ThreadSlot<T: 'static> {
     /// The thread whose pointer is in `quick`, or 0.

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use super::system;
+use crate::host::system;
 
 const CLOCK_SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 
@@ -56,12 +56,8 @@ impl Stopwatch {
             let ticks = before.wrapping_add(gap / 2);
             (gap, Reading { ticks, time_ns })
         };
-        let (first, second) = (read(), read());
-        if first.0 < second.0 {
-            first.1
-        } else {
-            second.1
-        }
+
+        std::cmp::min_by_key(read(), read(), |(gap, _)| *gap).1
     }
 
     /// Gives the monotonic clock's time for any ticks read since the start.
