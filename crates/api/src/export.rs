@@ -1,1 +1,117 @@
 //! `tokenroof export`.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+use tokenroof_analysis::notices;
+use tokenroof_report::export::{Coverage, Encoding, Exporter, TraceTable};
+use tokenroof_trace::{Phase, Source};
+
+use crate::output::{Content, Output, Sink};
+use crate::traces::Opener;
+use crate::{Answer, WrongCall};
+
+/// Extensions that promise something other than plain CSV.
+const OTHER_FORMATS: [&str; 15] = [
+    "json", "jsonl", "ndjson", "tsv", "xlsx", "html", "arrow", "feather", "sqlite", "db", "gz",
+    "zst", "xz", "bz2", "zip",
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub traces: Vec<PathBuf>,
+    /// For the fork's traces, which name no model.
+    pub model: Option<PathBuf>,
+    pub table: Option<TraceTable>,
+    /// By the file's extension if `None`, else CSV.
+    pub encoding: Option<Encoding>,
+    pub steps: Option<RangeInclusive<u64>>,
+    pub warmup: bool,
+    /// The file to write, in place of the caller's sink.
+    pub output: Option<PathBuf>,
+    pub sink_is_terminal: bool,
+}
+
+pub fn export(options: &Options, sink: Sink) -> anyhow::Result<Answer<()>> {
+    let output = options.output.as_deref();
+    let encoding = options.encoding.map_or_else(|| encoding_of(output), Ok)?;
+    let terminal = output.is_none() && options.sink_is_terminal;
+    ensure!(
+        encoding != Encoding::Perfetto || options.table.is_none(),
+        WrongCall("a Perfetto timeline is not a table; leave out --table".into())
+    );
+    ensure!(
+        encoding == Encoding::Csv || !terminal,
+        WrongCall("this format is not text; name a file with -o".into())
+    );
+    let content = match encoding {
+        Encoding::Csv => Content::Csv,
+        Encoding::Parquet => Content::Parquet,
+        Encoding::Perfetto => Content::Timeline,
+    };
+    let inputs = options.traces.iter().chain(&options.model);
+    let file = output.map(|file| Output::claim(file, content, inputs));
+    let file = file.transpose()?;
+    // A wrong path should stop the command before it writes anything.
+    let opener = Opener::new(options.model.as_deref());
+    let sources = options.traces.iter().map(|path| opener.open(path));
+    let sources = sources.collect::<anyhow::Result<Vec<_>>>()?;
+    let mut warnings = opener.warnings();
+    let fill = |out: Sink| {
+        let table = options.table.unwrap_or_default();
+        let mut exporter = Exporter::new(encoding, table, terminal, out)?;
+        for (path, mut source) in options.traces.iter().zip(sources) {
+            let path = path.display().to_string();
+            let coverage = feed(options, &path, &mut *source, &mut exporter)?;
+            let gap = coverage.gap(table, options.steps.is_some());
+            let notices = notices::of(source.info()).into_iter().chain(gap);
+            warnings.extend(notices.map(|notice| format!("{path}: {notice}")));
+        }
+        Ok(exporter.finish()?)
+    };
+    match file {
+        Some(file) => file.write(fill)?,
+        None => fill(sink)?,
+    }
+    Ok(Answer::new(()).warn(warnings))
+}
+
+fn encoding_of(file: Option<&Path>) -> Result<Encoding, WrongCall> {
+    let extension = file.and_then(Path::extension).unwrap_or_default();
+    match extension.to_ascii_lowercase().to_str() {
+        Some("parquet") => Ok(Encoding::Parquet),
+        Some("pftrace" | "perfetto-trace" | "perfetto") => Ok(Encoding::Perfetto),
+        Some(other) if OTHER_FORMATS.contains(&other) => Err(WrongCall(format!(
+            "export writes no .{other} files; end the name in .csv, .parquet (which is \
+             compressed) or .pftrace, or choose with --format"
+        ))),
+        _ => Ok(Encoding::Csv),
+    }
+}
+
+fn feed(
+    Options { steps, warmup, .. }: &Options,
+    path: &str,
+    source: &mut dyn Source,
+    exporter: &mut Exporter,
+) -> anyhow::Result<Coverage> {
+    let mut coverage = Coverage::default();
+    while let Some(step) = source.next_step()? {
+        let number = coverage.steps;
+        coverage.steps += 1;
+        if steps.as_ref().is_some_and(|range| !range.contains(&number)) {
+            continue;
+        }
+        if step.phase == Phase::Warmup && !warmup {
+            coverage.skipped_warmup = true;
+            continue;
+        }
+        exporter.step(path, number, &step, source.info())?;
+        if step.phase != Phase::Load || steps.is_some() {
+            coverage.add_exported(&step);
+        }
+    }
+    exporter.end_trace(source.info())?;
+    Ok(coverage)
+}

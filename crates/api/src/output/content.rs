@@ -4,7 +4,7 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 
-use tokenroof_report::export::{Table, is_parquet_table, is_timeline};
+use tokenroof_report::export::{TraceTable, is_parquet_table, is_timeline};
 use tokenroof_report::html;
 use tokenroof_results::resume;
 use tokenroof_trace::is_trace;
@@ -36,7 +36,7 @@ impl Content {
             [b'P', b'A', b'R', b'1', ..] if is_parquet_table(file) => Self::Parquet,
             _ if is_trace(&start) => Self::Trace,
             _ if is_timeline(&start) => Self::Timeline,
-            _ if Table::heads_csv(&start) => Self::Csv,
+            _ if TraceTable::heads_csv(&start) => Self::Csv,
             _ if html::is_page(&start) => Self::Page,
             _ if resume::begins_results(&start) => Self::Results,
             _ => Self::Other,

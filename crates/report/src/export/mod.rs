@@ -1,36 +1,114 @@
 //! The views of `export`: a trace's tables as CSV or Parquet, and its timeline for Perfetto.
 
-mod csv;
+mod coverage;
 mod parquet;
 mod perfetto;
 mod rows;
 mod tables;
 
-use std::io;
+use std::io::{self, Write};
 
-pub use perfetto::{Timeline, is_timeline};
-pub use rows::Rows;
-pub use tables::{Table, Tabulator};
+use tokenroof_analysis::cost::Costs;
 use tokenroof_trace::{Info, Step};
 
-pub use self::csv::Csv;
-pub use self::parquet::{Parquet, is_parquet_table};
+pub use self::coverage::Coverage;
+use self::parquet::Parquet;
+pub use self::parquet::is_parquet_table;
+use self::perfetto::Timeline;
+pub use self::perfetto::is_timeline;
+use self::tables::Tabulator;
+pub use self::tables::TraceTable;
+use crate::csv_writer::CsvWriter;
 
-/// Takes the steps of one trace after another, and writes as it goes.
-pub trait Exporter {
-    /// `number` counts the trace's steps from 0, also those that are not exported.
-    fn step(&mut self, run: Run, number: u64, step: &Step, info: &Info) -> io::Result<()>;
+/// One type for every destination, so that Parquet's writer is compiled once.
+type Out<'a> = &'a mut (dyn Write + Send);
 
-    /// `info` is complete.
-    fn end_run(&mut self, run: Run, info: &Info) -> io::Result<()>;
-
-    fn finish(self) -> io::Result<()>;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Csv,
+    Parquet,
+    /// A timeline, whatever the table.
+    Perfetto,
 }
 
-/// One of the traces.
+/// Takes the steps of one trace after another, and writes as it goes.
+pub struct Exporter<'a> {
+    target: Target<'a>,
+    /// How many traces have ended.
+    run: u32,
+    costs: Costs,
+}
+
+enum Target<'a> {
+    Table(Tabulator<'a>),
+    Timeline(Timeline<'a>),
+}
+
+/// A step, and where it ran.
 #[derive(Clone, Copy)]
-pub struct Run<'a> {
-    /// From 0.
-    pub number: u32,
-    pub path: &'a str,
+struct Site<'a> {
+    number: u64,
+    step: &'a Step,
+    info: &'a Info,
+    phase: &'a str,
+    run: u32,
+    pid: u32,
+    model: u32,
+}
+
+impl<'a> Exporter<'a> {
+    /// On a `terminal`, control characters are spelled out.
+    pub fn new(
+        encoding: Encoding,
+        table: TraceTable,
+        terminal: bool,
+        out: Out<'a>,
+    ) -> io::Result<Self> {
+        let tabulated = |rows| Target::Table(Tabulator::new(table, rows));
+        let target = match encoding {
+            Encoding::Csv => tabulated(Box::new(CsvWriter::new(&table.header(), terminal, out)?)),
+            Encoding::Parquet => tabulated(Box::new(Parquet::new(table.columns(), out)?)),
+            Encoding::Perfetto => Target::Timeline(Timeline::new(out)),
+        };
+        Ok(Self {
+            target,
+            run: 0,
+            costs: Costs::default(),
+        })
+    }
+
+    /// `number` counts the trace's steps from 0, also those that are not exported.
+    pub fn step(&mut self, path: &str, number: u64, step: &Step, info: &Info) -> io::Result<()> {
+        let context = &info.contexts[step.context as usize];
+        let site = Site {
+            number,
+            step,
+            info,
+            phase: step.phase.name(),
+            run: self.run,
+            pid: info.processes[context.process as usize].pid,
+            model: context.model,
+        };
+        match &mut self.target {
+            Target::Table(table) => table.step(site, &mut self.costs),
+            Target::Timeline(timeline) => timeline.step(path, site, &mut self.costs),
+        }
+    }
+
+    /// `info` is complete.
+    pub fn end_trace(&mut self, info: &Info) -> io::Result<()> {
+        if let Target::Table(table) = &mut self.target {
+            table.end_trace(self.run, info)?;
+        }
+        self.run += 1;
+        self.costs = Costs::default();
+        Ok(())
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        match self.target {
+            Target::Table(mut table) => table.rows.finish(),
+            Target::Timeline(_) => Ok(()),
+        }
+    }
 }

@@ -2,19 +2,20 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::sync::Arc;
 
 use parquet::basic::Compression;
-use parquet::data_type::{ByteArray, ByteArrayType, Int64Type};
+use parquet::column::writer::ColumnWriter;
+use parquet::data_type::ByteArray;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
-use super::Table;
-use super::rows::{Cell, Kind, Rows};
+use super::rows::{Cell, CellType, Column, Rows};
+use super::{Out, TraceTable};
 
 const ROWS_OF_A_GROUP: usize = 1 << 17;
 
@@ -23,45 +24,40 @@ pub fn is_parquet_table(file: &File) -> bool {
     let footer = ParquetMetaDataReader::new().parse_and_finish(file);
     footer.is_ok_and(|footer| {
         let columns = footer.file_metadata().schema_descr().columns();
-        Table::has_columns(&Vec::from_iter(columns.iter().map(|column| column.name())))
+        TraceTable::has_columns(&Vec::from_iter(columns.iter().map(|column| column.name())))
     })
 }
 
-pub struct Parquet<W: Write + Send> {
-    writer: SerializedFileWriter<W>,
+pub(super) struct Parquet<'a> {
+    writer: SerializedFileWriter<Out<'a>>,
     columns: Vec<Values>,
     /// Names repeat, so rows share them.
     texts: HashMap<String, ByteArray>,
     rows: usize,
 }
 
+/// Only the list of the column's own type is filled.
+#[derive(Clone, Default)]
 struct Values {
-    kind: Kind,
     integers: Vec<i64>,
     texts: Vec<ByteArray>,
     /// For each row, 1 if it has a value.
     present: Vec<i16>,
 }
 
-impl<W: Write + Send> Parquet<W> {
-    pub fn new(table: Table, out: W) -> io::Result<Self> {
-        let fields = table.columns().iter().map(|(name, kind)| match kind {
-            Kind::Integer => format!("optional int64 {name};"),
-            Kind::Text => format!("optional binary {name} (STRING);"),
+impl<'a> Parquet<'a> {
+    pub(super) fn new(columns: &[Column], out: Out<'a>) -> io::Result<Self> {
+        let fields = columns.iter().map(|(name, cell_type)| match cell_type {
+            CellType::Integer => format!("optional int64 {name};"),
+            CellType::Text => format!("optional binary {name} (STRING);"),
         });
         let schema = format!("message table {{ {} }}", fields.collect::<String>());
         let schema = Arc::new(parse_message_type(&schema).map_err(keep_kind)?);
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
-        let columns = table.columns().iter().map(|&(_, kind)| Values {
-            kind,
-            integers: Vec::new(),
-            texts: Vec::new(),
-            present: Vec::new(),
-        });
+        let properties = Arc::new(properties.build());
         Ok(Self {
-            writer: SerializedFileWriter::new(out, schema, Arc::new(properties.build()))
-                .map_err(keep_kind)?,
-            columns: columns.collect(),
+            writer: SerializedFileWriter::new(out, schema, properties).map_err(keep_kind)?,
+            columns: vec![Values::default(); columns.len()],
             texts: HashMap::new(),
             rows: 0,
         })
@@ -72,18 +68,11 @@ impl<W: Write + Send> Parquet<W> {
         let mut columns = self.columns.iter_mut();
         while let (Some(mut column), Some(values)) = (group.next_column()?, columns.next()) {
             let present = Some(&*values.present);
-            match values.kind {
-                Kind::Integer => {
-                    column
-                        .typed::<Int64Type>()
-                        .write_batch(&values.integers, present, None)
-                }
-                Kind::Text => {
-                    column
-                        .typed::<ByteArrayType>()
-                        .write_batch(&values.texts, present, None)
-                }
-            }?;
+            if let ColumnWriter::Int64ColumnWriter(integers) = column.untyped() {
+                integers.write_batch(&values.integers, present, None)?;
+            } else if let ColumnWriter::ByteArrayColumnWriter(texts) = column.untyped() {
+                texts.write_batch(&values.texts, present, None)?;
+            }
             column.close()?;
             values.integers.clear();
             values.texts.clear();
@@ -96,20 +85,17 @@ impl<W: Write + Send> Parquet<W> {
     }
 }
 
-impl<W: Write + Send> Rows for Parquet<W> {
+impl Rows for Parquet<'_> {
     fn row(&mut self, cells: &[Cell]) -> io::Result<()> {
         for (values, &cell) in self.columns.iter_mut().zip(cells) {
             values.present.push((!matches!(cell, Cell::Missing)).into());
             match cell {
                 Cell::Integer(number) => values.integers.push(number),
-                Cell::Text(text) => values.texts.push(match self.texts.get(text) {
-                    Some(known) => known.clone(),
-                    None => self
-                        .texts
-                        .entry(text.to_owned())
-                        .or_insert(text.into())
-                        .clone(),
-                }),
+                Cell::Text(text) => {
+                    let known = self.texts.get(text).cloned();
+                    let add = || self.texts.entry(text.into()).or_insert(text.into()).clone();
+                    values.texts.push(known.unwrap_or_else(add));
+                }
                 Cell::Missing => {}
             }
         }
@@ -120,11 +106,11 @@ impl<W: Write + Send> Rows for Parquet<W> {
         Ok(())
     }
 
-    fn finish(mut self) -> io::Result<()> {
+    fn finish(&mut self) -> io::Result<()> {
         if self.rows > 0 {
             self.write_group().map_err(keep_kind)?;
         }
-        self.writer.close().map(drop).map_err(keep_kind)
+        self.writer.finish().map(drop).map_err(keep_kind)
     }
 }
 

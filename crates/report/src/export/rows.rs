@@ -1,28 +1,47 @@
-//! What a table's format has to take.
+//! What a table's format has to take, and how CSV takes it.
 
 use std::io;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+use super::Out;
+use crate::csv_writer::CsvWriter;
+
+pub(super) enum CellType {
     Integer,
     Text,
 }
 
-pub(super) type Column = (&'static str, Kind);
+pub(super) type Column = (&'static str, CellType);
 
 #[derive(Clone, Copy)]
-pub enum Cell<'a> {
+pub(super) enum Cell<'a> {
     Integer(i64),
     Text(&'a str),
     /// Not measured, or not known.
     Missing,
 }
 
-pub trait Rows {
-    /// A cell for each column, of its kind or missing.
+pub(super) trait Rows {
+    /// A cell for each column, of its type or missing.
     fn row(&mut self, cells: &[Cell]) -> io::Result<()>;
 
-    fn finish(self) -> io::Result<()>;
+    fn finish(&mut self) -> io::Result<()>;
+}
+
+impl Rows for CsvWriter<Out<'_>> {
+    fn row(&mut self, cells: &[Cell]) -> io::Result<()> {
+        for &cell in cells {
+            match cell {
+                Cell::Integer(number) => self.integer(number)?,
+                Cell::Text(text) => self.text(text)?,
+                Cell::Missing => self.verbatim("")?,
+            }
+        }
+        self.end_row()
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        self.flush()
+    }
 }
 
 impl From<u64> for Cell<'_> {

@@ -7,12 +7,14 @@ use tokenroof_analysis::routing::by_token;
 use tokenroof_analysis::usage::{Usage, unnamed_experts};
 use tokenroof_trace::{Access, Extent, Info, Place, Step, Timing};
 
-use super::rows::Kind::{Integer, Text};
+use self::TraceTable::{Accesses, Experts, Misses, Ops, Steps, Tensors};
+use super::Site;
+use super::rows::CellType::{Integer, Text};
 use super::rows::{Cell, Column, Rows};
-use super::{Exporter, Run};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Table {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TraceTable {
+    #[default]
     Accesses,
     Tensors,
     Experts,
@@ -21,21 +23,21 @@ pub enum Table {
     Misses,
 }
 
-impl Table {
+impl TraceTable {
     /// Whether `start` begins with the header of any table.
     pub fn heads_csv(start: &[u8]) -> bool {
-        let header = String::from_utf8_lossy(start);
-        Self::has_columns(&Vec::from_iter(
-            header.lines().take(1).flat_map(|line| line.split(',')),
-        ))
+        let start = String::from_utf8_lossy(start);
+        let header = start.lines().next().unwrap_or_default();
+        Self::has_columns(&Vec::from_iter(header.split(',')))
     }
 
     pub(super) fn has_columns(names: &[&str]) -> bool {
-        use Table::{Accesses, Experts, Misses, Ops, Steps, Tensors};
-        let has = |table: &Self| table.columns().iter().map(|column| &column.0).eq(names);
-        [Accesses, Tensors, Experts, Ops, Steps, Misses]
-            .iter()
-            .any(has)
+        let all = [Accesses, Tensors, Experts, Ops, Steps, Misses];
+        all.into_iter().any(|table| table.header() == names)
+    }
+
+    pub(super) fn header(self) -> Vec<&'static str> {
+        self.columns().iter().map(|&(name, _)| name).collect()
     }
 
     #[rustfmt::skip]
@@ -92,74 +94,36 @@ macro_rules! cells {
 }
 
 /// Turns steps into the rows of one table.
-pub struct Tabulator<R> {
-    table: Table,
-    rows: R,
-    costs: Costs,
+pub(super) struct Tabulator<'a> {
+    table: TraceTable,
+    pub(super) rows: Box<dyn Rows + 'a>,
     usage: Usage,
     accesses: Vec<Access>,
 }
 
-/// A step, and where it ran.
-#[derive(Clone, Copy)]
-struct Site<'a> {
-    number: u64,
-    step: &'a Step,
-    info: &'a Info,
-    phase: &'a str,
-    run: u32,
-    pid: u32,
-    model: u32,
-}
-
-impl<R: Rows> Exporter for Tabulator<R> {
-    fn step(&mut self, run: Run, number: u64, step: &Step, info: &Info) -> io::Result<()> {
-        let context = &info.contexts[step.context as usize];
-        let site = Site {
-            number,
-            step,
-            info,
-            phase: step.phase.name(),
-            run: run.number,
-            pid: info.processes[context.process as usize].pid,
-            model: context.model,
-        };
-        match self.table {
-            Table::Accesses => self.accesses(site),
-            Table::Experts => self.experts(site),
-            Table::Ops => self.ops(site),
-            Table::Steps => self.steps(site),
-            Table::Misses => self.misses(site),
-            Table::Tensors => {
-                step.accesses(info, &mut self.accesses);
-                self.usage.add(step, &self.accesses, info);
-                Ok(())
-            }
-        }
-    }
-
-    fn end_run(&mut self, run: Run, info: &Info) -> io::Result<()> {
-        if self.table == Table::Tensors {
-            self.tensors(run.number, info)?;
-        }
-        (self.costs, self.usage) = Default::default();
-        Ok(())
-    }
-
-    fn finish(self) -> io::Result<()> {
-        self.rows.finish()
-    }
-}
-
 #[rustfmt::skip::macros(cells)]
-impl<R: Rows> Tabulator<R> {
-    pub fn new(table: Table, rows: R) -> Self {
+impl<'a> Tabulator<'a> {
+    pub(super) fn new(table: TraceTable, rows: Box<dyn Rows + 'a>) -> Self {
         Self {
             table,
             rows,
-            costs: Costs::default(),
             usage: Usage::default(),
             accesses: Vec::new(),
+        }
+    }
+
+    pub(super) fn step(&mut self, site: Site, costs: &mut Costs) -> io::Result<()> {
+        match self.table {
+            Accesses => self.accesses(site),
+            Experts => self.experts(site),
+            Ops => self.ops(site, costs),
+            Steps => self.steps(site, costs),
+            Misses => self.misses(site),
+            Tensors => {
+                site.step.accesses(site.info, &mut self.accesses);
+                self.usage.add(site.step, &self.accesses, site.info);
+                Ok(())
+            }
         }
     }
 
@@ -182,13 +146,15 @@ impl<R: Rows> Tabulator<R> {
         Ok(())
     }
 
-    fn tensors(&mut self, run: u32, info: &Info) -> io::Result<()> {
-        for (model, table) in (0_u32..).zip(&info.models) {
-            for (tensor, used) in table
-                .tensors
-                .iter()
-                .zip(self.usage.tensors(model as usize, table))
-            {
+    /// Only the table of tensors waits for this.
+    pub(super) fn end_trace(&mut self, run: u32, info: &Info) -> io::Result<()> {
+        let usage = std::mem::take(&mut self.usage);
+        for (model, table) in (0_u32..)
+            .zip(&info.models)
+            .filter(|_| self.table == Tensors)
+        {
+            let uses = usage.tensors(model as usize, table);
+            for (tensor, used) in table.tensors.iter().zip(uses) {
                 let dim = |axis| tensor.dims.get(axis).copied().unwrap_or(0_u64);
                 self.rows.row(cells![
                     &tensor.name, tensor.offset, tensor.size, index(tensor.layer),
@@ -219,10 +185,10 @@ impl<R: Rows> Tabulator<R> {
         Ok(())
     }
 
-    fn ops(&mut self, site: Site) -> io::Result<()> {
+    fn ops(&mut self, site: Site, costs: &mut Costs) -> io::Result<()> {
         let step = site.step;
         let starts = node_starts(step);
-        let (costs, labels) = self.costs.of(step, site.info);
+        let (costs, labels) = costs.of(step, site.info);
         for cost in costs {
             let label = &labels[cost.label];
             for number in cost.node..cost.node + cost.node_count {
@@ -234,9 +200,8 @@ impl<R: Rows> Tabulator<R> {
                     Timing::Fused => "fused",
                     Timing::NotMeasured => "not_measured",
                 };
-                let dim = |axis: usize| {
-                    Some(node.result.dims[axis]).filter(|_| node.result.dims != [0; 4])
-                };
+                let dims = node.result.dims;
+                let dim = |axis: usize| (dims != [0; 4]).then_some(dims[axis]);
                 self.rows.row(cells![
                     site.number, starts[number as usize], own.and_then(|own| own.time_ns), &node.op,
                     &node.result.name, &node.backend, site.run, site.pid, step.context, site.model,
@@ -250,9 +215,9 @@ impl<R: Rows> Tabulator<R> {
         Ok(())
     }
 
-    fn steps(&mut self, site: Site) -> io::Result<()> {
+    fn steps(&mut self, site: Site, costs: &mut Costs) -> io::Result<()> {
         let step = site.step;
-        let (costs, _) = self.costs.of(step, site.info);
+        let (costs, _) = costs.of(step, site.info);
         let total = |part: fn(&Cost) -> u64| costs.iter().map(part).fold(0, u64::saturating_add);
         let known = |bytes: u64| costs.iter().all(|cost| !cost.partial).then_some(bytes);
         self.rows.row(cells![

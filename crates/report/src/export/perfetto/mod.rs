@@ -3,7 +3,7 @@
 mod messages;
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io;
 
 use messages::{
     CounterDescriptor, DebugAnnotation, TYPE_COUNTER, TYPE_SLICE_BEGIN, TYPE_SLICE_END, Trace,
@@ -13,7 +13,7 @@ use prost::Message;
 use tokenroof_analysis::cost::{Cost, Costs, Label};
 use tokenroof_trace::{Info, Step};
 
-use super::{Exporter, Run};
+use super::{Out, Site};
 
 /// Whether a file that begins with `start` is one of ours, which all begin by naming a track.
 pub fn is_timeline(start: &[u8]) -> bool {
@@ -21,70 +21,45 @@ pub fn is_timeline(start: &[u8]) -> bool {
     first.is_some_and(|packet| packet.is_ok_and(|packet| packet.track_descriptor.is_some()))
 }
 
-pub struct Timeline<W> {
-    tracks: Tracks<W>,
-    costs: Costs,
-}
-
-struct Tracks<W> {
-    out: W,
+pub(super) struct Timeline<'a> {
+    out: Out<'a>,
     /// By parent and name.
     uuids: HashMap<(Option<u64>, String), u64>,
     buffer: Vec<u8>,
 }
 
-impl<W: Write> Timeline<W> {
-    pub fn new(out: W) -> Self {
+impl<'a> Timeline<'a> {
+    pub(super) fn new(out: Out<'a>) -> Self {
         Self {
-            tracks: Tracks {
-                out,
-                uuids: HashMap::new(),
-                buffer: Vec::new(),
-            },
-            costs: Costs::default(),
+            out,
+            uuids: HashMap::new(),
+            buffer: Vec::new(),
         }
     }
-}
 
-impl<W: Write> Exporter for Timeline<W> {
-    fn step(&mut self, run: Run, number: u64, step: &Step, info: &Info) -> io::Result<()> {
-        let tracks = &mut self.tracks;
-        let context = &info.contexts[step.context as usize];
-        let process = tracks.process(run, context.process, info)?;
-        let name = format!(
-            "context {}, {}",
-            step.context,
-            model_name(context.model, info)
-        );
-        let parent = Some(tracks.track(Some(process), &name, None)?);
+    pub(super) fn step(&mut self, path: &str, site: Site, costs: &mut Costs) -> io::Result<()> {
+        let Site { step, info, .. } = site;
+        // A plain track, since Perfetto would merge the processes of two runs that share a number.
+        let name = format!("run {}, {path}, process {}", site.run, site.pid);
+        let process = self.track(None, &name, None)?;
+        let name = format!("context {}, {}", step.context, model_name(site.model, info));
+        let parent = Some(self.track(Some(process), &name, None)?);
 
-        let steps = tracks.track(parent, "steps", None)?;
-        let counts = [
-            ("step", number),
-            ("tokens", step.tokens.into()),
-            ("outputs", step.outputs.into()),
+        let steps = self.track(parent, "steps", None)?;
+        let details = vec![
+            integer("step", site.number),
+            integer("tokens", step.tokens.into()),
+            integer("outputs", step.outputs.into()),
         ];
-        let details = counts.into_iter().map(integer).collect();
-        tracks.slice(
-            steps,
-            step.phase.name(),
-            step.time_ns,
-            step.duration_ns,
-            details,
-        )?;
+        self.slice(steps, site.phase, step.time_ns, step.duration_ns, details)?;
 
-        let operators = tracks.track(parent, "operators", None)?;
-        let (costs, labels) = self.costs.of(step, info);
+        let operators = self.track(parent, "operators", None)?;
+        let (costs, labels) = costs.of(step, info);
         for cost in costs {
             if let Some(duration_ns) = cost.time_ns {
                 let (label, start_ns) = (&labels[cost.label], step.time_ns + cost.start_ns);
-                tracks.slice(
-                    operators,
-                    &label.op,
-                    start_ns,
-                    duration_ns,
-                    describe(cost, label, step),
-                )?;
+                let details = describe(cost, label, step);
+                self.slice(operators, &label.op, start_ns, duration_ns, details)?;
             }
         }
         for (name, unit, value) in [
@@ -95,32 +70,14 @@ impl<W: Write> Exporter for Timeline<W> {
             if let Some(value) = value {
                 let event = TrackEvent {
                     r#type: TYPE_COUNTER,
-                    track_uuid: tracks.track(parent, name, Some(CounterDescriptor { unit }))?,
+                    track_uuid: self.track(parent, name, Some(CounterDescriptor { unit }))?,
                     counter_value: value.try_into().ok(),
                     ..TrackEvent::default()
                 };
-                tracks.event(step.time_ns, event)?;
+                self.event(step.time_ns, event)?;
             }
         }
         Ok(())
-    }
-
-    fn end_run(&mut self, _: Run, _: &Info) -> io::Result<()> {
-        self.costs = Costs::default();
-        Ok(())
-    }
-
-    fn finish(mut self) -> io::Result<()> {
-        self.tracks.out.flush()
-    }
-}
-
-impl<W: Write> Tracks<W> {
-    /// A plain track, since Perfetto would merge the processes of two runs that share a number.
-    fn process(&mut self, run: Run, process: u32, info: &Info) -> io::Result<u64> {
-        let pid = info.processes[process as usize].pid;
-        let name = format!("run {}, {}, process {pid}", run.number, run.path);
-        self.track(None, &name, None)
     }
 
     /// Describes the track when it is first used.
@@ -131,10 +88,8 @@ impl<W: Write> Tracks<W> {
         counter: Option<CounterDescriptor>,
     ) -> io::Result<u64> {
         let unused = self.uuids.len() as u64 + 1;
-        let uuid = *self
-            .uuids
-            .entry((parent_uuid, name.to_owned()))
-            .or_insert(unused);
+        let key = (parent_uuid, name.to_owned());
+        let uuid = *self.uuids.entry(key).or_insert(unused);
         if uuid == unused {
             let descriptor = TrackDescriptor {
                 uuid,
@@ -190,28 +145,21 @@ impl<W: Write> Tracks<W> {
 }
 
 fn model_name(model: u32, info: &Info) -> &str {
-    let path = info.models[model as usize]
-        .files
-        .first()
-        .map(|file| &file.path);
-    path.and_then(|path| path.rsplit('/').next())
-        .unwrap_or_default()
+    let file = info.models[model as usize].files.first();
+    let name = file.and_then(|file| file.path.rsplit('/').next());
+    name.unwrap_or_default()
 }
 
 fn describe(cost: &Cost, label: &Label, step: &Step) -> Vec<DebugAnnotation> {
     let nodes = &step.graph.nodes[cost.node as usize..][..cost.node_count as usize];
     let mut details = vec![text("name", &nodes[0].result.name)];
-    details.extend(label.layer.map(|layer| integer(("layer", layer.into()))));
+    details.extend(label.layer.map(|layer| integer("layer", layer.into())));
     let weight = nodes.iter().flat_map(|node| node.weights()).next();
     details.extend(weight.map(|(source, _)| text("weight", &source.name)));
     let exact_bytes = if cost.partial { 0 } else { cost.weight_bytes };
-    let amounts = [("weight_bytes", exact_bytes), ("kv_bytes", cost.kv_bytes)];
-    details.extend(
-        amounts
-            .into_iter()
-            .filter(|&(_, bytes)| bytes > 0)
-            .map(integer),
-    );
+    for (name, bytes) in [("weight_bytes", exact_bytes), ("kv_bytes", cost.kv_bytes)] {
+        details.extend((bytes > 0).then(|| integer(name, bytes)));
+    }
     let routing = nodes[0].routing.map(|index| &step.routing[index as usize]);
     if let Some(routing) = routing.filter(|routing| routing.complete && step.tokens == 1) {
         details.push(text("experts", &format!("{:?}", routing.experts)));
@@ -219,7 +167,7 @@ fn describe(cost: &Cost, label: &Label, step: &Step) -> Vec<DebugAnnotation> {
     details
 }
 
-fn integer((name, value): (&str, u64)) -> DebugAnnotation {
+fn integer(name: &str, value: u64) -> DebugAnnotation {
     DebugAnnotation {
         name: name.to_owned(),
         uint_value: Some(value),
