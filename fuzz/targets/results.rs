@@ -8,6 +8,6 @@ use tokenroof_results::read;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(run) = read::parse(Path::new("input"), bytes) {
-        let _ = compare(&[run], &Options::default());
+        let _ = compare(vec![run], &Options::default());
     }
 });

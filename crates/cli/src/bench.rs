@@ -22,7 +22,7 @@ use tokenroof_ops::params::ParamError;
 use tokenroof_ops::selection::Setting;
 use tokenroof_report::{bench as view, html};
 use tokenroof_results::compare;
-use tokenroof_results::read::{self, Entry, Run};
+use tokenroof_results::read::ResultSet;
 use tokenroof_results::record::Record;
 
 use self::plan::Plan;
@@ -210,14 +210,8 @@ fn check_page(args: &Args, job: Option<&Job>) -> anyhow::Result<()> {
 }
 
 fn write_page(page: PageFile, results: &[Vec<Record>]) -> anyhow::Result<()> {
-    let entries = results.iter().flatten().cloned().map(Entry::from);
-    let run = Run {
-        path: "bench".into(),
-        kind: read::Kind::JsonLines,
-        entries: entries.collect(),
-        warnings: Vec::new(),
-    };
-    let comparison = compare::compare(&[run], &compare::Options::default())?;
+    let run = ResultSet::of("bench", results.iter().flatten().cloned());
+    let comparison = compare::compare(vec![run], &compare::Options::default())?;
     page.write(|| html::devices(&comparison, "bench"))
 }
 

@@ -1,17 +1,15 @@
 //! `tokenroof compare`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::ValueEnum;
+use tokenroof_api::compare::{Options, compare};
 use tokenroof_report::compare::{self as view, Remark};
-use tokenroof_report::html;
-use tokenroof_results::compare::{self, Choice, CompareError, Options, Peak};
-use tokenroof_results::read;
+use tokenroof_report::document;
+use tokenroof_results::compare::{self, Choice, Peak};
 
-use crate::console::{self, WrongCall};
+use crate::console;
 use crate::flags::Page;
 
 const EXAMPLES: &str = "\
@@ -36,7 +34,7 @@ pub struct Args {
     files: Vec<PathBuf>,
 
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    format: Format,
+    format: View,
 
     #[command(flatten)]
     page: Page,
@@ -66,7 +64,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
+enum View {
     #[default]
     Text,
     #[value(alias = "md")]
@@ -76,45 +74,36 @@ enum Format {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let page = args.page.claim(&args.files)?;
-    let runs = read::read_all(&args.files)?;
-    runs.iter()
-        .flat_map(|run| &run.warnings)
-        .for_each(console::warn);
-    let options = Options {
-        names: args.names,
-        baseline: args.baseline,
-        choices: args.provider,
-        peaks: args.peak,
-        fail_slower: args.fail_slower,
-    };
-    let comparison = compare::compare(&runs, &options).map_err(|error| match error {
-        CompareError::TooManyDevices | CompareError::TooManyProviders => anyhow::Error::new(error),
-        _ => WrongCall(error.to_string()).into(),
+    let answer = compare(&Options {
+        files: args.files,
+        comparing: compare::Options {
+            names: args.names,
+            baseline: args.baseline,
+            choices: args.provider,
+            peaks: args.peak,
+            fail_slower: args.fail_slower,
+        },
+        html: args.page.html,
     })?;
-
-    page.write(|| html::devices(&comparison, "compare"))?;
-    let output = match args.format {
-        Format::Text => view::text(&comparison).into_bytes(),
-        Format::Markdown => view::markdown(&comparison).into_bytes(),
-        Format::Csv => view::csv(&comparison)?,
-        Format::Json => view::json(&comparison).into_bytes(),
-    };
-    let mut stdout = io::stdout().lock();
-    let written = stdout.write_all(&output).and_then(|()| stdout.flush());
-    for remark in view::remarks(&comparison) {
+    let comparison = &answer.data;
+    let failed = comparison.gate.as_ref().is_some_and(|gate| !gate.passed());
+    let status = console::print_verdict(failed, |out| {
+        Ok(match args.format {
+            View::Text => out.write_all(view::text(comparison).as_bytes()),
+            View::Markdown => out.write_all(view::markdown(comparison).as_bytes()),
+            View::Csv => view::write_csv(comparison, out),
+            View::Json => document::write(view::document(comparison), out),
+        }?)
+    });
+    answer.warnings.iter().for_each(console::warn);
+    for remark in view::verdict(comparison) {
         match remark {
             Remark::Note(text) => console::note(text),
             Remark::Warning(text) => console::warn(text),
             Remark::Error(text) => console::error(text),
         }
     }
-    // Before the write's own result, so that `| head` cannot turn a regression into success.
-    if comparison.gate.is_some_and(|gate| !gate.passed()) {
-        return Ok(ExitCode::FAILURE);
-    }
-    written.context("cannot write the comparison")?;
-    Ok(ExitCode::SUCCESS)
+    status
 }
 
 fn choice(text: &str) -> Result<Choice, String> {

@@ -4,8 +4,9 @@ use tokenroof_ops::check::Status;
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::operators;
 use tokenroof_ops::params::{Arguments, plain};
-use tokenroof_results::compare::{Noise, Timing, geometric_mean};
+use tokenroof_results::compare::{Noise, Timing};
 use tokenroof_results::record::{Bound, Limits, Method, Record};
+use tokenroof_stats::geometric_mean;
 use tokenroof_units::{factor, percent, significant};
 
 use crate::figures::{count, paragraph, settings};

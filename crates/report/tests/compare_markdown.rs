@@ -7,14 +7,14 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 use tokenroof_report::compare::markdown;
 use tokenroof_results::compare::{Options, compare};
-use tokenroof_results::read::{self, Run};
+use tokenroof_results::read::{self, ResultSet};
 
-fn parse(text: &str) -> Run {
+fn parse(text: &str) -> ResultSet {
     read::parse(Path::new("file"), text.as_bytes()).unwrap()
 }
 
-fn written(run: Run) -> String {
-    markdown(&compare(&[run], &Options::default()).unwrap())
+fn written(run: ResultSet) -> String {
+    markdown(&compare(vec![run], &Options::default()).unwrap())
 }
 
 #[test]

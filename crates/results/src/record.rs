@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tokenroof_ops::case::Work;
-use tokenroof_ops::check::Check;
+use tokenroof_ops::check::{Check, Status};
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::params::Arguments;
 
@@ -242,6 +242,11 @@ pub struct Description {
 }
 
 impl Record {
+    /// Whether its output failed the check.
+    pub fn is_wrong(&self) -> bool {
+        matches!(&self.check, Some(check) if check.status == Status::Fail)
+    }
+
     /// As one line of JSON, with its line break.
     pub fn line(&self) -> String {
         serde_json::to_string(self).expect("a record has only string keys") + "\n"

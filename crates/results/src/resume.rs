@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use tokenroof_ops::case::Case;
 use tokenroof_ops::params::Arguments;
 use tokenroof_ops::xpu_perf::is_annotation;
-use tokenroof_saved::decode;
+use tokenroof_saved::decode::{self, NotUtf8};
 
 use crate::read::without_remarks;
-use crate::record::{Description, FORMAT_VERSION, Record};
+use crate::record::{Description, FORMAT_VERSION, Machine, Record};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot resume {}: {cause}", path.display())]
@@ -35,16 +35,13 @@ impl Finished {
             path: path.to_owned(),
             records: HashMap::new(),
         };
-        match finished.load(bytes) {
-            Ok(lines) => Ok((finished, lines)),
-            Err(cause) => Err(finished.error(cause)),
-        }
+        let lines = finished.load(bytes).map_err(|why| finished.error(why))?;
+        Ok((finished, lines))
     }
 
     fn load(&mut self, bytes: &[u8]) -> Result<String, String> {
         const ADVICE: &str = "give -o the file that the interrupted run wrote";
-        let text = decode::text(bytes, &mut Vec::new())
-            .ok_or_else(|| format!("it is not text; {ADVICE}"))?;
+        let (text, fault) = decode::text(bytes).ok_or(format!("it is not text; {ADVICE}"))?;
         let lines = without_remarks(&decode::lines(&text));
         let mut whole_lines = text.split_inclusive('\n').count();
         for (index, line) in lines.iter().enumerate() {
@@ -62,7 +59,12 @@ impl Finished {
             }
         }
         let kept = text.lines().take(whole_lines);
-        Ok(kept.flat_map(|line| [line, "\n"]).collect())
+        let kept: String = kept.flat_map(|line| [line, "\n"]).collect();
+        // The file is written again, which would lose the bytes that did not decode.
+        let last = kept.ends_with("\u{fffd}\n").then_some(NotUtf8(whole_lines));
+        fault
+            .or(last)
+            .map_or(Ok(kept), |fault| Err(fault.to_string()))
     }
 
     fn add(&mut self, record: Record) {
@@ -98,12 +100,13 @@ impl Finished {
         let Some(record) = self.records.get_mut(&key).and_then(VecDeque::pop_front) else {
             return Ok(None);
         };
-        let set_up = |device: &str, machine: &crate::record::Machine| {
+        let set_up = |device: &str, machine: &Machine| {
             let isa = machine.isa.iter().map(|isa| format!(", {isa}"));
             format!("{device}, --threads {}", machine.threads) + &isa.collect::<String>()
         };
         let now = set_up(&backend.device, &backend.machine);
-        match (record.machine.as_ref()).map(|machine| set_up(&record.sku_name, machine)) {
+        let machine = record.machine.as_ref();
+        match machine.map(|machine| set_up(&record.sku_name, machine)) {
             Some(then) if then != now => Err(self.error(format!(
                 "it was measured on {then}, and this run is on {now}; match that, or give -o a new file"
             ))),
@@ -114,7 +117,7 @@ impl Finished {
 
 /// Whether a file that begins with `start` holds results that tokenroof wrote.
 pub fn begins_results(start: &[u8]) -> bool {
-    let text = decode::text(start, &mut Vec::new()).unwrap_or_default();
+    let (text, _) = decode::text(start).unwrap_or_default();
     let first = without_remarks(&decode::lines(&text)).first().copied();
     first.is_some_and(|line| match serde_json::from_str::<Record>(line.text) {
         Ok(record) => record.format_version > 0,

@@ -6,8 +6,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 use tokenroof_ops::{operators, workload};
-use tokenroof_results::read::{self, Entry, Kind, ReadError, Run};
+use tokenroof_results::read::{self, Entry, ReadError, ResultSet};
 use tokenroof_results::record::{FORMAT_VERSION, Record, Targets};
+use tokenroof_results::resume::Finished;
 
 const TABLE: &str = "\
 # Timings
@@ -20,7 +21,7 @@ const TABLE: &str = "\
 | Value | float32 | 4 | 16 | failed | - |
 ";
 
-fn parse(content: impl AsRef<[u8]>) -> Result<Run, ReadError> {
+fn parse(content: impl AsRef<[u8]>) -> Result<ResultSet, ReadError> {
     read::parse(Path::new("file"), content.as_ref())
 }
 
@@ -60,7 +61,6 @@ fn as_saved(text: &str) -> Vec<Vec<u8>> {
     vec![
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.into(),
         text.replace('\n', "\r").into(),
         format!("\n{}", text.replace('\n', " \n\n  ")).into(),
@@ -73,7 +73,7 @@ fn as_saved(text: &str) -> Vec<Vec<u8>> {
 #[test]
 fn a_table_gives_an_entry_for_each_filled_time_cell() {
     let run = parse(TABLE).unwrap();
-    assert_eq!(run.kind, Kind::Table);
+    assert!(run.is_table);
     let [first, second, failed] = &run.entries[..] else {
         panic!("{:?}", run.entries);
     };
@@ -110,12 +110,50 @@ fn a_table_reads_the_same_however_it_is_typed() {
     for (old, new) in edits {
         assert_eq!(entries(TABLE.replace(old, new)), entries(TABLE), "{new}");
     }
-    let latin_1: Vec<u8> = TABLE.chars().map(|letter| letter as u8).collect();
-    assert_eq!(entries(latin_1), entries(TABLE));
     assert_eq!(
         time(&entries(TABLE.replace("12.50", "1,012.50"))[0]),
         Some(1012.5)
     );
+}
+
+fn latin_1(text: &str) -> Vec<u8> {
+    text.chars().map(|letter| letter as u8).collect()
+}
+
+#[test]
+fn another_encoding_keeps_its_figures_with_a_warning_or_is_refused() {
+    let run = parse(latin_1(TABLE)).unwrap();
+    assert!(
+        run.entries
+            .iter()
+            .map(time)
+            .eq(entries(TABLE).iter().map(time))
+    );
+    assert_eq!(run.entries[0].record.sku_name, "K\u{fffd}fer");
+    let warning = run.warnings[0].to_string();
+    assert!(warning.starts_with("file: line 5 has bytes that are not UTF-8"));
+
+    let micro = error(latin_1(&TABLE.replace("B (us)", "B (\u{b5}s)")));
+    assert!(
+        micro.contains("line 5: `B (\u{fffd}s)` is not UTF-8"),
+        "{micro}"
+    );
+    let grouped = error(latin_1(&TABLE.replace("12.50", "1\u{a0}012.50")));
+    assert!(grouped.contains("is not a time"), "{grouped}");
+    let unmarked = Vec::from_iter(TABLE.encode_utf16().flat_map(u16::to_le_bytes));
+    assert!(error(unmarked).contains("is not text in UTF-8"));
+}
+
+#[test]
+fn resuming_never_rewrites_bytes_that_did_not_decode() {
+    let resumed = |bytes: &[u8]| Finished::parse(Path::new("file"), bytes).map(|(_, kept)| kept);
+    let (good, foreign) = (record("A", 1.0).line(), record("Käfer", 1.0).line());
+    for text in [format!("{good}{foreign}"), format!("{good}# café")] {
+        let message = resumed(&latin_1(&text)).unwrap_err().to_string();
+        assert!(message.contains("line 2 has bytes that are not UTF-8"));
+    }
+    let torn = &foreign.as_bytes()[..=foreign.find('ä').unwrap()];
+    assert_eq!(resumed(&[good.as_bytes(), torn].concat()).unwrap(), good);
 }
 
 #[test]
@@ -267,7 +305,7 @@ proptest! {
         let run = parse([json_lines(whole).as_bytes(), torn].concat()).unwrap();
         prop_assert!(run.entries.iter().map(|entry| &entry.record).eq(whole));
         prop_assert_eq!(run.warnings.len(), 1);
-        prop_assert!(run.warnings[0].contains("cut off"));
+        prop_assert!(run.warnings[0].to_string().contains("cut off"));
     }
 
     #[test]

@@ -7,30 +7,23 @@ pub struct Line<'a> {
     pub text: &'a str,
 }
 
-/// `None` if it is not text.
-pub fn text(bytes: &[u8], warnings: &mut Vec<String>) -> Option<String> {
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=0xff, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0xff, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => match std::str::from_utf8(bytes) {
-            // A crash may cut the last character in two.
-            Err(error) if error.error_len().is_some() => {
-                warnings.push("is not UTF-8, so it was read as Latin-1".into());
-                bytes.iter().copied().map(char::from).collect()
-            }
-            _ => String::from_utf8_lossy(bytes).into_owned(),
-        },
-    };
+/// The first line with such bytes.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("line {0} has bytes that are not UTF-8, which read as \u{fffd}; save the file as UTF-8")]
+pub struct NotUtf8(pub usize);
+
+/// UTF-8, or UTF-16 behind a byte-order mark, with `\n` for every line ending. `None` if it is not
+/// text.
+pub fn text(bytes: &[u8]) -> Option<(String, Option<NotUtf8>)> {
+    let (text, _, has_faults) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     // A power cut may leave zeros at the end, and DOS tools leave a Ctrl-Z.
     let text = text.trim_end_matches(['\0', '\x1a']);
-    (!text.contains('\0')).then(|| text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let units = bytes.as_chunks().0.iter().map(|pair| unit(*pair));
-    char::decode_utf16(units)
-        .map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER))
-        .collect()
+    // A crash may cut the last character in two, which says nothing of the encoding.
+    let first_fault = text.split_once(char::REPLACEMENT_CHARACTER);
+    let first_fault = first_fault.filter(|(_, after)| has_faults && !after.is_empty());
+    let fault = first_fault.map(|(before, _)| NotUtf8(before.split('\n').count()));
+    (!text.contains('\0')).then(|| (text.to_owned(), fault))
 }
 
 /// Files joined with `cat` have byte-order marks in the middle.

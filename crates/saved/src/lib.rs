@@ -5,9 +5,11 @@ pub mod decode;
 pub mod number;
 pub mod sheet;
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
 
 /// A file's bytes, taken from `bytes_left`. `None` if it has more than that.
 pub fn load(path: &Path, bytes_left: &mut u64) -> io::Result<Option<Vec<u8>>> {
@@ -27,23 +29,16 @@ pub fn load(path: &Path, bytes_left: &mut u64) -> io::Result<Option<Vec<u8>>> {
 /// The files under `folder` that have one of the `extensions`, sorted. Hidden ones are left out:
 /// macOS and editors put their own beside the user's.
 pub fn files_under(folder: &Path, extensions: &[&str]) -> io::Result<Vec<PathBuf>> {
+    let is_shown = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let walk = WalkDir::new(folder).min_depth(1).sort_by_file_name();
     let mut files = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let path = entry.path();
+    for entry in walk.into_iter().filter_entry(is_shown) {
+        let path = entry?.into_path();
         let extension = path.extension().unwrap_or_default();
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
-            continue;
-        }
-        // Links to folders are not followed: they may form a loop.
-        if entry.file_type()?.is_dir() {
-            files.extend(files_under(&path, extensions)?);
-        } else if (extensions.iter()).any(|wanted| extension.eq_ignore_ascii_case(wanted))
-            && path.is_file()
-        {
+        let is_its = |wanted: &&str| extension.eq_ignore_ascii_case(wanted);
+        if extensions.iter().any(is_its) && path.is_file() {
             files.push(path);
         }
     }
-    files.sort();
     Ok(files)
 }

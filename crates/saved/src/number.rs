@@ -18,9 +18,10 @@ pub enum Doubt {
 }
 
 impl Notation {
-    pub fn of<'a>(cells: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn of(cells: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let mut notation = Self::default();
         for cell in cells {
+            let cell = cell.as_ref();
             match readings(cell) {
                 [Some(_), None] => {
                     notation.decimal_point |= cell.contains('.');
@@ -67,11 +68,25 @@ impl Notation {
             number => number.ok(),
         };
         match number {
-            Some(number) if number as u64 as f64 == number => (number as u64).into(),
-            Some(number) => number.into(),
+            Some(number) => exact(number).map_or(number.into(), Value::from),
             None => serde_json::from_str(&cell.to_lowercase()).unwrap_or_else(|_| cell.into()),
         }
     }
+}
+
+/// A count has no decimals, so `1.024` is clear. With an exponent it must have every digit.
+pub fn count(cell: &str) -> Option<u64> {
+    if let Some((mantissa, exponent)) = cell.split_once(['E', 'e']) {
+        let (_, decimals) = mantissa.split_once(['.', ',']).unwrap_or_default();
+        if decimals.len() < exponent.parse().ok()? {
+            return None;
+        }
+    }
+    readings(cell).into_iter().flatten().filter_map(exact).max()
+}
+
+fn exact(number: f64) -> Option<u64> {
+    (number as u64 as f64 == number).then_some(number as u64)
 }
 
 /// With a decimal point, and with a decimal comma.
@@ -94,6 +109,16 @@ fn readings(cell: &str) -> [Option<f64>; 2] {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_count_is_whole_and_has_all_its_digits() {
+        for spelled in ["1000", "1.000", "1,000", "1'000", "1.000,00", "1,000E+03"] {
+            assert_eq!(count(spelled), Some(1000), "{spelled}");
+        }
+        for spelled in ["", "-1", "1.5", "1.00E+03", "1.0005E+03", "10 00"] {
+            assert_eq!(count(spelled), None, "{spelled}");
+        }
+    }
 
     #[test]
     fn a_doubtful_mark_is_settled_by_the_other_numbers_or_refused() {

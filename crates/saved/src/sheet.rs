@@ -1,8 +1,8 @@
 //! CSV with any of the usual separators, under any title.
 
+use super::decode::is_blank;
 use super::number::Notation;
 
-const SEPARATORS: [u8; 3] = [b',', b';', b'\t'];
 /// The lines that may stand above the header.
 const TITLE_LINES: usize = 50;
 const MAX_COLUMNS: usize = 256;
@@ -11,7 +11,7 @@ pub struct Sheet<'a> {
     /// In lower case, without empty cells at its end.
     pub header: Vec<String>,
     repeated_column: Option<String>,
-    separator: u8,
+    pub separator: u8,
     body: &'a str,
     header_line: usize,
 }
@@ -31,17 +31,16 @@ pub fn rows(text: &str, separator: u8, lines_above: usize) -> impl Iterator<Item
         .from_reader(text.as_bytes());
     // Text that is valid UTF-8, read with any number of cells, has no way to fail.
     let rows = reader.into_records().flatten().map(move |record| {
-        let trimmed = |cell: &str| cell.trim_matches(super::decode::is_blank).to_owned();
-        let filled = (0..record.len()).rfind(|&at| !trimmed(&record[at]).is_empty());
-        let (line, byte) = (record.position()).map_or((0, 0), |at| (at.line(), at.byte()));
+        let trimmed = |cell: &str| cell.trim_matches(is_blank).to_owned();
+        let mut cells: Vec<_> = record.iter().map(trimmed).collect();
+        while cells.pop_if(|last| last.is_empty()).is_some() {}
+        let (line, byte) = record
+            .position()
+            .map_or((0, 0), |at| (at.line(), at.byte()));
         // A record's position is before the empty lines above it.
         let rest = text.as_bytes().iter().skip(byte as usize);
-        Row {
-            line: lines_above + line as usize + rest.take_while(|&&byte| byte == b'\n').count(),
-            cells: (record.iter().take(filled.map_or(0, |last| last + 1)))
-                .map(trimmed)
-                .collect(),
-        }
+        let line = lines_above + line as usize + rest.take_while(|&&byte| byte == b'\n').count();
+        Row { line, cells }
     });
     rows.filter(|row| !row.cells.is_empty())
 }
@@ -49,6 +48,11 @@ pub fn rows(text: &str, separator: u8, lines_above: usize) -> impl Iterator<Item
 impl<'a> Sheet<'a> {
     /// The table under the first row that has one of the `columns`, and another beside it.
     pub fn find(text: &'a str, columns: &[&str]) -> Option<Self> {
+        Self::find_with(text, columns, b",;\t")
+    }
+
+    /// The same with other separators than the usual ones.
+    pub fn find_with(text: &'a str, columns: &[&str], separators: &[u8]) -> Option<Self> {
         let mut end = 0;
         for (header_line, line) in (1..=TITLE_LINES).zip(text.split_inclusive('\n')) {
             end += line.len();
@@ -56,7 +60,7 @@ impl<'a> Sheet<'a> {
             if !columns.iter().any(|column| line.contains(column)) {
                 continue;
             }
-            for separator in SEPARATORS {
+            for &separator in separators {
                 let header = rows(&line, separator, 0).next()?.cells;
                 if (2..=MAX_COLUMNS).contains(&header.len())
                     && header.iter().any(|name| columns.contains(&name.as_str()))
@@ -76,10 +80,6 @@ impl<'a> Sheet<'a> {
         None
     }
 
-    pub fn separator(&self) -> u8 {
-        self.separator
-    }
-
     pub fn column(&self, name: &str) -> Option<usize> {
         self.header.iter().position(|column| column == name)
     }
@@ -95,10 +95,8 @@ impl<'a> Sheet<'a> {
 
     /// Reads the whole table, so its length is checked first.
     pub fn notation(&self) -> Notation {
-        let cells: Vec<String> = (self.rows().flat_map(|row| row.cells))
-            .filter(|cell| cell.contains([',', '.']))
-            .collect();
-        let notation = Notation::of(cells.iter().map(String::as_str));
+        let cells = self.rows().flat_map(|row| row.cells);
+        let notation = Notation::of(cells.filter(|cell| cell.contains([',', '.'])));
         match self.separator {
             b';' => notation.between_semicolons(),
             _ => notation,

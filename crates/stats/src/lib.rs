@@ -30,6 +30,13 @@ pub fn variance_of_mean(samples: &[f64]) -> f64 {
     squares / (count - 1.0).max(1.0) / count
 }
 
+/// `None` if there are no ratios.
+pub fn geometric_mean(ratios: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let logarithms: Vec<f64> = ratios.into_iter().map(f64::ln).collect();
+    let count = logarithms.len() as f64;
+    (count > 0.0).then(|| f64::exp(logarithms.iter().sum::<f64>() / count))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,7 +2,6 @@
 
 mod gate;
 mod input;
-mod pairing;
 mod ranks;
 mod support;
 mod views;

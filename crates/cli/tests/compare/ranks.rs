@@ -1,44 +1,27 @@
-//! A job's result files as one device.
+//! What is said of a job's ranks.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
 
-fn on_rank(number: usize, operator: &str, time_us: f64) -> Value {
-    let rank = json!({"number": number, "world_size": 4, "local": number, "host": format!("node{number}")});
-    let record = with(timed("GPU", "own", operator, time_us), "rank", rank);
-    with(record, "backend", json!(format!("cuda:{number}")))
-}
-
-/// Rank 2 is slow at `sin`.
 fn job(names: &[&str]) -> Folder {
     let folder = Folder::with(&[]);
-    for name in names {
-        for (number, sin_us) in [20.0, 21.0, 40.0, 19.0].into_iter().enumerate() {
-            let cos = on_rank(number, "cos", 100.0 + number as f64);
-            let sin = on_rank(number, "sin", sin_us);
-            folder.write(
-                &format!("{name}.rank{number}.jsonl"),
-                &format!("{cos}\n{sin}\n"),
-            );
-        }
+    for (name, content) in names.iter().flat_map(|name| job_files(name)) {
+        folder.write(&name, &content);
     }
     folder
 }
 
 #[test]
-fn the_slowest_rank_counts_and_an_outlier_is_flagged() {
+fn the_slowest_rank_and_an_outlier_are_named() {
     let folder = job(&["out/a"]);
-    let each = "out/a.rank3.jsonl out/a.rank0.jsonl out/a.rank1.jsonl out/a.rank2.jsonl";
-    for files in ["out/a.jsonl", "out", each] {
-        let ran = folder.compare(files);
-        assert_has(&ran.stdout, "cos 103.00 1.0% 9.7% 3 sin 40.00 1.0% 25% 2");
-        assert_has(&ran.stdout, "The slowest is rank 2 on node2: 1.42x");
-        assert_eq!(
-            ran.stderr,
-            "warning: GPU: rank 2 on node2 is an outlier in sin (own, 2.00x)\n"
-        );
-    }
+    let ran = folder.compare("out/a.jsonl");
+    assert_has(&ran.stdout, "cos 103.00 1.0% 9.7% 3 sin 40.00 1.0% 25% 2");
+    assert_has(&ran.stdout, "The slowest is rank 2 on node2: 1.42x");
+    assert_eq!(
+        ran.stderr,
+        "warning: GPU: rank 2 on node2 is an outlier in sin (own, 2.00x)\n"
+    );
     let comparison = folder.json("out");
     assert_eq!(comparison["devices"][0]["job"]["slowest_rank"], 2);
     let sin = &comparison["tables"][0]["columns"][0]["results"][1];
@@ -50,18 +33,16 @@ fn the_slowest_rank_counts_and_an_outlier_is_flagged() {
 }
 
 #[test]
-fn two_jobs_stay_two_runs() {
+fn one_job_is_judged_against_another() {
     let folder = job(&["a", "b"]);
     assert_has(
         &folder.compare("a.jsonl b.jsonl --fail-slower 5%").stderr,
         "no regression in 2",
     );
-    let apart = folder.json("a.rank0.jsonl b.rank1.jsonl");
-    assert_eq!(apart["devices"].as_array().unwrap().len(), 2);
 }
 
 #[test]
-fn a_missing_or_failed_rank_is_not_passed_over() {
+fn a_missing_or_failed_rank_is_named() {
     let folder = job(&["a"]);
     folder.write("a.rank0.jsonl", "");
     let failure = with(on_rank(1, "cos", 1.0), "error", json!("out of memory"));

@@ -36,6 +36,90 @@ fn text_shows_times_noise_gaps_and_what_the_mean_leaves_out() {
     ] {
         assert_has(&text, part);
     }
+    assert_eq!(
+        folder.json("a b")["tables"][0]["columns"][1]["mean"]["left_out"],
+        json!([{"case": 2, "operator": "exp", "reason": "failed", "in_baseline": false}])
+    );
+}
+
+fn stacks() -> Folder {
+    let [a, b] = two_stacks();
+    let folder = Folder::with(&[("a", &a), ("b", &b)]);
+    folder.write("table", TABLE);
+    folder
+}
+
+#[test]
+fn markdown_takes_the_plain_call_and_else_the_eager_one() {
+    let folder = stacks();
+    let table = folder.stdout("a b --format markdown --names HPU,GPU");
+    assert_has(
+        &table,
+        "| Params | dtype | batch_size | dim_size | HPU (us) | GPU (us) |",
+    );
+    assert_has(
+        &table,
+        "| 300.00 | 60.00 | Note: HPU: plain, ±1.0%. GPU: plain, ±1.0%.",
+    );
+    assert_has(&table, "| 110.00 | 55.00 | Note: HPU: eager,");
+    assert_has(
+        &folder.stdout("a b --format markdown --provider best"),
+        "| 100.00 | 20.00 |",
+    );
+    assert_has(
+        &folder.stdout("table b --format markdown --provider eager --provider plain"),
+        "| Left (us) | Right (us) | B eager (us) | B plain (us) |",
+    );
+}
+
+#[test]
+fn text_labels_cases_by_what_differs_and_marks_a_missing_or_wrong_one() {
+    let mut wider = timed("B", "own", "cos", 7.0);
+    wider["arguments"]["dim_size"] = json!(501);
+    let mut wrong = timed("A", "own", "sin", 1.0);
+    wrong["check"]["status"] = json!("fail");
+    let records = [timed("A", "own", "cos", 100.0), wrong, wider];
+    let text = Folder::with(&[("a", &records)]).stdout("a");
+    assert_has(&text, "cos dim_size=500 100.00 1.0% 10% -");
+    assert_has(&text, "cos dim_size=501 - 7.00");
+    assert_has(&text, "sin failed -");
+    assert_has(&text, "sin failed in A own: its output was wrong");
+}
+
+#[test]
+fn json_has_the_figures_that_the_flags_chose() {
+    let folder = stacks();
+    let flags = "--provider tokenroof,eager --baseline b --names ,GPU --peak GPU=1TB/s";
+    let columns = &folder.json(&format!("a b {flags}"))["tables"][0]["columns"];
+    assert_eq!(columns[0]["device"], "GPU");
+    assert_eq!(columns[0]["providers"], json!(["tokenroof", "eager"]));
+    assert_near(&columns[0]["results"][0]["roofline_us"], 1.0);
+    assert_eq!(columns[0]["results"][0]["roofline_source"], "datasheet");
+    assert_eq!(columns[1]["results"][0]["roofline_source"], "measured");
+    for (key, cos, sin) in [
+        ("speedup", 0.2, 0.5),
+        ("hardware", 0.1, 0.1),
+        ("software", 2.0, 5.0),
+    ] {
+        assert_near(&columns[1]["results"][0][key], cos);
+        assert_near(&columns[1]["mean"][key], f64::sqrt(cos * sin));
+    }
+    assert_eq!(columns[1]["win_back"][0]["operator"], "sin");
+    assert_near(&columns[1]["win_back"][0]["time_us"], 100.0);
+    assert_near(&columns[1]["win_back"][1]["share"], 90.0 / 190.0);
+
+    let columns = &folder.json("table b --provider eager")["tables"][0]["columns"];
+    let quoted = &columns[1]["results"][0];
+    assert_eq!(
+        [&quoted["note"], &quoted["status"]],
+        ["61.504", "unchecked"]
+    );
+    assert!(quoted["roofline_us"].is_null() && quoted["hardware"].is_null());
+    assert_eq!(quoted["noise"], "unknown");
+    assert_eq!(
+        columns[2]["mean"]["left_out"],
+        json!([{"case": 1, "operator": "sin", "reason": "missing", "in_baseline": true}])
+    );
 }
 
 #[test]

@@ -145,7 +145,8 @@ fn parse_content(
     if bytes.len() as u64 > MAX_BYTES {
         return Err(Problem::TooLarge);
     }
-    let text = decode::text(bytes, warnings).ok_or(Problem::Binary)?;
+    let (text, fault) = decode::text(bytes).ok_or(Problem::Binary)?;
+    warnings.extend(fault.map(|fault| fault.to_string()));
     let is_json = text.trim_start_matches(decode::is_blank).starts_with('{');
     let sweeps = match Sheet::find(&text, &OPERATOR_COLUMNS).filter(|_| !is_json) {
         Some(sheet) => parse_rows(&sheet)?,

@@ -1,10 +1,15 @@
 //! The comparison as a row for each cell of each table. Add columns at the end, never rename.
 
-use tokenroof_results::compare::{CaseId, Column, Comparison, Pair, Table};
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+use tokenroof_results::compare::Comparison;
 
 use super::words;
-use crate::text::{for_spreadsheet, for_terminal};
+use crate::csv_writer::CsvWriter;
+use crate::figures::settings;
 
+/// Most are the keys of a result in JSON.
 const HEADER: [&str; 28] = [
     "table",
     "operator",
@@ -36,63 +41,38 @@ const HEADER: [&str; 28] = [
     "outlier_ranks",
 ];
 
-pub fn csv(comparison: &Comparison) -> Result<Vec<u8>, csv::Error> {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(HEADER)?;
+pub fn write_csv(comparison: &Comparison, out: impl Write) -> io::Result<()> {
+    let mut csv = CsvWriter::new(&HEADER, true, out)?;
     for (number, table) in (1..).zip(&comparison.tables) {
-        let pairs = std::iter::once(None).chain(table.pairs.iter().map(Some));
-        for (column, pair) in table.columns.iter().zip(pairs) {
-            for &case in column.cells.keys() {
-                writer.write_record(row(comparison, (number, table), (column, pair), case))?;
+        let baseline = &table.columns[0];
+        for column in &table.columns {
+            for (&id, outcome) in &column.cells {
+                let case = &comparison.cases[id];
+                let outliers = outcome.ranks.iter().filter(|time| time.is_outlier);
+                let outliers = Vec::from_iter(outliers.map(|time| time.rank.number.to_string()));
+                let mut row = super::json::result(comparison, column, outcome);
+                row["table"] = json!(number);
+                row["arguments"] = json!(settings(&case.arguments));
+                row["device"] = json!(comparison.devices[column.device].name);
+                row["flag"] = json!(words::flag(case));
+                row["outlier_ranks"] = json!(outliers.join(" "));
+                if column.ratio(id).is_some() {
+                    row["baseline_device"] = json!(comparison.devices[baseline.device].name);
+                    row["baseline_provider"] = json!(baseline.cells[&id].record.provider);
+                }
+                write_row(&mut csv, &row)?;
             }
         }
     }
-    writer
-        .into_inner()
-        .map_err(|error| error.into_error().into())
+    csv.flush()
 }
 
-fn row(
-    comparison: &Comparison,
-    (table_number, table): (usize, &Table),
-    (column, pair): (&Column, Option<&Pair>),
-    id: CaseId,
-) -> [String; HEADER.len()] {
-    let text = |cell: &str| for_terminal(&for_spreadsheet(cell)).into_owned();
-    let maybe = |cell: Option<&str>| cell.map(text).unwrap_or_default();
-    let number = |cell: Option<f64>| cell.map(|number| number.to_string()).unwrap_or_default();
-    let (case, outcome, baseline) = (&comparison.cases[id], &column.cells[&id], &table.columns[0]);
-    let interval = outcome.time().and_then(|time| time.interval_us);
-    let ratio = pair.and_then(|pair| pair.ratios.get(&id));
-    let gap = ratio.and_then(|ratio| ratio.gap);
-    [
-        table_number.to_string(),
-        text(&case.operator),
-        text(&words::arguments(case)),
-        text(words::device_name(comparison, column)),
-        text(&outcome.record.backend),
-        text(&outcome.record.provider),
-        text(words::status(outcome)),
-        number(outcome.time().map(|time| time.median_us)),
-        number(interval.map(|(low, _)| low)),
-        number(interval.map(|(_, high)| high)),
-        number(outcome.floor.map(|floor| floor.latency_us)),
-        number(outcome.floor.map(|floor| floor.fraction)),
-        maybe(words::roofline_source(outcome)),
-        number(outcome.win_back_us()),
-        maybe(ratio.map(|_| words::device_name(comparison, baseline))),
-        maybe(ratio.map(|_| baseline.cells[&id].record.provider.as_str())),
-        number(ratio.map(|ratio| ratio.speedup)),
-        maybe(ratio.map(|ratio| words::noise(ratio.noise))),
-        number(gap.map(|gap| gap.hardware)),
-        number(gap.map(|gap| gap.software)),
-        maybe(outcome.reduced_precision()),
-        maybe(outcome.note.as_deref()),
-        maybe(case.flag.as_deref()),
-        maybe(outcome.timing.as_ref().err().map(String::as_str)),
-        number(outcome.traffic().map(|traffic| traffic.algorithm_gb_per_s)),
-        number(outcome.traffic().map(|traffic| traffic.bus_gb_per_s)),
-        number(outcome.slowest_rank().map(|rank| rank as f64)),
-        Vec::from_iter(outcome.outlier_ranks().map(|rank| rank.to_string())).join(" "),
-    ]
+fn write_row(csv: &mut CsvWriter<impl Write>, row: &Value) -> io::Result<()> {
+    for name in HEADER {
+        match row[name].as_f64() {
+            Some(number) => csv.verbatim(&number.to_string())?,
+            None => csv.text(row[name].as_str().unwrap_or_default())?,
+        }
+    }
+    csv.end_row()
 }

@@ -2,44 +2,38 @@
 
 use serde_json::{Value, json};
 use tokenroof_results::compare::{
-    Column, Comparison, Device, Fleet, Gate, Outcome, Pair, Subject, Table, Verdict,
+    Case, Column, Comparison, Device, Fleet, Gate, Outcome, Pair, RatioTable, Subject, Verdict,
 };
-use tokenroof_results::read::Kind;
 
 use super::words;
 
-pub fn json(comparison: &Comparison) -> String {
-    format!("{:#}\n", document(comparison))
-}
-
-pub(crate) fn document(comparison: &Comparison) -> Value {
-    let cases = comparison.cases.iter().map(
-        |case| json!({ "operator": case.operator, "arguments": case.arguments, "flag": case.flag }),
-    );
+pub fn document(comparison: &Comparison) -> Value {
     let tables = comparison.tables.iter().map(|each| table(comparison, each));
     json!({
         "devices": comparison.devices.iter().map(device).collect::<Value>(),
-        "cases": cases.collect::<Value>(),
+        "cases": comparison.cases.iter().map(case).collect::<Value>(),
         "tables": tables.collect::<Value>(),
         "gate": comparison.gate.as_ref().map(|each| gate(comparison, each)),
     })
 }
 
+fn case(case: &Case) -> Value {
+    json!({ "operator": case.operator, "arguments": case.arguments, "flag": words::flag(case) })
+}
+
 fn device(device: &Device) -> Value {
-    let machine = device
-        .all_outcomes()
-        .find_map(|outcome| outcome.record.machine.as_ref());
+    let mut records = device.all_outcomes().map(|outcome| &outcome.record);
     json!({
         "name": device.name,
         "sku_name": device.sku_name,
         "file": device.path.to_string_lossy(),
-        "from_table": device.kind == Kind::Table,
-        "machine": machine,
-        "job": device.fleet.as_ref().map(job),
+        "from_table": device.is_table,
+        "machine": records.find_map(|record| record.machine.as_ref()),
+        "job": device.fleet().map(job),
     })
 }
 
-fn job(fleet: &Fleet) -> Value {
+fn job(fleet: Fleet) -> Value {
     let ranks = fleet.ranks.iter().map(|standing| {
         json!({
             "rank": standing.rank.number,
@@ -50,22 +44,16 @@ fn job(fleet: &Fleet) -> Value {
             "outlier_in": standing.outlier_in.len(),
         })
     });
-    let slowest = fleet
-        .ranks
-        .first()
-        .filter(|first| first.over_others.is_some());
     json!({
         "world_size": fleet.world_size,
-        "slowest_rank": slowest.map(|standing| standing.rank.number),
+        "slowest_rank": fleet.slowest().map(|(standing, _)| standing.rank.number),
         "incomplete": fleet.incomplete,
         "ranks": ranks.collect::<Value>(),
     })
 }
 
-fn table(comparison: &Comparison, table: &Table) -> Value {
-    let pairs = std::iter::once(None).chain(table.pairs.iter().map(Some));
-    let columns =
-        (table.columns.iter().zip(pairs)).map(|(each, pair)| column(comparison, each, pair));
+fn table(comparison: &Comparison, table: &RatioTable) -> Value {
+    let columns = table.columns.iter().map(|each| column(comparison, each));
     let across = match table.subject {
         Subject::Devices(_) => "devices",
         Subject::Providers => "providers",
@@ -73,41 +61,26 @@ fn table(comparison: &Comparison, table: &Table) -> Value {
     json!({ "across": across, "columns": columns.collect::<Value>() })
 }
 
-fn column(comparison: &Comparison, column: &Column, pair: Option<&Pair>) -> Value {
-    let results = column.cells.iter().map(|(case, outcome)| {
-        let ratio = pair.and_then(|pair| pair.ratios.get(case));
-        let gap = ratio.and_then(|ratio| ratio.gap);
-        let mut result = json!({ "case": case, "operator": comparison.cases[*case].operator });
-        let compared = json!({
-            "speedup": ratio.map(|ratio| ratio.speedup),
-            "noise": ratio.map(|ratio| words::noise(ratio.noise)),
-            "hardware": gap.map(|gap| gap.hardware),
-            "software": gap.map(|gap| gap.software),
-        });
-        for (key, value) in [measured(outcome), compared]
-            .iter()
-            .filter_map(Value::as_object)
-            .flatten()
-        {
-            result[key] = value.clone();
-        }
-        result
-    });
-    let win_back = column.win_back(&comparison.cases).into_iter().map(|entry| {
-        json!({ "operator": entry.operator, "time_us": entry.time_us, "share": entry.share })
-    });
+fn column(comparison: &Comparison, column: &Column) -> Value {
+    let cells = column.cells.values();
+    let results = cells.map(|outcome| result(comparison, column, outcome));
     json!({
-        "device": words::device_name(comparison, column),
+        "device": comparison.devices[column.device].name,
         "providers": column.providers(),
         "results": results.collect::<Value>(),
-        "mean": pair.map(|pair| mean(comparison, pair)),
-        "win_back": win_back.collect::<Value>(),
+        "mean": column.pair.as_ref().map(|pair| mean(comparison, pair)),
+        "win_back": column.win_back(&comparison.cases),
     })
 }
 
-fn measured(outcome: &Outcome) -> Value {
-    let record = &outcome.record;
-    let interval = outcome.time().and_then(|time| time.interval_us);
+pub(super) fn result(comparison: &Comparison, column: &Column, outcome: &Outcome) -> Value {
+    let (record, floor, ratio) = (&outcome.record, outcome.floor, column.ratio(outcome.case));
+    let interval = outcome.timing.and_then(|time| time.interval_us);
+    let status = match (outcome.timing, &record.check) {
+        (None, _) => "failed",
+        (_, Some(_)) => "passed",
+        (_, None) => "unchecked",
+    };
     let ranks = outcome.ranks.iter().map(|time| {
         json!({
             "rank": time.rank.number,
@@ -116,26 +89,32 @@ fn measured(outcome: &Outcome) -> Value {
         })
     });
     json!({
+        "case": outcome.case,
+        "operator": comparison.cases[outcome.case].operator,
         "backend": record.backend,
         "provider": record.provider,
-        "status": words::status(outcome),
-        "error": outcome.timing.as_ref().err(),
-        "latency_us": outcome.time().map(|time| time.median_us),
+        "status": status,
+        "error": words::failure(outcome),
+        "latency_us": outcome.median_us(),
         "median_low_us": interval.map(|(low, _)| low),
         "median_high_us": interval.map(|(_, high)| high),
         "stable": record.spread.as_ref().map(|spread| spread.stable),
         "reduced_precision": outcome.reduced_precision(),
         "note": outcome.note,
         "method": record.method,
-        "roofline_us": outcome.floor.map(|floor| floor.latency_us),
-        "roofline_fraction": outcome.floor.map(|floor| floor.fraction),
-        "roofline_source": words::roofline_source(outcome),
-        "roofline_bound": outcome.floor.map(|floor| floor.bound),
+        "roofline_us": floor.map(|floor| floor.latency_us),
+        "roofline_fraction": floor.map(|floor| floor.fraction),
+        "roofline_source": floor.map(|floor| floor.source),
+        "roofline_bound": floor.map(|floor| floor.bound),
         "win_back_us": outcome.win_back_us(),
         "algo_gb_per_s": outcome.traffic().map(|traffic| traffic.algorithm_gb_per_s),
         "bus_gb_per_s": outcome.traffic().map(|traffic| traffic.bus_gb_per_s),
         "slowest_rank": outcome.slowest_rank(),
         "ranks": ranks.collect::<Value>(),
+        "speedup": ratio.map(|ratio| ratio.speedup),
+        "noise": ratio.map(|ratio| ratio.noise),
+        "hardware": ratio.and_then(|ratio| ratio.hardware),
+        "software": ratio.and_then(|ratio| ratio.software),
     })
 }
 
@@ -149,9 +128,9 @@ fn mean(comparison: &Comparison, pair: &Pair) -> Value {
         })
     });
     json!({
-        "speedup": pair.mean_speedup,
-        "hardware": pair.mean_gap.map(|gap| gap.hardware),
-        "software": pair.mean_gap.map(|gap| gap.software),
+        "speedup": pair.mean.map(|mean| mean.speedup),
+        "hardware": pair.mean.and_then(|mean| mean.hardware),
+        "software": pair.mean.and_then(|mean| mean.software),
         "cases": pair.ratios.len(),
         "left_out": left_out.collect::<Value>(),
     })
@@ -159,24 +138,25 @@ fn mean(comparison: &Comparison, pair: &Pair) -> Value {
 
 fn gate(comparison: &Comparison, gate: &Gate) -> Value {
     let findings = gate.findings.iter().map(|finding| {
+        let after = finding.after.as_deref();
         let verdict = match finding.verdict {
             Verdict::Slower | Verdict::SlowerWithoutSpread => "slower",
-            Verdict::Failed(_) => "failed",
+            Verdict::Failed => "failed",
             Verdict::Missing => "missing",
             Verdict::WithinNoise => "within_noise",
             Verdict::DeviceSlower(_) => "device_slower",
         };
         json!({
-            "case": finding.case,
-            "operator": comparison.cases[finding.case].operator,
+            "case": finding.before.case,
+            "operator": comparison.cases[finding.before.case].operator,
             "device": comparison.devices[finding.device].name,
-            "provider": finding.provider,
+            "provider": finding.provider(),
             "verdict": verdict,
             "regression": finding.verdict.is_regression(),
-            "before_us": finding.before_us,
-            "after_us": finding.after_us,
-            "reduced_precision_before": finding.reduced_precision[0],
-            "reduced_precision_after": finding.reduced_precision[1],
+            "before_us": finding.before.median_us(),
+            "after_us": after.and_then(Outcome::median_us),
+            "reduced_precision_before": finding.before.reduced_precision(),
+            "reduced_precision_after": after.and_then(Outcome::reduced_precision),
         })
     });
     json!({

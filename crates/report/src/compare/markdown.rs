@@ -4,6 +4,7 @@ use tokenroof_llama::redact::Hosts;
 use tokenroof_ops::operators::Group;
 use tokenroof_ops::params::plain;
 use tokenroof_results::compare::{CaseId, Column, Comparison, Outcome};
+use tokenroof_units::percent;
 
 use super::{ranks, words};
 use crate::text::for_terminal;
@@ -15,33 +16,18 @@ const GROUPS: [(Option<Group>, &str); 3] = [
 ];
 
 pub fn markdown(comparison: &Comparison) -> String {
-    let cases = &comparison.cases;
-    let is_shown = |id: &CaseId| {
-        comparison
-            .overview
-            .iter()
-            .any(|column| column.cells.contains_key(id))
-    };
+    let (cases, columns) = (&comparison.cases, &comparison.overview);
+    let is_shown = |&id: &CaseId| columns.iter().any(|column| column.cell(id).is_some());
+    let names = |id: CaseId| cases[id].arguments.keys();
     let hosts = ranks::hosts(comparison);
     let mut blocks = vec!["# Operation Performance Comparison".to_owned()];
     for (group, title) in GROUPS {
-        let members: Vec<CaseId> = (0..cases.len())
-            .filter(|id| cases[*id].group == group && is_shown(id))
-            .collect();
-        if !members.is_empty() {
-            blocks.push(format!("# {title}"));
-        }
-        for operator in
-            members.chunk_by(|&one, &other| cases[one].operator == cases[other].operator)
-        {
+        let members = (0..cases.len()).filter(|&id| cases[id].group == group);
+        let members: Vec<_> = members.filter(is_shown).collect();
+        blocks.extend((!members.is_empty()).then(|| format!("# {title}")));
+        for operator in members.chunk_by(|&a, &b| cases[a].operator == cases[b].operator) {
             blocks.push(format!("## {} op", escaped(&cases[operator[0]].operator)));
-            let same_columns = |&one: &CaseId, &other: &CaseId| {
-                cases[one]
-                    .arguments
-                    .keys()
-                    .eq(cases[other].arguments.keys())
-            };
-            for rows in operator.chunk_by(same_columns) {
+            for rows in operator.chunk_by(|&a, &b| names(a).eq(names(b))) {
                 blocks.push(table(comparison, rows));
                 blocks.extend(notes(comparison, rows, &hosts));
             }
@@ -50,76 +36,53 @@ pub fn markdown(comparison: &Comparison) -> String {
     blocks.join("\n\n") + "\n"
 }
 
-fn heading(comparison: &Comparison, column: &Column) -> String {
-    let name = words::device_name(comparison, column);
-    let siblings = comparison
-        .overview
-        .iter()
-        .filter(|other| other.device == column.device);
-    match siblings.count() {
-        1 => name.to_owned(),
-        _ => format!("{name} {}", words::choice(&column.choice)),
-    }
-}
-
 fn table(comparison: &Comparison, rows: &[CaseId]) -> String {
+    let (cases, columns) = (&comparison.cases, &comparison.overview);
     let line = |title: &str, cells: Vec<String>| {
         let cells: Vec<_> = cells.iter().map(|cell| escaped(cell)).collect();
         format!("| {title} | {} |", cells.join(" | "))
     };
-    let columns = &comparison.overview;
-    let mut header: Vec<_> = comparison.cases[rows[0]]
-        .arguments
-        .keys()
-        .cloned()
-        .collect();
-    header.extend(
-        columns
-            .iter()
-            .map(|column| heading(comparison, column) + " (us)"),
-    );
+    let heading = |column: &Column| {
+        let name = &comparison.devices[column.device].name;
+        let siblings = columns.iter().filter(|other| other.device == column.device);
+        match siblings.count() {
+            1 => format!("{name} (us)"),
+            _ => format!("{name} {} (us)", column.choice.names().join(" or ")),
+        }
+    };
+    let mut header: Vec<_> = cases[rows[0]].arguments.keys().cloned().collect();
+    header.extend(columns.iter().map(heading));
     let rule = "|-".repeat(header.len() + 1) + "|";
     let mut lines = vec![line("Params", header), rule];
-    for case in rows {
-        let values = comparison.cases[*case].arguments.values().map(plain);
-        let times = (columns.iter()).map(|column| {
-            column
-                .cells
-                .get(case)
-                .map_or("-".into(), |cell| figure(cell))
-        });
+    for &id in rows {
+        let values = cases[id].arguments.values().map(plain);
+        let times = columns.iter().map(|column| figure(column.cell(id)));
         lines.push(line("Value", values.chain(times).collect()));
     }
     lines.join("\n")
 }
 
-fn figure(outcome: &Outcome) -> String {
-    let time = outcome
-        .time()
-        .map_or("failed".into(), |time| words::microseconds(time.median_us));
-    match &words::qualifiers(outcome)[..] {
-        [] => time,
-        notes => format!("{time} ({})", notes.join(", ")),
+fn figure(outcome: Option<&Outcome>) -> String {
+    match outcome.and_then(|outcome| words::qualifiers(outcome, None)) {
+        Some(qualifiers) => format!("{} {qualifiers}", words::time(outcome)),
+        None => words::time(outcome),
     }
 }
 
 /// What the cells have no room for: the flag, and each time's provider and error bar.
 fn notes(comparison: &Comparison, rows: &[CaseId], hosts: &Hosts) -> Option<String> {
     let mut items = Vec::new();
-    for (number, id) in (1..).zip(rows) {
-        let flag = &comparison.cases[*id].flag;
-        let flag = flag.iter().map(|flag| format!("Flagged: {flag}."));
+    for (number, &id) in (1..).zip(rows) {
+        let flag = words::flag(&comparison.cases[id]);
+        let flagged = flag.iter().map(|flag| format!("Flagged: {flag}."));
         let sources = comparison.overview.iter().filter_map(|column| {
-            let source = source(column.cells.get(id)?, hosts)?;
-            Some(format!(
-                "{}: {source}.",
-                words::device_name(comparison, column)
-            ))
+            let name = &comparison.devices[column.device].name;
+            Some(format!("{name}: {}.", source(column.cell(id)?, hosts)?))
         });
-        let note = escaped(&flag.chain(sources).collect::<Vec<_>>().join(" "));
+        let note = escaped(&flagged.chain(sources).collect::<Vec<_>>().join(" "));
         match rows.len() {
             _ if note.is_empty() => {}
-            1 if note.starts_with("Flagged") => items.push(note),
+            1 if flag.is_some() => items.push(note),
             1 => items.push(format!("Note: {note}")),
             _ => items.push(format!("- Row {number}: {note}")),
         }
@@ -129,13 +92,11 @@ fn notes(comparison: &Comparison, rows: &[CaseId], hosts: &Hosts) -> Option<Stri
 
 fn source(outcome: &Outcome, hosts: &Hosts) -> Option<String> {
     let provider = Some(&outcome.record.provider).filter(|name| !name.is_empty())?;
-    let error = outcome.time().and_then(|time| time.relative_error());
-    Some(match (&outcome.timing, error) {
-        (Err(failure), _) => format!("{provider} failed ({})", hosts.message(failure)),
-        (_, Some(error)) if outcome.is_unsettled() => {
-            format!("{provider}, ±{}, not settled", words::percent(error))
-        }
-        (_, Some(error)) => format!("{provider}, ±{}", words::percent(error)),
+    let error = outcome.timing.and_then(|time| time.relative_error());
+    Some(match (words::failure(outcome), error.map(percent)) {
+        (Some(failure), _) => format!("{provider} failed ({})", hosts.message(&failure)),
+        (_, Some(error)) if outcome.is_unsettled() => format!("{provider}, ±{error}, not settled"),
+        (_, Some(error)) => format!("{provider}, ±{error}"),
         (_, None) => provider.clone(),
     })
 }

@@ -2,8 +2,10 @@
 
 use tokenroof_llama::redact::Hosts;
 use tokenroof_results::compare::{Comparison, Device, Fleet, Standing};
+use tokenroof_units::factor;
 
-use super::words::{self, CaseLabel, paragraph};
+use super::words::CaseLabel;
+use crate::figures::{count, paragraph};
 use crate::table;
 
 /// A larger job shows its slowest ranks, and those with something to report.
@@ -12,17 +14,14 @@ const NAMED_IN_A_LINE: usize = 5;
 
 /// For views that are made to be shared. They are numbered in the order of their ranks.
 pub(crate) fn hosts(comparison: &Comparison) -> Hosts {
-    let fleets = comparison.devices.iter().flat_map(|device| &device.fleet);
-    let mut ranks: Vec<_> = fleets
-        .flat_map(|fleet| &fleet.ranks)
-        .map(|it| &it.rank)
-        .collect();
+    let fleets = comparison.devices.iter().filter_map(Device::fleet);
+    let mut ranks = Vec::from_iter(fleets.flat_map(|fleet| fleet.ranks).map(|it| it.rank));
     ranks.sort_by_key(|rank| rank.number);
     ranks.iter().map(|rank| rank.host.as_str()).collect()
 }
 
 pub(super) fn section(device: &Device, labels: &[CaseLabel]) -> Option<String> {
-    let fleet = device.fleet.as_ref()?;
+    let fleet = device.fleet()?;
     let is_shown = |&(place, standing): &(usize, &Standing)| {
         place < MOST_ROWS || standing.failed > 0 || !standing.outlier_in.is_empty()
     };
@@ -32,11 +31,11 @@ pub(super) fn section(device: &Device, labels: &[CaseLabel]) -> Option<String> {
             standing.rank.host.clone(),
             standing.results.to_string(),
             standing.failed.to_string(),
-            standing.over_others.map(words::factor).unwrap_or_default(),
+            standing.over_others.map(factor).unwrap_or_default(),
             standing.outlier_in.len().to_string(),
         ]
     };
-    let rows: Vec<_> = (fleet.ranks.iter().enumerate().filter(is_shown).map(row)).collect();
+    let rows = Vec::from_iter(fleet.ranks.iter().enumerate().filter(is_shown).map(row));
     let header = [
         "rank",
         "host",
@@ -45,42 +44,37 @@ pub(super) fn section(device: &Device, labels: &[CaseLabel]) -> Option<String> {
         "over others",
         "outlier in",
     ];
-    let mut text = paragraph(&format!(
-        "Ranks of {}, {} of {}, the slowest first",
-        device.label,
-        rows.len(),
-        fleet.world_size
-    ));
-    text += &table::render(&header.map(String::from), &rows, 2);
-    let slowest = fleet.ranks.first();
-    if let Some((slowest, ratio)) = slowest.and_then(|first| Some((first, first.over_others?))) {
+    let (label, shown, all) = (&device.label, rows.len(), fleet.world_size);
+    let title = format!("Ranks of {label}, {shown} of {all}, the slowest first");
+    let mut text = paragraph(&title) + &table::render(&header, &rows, 2);
+    if let Some((slowest, ratio)) = fleet.slowest() {
         text += &paragraph(&format!(
             "The slowest is {}: {} the time of the others' median, as a geometric mean.",
             name(slowest),
-            words::factor(ratio)
+            factor(ratio)
         ));
     }
-    text.extend(outliers(fleet, labels).map(|line| paragraph(&format!("{line}."))));
+    text.extend(outliers(&fleet, labels).map(|line| paragraph(&format!("{line}."))));
     Some(text)
 }
 
 pub(super) fn warnings(device: &Device, labels: &[CaseLabel]) -> Vec<String> {
-    let Some(fleet) = &device.fleet else {
+    let Some(fleet) = device.fleet() else {
         return Vec::new();
     };
-    let mut warnings: Vec<_> = outliers(fleet, labels).collect();
+    let mut warnings: Vec<_> = outliers(&fleet, labels).collect();
     let missing = fleet.missing().map(|number| number.to_string());
-    if let count @ 1.. = fleet.world_size.saturating_sub(fleet.ranks.len()) {
+    if let absent @ 1.. = fleet.world_size.saturating_sub(fleet.ranks.len()) {
         warnings.push(format!(
             "no results from rank {} of {}; give every rank's file",
-            first_few(missing, count),
+            first_few(missing, absent),
             fleet.world_size
         ));
     }
     if fleet.incomplete > 0 {
         warnings.push(format!(
             "some ranks lack {}, whose slowest rank is thus unknown; `bench --resume` completes them",
-            words::count(fleet.incomplete, "result")
+            count(fleet.incomplete, "result")
         ));
     }
     let named = |warning| format!("{}: {warning}", device.label);
@@ -88,20 +82,14 @@ pub(super) fn warnings(device: &Device, labels: &[CaseLabel]) -> Vec<String> {
 }
 
 fn outliers(fleet: &Fleet, labels: &[CaseLabel]) -> impl Iterator<Item = String> {
-    let flagged = (fleet.ranks.iter()).filter(|standing| !standing.outlier_in.is_empty());
+    let flagged = fleet.ranks.iter().filter(|it| !it.outlier_in.is_empty());
     flagged.map(|standing| {
-        let cases = standing.outlier_in.iter().map(|(case, provider, ratio)| {
-            format!(
-                "{} ({provider}, {})",
-                labels[*case].text,
-                words::factor(*ratio)
-            )
+        let cases = standing.outlier_in.iter().map(|&(outcome, ratio)| {
+            let (case, provider) = (&labels[outcome.case].text, &outcome.record.provider);
+            format!("{case} ({provider}, {})", factor(ratio))
         });
-        format!(
-            "{} is an outlier in {}",
-            name(standing),
-            first_few(cases, standing.outlier_in.len())
-        )
+        let cases = first_few(cases, standing.outlier_in.len());
+        format!("{} is an outlier in {cases}", name(standing))
     })
 }
 

@@ -1,18 +1,18 @@
 //! The comparison for a terminal.
 
-use tokenroof_results::compare::{Comparison, Device, Noise};
-use tokenroof_results::read::Kind;
+use tokenroof_results::compare::{Comparison, Device, Noise, Outcome};
 
 use super::ranks;
-use super::text_table::TableView;
-use super::words::{self, CaseLabel, paragraph};
+use super::ratio_table::TableView;
+use super::words::{self, CaseLabel};
+use crate::figures::{count, paragraph, settings};
 
 pub fn text(comparison: &Comparison) -> String {
     let labels = words::case_labels(&comparison.cases);
     let mut sections = vec![comparison.devices.iter().map(legend).collect::<String>()];
     for table in &comparison.tables {
-        let view = TableView::new(comparison, table, &labels);
-        sections.extend([view.grid(), view.summary()]);
+        let view = TableView::new(comparison, table);
+        sections.extend([view.grid(&labels), view.summary(&labels)]);
     }
     let jobs = comparison.devices.iter();
     sections.extend(jobs.filter_map(|device| ranks::section(device, &labels)));
@@ -36,24 +36,26 @@ pub(crate) fn device_facts(device: &Device) -> Vec<String> {
         }
     };
     add(device.sku_name.clone());
-    if device.kind == Kind::Table {
+    if device.is_table {
         add("a table with no checks or spreads".into());
     }
     let records = || device.all_outcomes().map(|outcome| &outcome.record);
     records().for_each(|record| add(record.backend.clone()));
     for machine in records().filter_map(|record| record.machine.as_ref()) {
-        add(words::count(machine.threads, "thread"));
+        add(count(machine.threads, "thread"));
         add(machine.isa.clone().unwrap_or_default());
-        (machine.versions.iter()).for_each(|(name, version)| add(format!("{name} {version}")));
+        for (name, version) in &machine.versions {
+            add(format!("{name} {version}"));
+        }
     }
     for method in records().filter_map(|record| record.method.as_ref()) {
         add(format!("timed by {}", method.timer));
     }
     if let Some(peak) = device.peak {
         add(format!("datasheet {} GB/s", peak.gb_per_s));
-        peak.matrix_tera_ops_per_s
-            .into_iter()
-            .for_each(|rate| add(format!("datasheet {rate} TOP/s")));
+        if let Some(rate) = peak.matrix_tera_ops_per_s {
+            add(format!("datasheet {rate} TOP/s"));
+        }
     }
     facts
 }
@@ -63,19 +65,20 @@ fn case_notes(comparison: &Comparison, labels: &[CaseLabel]) -> String {
     for (id, (case, label)) in comparison.cases.iter().zip(labels).enumerate() {
         let name = &label.text;
         if label.is_numbered {
-            notes.push(format!("{name}: {}", words::arguments(case)));
+            notes.push(format!("{name}: {}", settings(&case.arguments)));
         }
-        notes.extend((label.shared.iter()).map(|shape| format!("{} has {shape}.", case.operator)));
-        if let Some(flag) = &case.flag {
+        let shapes = label.shared.iter();
+        notes.extend(shapes.map(|shape| format!("{} has {shape}.", case.operator)));
+        if let Some(flag) = words::flag(case) {
             notes.push(format!(
                 "{name} is flagged, and matched only with exact copies: {flag}."
             ));
         }
         for device in &comparison.devices {
             for outcome in device.outcomes.get(&id).into_iter().flatten() {
-                if let Err(failure) = &outcome.timing {
-                    let place = format!("{} {}", device.label, outcome.record.provider);
-                    notes.push(format!("{name} failed in {}: {failure}", place.trim_end()));
+                if let Some(failure) = words::failure(outcome) {
+                    let place = words::place(device, &outcome.record.provider);
+                    notes.push(format!("{name} failed in {place}: {failure}"));
                 }
             }
         }
@@ -85,61 +88,41 @@ fn case_notes(comparison: &Comparison, labels: &[CaseLabel]) -> String {
 
 /// Explains the marks and columns that the tables use.
 fn key(comparison: &Comparison) -> String {
-    let tables = || comparison.tables.iter();
-    let cells = || {
-        tables()
-            .flat_map(|table| &table.columns)
-            .flat_map(|column| column.cells.values())
-    };
-    let ratios = || {
-        tables()
-            .flat_map(|table| &table.pairs)
-            .flat_map(|pair| pair.ratios.values())
-    };
-    let has_noise = |noise| ratios().any(|ratio| ratio.noise == noise);
-    let lines = [
-        (
-            cells().any(|cell| cell.time().is_some_and(|time| time.interval_us.is_some())),
-            "±: the median's 95% interval.",
-        ),
-        (
-            cells().any(|cell| cell.is_unsettled()),
-            "*: the median had not settled.",
-        ),
-        (has_noise(Noise::Within), "~: within the noise."),
-        (
-            has_noise(Noise::Unknown),
-            "Where a side has no ±, the noise is unknown.",
-        ),
-        (
-            cells().any(|cell| cell.floor.is_some()),
-            "roof: the roofline time over the measured time; the rest could be won back.",
-        ),
-        (
-            ratios().any(|ratio| ratio.gap.is_some()),
-            "speed-up = hardware (the ratio of rooflines) x software (the ratio of roofs).",
-        ),
-        (
-            cells().any(|cell| cell.record.rank.is_some()),
-            "rank: the slowest, whose time is shown.",
-        ),
-        (
-            cells().any(|cell| cell.record.rank.is_none() && !cell.ranks.is_empty()),
-            "xpu-perf's time for a collective is its fastest rank's or the mean, not the slowest's.",
-        ),
-        (
-            cells().any(|cell| cell.traffic().is_some()),
-            "algo, bus: the bandwidths of nccl-tests, in GB/s.",
-        ),
-        (
-            cells().any(|cell| cell.reduced_precision().is_some()),
-            "(in TYPE): computed in that lower precision.",
-        ),
-    ];
-    let used: Vec<_> = lines
-        .iter()
-        .filter(|(used, _)| *used)
-        .map(|(_, line)| *line)
-        .collect();
-    paragraph(&used.join(" "))
+    let columns = || comparison.tables.iter().flat_map(|table| &table.columns);
+    let cells = || columns().flat_map(|column| column.cells.values());
+    let any_cell = |holds: fn(&Outcome) -> bool| cells().any(|cell| holds(cell));
+    let pairs = || columns().flat_map(|column| &column.pair);
+    let ratios = || pairs().flat_map(|pair| pair.ratios.values());
+    let mut key = Vec::new();
+    if any_cell(|cell| cell.timing.is_some_and(|time| time.interval_us.is_some())) {
+        key.push("±: the median's 95% interval.");
+    }
+    if any_cell(Outcome::is_unsettled) {
+        key.push("*: the median had not settled.");
+    }
+    if ratios().any(|ratio| ratio.noise == Noise::Within) {
+        key.push("~: within the noise.");
+    }
+    if ratios().any(|ratio| ratio.noise == Noise::Unknown) {
+        key.push("Where a side has no ±, the noise is unknown.");
+    }
+    if any_cell(|cell| cell.floor.is_some()) {
+        key.push("roof: the roofline time over the measured time; the rest could be won back.");
+    }
+    if ratios().any(|ratio| ratio.hardware.is_some()) {
+        key.push("speed-up = hardware (the ratio of rooflines) x software (the ratio of roofs).");
+    }
+    if any_cell(|cell| cell.record.rank.is_some()) {
+        key.push("rank: the slowest, whose time is shown.");
+    }
+    if any_cell(|cell| cell.record.rank.is_none() && !cell.ranks.is_empty()) {
+        key.push("xpu-perf's time for a collective is its fastest rank's or the mean, not the slowest's.");
+    }
+    if any_cell(|cell| cell.traffic().is_some()) {
+        key.push("algo, bus: the bandwidths of nccl-tests, in GB/s.");
+    }
+    if any_cell(|cell| cell.reduced_precision().is_some()) {
+        key.push("(in TYPE): computed in that lower precision.");
+    }
+    paragraph(&key.join(" "))
 }

@@ -1,14 +1,9 @@
-//! How the views name cases and columns.
+//! How the views name cases, and what they say of one result.
 
-use tokenroof_results::compare::{Case, Choice, Column, Comparison, Noise, Outcome};
-pub(super) use tokenroof_units::{factor, microseconds, percent, significant};
+use tokenroof_results::compare::{Case, Device, Flag, Outcome};
+use tokenroof_units::microseconds;
 
 use crate::figures::settings;
-pub(super) use crate::figures::{count, paragraph};
-
-pub(super) fn arguments(case: &Case) -> String {
-    settings(&case.arguments)
-}
 
 pub(crate) struct CaseLabel {
     pub(crate) text: String,
@@ -29,14 +24,9 @@ pub(crate) fn case_labels(cases: &[Case]) -> Vec<CaseLabel> {
                 .all(|case| case.arguments.get(key) == Some(value))
         });
         let spelled = |case: &Case| {
-            let differences = settings(
-                case.arguments
-                    .iter()
-                    .filter(|(key, _)| !common.contains_key(*key)),
-            );
-            format!("{} {differences}", case.operator)
-                .trim_end()
-                .to_owned()
+            let arguments = case.arguments.iter();
+            let own = settings(arguments.filter(|(key, _)| !common.contains_key(*key)));
+            format!("{} {own}", case.operator).trim_end().to_owned()
         };
         let is_numbered = same.len() > 1 && same.iter().any(|case| spelled(case).len() > LONGEST);
         let shared = settings(common.iter().filter(|(key, _)| !same[0].is_standard(key)));
@@ -53,47 +43,44 @@ pub(crate) fn case_labels(cases: &[Case]) -> Vec<CaseLabel> {
     labels
 }
 
-/// What must stand beside a time wherever it is shown.
-pub(super) fn qualifiers(outcome: &Outcome) -> Vec<String> {
-    let precision = outcome
-        .reduced_precision()
-        .filter(|_| outcome.timing.is_ok());
-    let precision = precision.map(|name| format!("in {name}"));
-    outcome.note.iter().cloned().chain(precision).collect()
-}
-
-pub(super) fn noise(noise: Noise) -> &'static str {
-    match noise {
-        Noise::Within => "within",
-        Noise::Beyond => "beyond",
-        Noise::Unknown => "unknown",
-    }
-}
-
-pub(super) fn status(outcome: &Outcome) -> &'static str {
-    match (&outcome.timing, &outcome.record.check) {
-        (Err(_), _) => "failed",
-        (Ok(_), Some(_)) => "passed",
-        (Ok(_), None) => "unchecked",
-    }
-}
-
-pub(super) fn roofline_source(outcome: &Outcome) -> Option<&'static str> {
-    let from_datasheet = outcome.floor?.from_datasheet;
-    Some(if from_datasheet {
-        "datasheet"
-    } else {
-        "measured"
+pub(super) fn flag(case: &Case) -> Option<String> {
+    Some(match case.flag.as_ref()? {
+        Flag::ParametersOf(operator) => format!("its parameters are those of {operator}"),
+        Flag::Refused(error) => error.clone(),
     })
 }
 
-pub(crate) fn choice(choice: &Choice) -> String {
-    match choice {
-        Choice::Providers(names) => names.join(" or "),
-        Choice::Best => "best".to_owned(),
+/// Why it has no time, if it has none.
+pub(super) fn failure(Outcome { record, timing, .. }: &Outcome) -> Option<String> {
+    Some(match (&record.error, &record.rank, &record.targets) {
+        _ if timing.is_some() => return None,
+        (Some(error), Some(rank), _) => format!("rank {}: {error}", rank.number),
+        (Some(error), None, _) => error.clone(),
+        _ if record.is_wrong() => "its output was wrong".into(),
+        (.., Some(targets)) => format!("its time is given as {:?} us", targets.latency_us),
+        _ => "it has no time".into(),
+    })
+}
+
+/// What must stand beside a time wherever it is shown, in brackets after any `provider`.
+pub(super) fn qualifiers(outcome: &Outcome, provider: Option<&str>) -> Option<String> {
+    let precision = outcome.timing.and(outcome.reduced_precision());
+    let precision = precision.map(|name| format!("in {name}"));
+    let all = [provider, outcome.note.as_deref(), precision.as_deref()];
+    let given: Vec<_> = all.into_iter().flatten().collect();
+    (!given.is_empty()).then(|| format!("({})", given.join(", ")))
+}
+
+/// A table's cell, whether or not the case is there.
+pub(super) fn time(outcome: Option<&Outcome>) -> String {
+    match outcome.map(Outcome::median_us) {
+        Some(Some(time)) => microseconds(time),
+        Some(None) => "failed".into(),
+        None => "-".into(),
     }
 }
 
-pub(super) fn device_name<'a>(comparison: &'a Comparison, column: &Column) -> &'a str {
-    &comparison.devices[column.device].name
+/// A device and a provider, which may have no name.
+pub(super) fn place(device: &Device, provider: &str) -> String {
+    format!("{} {provider}", device.label).trim_end().to_owned()
 }

@@ -1,14 +1,15 @@
 //! The page of `bench` and `compare`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 use tokenroof_llama::redact::Hosts;
 use tokenroof_ops::dtype::Dtype;
-use tokenroof_results::compare::{Choice, Column, Comparison, Device, Subject, Table, sweeps};
+use tokenroof_results::compare::{Column, Comparison, Device, RatioTable, Subject, sweeps};
 
 use super::data::packed_json;
 use super::document::document;
+use crate::compare::ratio_table::TableView;
 use crate::compare::{self, Remark, words};
 use crate::figures::count;
 
@@ -19,30 +20,19 @@ pub fn devices(comparison: &Comparison, command: &str) -> String {
         data["cases"][id]["label"] = label.text.as_str().into();
     }
     for (index, table) in comparison.tables.iter().enumerate() {
-        let names: Vec<_> = (table.columns.iter())
-            .map(|column| column_name(comparison, table, column))
-            .collect();
-        data["tables"][index]["title"] = title(comparison, table).into();
-        for (position, name) in names.into_iter().enumerate() {
-            data["tables"][index]["columns"][position]["name"] = name.into();
+        let entry = &mut data["tables"][index];
+        entry["title"] = TableView::new(comparison, table).title().into();
+        for (position, column) in table.columns.iter().enumerate() {
+            entry["columns"][position]["name"] = column_name(comparison, table, column).into();
         }
     }
     for (index, each) in comparison.devices.iter().enumerate() {
         let job = data["devices"][index]["job"].take();
         data["devices"][index] = device(each, job);
     }
-    data["sweeps"] = (sweeps(&comparison.cases).into_iter())
-        .map(|sweep| {
-            json!({
-                "operator": sweep.operator,
-                "axis": sweep.axis,
-                "fixed": sweep.fixed,
-                "points": sweep.points,
-            })
-        })
-        .collect();
-    let (mut notes, mut warnings) = (Vec::new(), Vec::new());
-    for remark in compare::remarks(comparison) {
+    data["sweeps"] = json!(sweeps(&comparison.cases));
+    let (mut notes, mut warnings) = (Vec::new(), compare::warnings(comparison));
+    for remark in compare::verdict(comparison) {
         match remark {
             Remark::Note(text) => notes.push(text),
             Remark::Warning(text) | Remark::Error(text) => warnings.push(text),
@@ -57,21 +47,19 @@ pub fn devices(comparison: &Comparison, command: &str) -> String {
 fn hide_hosts(value: &mut Value, hosts: &Hosts, is_message: bool) {
     match value {
         Value::String(text) if is_message => *text = hosts.message(text),
-        Value::Array(items) => items
-            .iter_mut()
-            .for_each(|item| hide_hosts(item, hosts, is_message)),
+        Value::Array(items) => {
+            for item in items {
+                hide_hosts(item, hosts, is_message);
+            }
+        }
         Value::Object(members) => {
             for (key, member) in members {
-                match key.as_str() {
-                    "host" => {
-                        *member = member
-                            .as_str()
-                            .and_then(|name| hosts.alias(name))
-                            .unwrap_or_default()
-                            .into()
-                    }
-                    key => hide_hosts(member, hosts, matches!(key, "error" | "notes" | "warnings")),
+                if key == "host" {
+                    let alias = member.as_str().and_then(|name| hosts.alias(name));
+                    *member = alias.unwrap_or_default().into();
                 }
+                let is_message = matches!(&**key, "error" | "notes" | "warnings");
+                hide_hosts(member, hosts, is_message);
             }
         }
         _ => {}
@@ -86,26 +74,14 @@ fn subject(devices: &[Device]) -> String {
     }
 }
 
-fn title(comparison: &Comparison, table: &Table) -> String {
-    let label = &comparison.devices[table.columns[0].device].label;
-    match &table.subject {
-        Subject::Providers => format!("Providers on {label}"),
-        Subject::Devices(Choice::Best) => format!("Each device's fastest, over {label}"),
-        Subject::Devices(_) => {
-            let providers: BTreeSet<_> = table.columns.iter().flat_map(Column::providers).collect();
-            format!("{}, over {label}", Vec::from_iter(providers).join(" or "))
-        }
-    }
-}
-
 /// As short as tells it from the table's other columns, and never hiding that providers differ.
-fn column_name(comparison: &Comparison, table: &Table, column: &Column) -> String {
+fn column_name(comparison: &Comparison, table: &RatioTable, column: &Column) -> String {
     let device = &comparison.devices[column.device];
     let providers = column.providers();
-    let all_alike = (table.columns.iter()).all(|other| other.providers() == providers);
+    let all_alike = table.columns.iter().all(|it| it.providers() == providers);
     match &table.subject {
         _ if providers.is_empty() => device.name.clone(),
-        Subject::Providers if table.columns.len() > 1 => words::choice(&column.choice),
+        Subject::Providers if table.columns.len() > 1 => column.choice.names().join(" or "),
         _ if all_alike => device.name.clone(),
         _ => format!("{} ({})", device.name, providers.join(", ")),
     }
@@ -115,7 +91,7 @@ fn column_name(comparison: &Comparison, table: &Table, column: &Column) -> Strin
 fn device(device: &Device, job: Value) -> Value {
     let mut copy_gb_per_s = None::<f64>;
     let mut peaks = BTreeMap::<String, f64>::new();
-    let records = device.outcomes.values().flatten().map(|each| &each.record);
+    let records = device.all_outcomes().map(|each| &each.record);
     for limits in records.filter_map(|record| Some(record.roofline.as_ref()?.limits)) {
         copy_gb_per_s = Some(limits.copy_gb_per_s.max(copy_gb_per_s.unwrap_or(0.0)));
         if let Some(rate) = limits.matrix_tera_ops_per_s {
@@ -144,21 +120,17 @@ fn device(device: &Device, job: Value) -> Value {
 }
 
 fn rates(device: &Device) -> Value {
-    let mut rates = Vec::new();
-    for (case, outcomes) in &device.outcomes {
-        for outcome in outcomes.iter().filter(|outcome| outcome.timing.is_ok()) {
-            rates.extend(outcome.record.targets.as_ref().map(|targets| {
-                json!({
-                    "case": case,
-                    "provider": outcome.record.provider,
-                    "operations_per_byte": targets.calc_mem_ratio,
-                    "operations_per_second": targets.tera_ops_per_s * 1e12,
-                    "bytes": targets.io_bytes,
-                    "bytes_per_second": targets.gb_per_s * 1e9,
-                    "roofline_fraction": outcome.floor.map(|floor| floor.fraction),
-                })
-            }));
-        }
-    }
-    rates.into()
+    let rates = device.all_outcomes().filter_map(|outcome| {
+        let targets = outcome.timing.and(outcome.record.targets.as_ref())?;
+        Some(json!({
+            "case": outcome.case,
+            "provider": outcome.record.provider,
+            "operations_per_byte": targets.calc_mem_ratio,
+            "operations_per_second": targets.tera_ops_per_s * 1e12,
+            "bytes": targets.io_bytes,
+            "bytes_per_second": targets.gb_per_s * 1e9,
+            "roofline_fraction": outcome.floor.map(|floor| floor.fraction),
+        }))
+    });
+    rates.collect()
 }

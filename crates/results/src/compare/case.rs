@@ -1,17 +1,15 @@
 //! Decides which results are of the same case.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use indexmap::IndexMap;
 use serde_json::Value;
-use tokenroof_ops::operators::{self, Group};
+use tokenroof_ops::operators::{self, Group, Operator};
 use tokenroof_ops::params::Arguments;
 use tokenroof_ops::xpu_perf::{self, is_annotation};
 
-use crate::read::Run;
+use super::Outcome;
 use crate::record::Record;
-
-/// An index into [`super::Comparison::cases`].
-pub type CaseId = usize;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Case {
@@ -20,76 +18,63 @@ pub struct Case {
     pub group: Option<Group>,
     /// With defaults filled in, unless the case is flagged or its operator is not ours.
     pub arguments: Arguments,
-    /// Why the parameters do not fit the operator. Such a case joins only its exact copies.
-    pub flag: Option<String>,
+    /// A flagged case joins only its exact copies.
+    pub flag: Option<Flag>,
 }
 
-/// The distinct cases, and the case of each entry of each run.
-pub(super) fn join(runs: &[Run]) -> (Vec<Case>, Vec<Vec<CaseId>>) {
-    let mut found = Vec::new();
-    let mut known = HashMap::new();
-    let mut id_of = |record: &Record| {
-        let case = Case::of(record);
-        *known.entry(case.key()).or_insert_with(|| {
-            found.push((found.len(), case));
-            found.len() - 1
-        })
-    };
-    let mut ids: Vec<Vec<CaseId>> = (runs.iter())
-        .map(|run| {
-            run.entries
-                .iter()
-                .map(|entry| id_of(&entry.record))
-                .collect()
-        })
-        .collect();
+/// Why the parameters do not fit the operator.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Flag {
+    /// They fit this one, and no other.
+    ParametersOf(&'static str),
+    /// With the operator's own error.
+    Refused(String),
+}
 
-    found.sort_by_cached_key(|(_, case)| {
-        let position = operators::ALL
-            .iter()
-            .position(|op| op.name == case.operator);
+/// Gives the distinct cases, and tells each outcome which is its own.
+pub(super) fn join<'a>(outcomes: impl Iterator<Item = &'a mut Outcome>) -> Vec<Case> {
+    let mut found: Vec<_> = outcomes.map(|it| (Case::of(&it.record), it)).collect();
+    found.sort_by_cached_key(|(case, _)| {
+        let mut names = operators::ALL.iter().map(|operator| operator.name);
+        let position = names.position(|name| name == case.operator);
         (position.unwrap_or(usize::MAX), case.operator.clone())
     });
-    let mut sorted_id = vec![0; found.len()];
-    for (position, (id, _)) in found.iter().enumerate() {
-        sorted_id[*id] = position;
+    let mut cases = IndexMap::new();
+    for (case, outcome) in found {
+        let entry = cases.entry(case.key());
+        outcome.case = entry.index();
+        entry.or_insert(case);
     }
-    ids.iter_mut().flatten().for_each(|id| *id = sorted_id[*id]);
-    (found.into_iter().map(|(_, case)| case).collect(), ids)
+    cases.into_values().collect()
 }
 
 impl Case {
     fn of(record: &Record) -> Self {
         let name = record.op_name.trim().to_lowercase();
-        let given: Arguments = (record.arguments.iter())
-            .filter(|(key, value)| !is_annotation(key) && !value.is_null())
-            .map(|(key, value)| (key.trim().to_owned(), normalised(value)))
-            .collect();
-        let Some(operator) = operators::find(&name) else {
-            return Self {
-                operator: name,
-                group: None,
-                arguments: given,
-                flag: None,
-            };
+        let operator = operators::find(&name);
+        let spelled = |key: &str| match operator {
+            Some(_) => key.trim().to_lowercase(),
+            None => key.trim().to_owned(),
         };
-        let given: Arguments = (given.into_iter())
-            .map(|(key, value)| (key.to_lowercase(), value))
+        let arguments = record.arguments.iter();
+        let given: Arguments = arguments
+            .filter(|(key, value)| !is_annotation(key) && !value.is_null())
+            .map(|(key, value)| (spelled(key), normalised(value)))
             .collect();
-        let (arguments, flag) = match xpu_perf::from_file(operator, &given) {
-            Ok(arguments) => (arguments, None),
-            Err(error) => {
-                let fits = |other: &&&operators::Operator| other.canonical(&given).is_ok();
-                let flag = match operators::STANDARD.iter().filter(fits).collect::<Vec<_>>()[..] {
-                    [owner] => format!("its parameters are those of {}", owner.name),
-                    _ => error.to_string(),
-                };
-                (given, Some(flag))
+        let (flag, arguments) = match operator.map(|it| xpu_perf::from_file(it, &given)) {
+            None => (None, given),
+            Some(Ok(arguments)) => (None, arguments),
+            Some(Err(error)) => {
+                let fits = |other: &&&Operator| other.canonical(&given).is_ok();
+                match Vec::from_iter(operators::STANDARD.iter().filter(fits))[..] {
+                    [owner] => (Some(Flag::ParametersOf(owner.name)), given),
+                    _ => (Some(Flag::Refused(error.to_string())), given),
+                }
             }
         };
         Self {
-            operator: operator.name.to_owned(),
-            group: Some(operator.group),
+            operator: operator.map_or(name, |operator| operator.name.to_owned()),
+            group: operator.map(|operator| operator.group),
             arguments,
             flag,
         }
@@ -111,10 +96,9 @@ impl Case {
     }
 
     fn key(&self) -> (String, BTreeMap<String, String>) {
-        let arguments = (self.arguments.iter())
-            .map(|(key, value)| (key.to_lowercase(), value.to_string()))
-            .collect();
-        (self.operator.clone(), arguments)
+        let arguments = self.arguments.iter();
+        let spelled = arguments.map(|(key, value)| (key.to_lowercase(), value.to_string()));
+        (self.operator.clone(), spelled.collect())
     }
 }
 

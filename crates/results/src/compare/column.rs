@@ -1,10 +1,14 @@
 //! A column: at most one of a device's outcomes for each case.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
-use super::{Case, CaseId, CompareError, Device, Outcome};
-use crate::read::Kind;
+use indexmap::IndexSet;
+use serde::Serialize;
+
+use super::pair::{Cells, Pair, Ratio};
+use super::timing::slowness;
+use super::{Case, CaseId, CompareError, Device, DeviceId, Outcome, Warning};
 
 /// Which provider fills a column.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,14 +21,15 @@ pub enum Choice {
 
 #[derive(Clone, Debug)]
 pub struct Column {
-    /// An index into [`super::Comparison::devices`].
-    pub device: usize,
+    pub device: DeviceId,
     pub choice: Choice,
-    pub cells: BTreeMap<CaseId, Rc<Outcome>>,
+    pub cells: Cells,
+    /// In a table, against its baseline, unless it is that.
+    pub pair: Option<Pair>,
 }
 
 /// The time that an operator's cases spend above their rooflines.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct WinBack {
     pub operator: String,
     pub time_us: f64,
@@ -33,8 +38,20 @@ pub struct WinBack {
 }
 
 impl Choice {
+    /// As `--provider` takes them.
+    pub fn names(&self) -> Vec<&str> {
+        match self {
+            Self::Providers(names) => names.iter().map(String::as_str).collect(),
+            Self::Best => vec!["best"],
+        }
+    }
+
     pub(super) fn only(provider: &str) -> Self {
         Self::Providers(vec![provider.to_owned()])
+    }
+
+    pub(super) fn each_of(device: &Device) -> Vec<Self> {
+        Vec::from_iter(device.providers.iter().map(|name| Self::only(name)))
     }
 
     /// Unfused PyTorch, which the published table timed. The last two are xpu-perf's names for it.
@@ -49,17 +66,13 @@ impl Choice {
         }
     }
 
-    fn pick<'a>(&self, outcomes: &'a [Rc<Outcome>]) -> Option<&'a Rc<Outcome>> {
-        let time = |outcome: &Outcome| outcome.time().map_or(f64::INFINITY, |time| time.median_us);
+    fn pick<'a>(&self, outcomes: &'a [Arc<Outcome>]) -> Option<&'a Arc<Outcome>> {
+        let by = |name: &String| outcomes.iter().find(|it| it.record.provider == *name);
         match self {
-            Self::Providers(names) => (names.iter()).find_map(|name| {
-                outcomes
-                    .iter()
-                    .find(|outcome| outcome.record.provider == *name)
-            }),
+            Self::Providers(names) => names.iter().find_map(by),
             Self::Best => outcomes
                 .iter()
-                .min_by(|one, other| time(one).total_cmp(&time(other))),
+                .min_by(|one, other| slowness(one.timing).total_cmp(&slowness(other.timing))),
         }
     }
 }
@@ -68,16 +81,17 @@ impl Choice {
 pub(super) fn resolve(
     choices: &[Choice],
     devices: &[Device],
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Vec<Choice>, CompareError> {
-    let known = provider_names(devices.iter());
+    let known = named(devices.iter().flat_map(|device| &device.providers));
     let spelled = |name: &String| {
         let exact = known.iter().find(|known| *known == name);
         let found = exact.or_else(|| known.iter().find(|known| known.eq_ignore_ascii_case(name)));
-        found.cloned().ok_or_else(|| CompareError::UnknownProvider {
+        let unknown = || CompareError::UnknownProvider {
             name: name.clone(),
-            known: known.iter().cloned().chain(["best".into()]).collect(),
-        })
+            known: Vec::from_iter(known.iter().chain(&["best"]).map(ToString::to_string)),
+        };
+        found.map(ToString::to_string).ok_or_else(unknown)
     };
     let mut resolved = Vec::new();
     for choice in choices {
@@ -92,58 +106,47 @@ pub(super) fn resolve(
             resolved.push(choice);
         }
     }
-    for device in devices.iter().filter(|device| device.kind != Kind::Table) {
-        if !resolved.is_empty() && !resolved.iter().any(|choice| choice.is_offered_by(device)) {
-            warnings.push(format!(
-                "{} is left out: it has only {}, which --provider does not name",
-                device.label,
-                device.providers.join(", ")
-            ));
+    for (id, device) in devices.iter().enumerate() {
+        let is_chosen = resolved.iter().any(|choice| choice.is_offered_by(device));
+        if !(is_chosen || device.is_table || resolved.is_empty()) {
+            warnings.push(Warning::LeftOut(id));
         }
     }
     Ok(resolved)
 }
 
-pub(super) fn provider_names<'a>(devices: impl Iterator<Item = &'a Device>) -> Vec<String> {
-    let mut names = Vec::new();
-    for name in devices.flat_map(|device| &device.providers) {
-        if !name.is_empty() && !names.contains(name) {
-            names.push(name.clone());
-        }
-    }
-    names
+/// Each once, in order, and without the nameless one of a table.
+pub(super) fn named<'a>(providers: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
+    let names: IndexSet<_> = providers.filter(|name| !name.is_empty()).collect();
+    names.into_iter().map(String::as_str).collect()
 }
 
 impl Column {
     /// `None` if the device has no such provider. A table's figures suit every choice.
-    pub(super) fn of(devices: &[Device], device: usize, choice: &Choice) -> Option<Self> {
-        let choice = match devices[device].kind {
-            Kind::Table => &Choice::Best,
-            Kind::JsonLines => choice,
-        };
-        let cells: BTreeMap<_, _> = (devices[device].outcomes.iter())
-            .filter_map(|(&case, outcomes)| Some((case, choice.pick(outcomes)?.clone())))
-            .collect();
+    pub(super) fn of(devices: &[Device], device: DeviceId, choice: &Choice) -> Option<Self> {
+        let own = &devices[device];
+        let choice = if own.is_table { &Choice::Best } else { choice };
+        let picked = own.outcomes.values().filter_map(|all| choice.pick(all));
+        let cells: Cells = picked.map(|cell| (cell.case, cell.clone())).collect();
         (!cells.is_empty()).then(|| Self {
             device,
             choice: choice.clone(),
             cells,
+            pair: None,
         })
     }
 
     /// Those that fill a cell.
     pub fn providers(&self) -> Vec<&str> {
-        let mut names = Vec::new();
-        for name in self
-            .cells
-            .values()
-            .map(|cell| cell.record.provider.as_str())
-        {
-            if !name.is_empty() && !names.contains(&name) {
-                names.push(name);
-            }
-        }
-        names
+        named(self.cells.values().map(|cell| &cell.record.provider))
+    }
+
+    pub fn cell(&self, case: CaseId) -> Option<&Outcome> {
+        self.cells.get(&case).map(Arc::as_ref)
+    }
+
+    pub fn ratio(&self, case: CaseId) -> Option<&Ratio> {
+        self.pair.as_ref()?.ratios.get(&case)
     }
 
     /// The operators that have a roofline, the most time above it first.
@@ -155,7 +158,8 @@ impl Column {
             }
         }
         let total: f64 = by_operator.values().sum();
-        let mut ranking: Vec<_> = (by_operator.into_iter())
+        let mut ranking: Vec<_> = by_operator
+            .into_iter()
             .map(|(operator, time_us)| WinBack {
                 operator: operator.to_owned(),
                 time_us,
@@ -164,15 +168,5 @@ impl Column {
             .collect();
         ranking.sort_by(|one, other| other.time_us.total_cmp(&one.time_us));
         ranking
-    }
-}
-
-/// As `--provider` takes it.
-impl std::fmt::Display for Choice {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Providers(names) => formatter.write_str(&names.join(",")),
-            Self::Best => formatter.write_str("best"),
-        }
     }
 }

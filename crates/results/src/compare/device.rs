@@ -2,17 +2,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::{
-    Case, CaseId, CompareError, Fleet, IMPLAUSIBLE_FRACTION, MAX_DEVICES, MAX_PROVIDERS, Outcome,
-    Peak,
+    Case, CaseId, CompareError, Fleet, MAX_DEVICES, MAX_PROVIDERS, Outcome, Peak, Warning, case,
+    ranks,
 };
-use crate::read::{Kind, Run};
-use crate::record::Record;
+use crate::read::ResultSet;
 
 /// One device in one run.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Device {
     /// Unique, and the hardware's own name where that is.
     pub name: String,
@@ -20,150 +19,101 @@ pub struct Device {
     pub label: String,
     pub sku_name: String,
     pub path: PathBuf,
-    pub kind: Kind,
+    /// Whether it has bare figures: no provider, check, spread or roofline.
+    pub is_table: bool,
     /// In the order of the file. A table's one provider has an empty name.
     pub providers: Vec<String>,
     /// For each case, an outcome from each provider that tried it.
-    pub outcomes: BTreeMap<CaseId, Vec<Rc<Outcome>>>,
+    pub outcomes: BTreeMap<CaseId, Vec<Arc<Outcome>>>,
     pub peak: Option<Peak>,
-    /// If it stands for the ranks of a job.
-    pub fleet: Option<Fleet>,
     pub(super) run: usize,
     /// Tells apart two cards of one model: the 1 of `cuda:1`.
-    pub(super) ordinal: u32,
+    ordinal: u32,
 }
 
 pub(super) fn collect(
-    runs: &[Run],
-    case_ids: &[Vec<CaseId>],
-    warnings: &mut Vec<String>,
-) -> Result<Vec<Device>, CompareError> {
-    let mut devices: Vec<Device> = Vec::new();
-    let mut providers = HashSet::new();
-    for (run_index, (run, case_ids)) in runs.iter().zip(case_ids).enumerate() {
-        let first = devices.len();
+    mut runs: Vec<ResultSet>,
+    warnings: &mut Vec<Warning>,
+) -> Result<(Vec<Case>, Vec<Device>), CompareError> {
+    let entries = runs.iter_mut().map(|run| std::mem::take(&mut run.entries));
+    let mut outcomes: Vec<_> = entries.map(ranks::outcomes).collect();
+    let cases = case::join(outcomes.iter_mut().flatten());
+    let (mut devices, mut providers) = (Vec::<Device>::new(), HashSet::new());
+    for (index, (run, outcomes)) in runs.into_iter().zip(outcomes).enumerate() {
         let mut repeats = Vec::new();
-        for (entry, &case) in run.entries.iter().zip(case_ids) {
-            let record = &entry.record;
-            let is_its = |device: &Device| {
-                device.sku_name.eq_ignore_ascii_case(record.sku_name.trim())
-                    && device.ordinal == ordinal(record)
-            };
-            let index = devices[first..].iter().position(is_its).unwrap_or_else(|| {
-                devices.push(Device::new(run, run_index, record));
-                devices.len() - first - 1
+        for outcome in outcomes {
+            let sku_name = outcome.record.sku_name.trim();
+            let last_part = outcome.record.backend.rsplit(':').next();
+            let ordinal = last_part.and_then(|text| text.parse().ok()).unwrap_or(0);
+            let known = devices.iter().position(|device| {
+                (device.run, device.ordinal) == (index, ordinal)
+                    && device.sku_name.eq_ignore_ascii_case(sku_name)
             });
-            providers.insert(&record.provider);
+            let id = known.unwrap_or_else(|| {
+                devices.push(Device {
+                    sku_name: sku_name.to_owned(),
+                    path: run.path.clone(),
+                    is_table: run.is_table,
+                    run: index,
+                    ordinal,
+                    ..Device::default()
+                });
+                devices.len() - 1
+            });
+            providers.insert(outcome.record.provider.clone());
             if devices.len() > MAX_DEVICES {
                 return Err(CompareError::TooManyDevices);
             }
             if providers.len() > MAX_PROVIDERS {
                 return Err(CompareError::TooManyProviders);
             }
-            if devices[first + index].add(case, Outcome::of(entry)) {
-                repeats.push(&record.op_name);
-            }
+            repeats.extend(devices[id].add(outcome).map(|earlier| earlier.case));
         }
-        if let Some(operator) = repeats.first() {
-            warnings.push(format!(
-                "{}: a device and provider have the same case again ({} in all, first {operator}); \
-                 the last result of each is used",
-                run.path.display(),
-                repeats.len()
-            ));
-        }
+        warnings.extend((!repeats.is_empty()).then_some(Warning::Repeats(run.path, repeats)));
     }
-    for device in &mut devices {
-        device.fleet = Fleet::of(device);
-    }
-    Ok(devices)
-}
-
-fn ordinal(record: &Record) -> u32 {
-    let number = record.backend.rsplit(':').next();
-    number.and_then(|text| text.parse().ok()).unwrap_or(0)
+    Ok((cases, devices))
 }
 
 impl Device {
-    fn new(run: &Run, run_index: usize, record: &Record) -> Self {
-        Self {
-            name: String::new(),
-            label: String::new(),
-            sku_name: record.sku_name.trim().to_owned(),
-            path: run.path.clone(),
-            kind: run.kind,
-            providers: Vec::new(),
-            outcomes: BTreeMap::new(),
-            peak: None,
-            fleet: None,
-            run: run_index,
-            ordinal: ordinal(record),
-        }
-    }
-
-    /// Returns whether it replaced an earlier outcome.
-    fn add(&mut self, case: CaseId, outcome: Outcome) -> bool {
+    /// Gives the earlier outcome that this one replaces.
+    fn add(&mut self, outcome: Outcome) -> Option<Arc<Outcome>> {
         let provider = &outcome.record.provider;
         if !self.providers.contains(provider) {
             self.providers.push(provider.clone());
         }
-        let outcomes = self.outcomes.entry(case).or_default();
-        let earlier = outcomes.len();
-        outcomes.retain(|other| other.record.provider != *provider);
-        outcomes.push(Rc::new(outcome));
-        outcomes.len() == earlier
+        let others = self.outcomes.entry(outcome.case).or_default();
+        let earlier = others.iter().position(|it| it.record.provider == *provider);
+        others.push(Arc::new(outcome));
+        Some(others.remove(earlier?))
     }
 
-    pub fn all_outcomes(&self) -> impl Iterator<Item = &Rc<Outcome>> {
-        self.outcomes.values().flatten()
+    pub fn all_outcomes(&self) -> impl Iterator<Item = &Outcome> + Clone {
+        self.outcomes.values().flatten().map(Arc::as_ref)
+    }
+
+    /// `None` unless it stands for the ranks of a job.
+    pub fn fleet(&self) -> Option<Fleet<'_>> {
+        Fleet::of(self.all_outcomes())
     }
 
     pub(super) fn is_same_hardware(&self, other: &Self) -> bool {
         self.sku_name == other.sku_name && self.ordinal == other.ordinal
     }
 
-    /// Names the operators that ran well above their roofline, whose gaps are then split wrongly.
-    pub(super) fn roofline_warning(&self, cases: &[Case]) -> Option<String> {
-        let is_above = |outcome: &Rc<Outcome>| {
-            outcome
-                .floor
-                .is_some_and(|floor| floor.fraction > IMPLAUSIBLE_FRACTION)
-        };
-        let mut operators: Vec<_> = (self.outcomes.iter())
-            .filter(|(_, outcomes)| outcomes.iter().any(is_above))
-            .map(|(&case, _)| cases[case].operator.as_str())
-            .collect();
-        operators.dedup();
-        (!operators.is_empty()).then(|| {
-            format!(
-                "{} beats its roofline in {}: the limit is too low or a cache helped, \
-                 so do not rely on the split there",
-                self.label,
-                operators.join(", ")
-            )
-        })
+    /// `None` if there are none.
+    pub(super) fn cases_where(&self, holds: fn(&Outcome) -> bool) -> Option<Vec<CaseId>> {
+        let outcomes = self.all_outcomes().filter(|outcome| holds(outcome));
+        let cases: Vec<_> = outcomes.map(|outcome| outcome.case).collect();
+        (!cases.is_empty()).then_some(cases)
     }
 
-    pub(super) fn use_datasheet(&mut self, peak: Peak, cases: &[Case], warnings: &mut Vec<String>) {
+    pub(super) fn use_datasheet(&mut self, peak: Peak, cases: &[Case]) {
         self.peak = Some(peak);
-        let mut without = Vec::new();
         for (&case, outcomes) in &mut self.outcomes {
             let definition = cases[case].definition();
-            for outcome in outcomes.iter_mut().map(Rc::make_mut) {
+            for outcome in outcomes.iter_mut().map(Arc::make_mut) {
                 outcome.floor = outcome.datasheet_floor(peak, definition.as_ref());
-                if outcome.floor.is_none() && outcome.timing.is_ok() {
-                    without.push(cases[case].operator.as_str());
-                }
             }
-        }
-        without.dedup();
-        if !without.is_empty() {
-            warnings.push(format!(
-                "--peak gives {} no roofline for {}: that takes one of our operators with its own \
-                 parameters, and TOP/s for a matrix product",
-                self.label,
-                without.join(", ")
-            ));
         }
     }
 }

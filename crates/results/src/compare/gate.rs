@@ -1,7 +1,8 @@
 //! Judges later runs against the first, for CI.
 
-use super::{CaseId, Choice, Column, CompareError, Device, Noise, Outcome};
-use crate::read::Kind;
+use std::sync::Arc;
+
+use super::{Choice, Column, CompareError, Device, DeviceId, Noise, Outcome, Warning};
 use crate::record::Bound;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,23 +17,19 @@ pub struct Gate {
 /// A case that had a time in the first run, and now has none or one over the limit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
-    pub case: CaseId,
     /// The later device; the first run's if the later run lacks it.
-    pub device: usize,
-    pub provider: String,
+    pub device: DeviceId,
     pub verdict: Verdict,
-    pub before_us: f64,
-    pub after_us: Option<f64>,
-    /// Of the time before, and of the time after.
-    pub reduced_precision: [Option<String>; 2],
+    pub before: Arc<Outcome>,
+    pub after: Option<Arc<Outcome>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
     Slower,
     /// Slower, and with no intervals to say whether that is noise.
     SlowerWithoutSpread,
-    Failed(String),
+    Failed,
     Missing,
     WithinNoise,
     /// The device's own limits fell too, by this factor, and what is left is allowed.
@@ -47,9 +44,8 @@ impl Verdict {
 
 impl Gate {
     pub fn regressions(&self) -> usize {
-        (self.findings.iter())
-            .filter(|finding| finding.verdict.is_regression())
-            .count()
+        let verdicts = self.findings.iter().map(|finding| finding.verdict);
+        verdicts.filter(Verdict::is_regression).count()
     }
 
     /// A gate that judged nothing has not passed.
@@ -57,26 +53,28 @@ impl Gate {
         self.judged > 0 && self.regressions() == 0
     }
 
-    fn add(&mut self, before: &Column, after: Option<&Column>, device: usize, same_hardware: bool) {
-        for (&case, old) in &before.cells {
-            let Some(old_time) = old.time() else { continue };
+    fn add(&mut self, before: Column, after: Option<Column>, device: DeviceId, is_same: bool) {
+        let mut later = after.map(|column| column.cells).unwrap_or_default();
+        for before in before.cells.into_values().filter(|it| it.timing.is_some()) {
             self.judged += 1;
-            let new = after.and_then(|column| column.cells.get(&case));
-            let verdict = match new {
-                Some(new) => verdict(old, new, self.allowed, same_hardware),
+            let after = later.remove(&before.case);
+            let verdict = match &after {
+                Some(after) => verdict(&before, after, self.allowed, is_same),
                 None => Some(Verdict::Missing),
             };
             self.findings.extend(verdict.map(|verdict| Finding {
-                case,
                 device,
-                provider: new.unwrap_or(old).record.provider.clone(),
                 verdict,
-                before_us: old_time.median_us,
-                after_us: new.and_then(|new| new.time()).map(|time| time.median_us),
-                reduced_precision:
-                    [Some(old), new].map(|side| side?.reduced_precision().map(str::to_owned)),
+                before,
+                after,
             }));
         }
+    }
+}
+
+impl Finding {
+    pub fn provider(&self) -> &str {
+        &self.after.as_ref().unwrap_or(&self.before).record.provider
     }
 }
 
@@ -84,7 +82,7 @@ pub(super) fn judge(
     devices: &[Device],
     choices: &[Choice],
     allowed: f64,
-    warnings: &mut Vec<String>,
+    warnings: &mut Vec<Warning>,
 ) -> Result<Gate, CompareError> {
     let last_run = devices.last().map_or(0, |device| device.run);
     if last_run == 0 {
@@ -95,59 +93,41 @@ pub(super) fn judge(
         judged: 0,
         findings: Vec::new(),
     };
+    let of_run = |run| (0..devices.len()).filter(move |&id| devices[id].run == run);
     for run in 1..=last_run {
-        for (old, device) in devices
-            .iter()
-            .enumerate()
-            .filter(|(_, device)| device.run == 0)
-        {
-            let new = counterpart(devices, device, run);
-            let same_hardware = new.is_some_and(|new| devices[new].is_same_hardware(device));
-            if let Some(new) = new.filter(|_| !same_hardware) {
-                warnings.push(format!(
-                    "--fail-slower judges different hardware: {} against {}",
-                    devices[new].sku_name, device.sku_name
-                ));
-            }
-            for choice in choices_to_judge(device, new.map(|new| &devices[new]), choices) {
-                let Some(before) = Column::of(devices, old, &choice) else {
-                    continue;
-                };
-                let after = new.and_then(|new| Column::of(devices, new, &choice));
-                gate.add(&before, after.as_ref(), new.unwrap_or(old), same_hardware);
+        // Two runs of one device each are paired, whatever their hardware.
+        let both_lone = of_run(0).count() == 1 && of_run(run).count() == 1;
+        for old in of_run(0) {
+            let same = of_run(run).find(|&id| devices[id].is_same_hardware(&devices[old]));
+            let other = of_run(run).find(|_| both_lone && same.is_none());
+            warnings.extend(other.map(|other| Warning::OtherHardware(old, other)));
+            let new = same.or(other);
+            for choice in choices_to_judge(&devices[old], new.map(|new| &devices[new]), choices) {
+                if let Some(before) = Column::of(devices, old, &choice) {
+                    let after = new.and_then(|new| Column::of(devices, new, &choice));
+                    gate.add(before, after, new.unwrap_or(old), same.is_some());
+                }
             }
         }
     }
     Ok(gate)
 }
 
-/// The same hardware in `run`, or its only device if the first run has only one too.
-fn counterpart(devices: &[Device], device: &Device, run: usize) -> Option<usize> {
-    let of_run = |run| (0..devices.len()).filter(move |&index| devices[index].run == run);
-    let both_lone = of_run(0).count() == 1 && of_run(run).count() == 1;
-    of_run(run).find(|&index| both_lone || devices[index].is_same_hardware(device))
-}
-
 fn choices_to_judge(old: &Device, new: Option<&Device>, chosen: &[Choice]) -> Vec<Choice> {
     if !chosen.is_empty() {
         chosen.to_vec()
-    } else if old.kind == Kind::Table {
+    } else if old.is_table {
         let plain = Choice::plain_pytorch();
         let has_plain = new.is_some_and(|new| plain.is_offered_by(new));
         vec![if has_plain { plain } else { Choice::Best }]
     } else {
-        old.providers
-            .iter()
-            .map(|name| Choice::only(name))
-            .collect()
+        Choice::each_of(old)
     }
 }
 
 fn verdict(old: &Outcome, new: &Outcome, allowed: f64, same_hardware: bool) -> Option<Verdict> {
-    let before = old.time()?;
-    let after = match &new.timing {
-        Ok(after) => *after,
-        Err(failure) => return Some(Verdict::Failed(failure.clone())),
+    let (before, Some(after)) = (old.timing?, new.timing) else {
+        return Some(Verdict::Failed);
     };
     let slowdown = after.median_us / before.median_us;
     if slowdown <= 1.0 + allowed {
@@ -156,18 +136,14 @@ fn verdict(old: &Outcome, new: &Outcome, allowed: f64, same_hardware: bool) -> O
     let drift =
         device_drift(old, new).filter(|drift| same_hardware && slowdown / drift <= 1.0 + allowed);
     // A median that had not settled must be over the limit even at the intervals' nearest ends.
+    let intervals = before.interval_us.zip(after.interval_us);
     let is_doubtful = (old.is_unsettled() || new.is_unsettled())
-        && (before.interval_us.zip(after.interval_us)).is_some_and(
-            |((_, before_high), (after_low, _))| after_low / before_high <= 1.0 + allowed,
-        );
-    if is_doubtful {
-        return Some(Verdict::WithinNoise);
-    }
+        && intervals.is_some_and(|((_, high), (low, _))| low / high <= 1.0 + allowed);
     Some(match (after.noise_against(before), drift) {
-        (Noise::Within, _) => Verdict::WithinNoise,
+        (noise, _) if is_doubtful || noise == Noise::Within => Verdict::WithinNoise,
         (_, Some(drift)) => Verdict::DeviceSlower(drift),
         (Noise::Beyond, None) => Verdict::Slower,
-        (Noise::Unknown, None) => Verdict::SlowerWithoutSpread,
+        (_, None) => Verdict::SlowerWithoutSpread,
     })
 }
 

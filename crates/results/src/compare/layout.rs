@@ -1,21 +1,18 @@
 //! Decides which columns stand side by side.
 
 use std::collections::HashSet;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use tokenroof_ops::operators::is_collective;
 
-use super::column::provider_names;
-use super::{Choice, Column, CompareError, Device, Pair, names};
-use crate::read::Kind;
+use super::column::named;
+use super::{Choice, Column, CompareError, Device, DeviceId, Outcome, Pair, names};
 
 #[derive(Clone, Debug)]
-pub struct Table {
+pub struct RatioTable {
     pub subject: Subject,
     /// The baseline is the first.
     pub columns: Vec<Column>,
-    /// Each later column against the baseline.
-    pub pairs: Vec<Pair>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,80 +23,92 @@ pub enum Subject {
     Providers,
 }
 
-type Draft = (Subject, Vec<Column>);
+impl RatioTable {
+    fn across(devices: &[Device], members: &[DeviceId], choice: &Choice) -> Self {
+        let column = |&id: &DeviceId| Column::of(devices, id, choice);
+        Self {
+            subject: Subject::Devices(choice.clone()),
+            columns: members.iter().filter_map(column).collect(),
+        }
+    }
+
+    fn providers_of(devices: &[Device], id: DeviceId, choices: &[Choice]) -> Self {
+        let each = Choice::each_of(&devices[id]);
+        let choices = if choices.is_empty() { &each } else { choices };
+        let column = |choice| Column::of(devices, id, choice);
+        Self {
+            subject: Subject::Providers,
+            columns: choices.iter().filter_map(column).collect(),
+        }
+    }
+
+    /// Which results it shows.
+    fn addresses(&self) -> impl Iterator<Item = *const Outcome> {
+        let cells = self.columns.iter().flat_map(|column| column.cells.values());
+        cells.map(Arc::as_ptr)
+    }
+}
 
 pub(super) fn tables(
     devices: &[Device],
     choices: &[Choice],
     baseline: Option<&str>,
-) -> Result<Vec<Table>, CompareError> {
+) -> Result<Vec<RatioTable>, CompareError> {
+    let mut tables = Vec::new();
     // A collective's library is no rival of the other operators' providers.
-    let parts = [false, true].map(|collectives| part(devices, collectives));
-    let groups = groups(devices);
-    let mut drafts: Vec<Draft> = (parts.iter())
-        .flat_map(|part| {
-            groups
-                .iter()
-                .flat_map(move |group| drafts(part, group, choices))
-        })
-        .filter(|(_, columns)| !columns.is_empty())
-        .collect();
-    if let Some(name) = baseline {
-        move_baseline_first(&mut drafts, devices, name)?;
+    for part in [part(devices, false), part(devices, true)] {
+        for group in groups(devices) {
+            tables.extend(tables_of_group(&part, &group, choices));
+        }
     }
-    let table = |(subject, columns): Draft| Table {
-        subject,
-        pairs: (columns[1..].iter())
-            .map(|column| Pair::of(&columns[0], column))
-            .collect(),
-        columns,
-    };
-    Ok(drafts.into_iter().map(table).collect())
+    tables.retain(|table| !table.columns.is_empty());
+    if let Some(name) = baseline {
+        move_baseline_first(&mut tables, devices, name)?;
+    }
+    for table in &mut tables {
+        let (baseline, others) = table.columns.split_at_mut(1);
+        for column in others {
+            column.pair = Some(Pair::of(&baseline[0].cells, &column.cells));
+        }
+    }
+    Ok(tables)
 }
 
 /// The devices with only their collectives, or with all but those.
 fn part(devices: &[Device], collectives: bool) -> Vec<Device> {
     let mut part = devices.to_vec();
     for device in &mut part {
-        (device.outcomes)
-            .retain(|_, outcomes| is_collective(&outcomes[0].record.op_name) == collectives);
-        let in_use: HashSet<String> = (device.all_outcomes())
-            .map(|outcome| outcome.record.provider.clone())
-            .collect();
-        device
-            .providers
-            .retain(|provider| in_use.contains(provider));
+        let outcomes = &mut device.outcomes;
+        outcomes.retain(|_, all| is_collective(&all[0].record.op_name) == collectives);
+        let providers = outcomes.values().flatten().map(|it| &it.record.provider);
+        let in_use: HashSet<_> = providers.collect();
+        device.providers.retain(|name| in_use.contains(name));
     }
     part
 }
 
 pub(super) fn overview(devices: &[Device], choices: &[Choice]) -> Vec<Column> {
     if devices.len() == 1 {
-        return providers_of(devices, 0, choices).1;
+        return RatioTable::providers_of(devices, 0, choices).columns;
     }
-    let default = [common_choice(&part(devices, false))];
-    let collectives = choices.is_empty().then(|| part(devices, true));
-    let choices = if choices.is_empty() {
-        &default
-    } else {
-        choices
-    };
-    let mut columns = Vec::new();
-    for (index, device) in devices.iter().enumerate() {
-        let count = if device.kind == Kind::Table {
-            1
-        } else {
-            choices.len()
+    let all = Vec::from_iter(0..devices.len());
+    if !choices.is_empty() {
+        let columns_of = |id: DeviceId| {
+            let own = if devices[id].is_table {
+                &choices[..1]
+            } else {
+                choices
+            };
+            RatioTable::providers_of(devices, id, own).columns
         };
-        let choices = choices[..count].iter();
-        columns.extend(choices.filter_map(|choice| Column::of(devices, index, choice)));
+        return all.into_iter().flat_map(columns_of).collect();
     }
-    if let Some(collectives) = collectives {
-        for column in &mut columns {
-            let own = Column::of(&collectives, column.device, &Choice::Best);
-            column
-                .cells
-                .extend(own.into_iter().flat_map(|own| own.cells));
+    let common = common_choice(&part(devices, false));
+    let mut columns = RatioTable::across(devices, &all, &common).columns;
+    let collectives = part(devices, true);
+    for column in &mut columns {
+        if let Some(own) = Column::of(&collectives, column.device, &Choice::Best) {
+            column.cells.extend(own.cells);
         }
     }
     columns
@@ -107,25 +116,21 @@ pub(super) fn overview(devices: &[Device], choices: &[Choice]) -> Vec<Column> {
 
 /// Plain PyTorch, else another provider that every device has, else each one's best.
 fn common_choice(devices: &[Device]) -> Choice {
-    let measured = || devices.iter().filter(|device| device.kind != Kind::Table);
-    let named = provider_names(measured());
+    let measured = || devices.iter().filter(|device| !device.is_table);
+    let names = named(measured().flat_map(|device| &device.providers));
     std::iter::once(Choice::plain_pytorch())
-        .chain(named.iter().map(|name| Choice::only(name)))
+        .chain(names.into_iter().map(Choice::only))
         .find(|choice| measured().all(|device| choice.is_offered_by(device)))
         .unwrap_or(Choice::Best)
 }
 
 /// All devices together, unless the runs repeat one set of devices: then each with its repeats.
-fn groups(devices: &[Device]) -> Vec<Vec<usize>> {
+fn groups(devices: &[Device]) -> Vec<Vec<DeviceId>> {
     let all = || 0..devices.len();
+    let like = |first| Vec::from_iter(all().filter(|&id| devices[id].is_same_hardware(first)));
+    let of_first_run = devices.iter().filter(|device| device.run == 0);
+    let repeats: Vec<_> = of_first_run.map(like).collect();
     let run_count = devices.last().map_or(0, |device| device.run + 1);
-    let repeats: Vec<Vec<usize>> = (devices.iter().filter(|device| device.run == 0))
-        .map(|first| {
-            all()
-                .filter(|&index| devices[index].is_same_hardware(first))
-                .collect()
-        })
-        .collect();
     let complete = repeats.iter().all(|group| group.len() == run_count);
     if run_count > 1 && complete && repeats.len() * run_count == devices.len() {
         repeats
@@ -134,104 +139,66 @@ fn groups(devices: &[Device]) -> Vec<Vec<usize>> {
     }
 }
 
-fn drafts(devices: &[Device], group: &[usize], choices: &[Choice]) -> Vec<Draft> {
-    let across = |members: &[usize], choice: &Choice| -> Draft {
-        let columns = members
-            .iter()
-            .filter_map(|&index| Column::of(devices, index, choice));
-        (Subject::Devices(choice.clone()), columns.collect())
-    };
+fn tables_of_group(devices: &[Device], group: &[DeviceId], choices: &[Choice]) -> Vec<RatioTable> {
+    let across = |members, choice: &Choice| RatioTable::across(devices, members, choice);
     if let [lone] = *group {
-        return vec![providers_of(devices, lone, choices)];
+        return vec![RatioTable::providers_of(devices, lone, choices)];
     }
     if !choices.is_empty() {
         return choices.iter().map(|choice| across(group, choice)).collect();
     }
-    if group
-        .iter()
-        .all(|&index| devices[index].providers.len() == 1)
-    {
-        return vec![across(group, &Choice::Best)];
+    let best = across(group, &Choice::Best);
+    if group.iter().all(|&id| devices[id].providers.len() == 1) {
+        return vec![best];
     }
 
-    let (quoted, measured): (Vec<usize>, Vec<usize>) = group
-        .iter()
-        .partition(|&&index| devices[index].kind == Kind::Table);
-    let mut drafts = Vec::new();
+    let mut measured = group.to_vec();
+    measured.retain(|&id| !devices[id].is_table);
+    let mut tables = Vec::new();
     let plain = Choice::plain_pytorch();
-    if !quoted.is_empty()
-        && measured
-            .iter()
-            .any(|&index| plain.is_offered_by(&devices[index]))
-    {
-        drafts.push(across(group, &plain));
+    let has_plain = measured.iter().any(|&id| plain.is_offered_by(&devices[id]));
+    if measured.len() < group.len() && has_plain {
+        tables.push(across(group, &plain));
     }
-    for name in provider_names(measured.iter().map(|&index| &devices[index])) {
-        drafts
-            .extend(Some(across(&measured, &Choice::only(&name))).filter(|like| like.1.len() > 1));
+    let names = named(measured.iter().flat_map(|&id| &devices[id].providers));
+    let alike = names.iter().map(|it| across(&measured, &Choice::only(it)));
+    tables.extend(alike.filter(|table| table.columns.len() > 1));
+    let has_all = tables.iter().any(|it| it.columns.len() == group.len());
+    let has_best = tables.iter().any(|it| it.addresses().eq(best.addresses()));
+    if !(has_best || has_all && with_hidden_results(devices, group, &tables).is_empty()) {
+        tables.push(best);
     }
-    let is_whole = |(_, columns): &Draft| columns.len() == group.len();
-    if !drafts.iter().any(is_whole) || !with_hidden_results(devices, group, &drafts).is_empty() {
-        let best = across(group, &Choice::Best);
-        let results = |columns: &[Column]| -> Vec<_> {
-            columns
-                .iter()
-                .flat_map(|column| column.cells.values())
-                .map(Rc::as_ptr)
-                .collect()
-        };
-        if drafts
-            .iter()
-            .all(|draft| results(&draft.1) != results(&best.1))
-        {
-            drafts.push(best);
-        }
+    for id in with_hidden_results(devices, group, &tables) {
+        tables.push(RatioTable::providers_of(devices, id, &[]));
     }
-    for device in with_hidden_results(devices, group, &drafts) {
-        drafts.push(providers_of(devices, device, &[]));
-    }
-    drafts
+    tables
 }
 
-fn providers_of(devices: &[Device], device: usize, choices: &[Choice]) -> Draft {
-    let each: Vec<_> = devices[device]
-        .providers
-        .iter()
-        .map(|name| Choice::only(name))
-        .collect();
-    let choices = if choices.is_empty() { &each } else { choices };
-    let columns = choices
-        .iter()
-        .filter_map(|choice| Column::of(devices, device, choice));
-    (Subject::Providers, columns.collect())
-}
-
-/// The devices of `group` that have a result in none of the `drafts`.
-fn with_hidden_results(devices: &[Device], group: &[usize], drafts: &[Draft]) -> Vec<usize> {
-    let columns = drafts.iter().flat_map(|(_, columns)| columns);
-    let shown: HashSet<_> = columns
-        .flat_map(|column| column.cells.values())
-        .map(Rc::as_ptr)
-        .collect();
-    let is_hidden = |outcome| !shown.contains(&Rc::as_ptr(outcome));
-    (group.iter().copied())
-        .filter(|&index| devices[index].all_outcomes().any(is_hidden))
-        .collect()
+/// The devices of `group` that have a result in none of the `tables`.
+fn with_hidden_results(
+    devices: &[Device],
+    group: &[DeviceId],
+    tables: &[RatioTable],
+) -> Vec<DeviceId> {
+    let shown: HashSet<_> = tables.iter().flat_map(RatioTable::addresses).collect();
+    let is_hidden = |outcome: &Outcome| !shown.contains(&std::ptr::from_ref(outcome));
+    let hides = |&id: &DeviceId| devices[id].all_outcomes().any(is_hidden);
+    group.iter().copied().filter(hides).collect()
 }
 
 fn move_baseline_first(
-    drafts: &mut [Draft],
+    tables: &mut [RatioTable],
     devices: &[Device],
     name: &str,
 ) -> Result<(), CompareError> {
     let device = names::find(devices, name);
     let mut providers = Vec::new();
     let mut is_provider = false;
-    for (subject, columns) in drafts {
+    for RatioTable { subject, columns } in tables {
         let position = columns.iter().position(|column| match subject {
             Subject::Devices(_) => device.as_ref().ok() == Some(&column.device),
             Subject::Providers => {
-                let heading = column.choice.to_string();
+                let heading = column.choice.names().join(",");
                 let matches = heading.eq_ignore_ascii_case(name);
                 is_provider |= matches;
                 providers.push(heading);

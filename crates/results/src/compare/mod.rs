@@ -3,27 +3,35 @@
 mod case;
 mod column;
 mod device;
+mod fleet;
 mod gate;
 mod layout;
 mod names;
 mod outcome;
 mod pair;
 mod ranks;
-mod stats;
 mod sweep;
+mod timing;
 
-pub use case::{Case, CaseId};
+use std::path::PathBuf;
+
+pub use case::{Case, Flag};
 pub use column::{Choice, Column, WinBack};
 pub use device::Device;
+pub use fleet::{Fleet, Standing};
 pub use gate::{Finding, Gate, Verdict};
-pub use layout::{Subject, Table};
-pub use outcome::{Floor, Outcome, Peak};
-pub use pair::{Gap, LeftOut, Pair, Ratio};
-pub use ranks::{Fleet, RankTime, Standing};
-pub use stats::{Noise, Timing, geometric_mean};
-pub use sweep::{Sweep, sweeps};
+pub use layout::{RatioTable, Subject};
+pub use outcome::{LimitSource, Outcome, Peak};
+pub use pair::{Pair, Ratio};
+pub use sweep::sweeps;
+pub use timing::{Noise, Timing};
 
-use crate::read::Run;
+use crate::read::ResultSet;
+
+/// An index into [`Comparison::cases`].
+pub type CaseId = usize;
+/// An index into [`Comparison::devices`].
+pub type DeviceId = usize;
 
 /// A fraction of the roofline above this says that the limit is wrong.
 pub const IMPLAUSIBLE_FRACTION: f64 = 1.2;
@@ -52,11 +60,26 @@ pub struct Comparison {
     pub cases: Vec<Case>,
     pub devices: Vec<Device>,
     /// Unless providers were chosen, every result is in at least one.
-    pub tables: Vec<Table>,
+    pub tables: Vec<RatioTable>,
     /// For a layout with room for one table: a column for each device, or a lone one's providers.
     pub overview: Vec<Column>,
     pub gate: Option<Gate>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Warning {
+    /// A run has these cases again for one device and provider. The last result of each counts.
+    Repeats(PathBuf, Vec<CaseId>),
+    /// The datasheet gives these timed cases no roofline.
+    NoRoofline(DeviceId, Vec<CaseId>),
+    /// These ran well above their roofline, so their gaps are split wrongly.
+    AboveRoofline(DeviceId, Vec<CaseId>),
+    /// The device has none of the chosen providers.
+    LeftOut(DeviceId),
+    /// The gate judges the second against the first.
+    OtherHardware(DeviceId, DeviceId),
+    NoCaseInCommon,
 }
 
 /// The options do not fit the results, or there are too many to set side by side.
@@ -78,41 +101,33 @@ pub enum CompareError {
     OneRun,
 }
 
-pub fn compare(runs: &[Run], options: &Options) -> Result<Comparison, CompareError> {
+pub fn compare(runs: Vec<ResultSet>, options: &Options) -> Result<Comparison, CompareError> {
     let mut warnings = Vec::new();
-    let runs = &*ranks::merge(runs);
-    let (cases, case_ids) = case::join(runs);
-    let mut devices = device::collect(runs, &case_ids, &mut warnings)?;
+    let (cases, mut devices) = device::collect(runs, &mut warnings)?;
     names::assign(&mut devices, &options.names)?;
     for (name, peak) in &options.peaks {
-        let index = names::find(&devices, name)?;
-        devices[index].use_datasheet(*peak, &cases, &mut warnings);
+        let id = names::find(&devices, name)?;
+        devices[id].use_datasheet(*peak, &cases);
+        let without = devices[id].cases_where(|it| it.floor.is_none() && it.timing.is_some());
+        warnings.extend(without.map(|cases| Warning::NoRoofline(id, cases)));
     }
-    let above = |device: &Device| device.roofline_warning(&cases);
-    warnings.extend(devices.iter().filter_map(above));
+    for (id, device) in devices.iter().enumerate() {
+        let above = device.cases_where(Outcome::beats_roofline);
+        warnings.extend(above.map(|cases| Warning::AboveRoofline(id, cases)));
+    }
     let choices = column::resolve(&options.choices, &devices, &mut warnings)?;
-    let gate = (options.fail_slower)
-        .map(|allowed| gate::judge(&devices, &choices, allowed, &mut warnings))
-        .transpose()?;
-    let tables = layout::tables(&devices, &choices, options.baseline.as_deref())?;
-    if devices.len() > 1 && !share_a_case(&devices, cases.len()) {
-        warnings.push(
-            "no two devices have a case in common, so there are no ratios; \
-             to read several files as one run, give their folder"
-                .into(),
-        );
+    let judge = |allowed| gate::judge(&devices, &choices, allowed, &mut warnings);
+    let gate = options.fail_slower.map(judge).transpose()?;
+    let tried: usize = devices.iter().map(|device| device.outcomes.len()).sum();
+    if devices.len() > 1 && tried == cases.len() {
+        warnings.push(Warning::NoCaseInCommon);
     }
     Ok(Comparison {
+        tables: layout::tables(&devices, &choices, options.baseline.as_deref())?,
         overview: layout::overview(&devices, &choices),
         cases,
         devices,
-        tables,
         gate,
         warnings,
     })
-}
-
-fn share_a_case(devices: &[Device], case_count: usize) -> bool {
-    let counts = devices.iter().map(|device| device.outcomes.len());
-    counts.sum::<usize>() > case_count
 }

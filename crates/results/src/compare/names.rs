@@ -1,15 +1,16 @@
 //! Names the devices, and finds the one that a user means.
 
-use super::{CompareError, Device};
-use crate::read::Kind;
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::{CompareError, Device, DeviceId};
 
 /// The longest hardware name that still makes a good column heading.
 const SHORT_NAME: usize = 16;
 
 pub(super) fn assign(devices: &mut [Device], given: &[String]) -> Result<(), CompareError> {
-    let defaults: Vec<_> = (devices.iter())
-        .map(|device| (hardware_name(device, devices), short_name(device, devices)))
-        .collect();
+    let names = |device| (hardware_name(device, devices), short_name(device, devices));
+    let defaults: Vec<_> = devices.iter().map(names).collect();
     for (index, (name, label)) in defaults.iter().enumerate() {
         let sharing = defaults.iter().filter(|(_, other)| same(other, label));
         devices[index].label = match sharing.count() {
@@ -43,14 +44,13 @@ pub(super) fn assign(devices: &mut [Device], given: &[String]) -> Result<(), Com
 
 /// The hardware's name, if no other device has it.
 fn hardware_name(device: &Device, all: &[Device]) -> Option<String> {
-    let sharing = all
-        .iter()
-        .filter(|other| same(&other.sku_name, &device.sku_name));
-    (sharing.count() == 1 && !device.sku_name.is_empty()).then(|| device.sku_name.clone())
+    let name = &device.sku_name;
+    let sharing = all.iter().filter(|other| same(&other.sku_name, name));
+    (sharing.count() == 1 && !name.is_empty()).then(|| name.clone())
 }
 
 fn short_name(device: &Device, all: &[Device]) -> String {
-    let is_short = |name: &String| device.kind == Kind::Table || name.chars().count() <= SHORT_NAME;
+    let is_short = |name: &String| device.is_table || name.chars().count() <= SHORT_NAME;
     if let Some(name) = hardware_name(device, all).filter(is_short) {
         return name;
     }
@@ -58,13 +58,9 @@ fn short_name(device: &Device, all: &[Device]) -> String {
     if all.iter().filter(|other| other.run == device.run).count() == 1 {
         return run;
     }
-    let backend = device
-        .all_outcomes()
-        .map(|outcome| &outcome.record.backend)
-        .min();
-    let part = backend
-        .filter(|name| !name.is_empty())
-        .unwrap_or(&device.sku_name);
+    let backends = device.all_outcomes().map(|outcome| &outcome.record.backend);
+    let backend = backends.min().filter(|name| !name.is_empty());
+    let part = backend.unwrap_or(&device.sku_name);
     if all.iter().all(|other| other.run == device.run) {
         part.clone()
     } else {
@@ -74,22 +70,16 @@ fn short_name(device: &Device, all: &[Device]) -> String {
 
 /// The file's stem, or its folder's name if another run has the same stem.
 fn run_name(device: &Device, all: &[Device]) -> String {
-    let stem = device.path.file_stem();
-    let has_twin =
-        (all.iter()).any(|other| other.path != device.path && other.path.file_stem() == stem);
-    let folder = device.path.parent().and_then(|parent| parent.file_name());
-    // The stem of earlier results, in `run.jsonl.1`, is the name of the later ones.
-    let is_numbered = (device.path.extension())
-        .is_some_and(|end| end.as_encoded_bytes().iter().all(u8::is_ascii_digit));
-    let own = if is_numbered {
-        device.path.file_name()
-    } else {
-        stem
+    let (path, stem) = (&device.path, device.path.file_stem());
+    let is_twin = |other: &Device| other.path != *path && other.path.file_stem() == stem;
+    let is_number = |end: &OsStr| end.as_encoded_bytes().iter().all(u8::is_ascii_digit);
+    let name = match path.parent().and_then(Path::file_name) {
+        // The stem of earlier results, in `run.jsonl.1`, is the name of the later ones.
+        _ if path.extension().is_some_and(is_number) => path.file_name(),
+        Some(folder) if all.iter().any(is_twin) => Some(folder),
+        _ => stem,
     };
-    let name = folder.filter(|_| has_twin && !is_numbered).or(own);
-    name.unwrap_or(device.path.as_os_str())
-        .to_string_lossy()
-        .into_owned()
+    name.unwrap_or(path.as_os_str()).display().to_string()
 }
 
 fn same(one: &str, other: &str) -> bool {
@@ -97,22 +87,19 @@ fn same(one: &str, other: &str) -> bool {
 }
 
 /// The device with this name, else from this file, else with this in its hardware's name.
-pub(super) fn find(devices: &[Device], name: &str) -> Result<usize, CompareError> {
+pub(super) fn find(devices: &[Device], name: &str) -> Result<DeviceId, CompareError> {
+    let part = name.to_lowercase();
     let rules: [&dyn Fn(&Device) -> bool; 3] = [
         &|device| same(&device.label, name) || same(&device.name, name),
         &|device| device.path.as_os_str() == name || device.path.file_stem() == Some(name.as_ref()),
-        &|device| {
-            device
-                .sku_name
-                .to_lowercase()
-                .contains(&name.to_lowercase())
-        },
+        &|device| device.sku_name.to_lowercase().contains(&part),
     ];
     let only_match = |rule: &dyn Fn(&Device) -> bool| {
         let mut matches = (0..devices.len()).filter(|&index| rule(&devices[index]));
         matches.next().filter(|_| matches.next().is_none())
     };
-    (rules.into_iter().find_map(only_match)).ok_or_else(|| CompareError::UnknownName {
+    let found = rules.into_iter().find_map(only_match);
+    found.ok_or_else(|| CompareError::UnknownName {
         name: name.to_owned(),
         known: devices.iter().map(|device| device.label.clone()).collect(),
     })

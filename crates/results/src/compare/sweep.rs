@@ -1,7 +1,9 @@
 //! Finds the cases that lie along a curve.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
+use indexmap::IndexMap;
+use serde::Serialize;
 use serde_json::Value;
 use tokenroof_ops::params::Arguments;
 
@@ -12,7 +14,7 @@ const FEWEST_POINTS: usize = 3;
 const MOST_PARAMETERS: usize = 32;
 
 /// Cases of one operator that differ only along one axis.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Sweep {
     pub operator: String,
     /// A parameter, or several that always have the same value.
@@ -28,9 +30,7 @@ pub fn sweeps(cases: &[Case]) -> Vec<Sweep> {
     let mut all = Vec::new();
     let mut first = 0;
     for same in cases.chunk_by(|one, other| one.operator == other.operator) {
-        let mut found: Vec<_> = (axes(same).iter())
-            .flat_map(|axis| along(axis, same, first))
-            .collect();
+        let mut found = Vec::from_iter(axes(same).iter().flat_map(|it| along(it, same, first)));
         found.sort_by_key(|sweep| std::cmp::Reverse(sweep.points.len()));
         let mut covered = HashSet::new();
         found.retain(|sweep| {
@@ -47,11 +47,12 @@ pub fn sweeps(cases: &[Case]) -> Vec<Sweep> {
 fn axes(cases: &[Case]) -> Vec<Vec<String>> {
     let mut axes: Vec<Vec<String>> = Vec::new();
     let mut seen = HashSet::new();
-    let numeric = (cases.iter().flat_map(|case| &case.arguments))
-        .filter(|(name, value)| value.is_number() && seen.insert(*name));
+    let arguments = cases.iter().flat_map(|case| &case.arguments);
+    let numeric = arguments.filter(|(name, value)| value.is_number() && seen.insert(*name));
     for (name, _) in numeric.take(MOST_PARAMETERS) {
         let moves_with = |axis: &&mut Vec<String>| {
-            (cases.iter()).all(|case| case.arguments.get(name) == case.arguments.get(&axis[0]))
+            let mut all = cases.iter().map(|case| &case.arguments);
+            all.all(|arguments| arguments.get(name) == arguments.get(&axis[0]))
         };
         match axes.iter_mut().find(moves_with) {
             Some(axis) => axis.push(name.clone()),
@@ -64,27 +65,27 @@ fn axes(cases: &[Case]) -> Vec<Vec<String>> {
 fn along(axis: &[String], cases: &[Case], first: CaseId) -> Vec<Sweep> {
     // `routing` is named only at the sizes where it matters, which must not break a curve.
     let is_fixed = |name: &String| !axis.contains(name) && name != "routing";
-    let mut curves: Vec<Vec<(f64, CaseId)>> = Vec::new();
-    let mut places = HashMap::new();
-    for (id, case) in (first..).zip(cases) {
-        let Some(value) = case.arguments.get(&axis[0]).and_then(Value::as_f64) else {
-            continue;
-        };
-        let mut fixed: Vec<_> =
-            (case.arguments.iter().filter(|(name, _)| is_fixed(name))).collect();
-        fixed.sort_by_key(|(name, _)| *name);
-        let place = *places.entry(fixed).or_insert(curves.len());
-        curves.resize(curves.len().max(place + 1), Vec::new());
-        curves[place].push((value, id));
+    let mut curves = IndexMap::<BTreeMap<_, _>, Vec<_>>::new();
+    for (id, Case { arguments, .. }) in (first..).zip(cases) {
+        if let Some(value) = arguments.get(&axis[0]).and_then(Value::as_f64) {
+            let fixed = arguments.iter().filter(|(name, _)| is_fixed(name));
+            curves.entry(fixed.collect()).or_default().push((value, id));
+        }
     }
+    let has = |&(_, id): &(f64, CaseId), name: &str| cases[id - first].arguments.contains_key(name);
+    let by_routing = |mut points: Vec<(f64, CaseId)>| {
+        points.sort_by(|one, other| one.0.total_cmp(&other.0));
+        if points.is_sorted_by(|one, other| one.0 < other.0) {
+            return vec![points];
+        }
+        // Both routings ran at one size, so each is a curve.
+        let (named, others) = points.into_iter().partition(|point| has(point, "routing"));
+        vec![named, others]
+    };
     let sweep = |points: Vec<(f64, CaseId)>| {
         let case = &cases[points[0].1 - first];
         let mut fixed = case.arguments.clone();
-        fixed.retain(|name, _| {
-            let is_shared =
-                |&(_, id): &(f64, CaseId)| cases[id - first].arguments.contains_key(name);
-            !axis.contains(name) && points.iter().all(is_shared)
-        });
+        fixed.retain(|name, _| !axis.contains(name) && points.iter().all(|point| has(point, name)));
         Sweep {
             operator: case.operator.clone(),
             axis: axis.to_vec(),
@@ -92,20 +93,9 @@ fn along(axis: &[String], cases: &[Case], first: CaseId) -> Vec<Sweep> {
             points,
         }
     };
-    let by_routing = |mut points: Vec<(f64, CaseId)>| {
-        points.sort_by(|one, other| one.0.total_cmp(&other.0));
-        if points.is_sorted_by(|one, other| one.0 < other.0) {
-            return vec![points];
-        }
-        // Both routings ran at one size, so each is a curve.
-        let is_named =
-            |&(_, id): &(f64, CaseId)| cases[id - first].arguments.contains_key("routing");
-        <[_; 2]>::from(points.into_iter().partition::<Vec<_>, _>(is_named)).into()
-    };
-    (curves.into_iter().flat_map(by_routing))
-        .filter(|points| points.len() >= FEWEST_POINTS)
-        .map(sweep)
-        .collect()
+    let curves = curves.into_values().flat_map(by_routing);
+    let long = curves.filter(|points| points.len() >= FEWEST_POINTS);
+    long.map(sweep).collect()
 }
 
 #[cfg(test)]

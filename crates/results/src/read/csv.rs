@@ -7,13 +7,11 @@ use tokenroof_ops::xpu_perf::is_remark;
 use tokenroof_saved::number::Notation;
 use tokenroof_saved::sheet::{Row, Sheet};
 
-use super::markdown::microseconds;
-use super::{Entry, MAX_RESULTS, Problem};
+use super::{MAX_RESULTS, Problem, microseconds};
 use crate::record::Record;
 
 pub(super) const LATENCY: &str = "latency(us)";
 
-const OPERATOR: [&str; 2] = ["op_name", "task_name"];
 const NAMES: [&str; 5] = ["", "sku_name", "provider", "op_name", "task_name"];
 /// As a record spells them.
 const TARGETS: [&str; 13] = [
@@ -32,7 +30,7 @@ const TARGETS: [&str; 13] = [
     "kernels",
 ];
 
-pub(super) fn parse(path: &Path, sheet: &Sheet) -> Result<Vec<Entry>, Problem> {
+pub(super) fn parse(path: &Path, sheet: &Sheet) -> Result<Vec<Record>, Problem> {
     if sheet.rows().nth(MAX_RESULTS).is_some() {
         return Err(Problem::TooMany);
     }
@@ -40,13 +38,10 @@ pub(super) fn parse(path: &Path, sheet: &Sheet) -> Result<Vec<Entry>, Problem> {
     // The older layout names the provider only in the file's name, and the device nowhere.
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let provider = stem.split('-').next().unwrap_or_default();
-    let entry = |row: Row| {
-        let line = row.line;
-        record(sheet, &row, notation, provider)
-            .map(Entry::from)
-            .map_err(|cause| Problem::Line { line, cause })
+    let record_of = |row: Row| {
+        record(sheet, &row, notation, provider).map_err(|cause| Problem::Line(row.line, cause))
     };
-    sheet.rows().map(entry).collect()
+    sheet.rows().map(record_of).collect()
 }
 
 fn record(sheet: &Sheet, row: &Row, notation: Notation, provider: &str) -> Result<Record, String> {
@@ -54,7 +49,8 @@ fn record(sheet: &Sheet, row: &Row, notation: Notation, provider: &str) -> Resul
         return Err(cause);
     }
     let cell = |name: &str| sheet.column(name).map(|column| row.cell(column));
-    let operator = (OPERATOR.into_iter().find_map(cell))
+    let operator = cell("op_name").or(cell("task_name"));
+    let operator = operator
         .filter(|name| !name.is_empty())
         .ok_or("the row names no operator; fill in its `op_name`, or remove it")?;
     let latency = cell(LATENCY).unwrap_or_default();

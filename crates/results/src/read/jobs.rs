@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{Problem, ReadError, Run, read};
+use super::{Problem, ReadError, ResultSet, read};
 use crate::ranks::shared_file;
 
 /// A run for each path, but one for all the rank files of a job. The name that `-o` was given
 /// stands for those files.
-pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Run>, ReadError> {
-    let mut runs: Vec<Run> = Vec::new();
+pub fn read_all(paths: &[PathBuf]) -> Result<Vec<ResultSet>, ReadError> {
+    let mut runs: Vec<ResultSet> = Vec::new();
     // Of the last run.
     let mut job: Option<Ranks> = None;
     let mut empty = Vec::new();
@@ -27,8 +27,7 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Run>, ReadError> {
         match (&mut job, Ranks::of(&run), runs.last_mut()) {
             (Some(earlier), Some(ranks), Some(last)) if earlier.go_with(&ranks) => {
                 earlier.numbers.extend(ranks.numbers);
-                last.entries.extend(run.entries);
-                last.warnings.extend(run.warnings);
+                last.add(run);
             }
             (_, ranks, _) => {
                 if let Some(name) = ranks.as_ref().and_then(|ranks| ranks.name.clone()) {
@@ -40,9 +39,10 @@ pub fn read_all(paths: &[PathBuf]) -> Result<Vec<Run>, ReadError> {
         }
     }
     for error in empty {
-        let of_its_job = |run: &&mut Run| Some(&run.path) == shared_file(&error.path).as_ref();
+        let of_its_job =
+            |run: &&mut ResultSet| Some(&run.path) == shared_file(&error.path).as_ref();
         match runs.iter_mut().find(of_its_job) {
-            Some(run) => (run.warnings).push(format!("{}: holds no results", error.path.display())),
+            Some(run) => run.add_empty(&error.path),
             None => return Err(error),
         }
     }
@@ -53,19 +53,10 @@ fn files_of(path: &Path) -> Vec<PathBuf> {
     if path.exists() {
         return vec![path.to_owned()];
     }
-    let folder = path
-        .parent()
-        .filter(|folder| !folder.as_os_str().is_empty());
-    let beside = folder
-        .unwrap_or(".".as_ref())
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten();
-    let mut files: Vec<_> = beside
-        .map(|entry| path.with_file_name(entry.file_name()))
-        .filter(|file| shared_file(file).as_deref() == Some(path))
-        .collect();
+    let folder = Path::new(".").join(path.parent().unwrap_or(path));
+    let beside = folder.read_dir().into_iter().flatten().flatten();
+    let mut files = Vec::from_iter(beside.map(|entry| path.with_file_name(entry.file_name())));
+    files.retain(|file| shared_file(file).as_deref() == Some(path));
     files.sort();
     if files.is_empty() {
         files.push(path.to_owned());
@@ -81,7 +72,7 @@ struct Ranks {
 
 impl Ranks {
     /// `None` unless every result has a rank.
-    fn of(run: &Run) -> Option<Self> {
+    fn of(run: &ResultSet) -> Option<Self> {
         let ranks = run.entries.iter().map(|entry| entry.record.rank.as_ref());
         Some(Self {
             name: shared_file(&run.path),

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 use tokenroof_ops::params::whole;
 use tokenroof_saved::decode::Line;
 
-use super::{Entry, MAX_RESULTS, Problem};
+use super::{MAX_RESULTS, Problem};
 use crate::record::{FORMAT_VERSION, Record};
 
 /// Without comments, and without a title above the first result.
@@ -22,37 +22,32 @@ pub(crate) fn without_remarks<'a>(lines: &[Line<'a>]) -> Vec<Line<'a>> {
     rest.filter(|line| !is_remark(line)).collect()
 }
 
-pub(super) fn parse(lines: &[Line], warnings: &mut Vec<String>) -> Result<Vec<Entry>, Problem> {
+pub(super) fn parse(lines: &[Line], faults: &mut Vec<Problem>) -> Result<Vec<Record>, Problem> {
     if lines.len() > 1 && lines[0].text == "{" {
         return Err(Problem::NotOneALine);
     }
     if lines.len() > MAX_RESULTS {
         return Err(Problem::TooMany);
     }
-    let mut entries = Vec::new();
+    let mut records = Vec::new();
     for (index, line) in lines.iter().enumerate() {
+        let refuse = |cause: &str| {
+            let advice = "remove the line, or run the benchmark again";
+            Err(Problem::Line(line.number, format!("{cause}; {advice}")))
+        };
         match serde_json::from_str(line.text) {
-            Ok(object) => entries.push(record(object, line)?.into()),
-            Err(error) if error.is_eof() && index > 0 && index + 1 == lines.len() => {
-                warnings.push(format!(
-                    "line {} is cut off, as after a crash; the results before it are used",
-                    line.number
-                ));
+            Ok(object) => records.push(record(object, line.number)?),
+            Err(error) if !error.is_eof() => {
+                let column = error.column().max(1);
+                return refuse(&format!("not a JSON object (column {column})"));
             }
-            Err(error) => {
-                let cause = if error.is_eof() {
-                    "the result is cut off".to_owned()
-                } else {
-                    format!("not a JSON object (column {})", error.column().max(1))
-                };
-                return Err(Problem::in_line(
-                    line,
-                    cause + "; remove the line, or run the benchmark again",
-                ));
+            Err(_) if index == 0 || index + 1 < lines.len() => {
+                return refuse("the result is cut off");
             }
+            Err(_) => faults.push(Problem::CutOff(line.number)),
         }
     }
-    Ok(entries)
+    Ok(records)
 }
 
 /// pandas and the like write every number of a column with a point.
@@ -64,13 +59,12 @@ fn drop_zero_decimals(value: &mut Value) {
     }
 }
 
-fn record(mut object: Map<String, Value>, line: &Line) -> Result<Record, Problem> {
+fn record(mut object: Map<String, Value>, line: usize) -> Result<Record, Problem> {
     object.values_mut().for_each(drop_zero_decimals);
     // Looked at first, since a newer format may not have the shape of this one.
     if let Some(version) = object.get("format_version").and_then(Value::as_u64)
         && version > u64::from(FORMAT_VERSION)
     {
-        let line = line.number;
         return Err(Problem::Newer { line, version });
     }
     let targets = object.get("targets").and_then(Value::as_object);
@@ -78,11 +72,7 @@ fn record(mut object: Map<String, Value>, line: &Line) -> Result<Record, Problem
         object.remove("targets");
     }
     serde_json::from_value(Value::Object(object)).map_err(|error| {
-        Problem::in_line(
-            line,
-            format!(
-                "not a benchmark result ({error}); give a file that `tokenroof bench -o FILE` wrote"
-            ),
-        )
+        let advice = "give a file that `tokenroof bench -o FILE` wrote";
+        Problem::Line(line, format!("not a benchmark result ({error}); {advice}"))
     })
 }

@@ -1,7 +1,6 @@
 //! Reads results: JSON lines, ours or xpu-perf's, its CSV, and Markdown comparison tables.
 
 mod csv;
-mod headings;
 mod jobs;
 mod jsonl;
 mod markdown;
@@ -9,13 +8,13 @@ mod markdown;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use tokenroof_saved::decode::{self, Line};
+use tokenroof_saved::decode::{self, NotUtf8};
+use tokenroof_saved::number::{Doubt, Notation};
 use tokenroof_saved::sheet::Sheet;
 use tokenroof_units::size;
 
 pub use self::jobs::read_all;
 pub(crate) use self::jsonl::without_remarks;
-use crate::compare::RankTime;
 use crate::record::{FORMAT_VERSION, Record};
 
 /// The most that one run may hold, whether it is a file or a folder.
@@ -23,20 +22,14 @@ const MAX_BYTES: u64 = 64 << 20;
 const MAX_RESULTS: usize = 100_000;
 
 /// Everything in one file, or in one folder of files.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Run {
+#[derive(Debug, Default)]
+pub struct ResultSet {
     pub path: PathBuf,
-    pub kind: Kind,
+    /// Whether it has bare figures: no provider, check, spread or roofline.
+    pub is_table: bool,
     pub entries: Vec<Entry>,
-    pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    /// Records, whether from JSON lines or from xpu-perf's CSV.
-    JsonLines,
-    /// Bare figures: no provider, check, spread or roofline.
-    Table,
+    /// The faults that were passed over.
+    pub warnings: Vec<ReadError>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,8 +37,6 @@ pub struct Entry {
     pub record: Record,
     /// What a table has in brackets after the figure.
     pub note: Option<String>,
-    /// Empty until `compare` merges a job's ranks.
-    pub(crate) ranks: Vec<RankTime>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,7 +57,7 @@ pub enum Problem {
     TooLarge,
     #[error("holds more than {MAX_RESULTS} results; split it")]
     TooMany,
-    #[error("is not text; give a file that `tokenroof bench -o FILE` wrote")]
+    #[error("is not text in UTF-8; give a file that `tokenroof bench -o FILE` wrote")]
     Binary,
     #[error("is a CSV file that `compare` wrote; give the results that it was made from")]
     Csv,
@@ -86,79 +77,69 @@ pub enum Problem {
          {FORMAT_VERSION}; upgrade tokenroof"
     )]
     Newer { line: usize, version: u64 },
-    #[error("line {line}: {cause}")]
-    Line { line: usize, cause: String },
+    #[error("line {0}: {1}")]
+    Line(usize, String),
+    #[error(transparent)]
+    NotUtf8(NotUtf8),
+    #[error("line {0} is cut off, as after a crash; the results before it are used")]
+    CutOff(usize),
+    /// One of the files of a run.
+    #[error("holds no results")]
+    EmptyPart,
 }
 
 /// Reads a file, whose kind is told from its content, or every `.jsonl` file under a folder.
-pub fn read(path: &Path) -> Result<Run, ReadError> {
+pub fn read(path: &Path) -> Result<ResultSet, ReadError> {
     let mut bytes_left = MAX_BYTES;
-    if !path.is_dir() {
-        return parse(path, &load(path, &mut bytes_left)?);
-    }
-    let files = tokenroof_saved::files_under(path, &["jsonl"]).map_err(at(path))?;
-    let mut run = Run {
-        path: path.to_owned(),
-        kind: Kind::JsonLines,
-        entries: Vec::new(),
-        warnings: Vec::new(),
+    let mut read_file = |file: &Path| {
+        let bytes = tokenroof_saved::load(file, &mut bytes_left).map_err(at(file))?;
+        parse(file, &bytes.ok_or(Problem::TooLarge).map_err(at(file))?)
     };
-    for file in files {
-        match parse(&file, &load(&file, &mut bytes_left)?) {
-            Ok(part) => {
-                run.entries.extend(part.entries);
-                run.warnings.extend(part.warnings);
-            }
+    if !path.is_dir() {
+        return read_file(path);
+    }
+    let mut all = ResultSet::of(path, []);
+    for file in tokenroof_saved::files_under(path, &["jsonl"]).map_err(at(path))? {
+        match read_file(&file) {
             // xpu-perf leaves failed cases out, so one operator's file may be empty.
-            Err(ReadError {
-                problem: Problem::NoResults,
-                ..
-            }) => run
-                .warnings
-                .push(format!("{}: holds no results", file.display())),
-            Err(error) => return Err(error),
+            Err(error) if matches!(error.problem, Problem::NoResults) => all.add_empty(&file),
+            part => all.add(part?),
         }
-        if run.entries.len() > MAX_RESULTS {
+        if all.entries.len() > MAX_RESULTS {
             return Err(at(path)(Problem::TooMany));
         }
     }
-    if run.entries.is_empty() {
+    if all.entries.is_empty() {
         return Err(at(path)(Problem::NoResults));
     }
-    Ok(run)
+    Ok(all)
 }
 
 /// Reads the content of a file; `path` only names it.
-pub fn parse(path: &Path, bytes: &[u8]) -> Result<Run, ReadError> {
-    let mut warnings = Vec::new();
-    let (kind, entries) = parse_content(path, bytes, &mut warnings).map_err(at(path))?;
-    let named = |warning| format!("{}: {warning}", path.display());
-    Ok(Run {
-        path: path.to_owned(),
-        kind,
-        entries,
-        warnings: warnings.iter().map(named).collect(),
-    })
+pub fn parse(path: &Path, bytes: &[u8]) -> Result<ResultSet, ReadError> {
+    parse_content(path, bytes).map_err(at(path))
 }
 
-fn parse_content(
-    path: &Path,
-    bytes: &[u8],
-    warnings: &mut Vec<String>,
-) -> Result<(Kind, Vec<Entry>), Problem> {
-    let text = decode::text(bytes, warnings).ok_or(Problem::Binary)?;
+fn parse_content(path: &Path, bytes: &[u8]) -> Result<ResultSet, Problem> {
+    let (text, fault) = decode::text(bytes).ok_or(Problem::Binary)?;
+    let mut faults = Vec::from_iter(fault.map(Problem::NotUtf8));
     let lines = decode::lines(&text);
-    let data = jsonl::without_remarks(&lines);
+    let data = without_remarks(&lines);
     let first = data.first().map_or("", |line| line.text);
-    let (kind, entries) = if first.starts_with('{') {
-        (Kind::JsonLines, jsonl::parse(&data, warnings)?)
+    let mut results = if first.starts_with('{') {
+        ResultSet::of(path, jsonl::parse(&data, &mut faults)?)
     } else if let Some(sheet) = Sheet::find(&text, &[csv::LATENCY]) {
-        (Kind::JsonLines, csv::parse(path, &sheet)?)
+        ResultSet::of(path, csv::parse(path, &sheet)?)
     } else {
-        (Kind::Table, markdown::parse_text(&text, &lines)?)
+        ResultSet {
+            is_table: true,
+            entries: markdown::parse_text(&text, &lines)?,
+            ..ResultSet::of(path, [])
+        }
     };
-    if !entries.is_empty() {
-        Ok((kind, entries))
+    results.warnings = faults.into_iter().map(at(path)).collect();
+    if !results.entries.is_empty() {
+        Ok(results)
     } else if first == "[" || first.starts_with("[{") {
         Err(Problem::NotOneALine)
     } else if Sheet::find(&text, &["latency_us"]).is_some() {
@@ -170,6 +151,26 @@ fn parse_content(
     }
 }
 
+impl ResultSet {
+    pub fn of(path: impl Into<PathBuf>, records: impl IntoIterator<Item = Record>) -> Self {
+        let entry = |record| Entry { record, note: None };
+        Self {
+            path: path.into(),
+            entries: records.into_iter().map(entry).collect(),
+            ..Self::default()
+        }
+    }
+
+    fn add(&mut self, part: Self) {
+        self.entries.extend(part.entries);
+        self.warnings.extend(part.warnings);
+    }
+
+    fn add_empty(&mut self, file: &Path) {
+        self.warnings.push(at(file)(Problem::EmptyPart));
+    }
+}
+
 fn at<P: Into<Problem>>(path: &Path) -> impl Fn(P) -> ReadError {
     move |problem| ReadError {
         path: path.to_owned(),
@@ -177,26 +178,13 @@ fn at<P: Into<Problem>>(path: &Path) -> impl Fn(P) -> ReadError {
     }
 }
 
-fn load(path: &Path, bytes_left: &mut u64) -> Result<Vec<u8>, ReadError> {
-    let bytes = tokenroof_saved::load(path, bytes_left).map_err(at(path))?;
-    bytes.ok_or_else(|| at(path)(Problem::TooLarge))
-}
-
-impl Problem {
-    fn in_line(line: &Line<'_>, cause: impl Into<String>) -> Self {
-        Self::Line {
-            line: line.number,
-            cause: cause.into(),
+/// The time in a cell, or the end of a sentence about that cell.
+fn microseconds(figure: &str, notation: Notation) -> Result<f64, &'static str> {
+    match notation.number(figure) {
+        Ok(time) if time > 0.0 => Ok(time),
+        Err(Doubt::Ambiguous) => {
+            Err("may have decimals or thousands; write it as 1234.0 or 1.2340")
         }
-    }
-}
-
-impl From<Record> for Entry {
-    fn from(record: Record) -> Self {
-        Self {
-            record,
-            note: None,
-            ranks: Vec::new(),
-        }
+        _ => Err("is not a time; write it as 1234.5, `failed` or `-`"),
     }
 }

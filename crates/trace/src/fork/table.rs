@@ -2,15 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use csv::StringRecord;
 use tokenroof_model::NameParts;
+use tokenroof_saved::sheet::{Row, Sheet};
+use tokenroof_saved::{decode, number};
 
 use crate::{ModelFile, ModelTable, TensorRow};
 
 pub const MAX_CSV_BYTES: usize = 64 << 20;
 /// Tensors start at multiples of 32 bytes, or of 64 in some files.
 pub(super) const MAX_PADDING: u64 = 64;
-const MAX_TITLE_ROWS: usize = 50;
 const MAX_EXPERTS: u32 = 1 << 16;
 /// 256 TiB, so that no sum overflows.
 const MAX_NUMBER: u64 = 1 << 48;
@@ -30,7 +30,7 @@ pub fn table_from_csv(location: &str, bytes: &[u8]) -> Result<ModelTable, TableE
                 .into(),
         )
     } else {
-        read(&encoding_rs::UTF_8.decode(bytes).0)
+        read(bytes)
     };
     let location = location.to_owned();
     match tensors {
@@ -99,43 +99,25 @@ fn mend_sizes(tensors: &mut [TensorRow]) {
     }
 }
 
-fn read(text: &str) -> Result<Vec<TensorRow>, String> {
-    for delimiter in [b',', b';', b'\t', b'|'] {
-        let mut rows = csv::ReaderBuilder::new()
-            .delimiter(delimiter)
-            .has_headers(false)
-            .flexible(true)
-            .trim(csv::Trim::All)
-            .from_reader(text.as_bytes())
-            .into_records()
-            .flatten();
-        if let Some(columns) = rows
-            .by_ref()
-            .take(MAX_TITLE_ROWS)
-            .find_map(|row| Columns::of(&row))
-        {
-            return columns.tensors(rows);
-        }
-    }
-    Err(
+fn read(bytes: &[u8]) -> Result<Vec<TensorRow>, String> {
+    // Rows join a trace by offset, so a spoiled letter changes no figure.
+    let (text, _) = decode::text(bytes).unwrap_or_default();
+    let spellings = ["tensor_name", "tensor name", "tensor-name"];
+    let sheet = Sheet::find_with(&text, &spellings, b",;\t|").ok_or(
         "this is neither a GGUF file nor a CSV with a tensor_name column; name the model, or what \
-         `tokenroof dump` printed for it"
-            .into(),
-    )
+         `tokenroof dump` printed for it",
+    )?;
+    let names = sheet
+        .header
+        .iter()
+        .map(|name| name.replace([' ', '-'], "_"));
+    Columns(names.zip(0..).collect()).tensors(sheet.rows())
 }
 
 struct Columns(HashMap<String, usize>);
 
 impl Columns {
-    fn of(header: &StringRecord) -> Option<Self> {
-        let names = header
-            .iter()
-            .map(|name| name.to_lowercase().replace([' ', '-'], "_"));
-        let columns: HashMap<_, _> = names.zip(0..).collect();
-        columns.contains_key("tensor_name").then_some(Self(columns))
-    }
-
-    fn tensors(&self, rows: impl Iterator<Item = StringRecord>) -> Result<Vec<TensorRow>, String> {
+    fn tensors(&self, rows: impl Iterator<Item = Row>) -> Result<Vec<TensorRow>, String> {
         let needed = ["file_offset", "size_bytes", "dim0", "dim1", "dim2"];
         if let Some(missing) = needed.iter().find(|&&name| !self.0.contains_key(name)) {
             return Err(format!(
@@ -145,13 +127,11 @@ impl Columns {
         let (mut tensors, mut names) = (Vec::<TensorRow>::new(), HashSet::new());
         for row in rows {
             let name = self.text(&row, "tensor_name").to_lowercase();
-            let is_header_or_sum = matches!(&*name, "tensor_name" | "total" | "totals" | "sum");
-            if is_header_or_sum || row.iter().all(str::is_empty) {
+            if matches!(&*name, "tensor_name" | "total" | "totals" | "sum") {
                 continue;
             }
-            let line = row.position().map_or(0, |position| position.line());
             let advice = "run `tokenroof dump` again, or name the GGUF file itself";
-            let fail = |cause: String| format!("line {line}: {cause}; {advice}");
+            let fail = |cause: String| format!("line {}: {cause}; {advice}", row.line);
             let tensor = self.tensor(&row).map_err(fail)?;
             match tensors.last_mut() {
                 // `dump --experts` gives each slice a row.
@@ -171,17 +151,17 @@ impl Columns {
         Ok(tensors)
     }
 
-    fn text<'a>(&self, row: &'a StringRecord, column: &str) -> &'a str {
-        let cell = self.0.get(column).and_then(|&index| row.get(index));
-        let cell = cell.unwrap_or_default();
+    fn text<'a>(&self, row: &'a Row, column: &str) -> &'a str {
+        let cell = self.0.get(column).map_or("", |&index| row.cell(index));
         // `dump` guards formulas with an apostrophe.
         cell.strip_prefix('\'').unwrap_or(cell)
     }
 
-    fn tensor(&self, row: &StringRecord) -> Result<TensorRow, String> {
+    fn tensor(&self, row: &Row) -> Result<TensorRow, String> {
         let number = |column: &str| {
             let text = self.text(row, column);
-            whole_number(text).ok_or_else(|| match text {
+            let count = number::count(text).filter(|&count| count < MAX_NUMBER);
+            count.ok_or_else(|| match text {
                 "" => format!("{column} is empty"),
                 _ => format!(
                     "{column} is \"{text}\", which is not a whole number with all its digits"
@@ -212,25 +192,4 @@ impl Columns {
             ..TensorRow::default()
         })
     }
-}
-
-/// As a spreadsheet may spell it: in groups of three digits, with one or two zero decimals, or with
-/// an exponent and every digit.
-fn whole_number(text: &str) -> Option<u64> {
-    if let Some((mantissa, exponent)) = text.split_once(['E', 'e']) {
-        let (whole, decimals) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
-        let (digits, zeros) = decimals.split_at_checked(exponent.parse().ok()?)?;
-        let number = format!("{whole}{digits}").parse().ok()?;
-        return (zeros.bytes().all(|digit| digit == b'0') && number < MAX_NUMBER).then_some(number);
-    }
-    let decimals = [".0", ",0", ".00", ",00"];
-    let text = (decimals.iter().find_map(|zeros| text.strip_suffix(zeros))).unwrap_or(text);
-    let groups: Vec<_> =
-        (text.split([',', '.', ' ', '\'', '\u{2019}', '\u{a0}', '\u{202f}'])).collect();
-    let is_grouped = |(index, group): (usize, &&str)| match index {
-        0 => groups.len() == 1 || (1..=3).contains(&group.len()),
-        _ => group.len() == 3,
-    };
-    let number = groups.concat().parse().ok()?;
-    (groups.iter().enumerate().all(is_grouped) && number < MAX_NUMBER).then_some(number)
 }

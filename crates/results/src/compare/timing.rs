@@ -1,6 +1,6 @@
-//! The noise rule and the mean of ratios.
+//! A measured time, and the noise rule.
 
-use tokenroof_ops::check::Status;
+use serde::Serialize;
 
 use crate::record::Record;
 
@@ -15,7 +15,8 @@ pub struct Timing {
 }
 
 /// Where the difference of two timings lies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Noise {
     /// The intervals overlap.
     Within,
@@ -27,12 +28,12 @@ pub enum Noise {
 impl Timing {
     /// `None` for a case that failed. An interval that does not hold its median is dropped.
     pub fn of(record: &Record) -> Option<Self> {
-        let wrong = (record.check.as_ref()).is_some_and(|check| check.status == Status::Fail);
         let median_us = record.targets.as_ref()?.latency_us;
-        if wrong || record.error.is_some() || !PLAUSIBLE_US.contains(&median_us) {
+        if record.is_wrong() || record.error.is_some() || !PLAUSIBLE_US.contains(&median_us) {
             return None;
         }
-        let interval_us = (record.spread.as_ref())
+        let spread = record.spread.as_ref();
+        let interval_us = spread
             .map(|spread| (spread.median_low_us, spread.median_high_us))
             .filter(|&(low, high)| (low..=high).contains(&median_us));
         Some(Self {
@@ -48,8 +49,7 @@ impl Timing {
     }
 
     pub fn noise_against(self, other: Self) -> Noise {
-        let span =
-            |timing: Self| (timing.interval_us).unwrap_or((timing.median_us, timing.median_us));
+        let span = |it: Self| it.interval_us.unwrap_or((it.median_us, it.median_us));
         let ((low, high), (other_low, other_high)) = (span(self), span(other));
         let known = [self, other].map(|timing| timing.interval_us.is_some());
         if known != [false; 2] && low <= other_high && other_low <= high {
@@ -62,10 +62,7 @@ impl Timing {
     }
 }
 
-/// `None` if there are no ratios.
-pub fn geometric_mean(ratios: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (sum, count) = (ratios.into_iter()).fold((0.0, 0.0), |(sum, count), ratio| {
-        (sum + ratio.ln(), count + 1.0)
-    });
-    (count > 0.0).then(|| f64::exp(sum / count))
+/// For ordering: what failed is the slowest.
+pub(super) fn slowness(timing: Option<Timing>) -> f64 {
+    timing.map_or(f64::INFINITY, |timing| timing.median_us)
 }

@@ -3,15 +3,15 @@
 use tokenroof_ops::operators;
 use tokenroof_saved::decode::Line;
 
-use super::Problem;
-use super::markdown::plain;
+use super::plain;
+use crate::read::Problem;
 
 /// How the notes that `compare` writes under a table begin. They may name any operator.
 const NOTES: [&str; 3] = ["Note:", "Flagged:", "- Row "];
 
 #[derive(Default)]
 pub(super) struct Headings {
-    operator: Option<String>,
+    pub(super) operator: Option<String>,
     /// Whether that heading has a table, so that a further one may have been given its own.
     has_table: bool,
     /// A line since then that names another operator.
@@ -19,10 +19,6 @@ pub(super) struct Headings {
 }
 
 impl Headings {
-    pub(super) fn operator(&self) -> Option<&str> {
-        self.operator.as_deref()
-    }
-
     /// Takes a line that is no row of a table, and gives whether it is a heading.
     pub(super) fn read(&mut self, line: &Line, next: Option<&Line>) -> bool {
         if NOTES.iter().any(|start| line.text.starts_with(start)) {
@@ -38,14 +34,10 @@ impl Headings {
             [name] if is_marked || operators::find(name).is_some() => Some(name.to_owned()),
             _ if is_marked || is_bold && self.has_table => None,
             _ => {
-                let own = self
-                    .operator()
-                    .and_then(operators::find)
-                    .map(|own| own.name);
+                let known = |name: &str| Some(operators::find(name)?.name);
+                let own = self.operator.as_deref().and_then(known);
                 let words = title.split(|sign: char| !sign.is_alphanumeric() && sign != '_');
-                let mut named = words
-                    .filter_map(operators::find)
-                    .map(|operator| operator.name);
+                let mut named = words.filter_map(known);
                 let rival = named.find(|&name| self.has_table && own != Some(name));
                 self.rival = rival.map(|name| (line.number, name)).or(self.rival);
                 return false;
@@ -60,14 +52,14 @@ impl Headings {
 
     pub(super) fn begin_table(&mut self) -> Result<(), Problem> {
         self.has_table = true;
-        let (Some(own), Some((line, rival))) = (self.operator(), self.rival) else {
+        let (Some(own), Some((line, rival))) = (&self.operator, self.rival) else {
             return Ok(());
         };
         let cause = format!(
             "this names {rival}, but the next table stands under the heading of {own}; \
              put `## {rival} op` or `## {own} op` right above that table"
         );
-        Err(Problem::Line { line, cause })
+        Err(Problem::Line(line, cause))
     }
 }
 

@@ -1,15 +1,17 @@
 //! The comparison layout: under each `## OPERATOR op`, tables of parameters and `NAME (us)` times.
 
+mod headings;
+
 use std::collections::HashSet;
 
 use tokenroof_ops::params::Arguments;
 use tokenroof_ops::xpu_perf::is_remark;
 use tokenroof_saved::decode::Line;
-use tokenroof_saved::number::{Doubt, Notation};
+use tokenroof_saved::number::Notation;
 use tokenroof_saved::sheet::{self, Sheet};
 
-use super::headings::Headings;
-use super::{Entry, MAX_RESULTS, Problem};
+use self::headings::Headings;
+use super::{Entry, MAX_RESULTS, Problem, microseconds};
 use crate::record::{Record, Targets};
 
 /// Every time in a row gets a copy of the row's parameters, so both are bounded.
@@ -25,7 +27,7 @@ enum Column {
 pub(super) fn parse_text(text: &str, lines: &[Line]) -> Result<Vec<Entry>, Problem> {
     let entries = parse(&lines.iter().map(out_of_its_cell).collect::<Vec<_>>())?;
     match Sheet::find(text, &["params"]) {
-        Some(sheet) if entries.is_empty() => parse_cells(text, sheet.separator()),
+        Some(sheet) if entries.is_empty() => parse_cells(text, sheet.separator),
         _ => Ok(entries),
     }
 }
@@ -70,8 +72,8 @@ fn parse_cells(text: &str, separator: u8) -> Result<Vec<Entry>, Problem> {
 }
 
 fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
-    let pieces = (lines.iter().filter(|line| line.text.contains('|')))
-        .flat_map(|line| line.text.split(['|', '(', ')', '*']));
+    let rows = lines.iter().filter(|line| line.text.contains('|'));
+    let pieces = rows.flat_map(|line| line.text.split(['|', '(', ')', '*']));
     let notation = Notation::of(pieces.map(str::trim));
     let mut entries = Vec::new();
     let mut headings = Headings::default();
@@ -90,9 +92,10 @@ fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
             }
             continue;
         }
+        let refused = |cause| Problem::Line(line.number, cause);
         if line.text.len() > MAX_LINE_BYTES {
             let cause = format!("a row may be {MAX_LINE_BYTES} bytes long at most; shorten it");
-            return Err(Problem::in_line(line, cause));
+            return Err(refused(cause));
         }
         let cells = cells(line.text);
         let titled = |title: &str| cells[0].eq_ignore_ascii_case(title);
@@ -100,18 +103,18 @@ fn parse(lines: &[Line]) -> Result<Vec<Entry>, Problem> {
             next.text.contains('-') && next.text.contains('|') && is_rule(next.text)
         });
         if titled("params") || (over_rule && !titled("value")) {
-            columns = header(&cells).map_err(|cause| Problem::in_line(line, cause))?;
+            columns = header(&cells).map_err(refused)?;
             if columns.is_some() {
                 headings.begin_table()?;
             }
         } else if titled("value") || line.text.starts_with('|') {
-            let row = match (&columns, headings.operator()) {
+            let row = match (&columns, &headings.operator) {
                 (Some(columns), Some(operator)) => row(operator, columns, &cells, notation),
                 (Some(_), None) => Err("put a heading such as `## softmax op` above it".into()),
                 (None, _) if titled("value") => Err("put a `Params` row above it".into()),
                 (None, _) => continue,
             };
-            entries.extend(row.map_err(|cause| Problem::in_line(line, cause))?);
+            entries.extend(row.map_err(refused)?);
             if entries.len() > MAX_RESULTS {
                 return Err(Problem::TooMany);
             }
@@ -143,12 +146,14 @@ fn cells(row: &str) -> Vec<String> {
 }
 
 /// Text without its emphasis, code marks and escapes.
-pub(super) fn plain(marked: &str) -> String {
+fn plain(marked: &str) -> String {
     let mut text = String::new();
     let mut characters = marked.chars().peekable();
     while let Some(character) = characters.next() {
         match character {
-            '\\' => text.push((characters.next_if(char::is_ascii_punctuation)).unwrap_or('\\')),
+            '\\' if characters.peek().is_some_and(char::is_ascii_punctuation) => {
+                text.extend(characters.next())
+            }
             '*' | '`' => {}
             _ => text.push(character),
         }
@@ -161,11 +166,12 @@ fn header(cells: &[String]) -> Result<Option<Vec<Column>>, String> {
     let mut columns = Vec::new();
     let mut other_unit = None;
     for (index, cell) in cells.iter().enumerate() {
-        let (name, unit) = (cell.strip_suffix(')'))
-            .and_then(|open| open.rsplit_once('('))
-            .unwrap_or((cell, ""));
+        let parts = cell.strip_suffix(')').and_then(|it| it.rsplit_once('('));
+        let (name, unit) = parts.unwrap_or((cell, ""));
         columns.push(match unit.trim().to_lowercase().as_str() {
             "us" | "\u{b5}s" | "\u{3bc}s" => Column::Device(name.trim().to_owned()),
+            // Taken for a parameter, a device's times would go missing.
+            "\u{fffd}s" => return Err(format!("`{cell}` is not UTF-8; write its unit as `(us)`")),
             _ if index == 0 && (cell.is_empty() || cell.eq_ignore_ascii_case("params")) => {
                 Column::RowTitle
             }
@@ -175,7 +181,7 @@ fn header(cells: &[String]) -> Result<Option<Vec<Column>>, String> {
             }
         });
     }
-    let has_times = (columns.iter()).any(|column| matches!(column, Column::Device(_)));
+    let has_times = columns.iter().any(|it| matches!(it, Column::Device(_)));
     if !has_times && !cells[0].eq_ignore_ascii_case("params") {
         return Ok(None);
     }
@@ -212,20 +218,19 @@ fn row(
             columns.len()
         ));
     }
-    let filled = || (columns.iter().zip(cells)).filter(|(_, cell)| !is_absent(cell));
-    let arguments: Arguments = filled()
-        .filter_map(|(column, cell)| match column {
+    let (mut arguments, mut times) = (Arguments::new(), Vec::new());
+    for (column, cell) in columns.iter().zip(cells) {
+        match column {
+            _ if is_absent(cell) => {}
+            Column::Device(device) => times.push((device, cell)),
             Column::Parameter(name) if !is_remark(name, cell) => {
-                Some((name.clone(), notation.value(cell)))
+                arguments.insert(name.clone(), notation.value(cell));
             }
-            _ => None,
-        })
-        .collect();
+            _ => {}
+        }
+    }
     let mut entries = Vec::new();
-    for (column, cell) in filled() {
-        let Column::Device(device) = column else {
-            continue;
-        };
+    for (device, cell) in times {
         let (figure, note) = match cell.strip_suffix(')').and_then(|open| open.split_once('(')) {
             Some((figure, note)) => (figure.trim(), Some(with_point(note.trim(), notation))),
             None => (cell.as_str(), None),
@@ -246,10 +251,7 @@ fn row(
                 ..Targets::default()
             });
         }
-        entries.push(Entry {
-            note,
-            ..record.into()
-        });
+        entries.push(Entry { record, note });
     }
     Ok(entries)
 }
@@ -264,15 +266,5 @@ fn with_point(note: &str, notation: Notation) -> String {
     match notation.number(note) {
         Ok(number) if swapped.parse() == Ok(number) => swapped,
         _ => note.to_owned(),
-    }
-}
-
-pub(super) fn microseconds(figure: &str, notation: Notation) -> Result<f64, &'static str> {
-    match notation.number(figure) {
-        Ok(time) if time > 0.0 => Ok(time),
-        Err(Doubt::Ambiguous) => {
-            Err("may have decimals or thousands; write it as 1234.0 or 1.2340")
-        }
-        _ => Err("is not a time; write it as 1234.5, `failed` or `-`"),
     }
 }
