@@ -8,6 +8,7 @@ pub mod diff;
 pub mod findings;
 mod gaps;
 pub mod model;
+pub mod model_cases;
 pub mod notices;
 pub mod outliers;
 pub mod pace;

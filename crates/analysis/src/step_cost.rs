@@ -5,6 +5,9 @@ use tokenroof_ops::case::Case;
 use tokenroof_ops::params::Arguments;
 use tokenroof_results::record::Record;
 
+use crate::model::Call;
+use crate::model_cases::{ModelCases, StepCases};
+
 #[derive(Debug, Serialize)]
 pub struct StepCost {
     pub step: &'static str,
@@ -50,14 +53,23 @@ pub struct Total {
     pub tokens_per_second: Option<f64>,
 }
 
+/// `results` has the records of each of the cases.
+pub fn step_costs(
+    model: &ModelCases,
+    results: &[Vec<Record>],
+    backends: &[String],
+) -> Vec<StepCost> {
+    let cost = |step: &StepCases| {
+        let line = |&(ref call, at): &(_, usize)| {
+            Line::new(call, &model.cases[at], &results[at], backends)
+        };
+        StepCost::new(step, step.calls.iter().map(line).collect(), backends)
+    };
+    model.steps.iter().map(cost).collect()
+}
+
 impl Line {
-    pub fn new(
-        parts: Vec<String>,
-        case: &Case,
-        count: u64,
-        records: &[Record],
-        backends: &[String],
-    ) -> Self {
+    fn new(call: &Call, case: &Case, records: &[Record], backends: &[String]) -> Self {
         let cost = |backend: &String| {
             let of_it = records.iter().filter(|record| record.backend == *backend);
             let timed =
@@ -67,59 +79,49 @@ impl Line {
                 backend: backend.clone(),
                 provider: record.provider.clone(),
                 latency_us,
-                total_us: latency_us * count as f64,
+                total_us: latency_us * call.count as f64,
                 share: None,
                 stable: record.spread.as_ref().is_some_and(|spread| spread.stable),
             })
         };
         Self {
-            parts,
+            parts: call.parts.clone(),
             op_name: case.operator.name,
             arguments: case.arguments.clone(),
-            count,
+            count: call.count,
             costs: backends.iter().map(cost).collect(),
         }
     }
 }
 
 impl StepCost {
-    pub fn new(
-        step: &'static str,
-        tokens: u64,
-        cached_tokens: u64,
-        mut operators: Vec<Line>,
-        backends: &[String],
-    ) -> Self {
+    fn new(step: &StepCases, mut operators: Vec<Line>, backends: &[String]) -> Self {
         let mut totals = Vec::new();
         for (column, backend) in backends.iter().enumerate() {
             let times = operators
                 .iter()
                 .map(|line| Some(line.costs[column].as_ref()?.total_us));
             let total_us: Option<f64> = times.sum();
-            for cost in operators
-                .iter_mut()
-                .flat_map(|line| &mut line.costs[column])
-            {
-                cost.share = total_us.map(|total_us| cost.total_us / total_us);
+            for line in &mut operators {
+                if let Some(cost) = &mut line.costs[column] {
+                    cost.share = total_us.map(|total_us| cost.total_us / total_us);
+                }
             }
             totals.push(Total {
                 backend: backend.clone(),
                 total_us,
-                tokens_per_second: total_us.map(|total_us| tokens as f64 * 1e6 / total_us),
+                tokens_per_second: total_us.map(|total_us| step.tokens as f64 * 1e6 / total_us),
             });
         }
         let first_time = |line: &Line| {
-            line.costs
-                .iter()
-                .flatten()
-                .next()
-                .map_or(0.0, |cost| cost.total_us)
+            let first = line.costs.iter().flatten().next();
+            first.map_or(0.0, |cost| cost.total_us)
         };
         operators.sort_by(|a, b| first_time(b).total_cmp(&first_time(a)));
         Self {
-            step,
-            tokens,
-            cached_tokens,
+            step: step.name,
+            tokens: step.tokens,
+            cached_tokens: step.cached_tokens,
             operators,
             totals,
         }

@@ -8,27 +8,16 @@ use tokenroof_ops::params::{ParamError, require};
 use tokenroof_results::ranks::shift_share;
 use tokenroof_results::record::Rank;
 
-/// By the kind of device: the variables with which a scheduler shows a task only its own.
-const VISIBLE_DEVICES: &[(&str, &[&str])] = &[
-    (
-        "cuda",
-        &[
-            "CUDA_VISIBLE_DEVICES",
-            "HIP_VISIBLE_DEVICES",
-            "ROCR_VISIBLE_DEVICES",
-        ],
-    ),
-    ("xpu", &["ZE_AFFINITY_MASK"]),
-    ("hpu", &["HABANA_VISIBLE_MODULES"]),
-];
+use crate::backend::torch::Group;
+use crate::backend::{Failure, Options, Target};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Job {
     pub rank: Rank,
     /// The ranks on this machine, this one included.
-    pub neighbours: usize,
+    pub(crate) neighbours: usize,
     /// The host and port where the ranks meet.
-    pub(crate) meeting_point: Option<(String, String)>,
+    meeting_point: Option<(String, String)>,
     /// The cores that the launcher gave this rank, if it says.
     cores: Option<usize>,
     /// The kinds of device of which the launcher shows this rank only one.
@@ -84,29 +73,34 @@ impl Job {
             (20_000 + (job * 37 + step) % 10_000).to_string()
         });
         let node_count = number(get, of_step("SLURM_STEP_NUM_NODES", "SLURM_NNODES"))?;
+        let host = get("MASTER_ADDR").or(nodes.as_deref().map(first_node));
         let shows_one = |name: &&str| get(name).is_some_and(|list| !list.contains(','));
         Ok(Some(Self {
             neighbours: rank.world_size.div_ceil(node_count.unwrap_or(1).max(1)),
             rank,
-            meeting_point: (get("MASTER_ADDR").or(nodes.as_deref().map(first_node)))
-                .map(|host| (host, port)),
+            meeting_point: host.map(|host| (host, port)),
             cores: Some(number(get, "SLURM_CPUS_PER_TASK")?.unwrap_or(usize::MAX)),
-            bound: (VISIBLE_DEVICES.iter())
-                .filter(|(_, variables)| variables.iter().any(shows_one))
-                .map(|(kind, _)| *kind)
+            bound: Target::all()
+                .filter(|target| target.kind.visibility.iter().any(shows_one))
+                .map(|target| target.kind.name)
                 .collect(),
         }))
     }
 
     /// `cuda` becomes `cuda:N`, this rank's own. A name with a number stays as it is.
-    pub fn own_device(&self, backend: &str) -> String {
-        let lower = backend.to_ascii_lowercase();
-        let kind = lower.trim_start_matches("torch:");
-        if VISIBLE_DEVICES.iter().any(|(known, _)| *known == kind) && !self.bound.contains(&kind) {
-            format!("{lower}:{}", self.rank.local)
-        } else {
-            lower
+    pub fn own_device(&self, mut target: Target) -> Target {
+        if !target.kind.visibility.is_empty() && !self.bound.contains(&target.kind.name) {
+            target.number.get_or_insert(self.rank.local as u32);
         }
+        target
+    }
+
+    /// Returns once every rank has called it. `target` is one of PyTorch's devices.
+    pub fn join(&self, target: Target, options: &Options) -> Result<Group, Failure> {
+        let place = self.meeting_point.as_ref().ok_or_else(|| {
+            Failure("the launcher names no place for the ranks to meet; set MASTER_ADDR and MASTER_PORT".to_owned())
+        })?;
+        Group::join(target, options, &self.rank, place)
     }
 
     /// Slurm binds a task to its cores. Under torchrun the machine's ranks share them.
@@ -207,6 +201,10 @@ mod tests {
         Job::from_environment(&get).unwrap()
     }
 
+    fn own_device(job: &Job, name: &str) -> String {
+        job.own_device(name.parse().unwrap()).to_string()
+    }
+
     const STEP: &str = "SLURM_JOB_ID=9 SLURM_STEP_ID=0 SLURM_PROCID=5 SLURM_LOCALID=1 \
                         SLURM_NTASKS=16 SLURM_STEP_NUM_TASKS=8 SLURM_STEP_NUM_NODES=2 \
                         SLURM_STEP_NODELIST=r[2-3]gpu[07,09],login";
@@ -218,11 +216,11 @@ mod tests {
         assert_eq!(task.neighbours, 4);
         assert_eq!(task.meeting_point.clone().unwrap().0, "r2gpu07");
         assert_eq!(
-            ["cuda", "Torch:HPU", "torch:cuda:0", "torch:cpu"].map(|name| task.own_device(name)),
+            ["cuda", "Torch:HPU", "torch:cuda:0", "torch:cpu"].map(|name| own_device(&task, name)),
             ["cuda:1", "torch:hpu:1", "torch:cuda:0", "torch:cpu"]
         );
         let bound = job(&format!("{STEP} CUDA_VISIBLE_DEVICES=3")).unwrap();
-        assert_eq!(bound.own_device("torch:cuda"), "torch:cuda");
+        assert_eq!(own_device(&bound, "torch:cuda"), "torch:cuda");
     }
 
     #[test]

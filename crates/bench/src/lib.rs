@@ -4,4 +4,4 @@
 pub mod backend;
 pub mod job;
 pub mod runner;
-pub mod sampling;
+mod sampling;

@@ -3,7 +3,9 @@
 pub mod collective;
 mod entrant;
 mod provider;
+mod record;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use tokenroof_machine::memory::Memory;
@@ -25,11 +27,13 @@ pub enum Stage {
 
 /// Gives a record for each provider of each back end, in their order.
 /// Sampling ends at `max_time` for each provider, if the medians have not settled by then.
+/// It also ends once `stop` is set, and then the records are of no use.
 pub fn run_case(
     case: &Case,
     backends: &mut [Box<dyn Backend>],
     max_time: Duration,
-    progress: &dyn Fn(Stage),
+    stop: &AtomicBool,
+    progress: &mut dyn FnMut(Stage),
 ) -> Vec<Record> {
     progress(Stage::Generating);
     let data =
@@ -41,19 +45,12 @@ pub fn run_case(
         .collect();
 
     progress(Stage::Timing);
-    let cap = max_time.saturating_mul(
-        entrants
-            .iter()
-            .map(|entrant| entrant.samples().count() as u32)
-            .sum(),
-    );
-    let start = Instant::now();
+    let timed = entrants.iter().flat_map(Entrant::samples).count();
+    let (cap, start) = (max_time.saturating_mul(timed as u32), Instant::now());
+    let wants_more =
+        |entrant: &Entrant| !entrant.samples().all(|it| it.suffice(start.elapsed(), cap));
     // All go on until all are done, so that each meets the same spells of noise.
-    while entrants
-        .iter()
-        .flat_map(Entrant::samples)
-        .any(|samples| !samples.suffice(start.elapsed(), cap))
-    {
+    while entrants.iter().any(wants_more) && !stop.load(Ordering::Relaxed) {
         entrants.iter_mut().for_each(Entrant::take_turn);
     }
     if let Ok(data) = &data {
@@ -79,20 +76,14 @@ pub fn run_case(
 fn require_memory(case: &Case, backends: &[Box<dyn Backend>]) -> Result<(), Failure> {
     // The outputs are held twice: as they start, and as a back end returns them.
     let own = case.input_bytes() + 2.0 * case.output_bytes() + case.check_bytes();
-    let needed = own
-        + backends
-            .iter()
-            .map(|backend| backend.host_bytes(case))
-            .sum::<f64>();
-    require_free(needed)
+    let loaded = backends.iter().map(|backend| backend.host_bytes(case));
+    require_free(own + loaded.sum::<f64>())
 }
 
 fn require_free(needed: f64) -> Result<(), Failure> {
     // The ranks on one machine allocate at the same moment.
-    let ranks = Job::current()
-        .ok()
-        .flatten()
-        .map_or(1, |job| job.neighbours);
+    let job = Job::current().unwrap_or_default();
+    let ranks = job.map_or(1, |job| job.neighbours);
     match Memory::now().free(ranks as u64) {
         Some(free) if needed > free as f64 => {
             let needed = if needed < u64::MAX as f64 {

@@ -14,23 +14,22 @@ const SHORTEST_LOOK: Duration = Duration::from_millis(750);
 
 /// Times in microseconds, or rates.
 #[derive(Clone, Debug, Default)]
-pub struct Samples {
+pub(crate) struct Samples {
     sorted: Vec<f64>,
 }
 
 impl Samples {
-    pub fn push(&mut self, sample: f64) {
+    pub(crate) fn push(&mut self, sample: f64) {
         self.sorted
             .insert(self.sorted.partition_point(|&other| other < sample), sample);
     }
 
     /// `None` without samples.
-    pub fn median(&self) -> Option<f64> {
-        let last = self.sorted.len().checked_sub(1)?;
-        Some(self.sorted[last / 2].midpoint(self.sorted[last.div_ceil(2)]))
+    pub(crate) fn median(&self) -> Option<f64> {
+        tokenroof_stats::median(self.sorted.iter().copied())
     }
 
-    pub fn spread(&self) -> Option<Spread> {
+    pub(crate) fn spread(&self) -> Option<Spread> {
         let (median, count) = (self.median()?, self.sorted.len());
         let outside = samples_outside_interval(count);
         let (low, high) = (self.sorted[outside], self.sorted[count - 1 - outside]);
@@ -45,7 +44,7 @@ impl Samples {
     }
 
     /// Whether sampling that has gone on for `elapsed`, of at most `cap`, has enough of these.
-    pub fn suffice(&self, elapsed: Duration, cap: Duration) -> bool {
+    pub(crate) fn suffice(&self, elapsed: Duration, cap: Duration) -> bool {
         self.spread().is_some_and(|spread| {
             (spread.stable && elapsed >= SHORTEST_LOOK)
                 || (spread.samples >= FEWEST_SAMPLES && elapsed >= cap)

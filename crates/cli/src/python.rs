@@ -1,5 +1,6 @@
 //! The flags of every command that starts the PyTorch worker.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use tokenroof_bench::backend::torch::Settings;
@@ -21,8 +22,13 @@ impl Args {
     pub fn settings(&self) -> Settings {
         Settings {
             python: self.python.clone(),
-            show_output: self.show_worker,
+            echo: self.show_worker.then_some(echo),
             ..Settings::default()
         }
     }
+}
+
+fn echo(bytes: &[u8]) {
+    // With stderr closed there is nobody left to tell.
+    let _ = io::stderr().write_all(bytes);
 }

@@ -23,11 +23,11 @@ pub enum Status {
 }
 
 /// The size of the pieces that [`Checker::elements`] takes.
-pub const CHECKED_AT_ONCE: usize = 4096;
+pub(crate) const CHECKED_AT_ONCE: usize = 4096;
 
 /// What one element of an output should hold.
 #[derive(Clone, Copy)]
-pub enum Expected {
+pub(crate) enum Expected {
     /// What it held before the run.
     Untouched,
     /// `value`, give or take `allowed`.
@@ -38,7 +38,7 @@ pub enum Expected {
 }
 
 impl Expected {
-    pub fn exactly(value: f64) -> Self {
+    pub(crate) fn exactly(value: f64) -> Self {
         Self::Within {
             value,
             allowed: 0.0,
@@ -46,24 +46,31 @@ impl Expected {
     }
 
     /// A result in which no terms cancel.
-    pub fn near(value: f64) -> Self {
+    pub(crate) fn near(value: f64) -> Self {
         Self::Computed {
             value,
             magnitude: value.abs(),
         }
     }
+
+    pub(crate) fn sum(terms: impl IntoIterator<Item = f64> + Clone) -> Self {
+        Self::Computed {
+            value: terms.clone().into_iter().sum(),
+            magnitude: terms.into_iter().map(f64::abs).sum(),
+        }
+    }
 }
 
-pub struct Checker<'a> {
-    pub before: &'a Tensors,
-    pub results: &'a Tensors,
+pub(crate) struct Checker<'a> {
+    pub(crate) before: &'a Tensors,
+    pub(crate) results: &'a Tensors,
     /// The type that the provider computes in.
-    pub precision: Dtype,
+    pub(crate) precision: Dtype,
 }
 
 impl Checker<'_> {
     /// The relative error that a chain of operations may gather before the final rounding.
-    pub fn slack(&self) -> f64 {
+    pub(crate) fn slack(&self) -> f64 {
         match self.precision {
             Dtype::Float32 => 1e-5,
             narrow => 2.0 * narrow.spacing_at(1.0),
@@ -72,7 +79,7 @@ impl Checker<'_> {
 
     /// A sum of `terms` terms of either sign, whose squares add up to about `typical²`. Their
     /// errors cancel too, so a bound from the sum of their sizes would let wrong results pass.
-    pub fn signed_sum(&self, value: f64, typical: f64, terms: usize) -> Expected {
+    pub(crate) fn signed_sum(&self, value: f64, typical: f64, terms: usize) -> Expected {
         let from_adding = 4e-7 * (terms as f64).sqrt();
         Expected::Computed {
             value,
@@ -81,26 +88,30 @@ impl Checker<'_> {
     }
 
     /// Checks `name` element by element.
-    pub fn elements(&self, name: &str, reference: impl Fn(usize) -> Expected + Sync) -> Verdict {
-        self.rows(name, CHECKED_AT_ONCE, |piece, expected| {
+    pub(crate) fn elements(
+        &self,
+        name: &str,
+        reference: impl Fn(usize) -> Expected + Sync,
+    ) -> Verdict {
+        self.pieces(name, CHECKED_AT_ONCE, &|piece, expected| {
             for (at, expected) in (piece * CHECKED_AT_ONCE..).zip(expected) {
                 *expected = reference(at);
             }
         })
     }
 
-    /// Checks output `name` in rows of `width`. `reference` is given a row's number and fills in
-    /// what it should hold; whatever it leaves must be untouched.
-    pub fn rows(
+    /// Checks output `name` row by row; a vector has one element in each. `reference` is given a
+    /// row's number and fills in what it should hold. Whatever it leaves must be untouched.
+    pub(crate) fn rows(
         &self,
         name: &str,
-        width: usize,
         reference: impl Fn(usize, &mut [Expected]) + Sync,
     ) -> Verdict {
-        self.rows_dyn(name, width, &reference)
+        let width = self.results[name].shape[1..].last().map_or(1, |&size| size);
+        self.pieces(name, width, &reference)
     }
 
-    fn rows_dyn(
+    fn pieces(
         &self,
         name: &str,
         width: usize,
@@ -157,23 +168,23 @@ impl Verdict {
             got == expected || got == outermost || (got.is_nan() && expected.is_nan())
         };
         if !right {
+            let (name, shape) = (result.name, &result.shape);
             self.fail(|| {
                 format!(
-                    "{}{:?} is {got}, not {expected}",
-                    result.name,
-                    coordinates(at, &result.shape)
+                    "{name}{:?} is {got}, not {expected}",
+                    coordinates(at, shape)
                 )
             });
         }
     }
 
-    pub fn fail(&mut self, describe: impl FnOnce() -> String) {
+    pub(crate) fn fail(&mut self, describe: impl FnOnce() -> String) {
         self.wrong += 1;
         self.first_wrong.get_or_insert_with(describe);
     }
 
     #[must_use]
-    pub fn and(self, other: Self) -> Self {
+    pub(crate) fn and(self, other: Self) -> Self {
         Self {
             max_error: self.max_error.max(other.max_error),
             max_error_over_tolerance: self
@@ -186,11 +197,8 @@ impl Verdict {
 
     /// What is wrong, if anything is.
     pub fn failure(&self) -> Option<String> {
-        let first = self.first_wrong.as_ref()?;
-        Some(format!(
-            "wrong output: {first} (wrong elements: {})",
-            self.wrong
-        ))
+        let (first, count) = (self.first_wrong.as_ref()?, self.wrong);
+        Some(format!("wrong output: {first} (wrong elements: {count})"))
     }
 
     pub fn summary(&self) -> Check {

@@ -8,12 +8,12 @@ use crate::dtype::Dtype;
 pub type Arguments = serde_json::Map<String, serde_json::Value>;
 
 /// Counts and lengths travel in `int32` tensors.
-pub const MAX_COUNT: usize = i32::MAX as usize;
+pub(crate) const MAX_COUNT: usize = i32::MAX as usize;
 
-pub const FLOATS: &[&str] = &["float32", "float16", "bfloat16"];
-pub const FLAG: &[&str] = &["false", "true"];
+pub(crate) const FLOATS: &[&str] = &["float32", "float16", "bfloat16"];
+pub(crate) const FLAG: &[&str] = &["false", "true"];
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{0}")]
 pub struct ParamError(pub String);
 
@@ -29,142 +29,107 @@ pub fn require(holds: bool, message: &str) -> Result<(), ParamError> {
 #[derive(Clone, Copy, Debug)]
 pub struct Param {
     pub name: &'static str,
-    kind: Kind,
+    domain: Domain,
+    /// Whether a file may leave it out.
+    optional: bool,
     implied: bool,
 }
 
-/// `standard` is the value in the standard case. `default` stands in where a file leaves it out.
+/// What a parameter may be, and what it is in the standard case.
 #[derive(Clone, Copy, Debug)]
-enum Kind {
-    Count {
-        least: usize,
-        standard: usize,
-        default: Option<usize>,
-    },
-    Choice {
-        choices: &'static [&'static str],
-        standard: &'static str,
-        optional: bool,
-    },
+enum Domain {
+    Count { least: usize, standard: usize },
+    Choice(Words, &'static str),
 }
 
+type Words = &'static [&'static str];
+
 impl Param {
-    /// A required number from 1 up.
-    pub const fn size(name: &'static str, standard: usize) -> Self {
+    const fn new(name: &'static str, domain: Domain, optional: bool) -> Self {
         Self {
             name,
+            domain,
+            optional,
             implied: false,
-            kind: Kind::Count {
-                least: 1,
-                standard,
-                default: None,
-            },
         }
+    }
+
+    /// A required number from 1 up.
+    pub(crate) const fn size(name: &'static str, standard: usize) -> Self {
+        Self::new(name, Domain::Count { least: 1, standard }, false)
     }
 
     /// A number from `least` up, which is also its default.
-    pub const fn optional(name: &'static str, least: usize, standard: usize) -> Self {
-        Self {
-            name,
-            implied: false,
-            kind: Kind::Count {
-                least,
-                standard,
-                default: Some(least),
-            },
-        }
+    pub(crate) const fn optional(name: &'static str, least: usize, standard: usize) -> Self {
+        Self::new(name, Domain::Count { least, standard }, true)
     }
 
-    pub const fn choice(
-        name: &'static str,
-        choices: &'static [&'static str],
-        standard: &'static str,
-    ) -> Self {
-        Self {
-            name,
-            implied: false,
-            kind: Kind::Choice {
-                choices,
-                standard,
-                optional: false,
-            },
-        }
+    pub(crate) const fn choice(name: &'static str, choices: Words, standard: &'static str) -> Self {
+        Self::new(name, Domain::Choice(choices, standard), false)
     }
 
     /// A choice whose default is its standard value.
-    pub const fn optional_choice(
+    pub(crate) const fn optional_choice(
         name: &'static str,
-        choices: &'static [&'static str],
+        choices: Words,
         standard: &'static str,
     ) -> Self {
-        Self {
-            name,
-            implied: false,
-            kind: Kind::Choice {
-                choices,
-                standard,
-                optional: true,
-            },
-        }
+        Self::new(name, Domain::Choice(choices, standard), true)
     }
 
     /// A case names it only away from its default, so cases stored before it existed still fit.
-    pub const fn implied(self) -> Self {
-        Self {
-            implied: true,
-            ..self
-        }
+    pub(crate) const fn implied(mut self) -> Self {
+        self.implied = true;
+        self
     }
 
     /// Whether a case leaves the parameter out at this normalised value.
-    pub fn is_implied(&self, value: &Value) -> bool {
+    pub(crate) fn is_implied(&self, value: &Value) -> bool {
         self.implied && self.default().as_ref() == Some(value)
     }
 
     pub fn standard(&self) -> Value {
-        match self.kind {
-            Kind::Count { standard, .. } => standard.into(),
-            Kind::Choice { standard, .. } => standard.into(),
+        match self.domain {
+            Domain::Count { standard, .. } => standard.into(),
+            Domain::Choice(_, standard) => standard.into(),
         }
     }
 
     pub fn default(&self) -> Option<Value> {
-        match self.kind {
-            Kind::Count { default, .. } => default.map(Value::from),
-            Kind::Choice {
-                standard, optional, ..
-            } => optional.then(|| standard.into()),
-        }
+        self.optional.then(|| match self.domain {
+            Domain::Count { least, .. } => least.into(),
+            Domain::Choice(_, standard) => standard.into(),
+        })
     }
 
     /// One spelling for each value: `"1024"` is 1024, and `BF16` is `bfloat16`.
     pub fn normalise(&self, value: &Value) -> Value {
         let text = plain(value).trim().to_ascii_lowercase();
-        match self.kind {
-            Kind::Count { .. } => whole(value).map_or(value.clone(), Value::from),
-            Kind::Choice { .. } => Dtype::from_name(&text)
+        match self.domain {
+            Domain::Count { .. } => whole(value).map_or(value.clone(), Value::from),
+            Domain::Choice(..) => Dtype::from_name(&text)
                 .map_or(text.as_str(), |dtype| dtype.name())
                 .into(),
         }
     }
 
     /// Checks that our back ends can run a normalised value.
-    pub fn admit(&self, value: &Value) -> Result<(), ParamError> {
+    pub(crate) fn admit(&self, value: &Value) -> Result<(), ParamError> {
         let (name, given) = (self.name, plain(value));
-        match self.kind {
-            Kind::Count { least, .. } => require(
-                value
-                    .as_u64()
-                    .is_some_and(|count| (least as u64..=MAX_COUNT as u64).contains(&count)),
-                &format!(
-                    "{name} must be a whole number from {least} to {MAX_COUNT}, not `{given}`"
-                ),
-            ),
-            Kind::Choice { choices, .. } => require(
-                choices.contains(&given.as_str()),
-                &format!("{name} must be {}, not `{given}`", choices.join(" or ")),
-            ),
-        }
+        let is_from = |least: usize| {
+            let counts = least as u64..=MAX_COUNT as u64;
+            value.as_u64().is_some_and(|count| counts.contains(&count))
+        };
+        let wanted = match self.domain {
+            Domain::Count { least, .. } if !is_from(least) => {
+                format!("a whole number from {least} to {MAX_COUNT}")
+            }
+            Domain::Choice(choices, _) if !choices.contains(&&*given) => choices.join(" or "),
+            _ => return Ok(()),
+        };
+        Err(ParamError(format!(
+            "{name} must be {wanted}, not `{given}`"
+        )))
     }
 }
 
@@ -210,7 +175,7 @@ pub fn unknown<'a>(
 
 /// Arguments that have been checked against their operator's parameters.
 #[derive(Clone, Copy)]
-pub struct Args<'a>(pub &'a Arguments);
+pub struct Args<'a>(pub(crate) &'a Arguments);
 
 impl<'a> Args<'a> {
     pub fn count(self, name: &str) -> usize {
@@ -221,12 +186,12 @@ impl<'a> Args<'a> {
         names.map(|name| self.count(name))
     }
 
-    pub fn text(self, name: &str) -> &'a str {
+    pub(crate) fn text(self, name: &str) -> &'a str {
         self.0[name].as_str().expect("the parameter is a choice")
     }
 
     /// Of a parameter that is left out at 0.
-    pub fn count_if_given(self, name: &str) -> Option<usize> {
+    pub(crate) fn count_if_given(self, name: &str) -> Option<usize> {
         self.0.contains_key(name).then(|| self.count(name))
     }
 

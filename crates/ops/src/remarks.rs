@@ -5,7 +5,7 @@ const REMARKS: &str = "remark comment note description observation annotation me
     speedup faster slower ratio gain improvement change delta diff difference vs winner rating \
     status result verdict ok passed checked todo owner author reviewer date link url ticket";
 
-pub fn is_heading(heading: &str) -> bool {
+pub(crate) fn is_heading(heading: &str) -> bool {
     let heading = heading.to_lowercase().replace("speed-up", "speedup");
     let heading = heading.replace("speed up", "speedup");
     // With `_`, the words are those of a parameter's name, such as `compress_ratio`.
@@ -17,7 +17,7 @@ pub fn is_heading(heading: &str) -> bool {
 }
 
 /// A phrase, or a factor such as `1.5x`.
-pub fn is_cell(cell: &str) -> bool {
+pub(crate) fn is_cell(cell: &str) -> bool {
     let is_word = |word: &&str| word.chars().all(char::is_alphabetic);
     let factor = cell.strip_suffix(['x', '\u{d7}']);
     cell.split_whitespace().filter(is_word).count() > 1

@@ -5,7 +5,7 @@ use crate::operators::{self, Operator};
 use crate::params::{Arguments, ParamError, unknown};
 use crate::xpu_perf;
 
-pub const MOST_CASES: usize = 100_000;
+pub(crate) const MOST_CASES: usize = 100_000;
 
 /// A parameter and the values to run it at.
 #[derive(Clone, Debug)]
@@ -28,12 +28,7 @@ impl std::str::FromStr for Setting {
     }
 }
 
-impl Setting {
-    pub fn is_of(&self, parameter: &str) -> bool {
-        self.key == parameter
-    }
-}
-
+#[derive(Default)]
 pub struct Selection {
     pub cases: Vec<Case>,
     /// Why cases of operators that nobody named were left out.
@@ -43,8 +38,7 @@ pub struct Selection {
 /// Every combination of the settings for each named operator, or for all if none is named.
 /// A setting applies to the operators that have its parameter.
 pub fn select(names: &[String], settings: &[Setting]) -> Result<Selection, ParamError> {
-    let known =
-        || (operators::ALL.iter().chain(operators::COLLECTIVES)).map(|operator| operator.name);
+    let known = || operators::every().map(|operator| operator.name);
     if let Some(setting) = names.iter().find(|name| name.contains('=')) {
         return Err(ParamError(format!(
             "`{setting}` is not an operator; did you mean `--set {setting}`?"
@@ -60,19 +54,14 @@ pub fn select(names: &[String], settings: &[Setting]) -> Result<Selection, Param
     };
     require_distinct(settings)?;
     for Setting { key, .. } in settings {
-        if !(operators.iter()).any(|operator| xpu_perf::parameter(operator, key).is_some()) {
-            return Err(unknown(
-                "parameter",
-                key,
-                operators.iter().flat_map(|operator| operator.param_names()),
-            ));
+        let has_it = |operator: &&Operator| xpu_perf::parameter(operator, key).is_some();
+        if !operators.iter().any(has_it) {
+            let known = operators.iter().flat_map(|operator| operator.param_names());
+            return Err(unknown("parameter", key, known));
         }
     }
 
-    let mut selection = Selection {
-        cases: Vec::new(),
-        skipped: Vec::new(),
-    };
+    let mut selection = Selection::default();
     for operator in operators {
         for changes in combinations(operator, settings)? {
             match Case::new(operator, &changes) {
@@ -87,7 +76,7 @@ pub fn select(names: &[String], settings: &[Setting]) -> Result<Selection, Param
     Ok(selection)
 }
 
-pub fn require_distinct(settings: &[Setting]) -> Result<(), ParamError> {
+pub(crate) fn require_distinct(settings: &[Setting]) -> Result<(), ParamError> {
     for (at, Setting { key, .. }) in settings.iter().enumerate() {
         if settings[..at].iter().any(|earlier| earlier.key == *key) {
             return Err(ParamError(format!(

@@ -9,7 +9,7 @@ use memmap2::MmapMut;
 use rayon::prelude::*;
 
 use crate::dtype::Dtype;
-pub use crate::fill::Fill;
+use crate::fill::{self, Fill};
 
 /// Bytes in one thread's task.
 const PIECE: usize = 4 << 20;
@@ -19,11 +19,11 @@ pub struct Spec {
     pub name: &'static str,
     pub dtype: Dtype,
     pub shape: Vec<usize>,
-    pub fill: Fill,
+    fill: Fill,
 }
 
 impl Spec {
-    pub fn new(name: &'static str, dtype: Dtype, shape: &[usize], fill: Fill) -> Self {
+    pub(crate) fn new(name: &'static str, dtype: Dtype, shape: &[usize], fill: Fill) -> Self {
         Self {
             name,
             dtype,
@@ -32,16 +32,40 @@ impl Spec {
         }
     }
 
+    pub(crate) fn normal(name: &'static str, dtype: Dtype, shape: &[usize]) -> Self {
+        Self::new(name, dtype, shape, Fill::Normal)
+    }
+
+    pub(crate) fn unwritten(name: &'static str, dtype: Dtype, shape: &[usize]) -> Self {
+        Self::new(name, dtype, shape, Fill::Unwritten)
+    }
+
+    /// Lengths or places, in `int32`.
+    pub(crate) fn counts(
+        name: &'static str,
+        shape: &[usize],
+        count_at: impl Fn(usize) -> usize + Send + Sync + 'static,
+    ) -> Self {
+        let fill = Fill::computed(move |at| count_at(at) as f64);
+        Self::new(name, Dtype::Int32, shape, fill)
+    }
+
     pub fn bytes(&self) -> f64 {
         bytes(self.dtype, &self.shape)
     }
 }
 
 /// A float, since a shape may be far beyond any memory.
-pub fn bytes(dtype: Dtype, shape: &[usize]) -> f64 {
-    shape
-        .iter()
-        .fold(dtype.size() as f64, |bytes, &size| bytes * size as f64)
+pub(crate) fn elements(shape: &[usize]) -> f64 {
+    shape.iter().map(|&size| size as f64).product()
+}
+
+pub(crate) fn bytes(dtype: Dtype, shape: &[usize]) -> f64 {
+    dtype.size() as f64 * elements(shape)
+}
+
+pub(crate) fn total_bytes(specs: &[Spec]) -> f64 {
+    specs.iter().map(Spec::bytes).sum()
 }
 
 /// Page-aligned memory, in huge pages where the system grants them on request.
@@ -70,7 +94,7 @@ pub struct Tensor {
 }
 
 impl Tensor {
-    pub fn generate(spec: &Spec, seed: u64) -> io::Result<Self> {
+    pub(crate) fn generate(spec: &Spec, seed: u64) -> io::Result<Self> {
         let mut memory = allocate(spec.bytes() as usize)?;
         spec.fill.apply(spec.dtype, &mut memory, seed);
         Ok(Self {
@@ -119,11 +143,24 @@ impl Tensor {
         }
     }
 
+    /// The size of the last dimension.
+    pub(crate) fn width(&self) -> usize {
+        self.shape.last().map_or(1, |&size| size)
+    }
+
+    #[inline]
+    pub(crate) fn row(&self, row: usize) -> impl Iterator<Item = f64> + Clone {
+        (row * self.width()..(row + 1) * self.width()).map(|at| self.at(at))
+    }
+
+    /// See [`Spec::counts`].
+    pub(crate) fn counts(&self) -> impl Iterator<Item = usize> {
+        self.elements::<i32>().iter().map(|&count| count as usize)
+    }
+
     pub fn set(&mut self, index: usize, value: f64) {
-        let size = self.dtype.size();
-        crate::fill::write_each(self.dtype, &mut self.memory[index * size..][..size], |_| {
-            value
-        });
+        let rest = &mut self.memory[index * self.dtype.size()..];
+        fill::store(self.dtype, rest, &[value]);
     }
 }
 
@@ -134,15 +171,14 @@ impl Tensors {
     /// A hash of all contents.
     pub fn fingerprint(&self) -> u64 {
         let hasher = BuildHasherDefault::<DefaultHasher>::default();
-        let pieces = self
-            .0
-            .par_iter()
-            .flat_map(|tensor| tensor.bytes().par_chunks(PIECE));
-        hasher.hash_one(
-            pieces
-                .map(|piece| hasher.hash_one(piece))
-                .collect::<Vec<_>>(),
-        )
+        let all = self.0.iter();
+        let pieces: Vec<&[u8]> = all.flat_map(|it| it.bytes().chunks(PIECE)).collect();
+        let hashes = pieces.par_iter().map(|piece| hasher.hash_one(piece));
+        hasher.hash_one(hashes.collect::<Vec<_>>())
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Tensor> {
+        self.0.iter().find(|tensor| tensor.name == name)
     }
 }
 
@@ -150,7 +186,7 @@ impl std::ops::Index<&str> for Tensors {
     type Output = Tensor;
 
     fn index(&self, name: &str) -> &Tensor {
-        let found = self.0.iter().find(|tensor| tensor.name == name);
+        let found = self.get(name);
         found.unwrap_or_else(|| panic!("the operator declares no tensor `{name}`"))
     }
 }

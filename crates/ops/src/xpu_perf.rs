@@ -1,4 +1,4 @@
-//! xpu-perf's other names for our operators and parameters. A rule applies only to an operator
+//! xpu-perf's other names for our parameters. A rule applies only to an operator
 //! that lacks the parameter, so declaring one takes it over.
 
 use serde_json::Value;
@@ -7,9 +7,6 @@ use crate::dtype::Dtype;
 use crate::operators::{self, Operator};
 use crate::params::{Arguments, ParamError, plain, require, whole};
 use crate::remarks;
-
-/// Theirs and ours.
-const OPERATORS: &[(&str, &str)] = &[("moe_quant_matmul", "quant_matmul")];
 
 /// The newer generation's names, and ours.
 const RENAMED: &[(&str, &str)] = &[
@@ -56,15 +53,8 @@ const UNUSED: &[(&str, &str)] = &[
     ("rotary_embedding", "block_size"),
 ];
 
-pub fn operator_name(name: &str) -> &str {
-    let found = OPERATORS
-        .iter()
-        .find(|(theirs, _)| theirs.eq_ignore_ascii_case(name));
-    found.map_or(name, |(_, ours)| ours)
-}
-
 /// The parameter that `key` names, in any letter case and either generation.
-pub fn parameter(operator: &Operator, key: &str) -> Option<&'static str> {
+pub(crate) fn parameter(operator: &Operator, key: &str) -> Option<&'static str> {
     let own = |key: &str| (operator.param_names()).find(|name| name.eq_ignore_ascii_case(key));
     own(key).or_else(|| {
         let (theirs, ours) = RENAMED
@@ -76,7 +66,7 @@ pub fn parameter(operator: &Operator, key: &str) -> Option<&'static str> {
 }
 
 /// As [`parameter`], and by the other name of a shape too.
-pub fn parameter_in_file(operator: &Operator, key: &str) -> Option<&'static str> {
+pub(crate) fn parameter_in_file(operator: &Operator, key: &str) -> Option<&'static str> {
     parameter(operator, key).or_else(|| {
         SHAPES.iter().find_map(|(theirs, ours)| {
             let at = (theirs.iter()).position(|name| name.eq_ignore_ascii_case(key))?;
@@ -118,7 +108,7 @@ pub fn is_remark(heading: &str, cell: &str) -> bool {
 }
 
 /// Gives parameters our names. One that has none keeps its own, for `canonical` to report.
-pub fn rename(operator: &Operator, given: Arguments) -> Result<Arguments, ParamError> {
+pub(crate) fn rename(operator: &Operator, given: Arguments) -> Result<Arguments, ParamError> {
     let per_sequence = given.contains_key("q_len") && !operator.has("q_len");
     let mut arguments = Arguments::new();
     for (key, value) in given {

@@ -3,13 +3,13 @@
 use tokenroof_ops::check::Status;
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::operators;
-use tokenroof_ops::params::{Arguments, plain};
 use tokenroof_results::compare::{Noise, Timing};
 use tokenroof_results::record::{Bound, Limits, Method, Record};
 use tokenroof_stats::geometric_mean;
 use tokenroof_units::{factor, percent, significant};
 
-use crate::figures::{count, paragraph, settings};
+use crate::bench_cases;
+use crate::figures::{count, paragraph};
 use crate::table;
 use crate::text::for_terminal;
 
@@ -18,8 +18,10 @@ const COLLECTIVE_FIGURES: [&str; 5] = ["time (us)", "±", "algo (GB/s)", "bus (G
 
 /// `cases` holds each case's records. Ratios are to the first of them.
 pub fn text(cases: &[Vec<Record>]) -> String {
-    let with_records = cases.iter().filter(|records| !records.is_empty());
-    let (collectives, others): (Vec<&[Record]>, Vec<&[Record]>) = (with_records.map(Vec::as_slice))
+    let (collectives, others): (Vec<&[Record]>, Vec<&[Record]>) = cases
+        .iter()
+        .filter(|records| !records.is_empty())
+        .map(Vec::as_slice)
         .partition(|records| operators::is_collective(&records[0].op_name));
     let mut text = devices(cases);
     if !collectives.is_empty() {
@@ -34,22 +36,19 @@ pub fn text(cases: &[Vec<Record>]) -> String {
 }
 
 fn line_a_case(cases: &[&[Record]], names: &[&str], figures: fn(&Record) -> Vec<String>) -> String {
-    let header = ["operator", "case"]
-        .iter()
-        .chain(names)
-        .map(|&name| name.to_owned());
+    let header = [&["operator", "case"], names].concat();
     let row = |record: &Record| {
-        let mut label = case_label(&record.op_name, &record.arguments);
+        let mut label = bench_cases::label(&record.op_name, &record.arguments);
         label.extend(reduced_precision(record).map(|dtype| format!(" (in {dtype})")));
         [vec![record.op_name.clone(), label], figures(record)].concat()
     };
     let rows: Vec<_> = cases.iter().copied().flatten().map(row).collect();
-    "\n".to_owned() + &table::render(&header.collect::<Vec<_>>(), &rows, 2)
+    "\n".to_owned() + &table::render(&header, &rows, 2)
 }
 
 /// Each case heads its providers' lines, which keeps the table narrow.
 fn line_a_provider(cases: &[&[Record]]) -> String {
-    let header = ["provider"].into_iter().chain(FIGURES).chain(["ratio"]);
+    let header = [&["provider"], &FIGURES[..], &["ratio"]].concat();
     let rows_of = |records: &&[Record]| {
         let mut rows = Vec::new();
         for (at, record) in records.iter().enumerate() {
@@ -62,42 +61,15 @@ fn line_a_provider(cases: &[&[Record]]) -> String {
         rows
     };
     let rows: Vec<_> = cases.iter().map(rows_of).collect();
-    let grid = table::render(
-        &header.map(str::to_owned).collect::<Vec<_>>(),
-        &rows.concat(),
-        1,
-    );
+    let grid = table::render(&header, &rows.concat(), 1);
     let mut lines = grid.split_inclusive('\n');
     let mut text = "\n".to_owned() + lines.next().unwrap_or_default();
     for (records, rows) in cases.iter().zip(&rows) {
-        let Record {
-            op_name, arguments, ..
-        } = &records[0];
-        text += &format!("\n{op_name} {}\n", case_label(op_name, arguments));
+        let name = bench_cases::name(&records[0].op_name, &records[0].arguments);
+        text += &format!("\n{name}\n");
         text.extend(lines.by_ref().take(rows.len()));
     }
     text
-}
-
-/// A case as `--list` prints it, with the reason if it cannot run.
-pub fn list_line(operator: &str, arguments: &Arguments, skipped: Option<&str>) -> String {
-    let mut line = format!("{operator} {}", settings(arguments));
-    line.extend(skipped.map(|reason| format!("  # skipped: {reason}")));
-    for_terminal(&line).into_owned()
-}
-
-/// The type, and whichever parameters differ from the standard case's.
-pub fn case_label(operator: &str, arguments: &Arguments) -> String {
-    let params = operators::find(operator).map_or(&[][..], |operator| operator.params);
-    let words = params
-        .iter()
-        .filter_map(|param| match arguments.get(param.name)? {
-            value if param.name == "dtype" => Some(plain(value)),
-            value => {
-                (*value != param.standard()).then(|| format!("{}={}", param.name, plain(value)))
-            }
-        });
-    words.collect::<Vec<_>>().join(" ")
 }
 
 fn reduced_precision(record: &Record) -> Option<&String> {
@@ -135,56 +107,43 @@ fn between_time_and_check(record: &Record, rates: &[String]) -> Vec<String> {
 fn collective_figures(record: &Record) -> Vec<String> {
     let traffic = record.targets.as_ref().and_then(|targets| targets.traffic);
     let rates = traffic.map(|traffic| [traffic.algorithm_gb_per_s, traffic.bus_gb_per_s]);
-    between_time_and_check(
-        record,
-        &rates
-            .map(|rates| rates.map(significant))
-            .unwrap_or_default(),
-    )
+    let cells = rates.map(|rates| rates.map(significant));
+    between_time_and_check(record, &cells.unwrap_or_default())
 }
 
 fn figures(record: &Record) -> Vec<String> {
-    let (Some(targets), Some(roofline)) = (&record.targets, &record.roofline) else {
-        // Only a product can have a time and no roofline.
-        let rate =
-            (record.targets.as_ref()).map(|it| format!("{} TOP/s", significant(it.tera_ops_per_s)));
-        return between_time_and_check(
-            record,
-            &[rate.unwrap_or_default(), String::new(), String::new()],
-        );
-    };
-    let rate = match roofline.bound {
-        Bound::Compute => format!("{} TOP/s", significant(targets.tera_ops_per_s)),
-        Bound::Copy | Bound::Read => format!("{} GB/s", significant(targets.gb_per_s)),
-    };
-    let bound = match roofline.bound {
-        Bound::Copy => "copy",
-        Bound::Read => "read",
-        Bound::Compute => "compute",
-    };
-    between_time_and_check(
-        record,
-        &[rate, percent(roofline.fraction), bound.to_owned()],
-    )
+    let mut cells: [String; 3] = Default::default();
+    if let Some(targets) = &record.targets {
+        let operations = format!("{} TOP/s", significant(targets.tera_ops_per_s));
+        let bytes = format!("{} GB/s", significant(targets.gb_per_s));
+        cells = match record
+            .roofline
+            .as_ref()
+            .map(|it| (it.bound, percent(it.fraction)))
+        {
+            Some((Bound::Copy, reached)) => [bytes, reached, "copy".to_owned()],
+            Some((Bound::Read, reached)) => [bytes, reached, "read".to_owned()],
+            Some((Bound::Compute, reached)) => [operations, reached, "compute".to_owned()],
+            // Only a product can have a time and no roofline.
+            None => [operations, String::new(), String::new()],
+        };
+    }
+    between_time_and_check(record, &cells)
 }
 
 /// How many times as long `other` takes, and whether that is beyond the noise.
 fn ratio(first: &Record, other: &Record) -> Option<(f64, Noise)> {
     let (first, other) = (Timing::of(first)?, Timing::of(other)?);
-    Some((
-        other.median_us / first.median_us,
-        other.noise_against(first),
-    ))
+    let ratio = other.median_us / first.median_us;
+    Some((ratio, other.noise_against(first)))
 }
 
 fn ratio_cell(first: &Record, other: &Record) -> String {
-    ratio(first, other).map_or(String::new(), |(ratio, noise)| {
-        format!(
-            "{}{}",
-            if noise == Noise::Within { "~" } else { "" },
-            factor(ratio)
-        )
-    })
+    match ratio(first, other) {
+        Some((ratio, Noise::Within)) => format!("~{}", factor(ratio)),
+        Some((ratio, _)) => factor(ratio),
+        None => String::new(),
+    }
 }
 
 /// The geometric mean of each provider's ratios, and of the best rival's in each case.
@@ -205,27 +164,16 @@ fn means(cases: &[&[Record]]) -> String {
     }
     let line = |title: &str, counts: &dyn Fn(&Record) -> bool| {
         let (mut ratios, mut failed, mut reduced) = (Vec::new(), Vec::new(), 0);
-        for records in cases
-            .iter()
-            .filter(|records| records[1..].iter().any(counts))
-        {
-            let timed = records[1..]
-                .iter()
-                .filter(|rival| counts(rival))
-                .filter_map(|rival| Some((ratio(&records[0], rival)?.0, rival)));
-            if let Some((ratio, rival)) = timed.min_by(|a, b| a.0.total_cmp(&b.0)) {
-                ratios.push(ratio);
-                reduced += usize::from(
-                    reduced_precision(rival)
-                        .or(reduced_precision(&records[0]))
-                        .is_some(),
-                );
+        for records in &cases {
+            let (first, rivals) = (&records[0], records[1..].iter().filter(|it| counts(it)));
+            let timed = rivals.map(|rival| Some((ratio(first, rival)?.0, rival)));
+            if timed.clone().any(|timed| timed.is_none()) {
+                failed.push(first.op_name.as_str());
             }
-            if records[1..]
-                .iter()
-                .any(|rival| counts(rival) && ratio(&records[0], rival).is_none())
-            {
-                failed.push(records[0].op_name.as_str());
+            if let Some((ratio, rival)) = timed.flatten().min_by(|a, b| a.0.total_cmp(&b.0)) {
+                ratios.push(ratio);
+                let narrower = reduced_precision(rival).or(reduced_precision(first));
+                reduced += usize::from(narrower.is_some());
             }
         }
         let mut text = format!(
@@ -250,11 +198,8 @@ fn means(cases: &[&[Record]]) -> String {
     if lines.is_empty() {
         return String::new();
     }
-    format!(
-        "\n{}{}",
-        paragraph(&format!("Time over that of {baseline}, geometric mean:")),
-        lines.concat()
-    )
+    let title = format!("Time over that of {baseline}, geometric mean:");
+    format!("\n{}{}", paragraph(&title), lines.concat())
 }
 
 /// A line for each back end: its device, and the median of the limits measured beside its cases.
@@ -273,72 +218,60 @@ pub(crate) fn devices(cases: &[Vec<Record>]) -> String {
             facts.extend(on_host.then(|| count(machine.threads, "thread")));
             facts.extend(machine.isa.clone());
         }
-        facts.extend(
-            (first.rank.as_ref())
-                .map(|rank| format!("rank {} of {}", rank.number, rank.world_size)),
-        );
+        if let Some(rank) = &first.rank {
+            facts.push(format!("rank {} of {}", rank.number, rank.world_size));
+        }
         let mut limit = |name: &str, unit: &str, of: &dyn Fn(&Limits) -> Option<f64>| {
             let rooflines = records()
                 .filter(|record| record.backend == first.backend)
                 .filter_map(|record| record.roofline.as_ref());
             let readings = rooflines.filter_map(|roofline| of(&roofline.limits));
-            facts.extend(
-                tokenroof_stats::median(readings)
-                    .map(|median| format!("{name} {} {unit}", significant(median))),
-            );
+            if let Some(median) = tokenroof_stats::median(readings) {
+                facts.push(format!("{name} {} {unit}", significant(median)));
+            }
         };
         limit("copy", "GB/s", &|limits| Some(limits.copy_gb_per_s));
         limit("read", "GB/s", &|limits| Some(limits.read_gb_per_s));
         for dtype in [None].into_iter().chain(Dtype::ALL.map(Some)) {
             let name = dtype.map_or("matrix peak".to_owned(), |dtype| format!("{dtype} peak"));
             limit(&name, "TOP/s", &|limits| {
-                (limits.matrix_tera_ops_per_s).filter(|_| limits.matrix_dtype == dtype)
+                let is_it = limits.matrix_dtype == dtype;
+                limits.matrix_tera_ops_per_s.filter(|_| is_it)
             });
         }
-        format!(
-            "{}\n",
-            for_terminal(&format!("{}: {}", first.backend, facts.join(", ")))
-        )
+        let line = format!("{}: {}", first.backend, facts.join(", "));
+        format!("{}\n", for_terminal(&line))
     };
     backends.into_iter().map(line).collect()
 }
 
 fn legend(cases: &[Vec<Record>]) -> String {
-    let mut spreads = cases
-        .iter()
-        .flatten()
-        .filter_map(|record| record.spread.as_ref())
-        .peekable();
-    if spreads.peek().is_none() {
+    let any = |holds: fn(&Record) -> bool| cases.iter().flatten().any(holds);
+    if !any(|record| record.spread.is_some()) {
         return String::new();
     }
     let mut legend = "\nTimes are medians, ± their 95% interval.\n".to_owned();
-    if cases
-        .iter()
-        .flatten()
-        .any(|record| record.roofline.is_some())
-    {
+    if any(|record| record.roofline.is_some()) {
         legend += "Roofline is the share reached of the limits measured beside that case, which may\ndiffer from their medians above.\n";
     }
-    if (cases.iter().flatten()).any(|record| {
+    if any(|record| {
         record.spread.is_some()
             && record.roofline.is_none()
             && !operators::is_collective(&record.op_name)
     }) {
         legend += "The int8 product has no roofline: our peak loop lacks this processor's fastest instruction.\n";
     }
-    if spreads.any(|spread| !spread.stable) {
+    if any(|record| record.spread.as_ref().is_some_and(|it| !it.stable)) {
         legend += "* Not settled at the time cap. Quieten the machine, or raise --max-time.\n";
     }
-    if cases.iter().flatten().any(lacks_graph) {
+    if any(lacks_graph) {
         legend += "^ Could not run in a CUDA graph, so waits for the host count. --show-worker says why.\n";
     }
-    if cases.iter().any(|records| {
-        records
-            .iter()
-            .skip(1)
-            .any(|other| matches!(ratio(&records[0], other), Some((_, Noise::Within))))
-    }) {
+    let mut ratios = cases.iter().flat_map(|records| {
+        let others = records.iter().skip(1);
+        others.filter_map(|other| ratio(&records[0], other))
+    });
+    if ratios.any(|(_, noise)| noise == Noise::Within) {
         legend += "~ The difference is within the noise.\n";
     }
     legend

@@ -1,18 +1,47 @@
 //! What `bench --model` prints.
 
+use serde_json::json;
+use tokenroof_analysis::model_cases::ModelCases;
 use tokenroof_analysis::step_cost::{Line, StepCost};
 use tokenroof_ops::params::plain;
 use tokenroof_results::record::Record;
 use tokenroof_units::{factor, percent, significant};
 
 use crate::bench::devices;
-use crate::figures::{count, paragraph};
+use crate::figures::{count, paragraph, settings};
 use crate::table;
 
 const TEXT_COLUMNS: usize = 3;
 
-pub fn text(title: &str, results: &[Vec<Record>], steps: &[StepCost], notes: &[String]) -> String {
-    let mut text = paragraph(title) + &devices(results);
+/// Each call of each step, a line each.
+pub fn list(model: &ModelCases, as_json: bool) -> String {
+    let mut text = String::new();
+    for step in &model.steps {
+        for (call, place) in &step.calls {
+            let (name, arguments) = (call.operator, &model.cases[*place].arguments);
+            let (step, count, parts) = (step.name, call.count, &call.parts);
+            text += &if as_json {
+                json!({ "op_name": name, "arguments": arguments, "step": step, "count": count, "parts": parts }).to_string()
+            } else {
+                format!("{step} {count} x {name} {}", settings(arguments))
+            };
+            text.push('\n');
+        }
+    }
+    text
+}
+
+pub fn json(name: &str, model: &ModelCases, steps: &[StepCost]) -> String {
+    let (dtype, notes) = (model.dtype, &model.notes);
+    let summary = json!({ "model": name, "dtype": dtype, "steps": steps, "notes": notes });
+    format!("{summary}\n")
+}
+
+pub fn text(name: &str, model: &ModelCases, results: &[Vec<Record>], steps: &[StepCost]) -> String {
+    let (dtype, notes) = (model.dtype, &model.notes);
+    let title =
+        format!("{name}, with weights and activations in {dtype} (--set dtype=... changes that)");
+    let mut text = paragraph(&title) + &devices(results);
     for step in steps {
         text += &match step.cached_tokens {
             0 => format!("\nA prompt of {}\n", count(step.tokens as usize, "token")),
@@ -24,16 +53,12 @@ pub fn text(title: &str, results: &[Vec<Record>], steps: &[StepCost], notes: &[S
     text += &paragraph(
         "Each time is the median of one call, from cold caches, times the calls in a step. The total leaves out whatever an engine spends between operators.",
     );
-    let costs = || {
-        steps
-            .iter()
-            .flat_map(|step| &step.operators)
-            .flat_map(|line| &line.costs)
-    };
-    if costs().flatten().any(|cost| !cost.stable) {
+    let lines = steps.iter().flat_map(|step| &step.operators);
+    let mut costs = lines.flat_map(|line| &line.costs);
+    if costs.clone().flatten().any(|cost| !cost.stable) {
         text += "* The median had not settled at the time cap. Quieten the machine, or raise --max-time.\n";
     }
-    if costs().any(Option::is_none) {
+    if costs.any(Option::is_none) {
         text +=
             "- The back end lacks the operator or failed it, and so has no total and no shares.\n";
     }
@@ -50,7 +75,9 @@ fn step_table(step: &StepCost) -> String {
         header.extend([format!("{} (ms)", total.backend), "share".to_owned()]);
         header.extend((column > 0).then(|| "ratio".to_owned()));
     }
-    let mut rows: Vec<Vec<String>> = (step.operators.iter())
+    let mut rows: Vec<Vec<String>> = step
+        .operators
+        .iter()
         .map(|line| {
             let cells = line.costs.iter().map(|cost| {
                 cost.as_ref()
@@ -86,18 +113,13 @@ fn figures(cells: Vec<Option<(f64, Option<f64>, bool)>>) -> Vec<String> {
     let mut words = Vec::new();
     for (column, cell) in cells.iter().enumerate() {
         words.push(cell.map_or("-".to_owned(), |(time_us, _, stable)| {
-            format!(
-                "{}{}",
-                if stable { "" } else { "*" },
-                significant(time_us / 1e3)
-            )
+            let mark = if stable { "" } else { "*" };
+            format!("{mark}{}", significant(time_us / 1e3))
         }));
         words.push(cell.and_then(|cell| cell.1).map_or(String::new(), percent));
         if column > 0 {
-            words.push(
-                cell.zip(cells[0])
-                    .map_or(String::new(), |(own, first)| factor(own.0 / first.0)),
-            );
+            let ratio = cell.zip(cells[0]).map(|(own, first)| own.0 / first.0);
+            words.push(ratio.map_or(String::new(), factor));
         }
     }
     words

@@ -2,9 +2,11 @@
 #![doc(hidden)]
 
 pub mod bench;
+pub mod bench_cases;
 pub mod bench_model;
 pub mod compare;
 mod csv_writer;
+pub mod devices;
 pub mod document;
 pub mod dump;
 pub mod export;

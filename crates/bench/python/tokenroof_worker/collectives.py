@@ -50,12 +50,7 @@ class Member:
         self._case: Buffers | None = None
 
     def describe(self) -> Message:
-        return {
-            "device": self.device.name,
-            "isa": self.device.isa,
-            "versions": self.device.versions,
-            "library": self._library,
-        }
+        return {"device": self.device.identity(), "library": self._library}
 
     def answer(self, request: Message) -> tuple[object, list[memoryview]]:
         match request["command"]:

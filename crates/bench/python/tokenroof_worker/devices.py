@@ -56,6 +56,9 @@ class Device(ABC):
     def seconds_per_call(self, lap: Sequence[Call], lead_in: int) -> float:
         """The mean time of a lap's calls, but for the first `lead_in`."""
 
+    def identity(self) -> dict[str, object]:
+        return {"name": self.name, "isa": self.isa, "versions": self.versions}
+
     def launch(self, calls: Sequence[Call]) -> None:
         for call in calls:
             call()

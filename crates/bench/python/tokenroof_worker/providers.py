@@ -22,7 +22,8 @@ def built_in(name: str) -> Provider:
     return {operator: function for operator, function in functions.items() if function}
 
 
-def from_file(name: str, path: str) -> Provider:
+def from_file(file: dict[str, str], operators: list[str]) -> Provider:
+    name, path = file["name"], file["path"]
     module = types.ModuleType(f"tokenroof_provider_{name}")
     module.__file__ = path
     sys.modules[module.__name__] = module
@@ -36,7 +37,7 @@ def from_file(name: str, path: str) -> Provider:
     provider = {
         operator: function
         for operator, function in vars(module).items()
-        if operator in OPERATORS
+        if operator in operators
         and callable(function)
         and not (getattr(function, "__module__", "") or "").startswith(("torch", "math", "numpy"))
     }

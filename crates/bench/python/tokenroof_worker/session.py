@@ -30,7 +30,7 @@ class Session:
             names = [name for name in names if name != "compile"]
         self._providers = {name: providers.built_in(name) for name in names}
         for file in request["files"]:
-            self._providers[file["name"]] = providers.from_file(file["name"], file["path"])
+            self._providers[file["name"]] = providers.from_file(file, request["operators"])
         buffer_bytes = min(max(8 * self.device.cache_bytes, 512 << 20), 2 << 30)
         self._limits = Limits(self.device, request["buffer_bytes"] or buffer_bytes)
         self._case: LoadedCase | None = None
@@ -39,9 +39,7 @@ class Session:
 
     def describe(self) -> Message:
         return {
-            "device": self.device.name,
-            "isa": self.device.isa,
-            "versions": self.device.versions,
+            "device": self.device.identity(),
             "timer": self.device.timer,
             "cache_bytes": self.device.cache_bytes,
             "providers": [[name, list(provider)] for name, provider in self._providers.items()],

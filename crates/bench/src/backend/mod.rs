@@ -2,22 +2,85 @@
 //! outputs. Inputs, checking, timing policy and statistics are the same for all.
 
 pub mod cpu;
-pub mod cuda;
-pub mod host_limits;
+mod cuda;
+mod limit;
 mod rotation;
+mod target;
 pub mod torch;
 
 use std::time::Duration;
 
-use tokenroof_kernels::Isa;
+use tokenroof_kernels::{Cpu, Isa};
+use tokenroof_machine::{host, limits};
 use tokenroof_ops::case::Case;
 use tokenroof_ops::dtype::Dtype;
-use tokenroof_ops::params::{ParamError, unknown};
 use tokenroof_ops::tensor::{Data, Tensors};
-use tokenroof_results::record::Bound;
-pub use tokenroof_results::record::Description;
+use tokenroof_results::record::{Bound, Description};
 
-pub use self::rotation::Rotation;
+use self::rotation::Rotation;
+pub use self::target::Target;
+
+/// Every back end, in the order in which they are listed.
+const FAMILIES: &[&Family] = &[&cpu::FAMILY, &cuda::FAMILY, &torch::FAMILY];
+
+/// The provider of our own kernels.
+const PROVIDER: &str = "tokenroof";
+
+/// A back end before it is opened on a device.
+#[derive(Debug)]
+struct Family {
+    kinds: &'static [DeviceKind],
+    /// For each of `kinds`. The host's name is filled in by the caller.
+    survey: fn(&Options) -> Vec<Found>,
+    open: fn(Target, &Options) -> Opened,
+}
+
+/// The names of the devices of one kind, or why there is none.
+type Found = Result<Vec<String>, Failure>;
+type Opened = Result<Box<dyn Backend>, Failure>;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct DeviceKind {
+    /// As `--backend` takes it, in lower case.
+    pub(crate) name: &'static str,
+    is_host: bool,
+    numbering: Numbering,
+    /// The variables with which a scheduler shows a task only its own devices.
+    pub(crate) visibility: &'static [&'static str],
+}
+
+/// Whether a device's name ends in its number.
+#[derive(Debug, PartialEq, Eq)]
+enum Numbering {
+    Never,
+    IfGiven,
+    Always,
+}
+
+const GPU_VISIBILITY: &[&str] = &[
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+];
+
+/// Each device as `--backend` takes it, with its own name or why there is none.
+pub fn survey(options: &Options) -> Vec<(String, Result<String, Failure>)> {
+    let found = FAMILIES.iter().flat_map(|family| (family.survey)(options));
+    let mut devices = Vec::new();
+    for (Target { kind, .. }, found) in Target::all().zip(found) {
+        let name = kind.name.to_owned();
+        match found.as_deref() {
+            Err(why) => devices.push((name, Err(why.clone()))),
+            Ok(_) if kind.is_host => devices.push((name, Ok(host::cpu_name()))),
+            Ok([only]) => devices.push((name, Ok(only.clone()))),
+            Ok(several) => {
+                let numbered = several.iter().enumerate();
+                devices.extend(numbered.map(|(at, it)| (format!("{name}:{at}"), Ok(it.clone()))));
+            }
+        }
+    }
+    devices
+}
 
 /// Why something could not run, with the fix where there is one.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -30,8 +93,14 @@ impl From<tokenroof_kernels::Error> for Failure {
     }
 }
 
+impl From<limits::Error> for Failure {
+    fn from(error: limits::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
 impl Failure {
-    pub fn no_memory(error: std::io::Error) -> Self {
+    pub(crate) fn no_memory(error: std::io::Error) -> Self {
         Self(format!(
             "could not allocate the tensors ({error}); choose a smaller shape with --set"
         ))
@@ -41,13 +110,13 @@ impl Failure {
 pub trait Backend {
     fn description(&self) -> &Description;
 
-    /// The providers that implement the case's operator. Each gets a record, whatever happens.
+    /// The providers that implement the case's operator, if any. Each gets a record, whatever happens.
     fn providers(&self, case: &Case) -> Vec<String>;
 
     /// The host memory that `load` and the runs will take.
     fn host_bytes(&self, case: &Case) -> f64;
 
-    /// Puts the tensors on the device, as many copies as [`Rotation`] says, every page touched.
+    /// Puts the tensors on the device, as many copies as a lap has, every page touched.
     fn load<'a>(
         &'a mut self,
         case: &'a Case,
@@ -76,7 +145,7 @@ pub trait Loaded {
     /// Runs a form once, on outputs reset to the data's, and returns them. Compiles if need be.
     fn outputs(&mut self, form: usize) -> Result<Tensors, Failure>;
 
-    /// Makes one lap of the [`Rotation`], and returns the mean time of its timed runs.
+    /// Makes one lap over the copies, and returns the mean time of its timed runs.
     fn sample(&mut self, form: usize) -> Result<Duration, Failure>;
 
     /// One reading of a limit of the device, in bytes or operations a second, from a loop of its
@@ -94,40 +163,11 @@ pub struct Options {
     pub torch: torch::Settings,
 }
 
-/// A back end that can be named.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Cpu,
-    /// With the GPU's number.
-    Cuda(usize),
-    Torch(torch::Target),
-}
-
-impl std::str::FromStr for Kind {
-    type Err = ParamError;
-
-    fn from_str(name: &str) -> Result<Self, ParamError> {
-        if let Some(number) = cuda::parse_name(name) {
-            return Ok(Self::Cuda(number));
-        }
-        match name.to_ascii_lowercase().as_str() {
-            "cpu" => Ok(Self::Cpu),
-            lower if lower.starts_with("torch") => name.parse().map(Self::Torch),
-            _ => Err(unknown(
-                "back end",
-                name,
-                ["cpu", "cuda"].into_iter().chain(torch::NAMES),
-            )),
-        }
-    }
-}
-
-impl Kind {
-    pub fn open(&self, options: &Options) -> Result<Box<dyn Backend>, Failure> {
-        match self {
-            Self::Cpu => Ok(Box::new(cpu::CpuBackend::open(options)?)),
-            Self::Cuda(number) => Ok(Box::new(cuda::CudaBackend::open(*number, options)?)),
-            Self::Torch(target) => Ok(Box::new(torch::TorchBackend::open(*target, options)?)),
-        }
+impl Options {
+    /// The threads and instruction set that they ask for.
+    fn cpu(&self) -> Result<Cpu, Failure> {
+        let cpu = self.threads.map_or_else(Cpu::new, Cpu::with_threads)?;
+        let isa = self.isa.unwrap_or(cpu.isa());
+        Ok(cpu.with_isa(isa)?)
     }
 }

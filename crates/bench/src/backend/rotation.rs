@@ -11,15 +11,15 @@ const MOST_BYTES: f64 = (1_u64 << 30) as f64;
 
 /// A lap runs once on each copy in turn, and times all but the first `lead_in` runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rotation {
-    pub copies: usize,
+pub(super) struct Rotation {
+    pub(super) copies: usize,
     /// These runs wake threads, warm the code, and fill the cache with lines that have yet to be
     /// written back, as any earlier operator would have.
-    pub lead_in: usize,
+    pub(super) lead_in: usize,
 }
 
 impl Rotation {
-    pub fn new(case: &Case, cache_bytes: usize) -> Self {
+    pub(super) fn new(case: &Case, cache_bytes: usize) -> Self {
         let (work, cache) = (case.work(), cache_bytes as f64);
         let wanted = (CACHES_PER_LAP * cache / (work.read_bytes + work.write_bytes)).ceil();
         let affordable = MOST_BYTES.max(2.0 * CACHES_PER_LAP * cache)
@@ -32,16 +32,16 @@ impl Rotation {
     }
 
     /// A longer lap: a GPU goes through its cache in microseconds, and its events take a few.
-    pub fn on_gpu(case: &Case, cache_bytes: usize) -> Self {
+    pub(super) fn on_gpu(case: &Case, cache_bytes: usize) -> Self {
         Self::new(case, LONGER_ON_GPU * cache_bytes)
     }
 
-    pub fn timed_runs(self) -> usize {
+    pub(super) fn timed_runs(self) -> usize {
         self.copies - self.lead_in
     }
 
     /// The memory that all copies take.
-    pub fn bytes(self, case: &Case) -> f64 {
+    pub(super) fn bytes(self, case: &Case) -> f64 {
         self.copies as f64 * (case.input_bytes() + case.output_bytes())
     }
 }

@@ -10,7 +10,7 @@ use tokenroof_ops::operators::collectives::Exchange;
 use tokenroof_ops::tensor::{Data, Tensors};
 use tokenroof_results::record::{Method, Record, Targets, Traffic};
 
-use super::entrant::{blank_record, targets, tidy};
+use super::record::{blank_record, targets, tidy};
 use super::{Stage, require_free};
 use crate::backend::Failure;
 use crate::backend::torch::Group;
@@ -52,18 +52,13 @@ pub fn run_collective(
     group: &mut Group,
     wants: bool,
     max_time: Duration,
-    progress: &dyn Fn(Stage),
+    progress: &mut dyn FnMut(Stage),
 ) -> Result<Option<Record>, Broken> {
-    let exchange = Exchange::of(case, group.rank).expect("the case is a collective");
+    let (exchange, own) = case.on_rank(group.rank).expect("the case is a collective");
     let takes_part = group.rank < exchange.ranks;
     if group.highest(f64::from(wants && takes_part))? == 0.0 {
         return Ok(None);
     }
-    let own = Case {
-        operator: case.operator,
-        arguments: case.arguments.clone(),
-        problem: Box::new(exchange),
-    };
     let mut part = Part {
         case: &own,
         group,
@@ -117,7 +112,7 @@ impl Part<'_> {
         ranks: usize,
         takes_part: bool,
         max_time: Duration,
-        progress: &dyn Fn(Stage),
+        progress: &mut dyn FnMut(Stage),
     ) -> Result<Samples, Stop> {
         progress(Stage::Generating);
         let tensors = takes_part.then(|| self.generate()).transpose();

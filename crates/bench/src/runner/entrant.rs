@@ -1,13 +1,14 @@
 //! One back end's part in one case, from the check to the records.
 
 use tokenroof_machine::host;
-use tokenroof_ops::case::{Case, Work};
+use tokenroof_ops::case::Case;
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::tensor::Data;
-use tokenroof_results::record::{Bound, FORMAT_VERSION, Limits, Method, Record, Roofline, Targets};
+use tokenroof_results::record::{Bound, Description, Limits, Record};
 
 use super::provider::Standing;
-use crate::backend::{Backend, Description, Failure, Form, Loaded};
+use super::record::{blank_record, method, roofline, targets, tidy};
+use crate::backend::{Backend, Failure, Loaded};
 use crate::sampling::Samples;
 
 pub(super) struct Entrant<'a> {
@@ -96,7 +97,7 @@ impl<'a> Entrant<'a> {
             copy_gb_per_s: tidy(self.copy_rates.median()? / 1e9),
             read_gb_per_s: tidy(self.read_rates.median()? / 1e9),
             matrix_tera_ops_per_s: self.matrix_rates.median().map(|rate| tidy(rate / 1e12)),
-            matrix_dtype: (self.case.matrix_dtype()).filter(|&dtype| dtype != Dtype::Int8),
+            matrix_dtype: self.case.matrix_dtype().filter(|&it| it != Dtype::Int8),
         })
     }
 
@@ -118,7 +119,8 @@ impl<'a> Entrant<'a> {
                         targets: latency_us.map(|latency_us| targets(latency_us, work)),
                         check: Some(timed.check),
                         spread: timed.samples.spread(),
-                        roofline: (latency_us.zip(limits))
+                        roofline: latency_us
+                            .zip(limits)
                             .map(|(latency_us, limits)| roofline(latency_us, work, limits))
                             .filter(|roofline| knows_peak || roofline.bound != Bound::Compute),
                         method: Some(method(timed.form)),
@@ -138,60 +140,4 @@ impl<'a> Entrant<'a> {
         };
         self.providers.into_iter().map(record).collect()
     }
-}
-
-/// Says what ran where, and nothing of how it went.
-pub(super) fn blank_record(case: &Case, backend: &Description, provider: String) -> Record {
-    let mut arguments = case.arguments.clone();
-    let arg_type = case.operator.group.arg_type();
-    arguments.shift_insert(0, "arg_type".to_owned(), arg_type.into());
-    Record {
-        sku_name: backend.device.clone(),
-        op_name: case.operator.name.to_owned(),
-        provider,
-        arguments,
-        format_version: FORMAT_VERSION,
-        backend: backend.name.clone(),
-        machine: Some(backend.machine.clone()),
-        ..Record::default()
-    }
-}
-
-pub(super) fn targets(latency_us: f64, work: Work) -> Targets {
-    let io_bytes = work.read_bytes + work.write_bytes;
-    Targets {
-        latency_us,
-        read_bytes: work.read_bytes,
-        write_bytes: work.write_bytes,
-        io_bytes,
-        gb_per_s: tidy(io_bytes / latency_us / 1e3),
-        calc_flops: work.operations,
-        tera_ops_per_s: tidy(work.operations / latency_us / 1e6),
-        calc_mem_ratio: tidy(work.operations / io_bytes),
-        ..Targets::default()
-    }
-}
-
-fn roofline(latency_us: f64, work: Work, limits: Limits) -> Roofline {
-    let (least_us, bound) = limits.roofline(work);
-    Roofline {
-        latency_us: tidy(least_us),
-        fraction: tidy(least_us / latency_us),
-        bound,
-        limits,
-    }
-}
-
-fn method(form: Form) -> Method {
-    Method {
-        timer: form.timer,
-        mode: form.mode,
-        reduced_precision: (form.precision != Dtype::Float32).then(|| form.precision.to_string()),
-        form: form.name,
-    }
-}
-
-/// Seven significant digits, more than any measurement has.
-pub(super) fn tidy(value: f64) -> f64 {
-    format!("{value:.6e}").parse().unwrap_or(value)
 }

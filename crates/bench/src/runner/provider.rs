@@ -46,11 +46,9 @@ impl Standing {
         let mut standing = Self::Out(nothing, None);
         let forms = loaded.forms().into_iter().enumerate();
         for (number, form) in forms.filter(|(_, form)| form.provider == name) {
-            let checked = (loaded.outputs(number)).map(|results| {
-                (
-                    case.verify(data, &results, form.precision),
-                    results.fingerprint(),
-                )
+            let checked = loaded.outputs(number).map(|results| {
+                let verdict = case.verify(data, &results, form.precision);
+                (verdict, results.fingerprint())
             });
             if let Ok((verdict, _)) = &checked
                 && let Some(wrong) = verdict.failure()

@@ -3,15 +3,15 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tokenroof_bench::backend::cpu::run_once;
-use tokenroof_bench::backend::{Backend, Description, Failure, Form, Loaded};
+use tokenroof_bench::backend::cpu::{has_kernel, run_once};
+use tokenroof_bench::backend::{Backend, Failure, Form, Loaded};
 use tokenroof_bench::runner::run_case;
 use tokenroof_kernels::Cpu;
 use tokenroof_ops::case::Case;
 use tokenroof_ops::check::Status;
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::tensor::{Data, Tensors};
-use tokenroof_results::record::{Bound, Machine, Record};
+use tokenroof_results::record::{Bound, Description, Machine, Record};
 
 use crate::cases;
 
@@ -60,7 +60,10 @@ const SMALL: [&str; 39] = [
 #[test]
 fn any_one_wrong_element_of_any_output_is_caught() {
     let cpu = Cpu::new().unwrap();
-    assert_eq!(SMALL.len(), tokenroof_ops::operators::ALL.len());
+    let standard = tokenroof_ops::operators::ALL
+        .iter()
+        .flat_map(|it| cases(it.name));
+    assert_eq!(SMALL.len(), standard.filter(has_kernel).count());
     for case in SMALL.into_iter().flat_map(cases) {
         let data = case.generate().unwrap();
         let mut results = run_once(&cpu, &case, &data).unwrap();
@@ -156,7 +159,8 @@ fn run(line: &str, kernels: &[Kernel]) -> Vec<Record> {
         &cases(line)[0],
         &mut kernels.iter().map(backend).collect::<Vec<_>>(),
         Duration::ZERO,
-        &|_| (),
+        &AtomicBool::default(),
+        &mut |_| (),
     )
 }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use tokenroof_bench::backend::{Kind, Options, torch};
+use tokenroof_bench::backend::{Options, Target, cpu, torch};
 use tokenroof_ops::operators;
 use tokenroof_ops::selection::select;
 
@@ -130,7 +130,7 @@ fn check(
         },
         ..Default::default()
     };
-    let mut backend = backend.parse::<Kind>().unwrap().open(&options).unwrap();
+    let mut backend = backend.parse::<Target>().unwrap().open(&options).unwrap();
     let mut checked = BTreeSet::new();
     for (operators, settings) in shapes {
         let settings: Vec<_> = settings
@@ -167,6 +167,13 @@ fn check(
     checked
 }
 
+/// Each of our own kernels has PyTorch's to be compared with.
+fn with_our_kernel() -> usize {
+    let names: Vec<_> = operators::ALL.iter().map(|it| it.name.to_owned()).collect();
+    let cases = select(&names, &[]).unwrap().cases;
+    cases.into_iter().filter(cpu::has_kernel).count()
+}
+
 fn operators_of(checked: &BTreeSet<String>, provider: &str) -> usize {
     let has = |operator: &str| {
         checked
@@ -194,7 +201,7 @@ fn eager_and_plain_forms_are_right_on_the_host() {
             operators_of(&checked, "eager"),
             operators_of(&checked, "plain")
         ),
-        (operators::ALL.len(), 10)
+        (with_our_kernel(), 10)
     );
     assert!(
         checked.contains("scatter eager wide index_put_")
@@ -212,7 +219,7 @@ fn the_forms_for_accelerators_are_right_when_run_on_the_host() {
         &[ODD, MORE, TRANSFORMER].concat(),
         false,
     );
-    assert_eq!(operators_of(&checked, "eager"), operators::ALL.len());
+    assert_eq!(operators_of(&checked, "eager"), with_our_kernel());
     for form in [
         "moe_quant_group_gemm eager int8 mm",
         "moe_quant_group_gemm eager bfloat16 mm",

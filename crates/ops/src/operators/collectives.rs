@@ -1,40 +1,23 @@
 //! Exchanges between ranks. `batch_size × dim_size` counts the elements of a rank's larger buffer.
 
+use self::Pattern::{AllGather, AllReduce, AllToAll, ReduceScatter};
 use super::prelude::*;
-use crate::case::Case;
 
+const DTYPES: &[&str] = &["float32", "float16", "bfloat16", "int8"];
 const PARAMS: &[Param] = &[
-    Param::choice(
-        "dtype",
-        &["float32", "float16", "bfloat16", "int8"],
-        "bfloat16",
-    ),
+    Param::choice("dtype", DTYPES, "bfloat16"),
     Param::size("world_size", 2),
     Param::size("batch_size", 8192),
     Param::size("dim_size", 1024),
 ];
 
-const fn operator(name: &'static str, define: fn(Args) -> Definition) -> Operator {
-    Operator {
-        name,
-        group: Group::Basic,
-        params: PARAMS,
-        define,
-    }
-}
-
 /// In the order of `Pattern`.
 pub const COLLECTIVES: &[&Operator] = &[
-    &operator("all_reduce", |args| define(Pattern::AllReduce, args)),
-    &operator("all_gather", |args| define(Pattern::AllGather, args)),
-    &operator("reduce_scatter", |args| {
-        define(Pattern::ReduceScatter, args)
-    }),
-    &operator("all_to_all", |args| define(Pattern::AllToAll, args)),
+    &Operator::basic("all_reduce", PARAMS, |args| define(AllReduce, args)),
+    &Operator::basic("all_gather", PARAMS, |args| define(AllGather, args)),
+    &Operator::basic("reduce_scatter", PARAMS, |args| define(ReduceScatter, args)),
+    &Operator::basic("all_to_all", PARAMS, |args| define(AllToAll, args)),
 ];
-
-/// The elements in one row of the check.
-const ROW: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Pattern {
@@ -58,14 +41,14 @@ fn define(pattern: Pattern, args: Args) -> Definition {
     let exchange = Exchange::new(pattern, args, 0);
     require(exchange.ranks > 1, "world_size must be at least 2")?;
     require(
-        pattern == Pattern::AllReduce || exchange.elements.is_multiple_of(exchange.ranks),
+        pattern == AllReduce || exchange.elements.is_multiple_of(exchange.ranks),
         "world_size must divide batch_size × dim_size",
     )?;
     require(
         !exchange.adds() || exchange.dtype != Dtype::Int8 || exchange.ranks < 128,
         "world_size must be below 128, or int8 sums could overflow",
     )?;
-    Ok(Box::new(exchange))
+    Ok(exchange.problem())
 }
 
 impl Exchange {
@@ -79,29 +62,23 @@ impl Exchange {
         }
     }
 
-    /// `None` if the case is no collective.
-    pub fn of(case: &Case, rank: usize) -> Option<Self> {
-        use Pattern::{AllGather, AllReduce, AllToAll, ReduceScatter};
-
-        let at = (COLLECTIVES.iter()).position(|known| known.name == case.operator.name)?;
+    /// `None` if the operator is no collective.
+    pub(crate) fn of(operator: &str, args: Args, rank: usize) -> Option<Self> {
+        let at = COLLECTIVES.iter().position(|it| it.name == operator)?;
         let pattern = [AllReduce, AllGather, ReduceScatter, AllToAll][at];
-        Some(Self::new(pattern, case.args(), rank))
+        Some(Self::new(pattern, args, rank))
     }
 
     /// The bytes behind nccl-tests' algorithm bandwidth, and those behind its bus bandwidth.
     pub fn traffic_bytes(self) -> (f64, f64) {
         let size = bytes(self.dtype, &[self.elements]);
-        let passes = if self.pattern == Pattern::AllReduce {
-            2.0
-        } else {
-            1.0
-        };
+        let passes = if self.pattern == AllReduce { 2.0 } else { 1.0 };
         let ranks = self.ranks as f64;
         (size, size * passes * (ranks - 1.0) / ranks)
     }
 
     fn adds(self) -> bool {
-        matches!(self.pattern, Pattern::AllReduce | Pattern::ReduceScatter)
+        matches!(self.pattern, AllReduce | ReduceScatter)
     }
 
     fn piece(self) -> usize {
@@ -125,49 +102,24 @@ impl Exchange {
         let sum = |at| (0..self.ranks).map(|rank| self.sent(rank, at)).sum();
         let piece = self.piece();
         match self.pattern {
-            Pattern::AllReduce => sum(at),
-            Pattern::ReduceScatter => sum(self.rank * piece + at),
-            Pattern::AllGather => self.sent(at / piece, at % piece),
-            Pattern::AllToAll => self.sent(at / piece, self.rank * piece + at % piece),
+            AllReduce => sum(at),
+            ReduceScatter => sum(self.rank * piece + at),
+            AllGather => self.sent(at / piece, at % piece),
+            AllToAll => self.sent(at / piece, self.rank * piece + at % piece),
         }
     }
 
-    /// The length of the buffer that is one piece long in `pattern`.
-    fn length(self, pattern: Pattern) -> usize {
-        if self.pattern == pattern {
-            self.piece()
-        } else {
-            self.elements
-        }
-    }
-}
-
-impl Problem for Exchange {
-    fn inputs(&self) -> Vec<Spec> {
-        let own = *self;
-        let fill = Fill::computed(move |at| own.sent(own.rank, at));
-        let shape = [self.length(Pattern::AllGather)];
-        vec![Spec::new("src", self.dtype, &shape, fill)]
-    }
-
-    fn outputs(&self) -> Vec<Spec> {
-        let shape = [self.length(Pattern::ReduceScatter)];
-        vec![Spec::new("dst", self.dtype, &shape, Fill::Unwritten)]
-    }
-
-    fn work(&self) -> Work {
-        Work {
-            read_bytes: self.inputs()[0].bytes(),
-            write_bytes: self.outputs()[0].bytes(),
-            operations: 0.0,
-        }
-    }
-
-    fn verify(&self, _: &Tensors, checker: &Checker) -> Verdict {
-        checker.rows("dst", ROW, |row, expected| {
-            for (at, expected) in (row * ROW..).zip(expected) {
-                *expected = Expected::exactly(self.received(at));
-            }
+    pub(crate) fn problem(self) -> Problem {
+        let (src_len, dst_len) = match self.pattern {
+            AllGather => (self.piece(), self.elements),
+            ReduceScatter => (self.elements, self.piece()),
+            AllReduce | AllToAll => (self.elements, self.elements),
+        };
+        let sent = Fill::computed(move |at| self.sent(self.rank, at));
+        let inputs = vec![Spec::new("src", self.dtype, &[src_len], sent)];
+        let outputs = vec![Spec::unwritten("dst", self.dtype, &[dst_len])];
+        Problem::new(inputs, outputs, move |_, checker| {
+            checker.elements("dst", |at| Expected::exactly(self.received(at)))
         })
     }
 }
@@ -175,6 +127,7 @@ impl Problem for Exchange {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::case::Case;
     use crate::params::Arguments;
 
     #[test]
@@ -189,10 +142,10 @@ mod tests {
                 let verdict = case.verify(&data, &Tensors(vec![dst]), Dtype::Float32);
                 verdict.failure().is_none()
             };
-            let [own, other] = [0, 1].map(|rank| Exchange::of(&case, rank).unwrap());
+            let [own, other] = [0, 1].map(|rank| case.on_rank(rank).unwrap().0);
             assert!(passes(&|at| own.received(at)));
             assert!(!passes(&|at| own.sent(0, at)), "{}", operator.name);
-            let is_same_everywhere = matches!(own.pattern, Pattern::AllReduce | Pattern::AllGather);
+            let is_same_everywhere = matches!(own.pattern, AllReduce | AllGather);
             assert_eq!(passes(&|at| other.received(at)), is_same_everywhere);
         }
     }

@@ -1,10 +1,10 @@
-//! Functions of each element.
+//! Functions of each element of one tensor or of two, and casts.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
 use super::prelude::*;
 
-pub(super) const fn params(dtype: &'static str, rows: usize) -> [Param; 3] {
+const fn params(dtype: &'static str, rows: usize) -> [Param; 3] {
     [
         Param::choice("dtype", FLOATS, dtype),
         Param::size("batch_size", rows),
@@ -12,51 +12,35 @@ pub(super) const fn params(dtype: &'static str, rows: usize) -> [Param; 3] {
     ]
 }
 
-macro_rules! elementwise {
-    ($constant:ident, $function:ident, $dtype:literal, $rows:literal, $fill:expr, $reference:expr) => {
-        pub(super) const $constant: Operator = Operator {
-            name: stringify!($function),
-            group: Group::Basic,
-            params: &params($dtype, $rows),
-            define: |args| {
-                let dtype = args.dtype("dtype");
-                Ok(Box::new(Elementwise {
-                    dtype,
-                    shape: [args.count("batch_size"), args.count("dim_size")],
-                    fill: || $fill,
-                    reference: $reference,
-                }))
-            },
-        };
-    };
-}
-elementwise!(COS, cos, "bfloat16", 131_072, Fill::Normal, |x| {
-    Expected::near(x.cos())
-});
-elementwise!(SIN, sin, "bfloat16", 131_072, Fill::Normal, |x| {
-    Expected::near(x.sin())
-});
-elementwise!(EXP, exp, "float16", 131_072, Fill::Normal, |x| {
-    Expected::near(x.exp())
-});
-elementwise!(LOG, log, "bfloat16", 16_384, POSITIVE, |x| Expected::near(
-    x.ln()
-));
-elementwise!(
-    SQRT,
-    sqrt,
-    "bfloat16",
-    16_384,
-    POSITIVE,
-    |x| Expected::near(x.sqrt())
-);
-elementwise!(SILU, silu, "bfloat16", 16_384, Fill::Normal, |x| {
-    Expected::near(silu(x))
-});
-elementwise!(GELU, gelu, "bfloat16", 16_384, Fill::Normal, gelu);
-
+const PARAMS: &[Param] = &params("bfloat16", 16_384);
 /// Half of all outputs would otherwise be NaN, which says nothing of a kernel.
 const POSITIVE: Fill = Fill::Uniform(0.01, 8.0);
+
+pub(super) const COS: Operator = Operator::basic("cos", &params("bfloat16", 131_072), |args| {
+    unary(args, Fill::Normal, |x| Expected::near(x.cos()))
+});
+pub(super) const SIN: Operator = Operator::basic("sin", &params("bfloat16", 131_072), |args| {
+    unary(args, Fill::Normal, |x| Expected::near(x.sin()))
+});
+pub(super) const EXP: Operator = Operator::basic("exp", &params("float16", 131_072), |args| {
+    unary(args, Fill::Normal, |x| Expected::near(x.exp()))
+});
+pub(super) const LOG: Operator = Operator::basic("log", PARAMS, |args| {
+    unary(args, POSITIVE, |x| Expected::near(x.ln()))
+});
+pub(super) const SQRT: Operator = Operator::basic("sqrt", PARAMS, |args| {
+    unary(args, POSITIVE, |x| Expected::near(x.sqrt()))
+});
+pub(super) const SILU: Operator = Operator::basic("silu", PARAMS, |args| {
+    unary(args, Fill::Normal, |x| Expected::near(silu(x)))
+});
+pub(super) const GELU: Operator =
+    Operator::basic("gelu", PARAMS, |args| unary(args, Fill::Normal, gelu));
+pub(super) const ADD: Operator = Operator::basic("add", PARAMS, |args| binary(args, |a, b| a + b));
+pub(super) const SUB: Operator = Operator::basic("sub", PARAMS, |args| binary(args, |a, b| a - b));
+pub(super) const MUL: Operator = Operator::basic("mul", PARAMS, |args| binary(args, |a, b| a * b));
+pub(super) const DIV: Operator = Operator::basic("div", PARAMS, |args| binary(args, |a, b| a / b));
+pub(super) const CAST: Operator = Operator::basic("cast", PARAMS, cast);
 
 pub(super) fn silu(x: f64) -> f64 {
     x / (1.0 + (-x).exp())
@@ -70,37 +54,44 @@ fn gelu(x: f64) -> Expected {
     }
 }
 
-struct Elementwise {
-    dtype: Dtype,
-    shape: [usize; 2],
-    fill: fn() -> Fill,
-    reference: fn(f64) -> Expected,
+fn unary(args: Args, fill: Fill, function: fn(f64) -> Expected) -> Definition {
+    let (dtype, shape) = (args.dtype("dtype"), args.counts(["batch_size", "dim_size"]));
+    let inputs = vec![Spec::new("src", dtype, &shape, fill)];
+    let outputs = vec![Spec::unwritten("dst", dtype, &shape)];
+    let problem = Problem::new(inputs, outputs, move |inputs, checker| {
+        let src = &inputs["src"];
+        checker.elements("dst", |at| function(src.at(at)))
+    });
+    Ok(problem
+        .computing(elements(&shape))
+        .checked_with(CHECKED_AT_ONCE, 0.0))
 }
 
-impl Problem for Elementwise {
-    fn inputs(&self) -> Vec<Spec> {
-        vec![Spec::new("src", self.dtype, &self.shape, (self.fill)())]
-    }
+fn binary(args: Args, function: fn(f64, f64) -> f64) -> Definition {
+    let (dtype, shape) = (args.dtype("dtype"), args.counts(["batch_size", "dim_size"]));
+    let inputs = ["a", "b"].map(|name| Spec::normal(name, dtype, &shape));
+    let outputs = vec![Spec::unwritten("c", dtype, &shape)];
+    let problem = Problem::new(inputs.into(), outputs, move |inputs, checker| {
+        let (a, b) = (&inputs["a"], &inputs["b"]);
+        checker.elements("c", |at| Expected::near(function(a.at(at), b.at(at))))
+    });
+    Ok(problem
+        .computing(elements(&shape))
+        .checked_with(CHECKED_AT_ONCE, 0.0))
+}
 
-    fn outputs(&self) -> Vec<Spec> {
-        vec![Spec::new("dst", self.dtype, &self.shape, Fill::Unwritten)]
-    }
-
-    fn work(&self) -> Work {
-        let size = bytes(self.dtype, &self.shape);
-        Work {
-            read_bytes: size,
-            write_bytes: size,
-            operations: size / self.dtype.size() as f64,
-        }
-    }
-
-    fn longest_row(&self) -> usize {
-        CHECKED_AT_ONCE
-    }
-
-    fn verify(&self, inputs: &Tensors, checker: &Checker) -> Verdict {
+/// float32 to bfloat16, or a 16-bit type to float32.
+fn cast(args: Args) -> Definition {
+    let (dtype, shape) = (args.dtype("dtype"), args.counts(["batch_size", "dim_size"]));
+    let dst_dtype = match dtype {
+        Dtype::Float32 => Dtype::Bfloat16,
+        _ => Dtype::Float32,
+    };
+    let inputs = vec![Spec::normal("src", dtype, &shape)];
+    let outputs = vec![Spec::unwritten("dst", dst_dtype, &shape)];
+    let problem = Problem::new(inputs, outputs, move |inputs, checker| {
         let src = &inputs["src"];
-        checker.elements("dst", |at| (self.reference)(src.at(at)))
-    }
+        checker.elements("dst", |at| Expected::exactly(dst_dtype.round(src.at(at))))
+    });
+    Ok(problem.checked_with(CHECKED_AT_ONCE, 0.0))
 }

@@ -1,8 +1,6 @@
 //! The operators. Each is defined in one file: its parameters, tensors, least work, reference and
 //! tolerance. None knows a back end.
 
-mod arithmetic;
-mod cast;
 pub mod collectives;
 mod dynamic_quant;
 mod elementwise;
@@ -29,8 +27,8 @@ mod topk;
 
 pub use self::collectives::COLLECTIVES;
 pub use self::norm::EPSILON as NORM_EPSILON;
-use crate::case::Problem;
 use crate::params::{Args, Arguments, Param, ParamError, unknown};
+use crate::problem::Problem;
 
 /// What a bare `bench` runs: those of the published comparison.
 pub const STANDARD: &[&Operator] = ALL.split_at(14).0;
@@ -59,16 +57,16 @@ pub const ALL: &[&Operator] = &[
     &elementwise::SILU,
     &elementwise::GELU,
     &swiglu::SWIGLU,
-    &arithmetic::ADD,
-    &arithmetic::SUB,
-    &arithmetic::MUL,
-    &arithmetic::DIV,
+    &elementwise::ADD,
+    &elementwise::SUB,
+    &elementwise::MUL,
+    &elementwise::DIV,
     &elementwise::LOG,
     &elementwise::SQRT,
     &reduce::REDUCE_SUM,
     &reduce::REDUCE_MAX,
     &reduce::REDUCE_MIN,
-    &cast::CAST,
+    &elementwise::CAST,
     &indexed_rows::EMBEDDING,
     &indexed_rows::INDEX_SELECT,
     &gemm::MOE_GATING_GEMM,
@@ -78,10 +76,22 @@ pub const ALL: &[&Operator] = &[
     &quant_matmul::QUANT_MATMUL,
 ];
 
+/// With the collectives.
+pub fn every() -> impl Iterator<Item = &'static Operator> {
+    ALL.iter().chain(COLLECTIVES).copied()
+}
+
 pub fn find(name: &str) -> Option<&'static Operator> {
-    let name = crate::xpu_perf::operator_name(name);
-    (ALL.iter().chain(COLLECTIVES).copied())
-        .find(|operator| operator.name.eq_ignore_ascii_case(name))
+    every().find(|operator| operator.name.eq_ignore_ascii_case(own_name(name)))
+}
+
+/// Ours for an operator that xpu-perf also knows by another.
+pub(crate) fn own_name(name: &str) -> &str {
+    if name.eq_ignore_ascii_case("moe_quant_matmul") {
+        quant_matmul::QUANT_MATMUL.name
+    } else {
+        name
+    }
 }
 
 /// Whether the ranks of a job run it together, in place of each back end on its own.
@@ -105,7 +115,8 @@ impl Group {
     }
 }
 
-type Definition = Result<Box<dyn Problem>, ParamError>;
+type Definition = Result<Problem, ParamError>;
+type Definer = fn(Args) -> Definition;
 
 #[derive(Debug)]
 pub struct Operator {
@@ -114,10 +125,26 @@ pub struct Operator {
     /// In the order of the published comparison's columns.
     pub params: &'static [Param],
     /// Checks how the parameters fit together. It allocates nothing that grows with them.
-    pub define: fn(Args) -> Definition,
+    pub(crate) define: Definer,
 }
 
 impl Operator {
+    const fn basic(name: &'static str, params: &'static [Param], define: Definer) -> Self {
+        Self {
+            name,
+            group: Group::Basic,
+            params,
+            define,
+        }
+    }
+
+    const fn model(name: &'static str, params: &'static [Param], define: Definer) -> Self {
+        Self {
+            group: Group::Model,
+            ..Self::basic(name, params, define)
+        }
+    }
+
     pub fn param_names(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.params.iter().map(|param| param.name)
     }
@@ -129,28 +156,15 @@ impl Operator {
     /// The one spelling of a case: every parameter in order, defaults filled in, no `arg_type`.
     /// Values need not be ones that our back ends can run.
     pub fn canonical(&self, arguments: &Arguments) -> Result<Arguments, ParamError> {
-        if let Some(key) = arguments
-            .keys()
-            .find(|key| *key != "arg_type" && !self.has(key))
-        {
-            return Err(unknown(
-                &format!("{} parameter", self.name),
-                key,
-                self.param_names(),
-            ));
+        let (name, mut keys) = (self.name, arguments.keys());
+        if let Some(key) = keys.find(|key| *key != "arg_type" && !self.has(key)) {
+            let what = format!("{name} parameter");
+            return Err(unknown(&what, key, self.param_names()));
         }
         let entry = |param: &Param| {
-            let value = arguments
-                .get(param.name)
-                .map(|value| param.normalise(value))
-                .or_else(|| param.default());
-            let missing = || {
-                ParamError(format!(
-                    "{} needs the parameter `{}`",
-                    self.name, param.name
-                ))
-            };
-            let value = value.ok_or_else(missing)?;
+            let given = arguments.get(param.name).map(|it| param.normalise(it));
+            let missing = || ParamError(format!("{name} needs the parameter `{}`", param.name));
+            let value = given.or_else(|| param.default()).ok_or_else(missing)?;
             Ok((!param.is_implied(&value)).then(|| (param.name.to_owned(), value)))
         };
         let entries = self.params.iter().map(entry);
@@ -160,11 +174,11 @@ impl Operator {
 
 /// What every operator's file uses.
 mod prelude {
-
     pub(super) use super::{Definition, Group, Operator};
-    pub(super) use crate::case::{Problem, Work};
     pub(super) use crate::check::{CHECKED_AT_ONCE, Checker, Expected, Verdict};
     pub(super) use crate::dtype::Dtype;
+    pub(super) use crate::fill::Fill;
     pub(super) use crate::params::{Args, FLAG, FLOATS, Param, require};
-    pub(super) use crate::tensor::{Fill, Spec, Tensors, bytes};
+    pub(super) use crate::problem::Problem;
+    pub(super) use crate::tensor::{Spec, Tensor, Tensors, bytes, elements, total_bytes};
 }

@@ -1,4 +1,4 @@
-//! What the MoE operators share: one rank's part of the routing, and row quantisation.
+//! What the MoE operators share: one rank's part of the routing.
 
 use std::ops::Range;
 
@@ -38,15 +38,13 @@ pub(super) const fn quantizer_params(hidden_size: usize) -> [Param; 13] {
     ]
 }
 
-pub(super) const SCALE: Fill = Fill::Uniform(0.5, 1.5);
-
 /// One rank's experts and tokens. Shared experts come first. The choices that fall to the rank go
 /// round its routed experts in turn.
 #[derive(Clone, Debug)]
 pub struct Share {
     pub tokens: usize,
     pub topk: usize,
-    pub all_experts: usize,
+    all_experts: usize,
     /// The routed experts, as the router numbers them.
     pub routed: Range<usize>,
     /// The choices that name them are every `stride`th of these places in `[tokens, topk]`.
@@ -57,16 +55,9 @@ pub struct Share {
 }
 
 impl Share {
-    pub fn new(args: Args) -> Result<Self, ParamError> {
-        let [tokens, topk, all_experts, rank, ranks, sp_size] = [
-            "num_tokens",
-            "topk",
-            "num_experts",
-            "rank",
-            "ep_size",
-            "sp_size",
-        ]
-        .map(|name| args.count(name));
+    pub(crate) fn new(args: Args) -> Result<Self, ParamError> {
+        let [tokens, topk, all_experts] = args.counts(["num_tokens", "topk", "num_experts"]);
+        let [rank, ranks, sp_size] = args.counts(["rank", "ep_size", "sp_size"]);
         require(rank < ranks, "rank must be below ep_size")?;
         require(ranks <= all_experts, "ep_size must be at most num_experts")?;
         require(topk <= all_experts, "topk must be at most num_experts")?;
@@ -162,10 +153,8 @@ impl Share {
 
     fn first_row(&self, expert: usize) -> usize {
         let routed_before = expert.saturating_sub(self.shared_experts);
-        let (each, extra) = (
-            self.routed_rows() / self.routed.len(),
-            self.routed_rows() % self.routed.len(),
-        );
+        let (rows, experts) = (self.routed_rows(), self.routed.len());
+        let (each, extra) = (rows / experts, rows % experts);
         expert.min(self.shared_experts) * self.shared_tokens.len()
             + routed_before * each
             + routed_before.min(extra)
@@ -189,12 +178,12 @@ impl Share {
     /// The inputs that say which rows are whose.
     pub(super) fn groups(&self) -> [Spec; 2] {
         let (for_count, for_start) = (self.clone(), self.clone());
-        let count = Fill::computed(move |expert| {
-            (for_count.first_row(expert + 1) - for_count.first_row(expert)) as f64
-        });
-        let start = Fill::computed(move |expert| for_start.first_row(expert) as f64);
-        [(COUNT, count), (START, start)]
-            .map(|(name, fill)| Spec::new(name, Dtype::Int32, &[self.experts()], fill))
+        let count = move |expert| for_count.first_row(expert + 1) - for_count.first_row(expert);
+        let start = move |expert| for_start.first_row(expert);
+        [
+            Spec::counts(COUNT, &[self.experts()], count),
+            Spec::counts(START, &[self.experts()], start),
+        ]
     }
 
     pub(super) fn group_bytes(&self) -> f64 {
@@ -206,54 +195,13 @@ pub const COUNT: &str = "experts_token_count";
 pub const START: &str = "experts_token_start";
 
 /// Each row's expert, by the count and start tensors.
-pub(super) fn owners(inputs: &Tensors, rows: usize) -> Vec<Option<usize>> {
-    let mut owners = vec![None; rows];
-    for (expert, (&count, &start)) in inputs[COUNT]
-        .elements::<i32>()
-        .iter()
-        .zip(inputs[START].elements::<i32>())
-        .enumerate()
-    {
-        owners[start as usize..][..count as usize].fill(Some(expert));
+pub(super) fn owners(inputs: &Tensors) -> Vec<Option<usize>> {
+    let mut owners = vec![None; inputs["scatter_tokens"].shape[0]];
+    let groups = inputs[COUNT].counts().zip(inputs[START].counts());
+    for (expert, (count, start)) in groups.enumerate() {
+        owners[start..][..count].fill(Some(expert));
     }
     owners
-}
-
-/// Checks int8 rows and their scales against `unquantized`, which gives a row's values if it has any.
-pub(super) fn verify_quantized(
-    checker: &Checker,
-    [values, scales]: [&str; 2],
-    width: usize,
-    unquantized: impl Fn(usize) -> Option<Vec<f64>> + Sync,
-) -> Verdict {
-    let scale_of = |row: &[f64]| {
-        row.iter()
-            .map(|value| value.abs())
-            .max_by(f64::total_cmp)
-            .unwrap_or(0.0)
-            / 127.0
-    };
-    // Near a tie either neighbour is right, but rounding toward zero is not.
-    let allowed = 0.75 + 127.0 * checker.slack();
-    let of_values = checker.rows(values, width, |row, expected| {
-        let Some(row) = unquantized(row) else { return };
-        let scale = scale_of(&row);
-        for (expected, value) in expected.iter_mut().zip(row) {
-            *expected = if scale > 0.0 && scale.is_finite() {
-                Expected::Within {
-                    value: value / scale,
-                    allowed,
-                }
-            } else {
-                Expected::exactly(0.0)
-            };
-        }
-    });
-    of_values.and(checker.rows(scales, 1, |row, expected| {
-        if let Some(row) = unquantized(row) {
-            expected[0] = Expected::near(scale_of(&row));
-        }
-    }))
 }
 
 #[cfg(test)]

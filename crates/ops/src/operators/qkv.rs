@@ -35,18 +35,14 @@ impl Batch {
             mode != "prefill" || sequences == 1,
             "mode prefill has one sequence; for a batch, set mode=decode or mode=prefill_session_cache",
         )?;
-        let q_len = args.count("q_seq_len")
-            / if mode == "prefill_session_cache" {
-                sequences
-            } else {
-                1
-            };
+        let q_len = match mode {
+            "prefill_session_cache" => args.count("q_seq_len") / sequences,
+            _ => args.count("q_seq_len"),
+        };
         require(
             q_len > 0,
             "in mode prefill_session_cache, q_seq_len is the total and must be at least batch_size",
         )?;
-        let [cache_len, q_heads, kv_heads, head_dim] =
-            ["cache_len", "q_head_num", "kv_head_num", "head_dim"].map(|name| args.count(name));
         require(
             sequences * q_len <= MAX_COUNT,
             "the batch must have fewer than 2^31 tokens",
@@ -55,10 +51,10 @@ impl Batch {
             dtype: args.dtype("dtype"),
             sequences,
             q_len,
-            cache_len,
-            q_heads,
-            kv_heads,
-            head_dim,
+            cache_len: args.count("cache_len"),
+            q_heads: args.count("q_head_num"),
+            kv_heads: args.count("kv_head_num"),
+            head_dim: args.count("head_dim"),
         })
     }
 
@@ -78,26 +74,39 @@ impl Batch {
         [self.tokens(), self.heads(), self.head_dim]
     }
 
+    /// A linear cache has one block for each sequence.
+    pub(super) fn block_size(self, args: Args) -> usize {
+        let given = args.count_if_given("block_size").filter(|&size| size > 0);
+        given.unwrap_or(self.positions())
+    }
+
+    pub(super) fn cache_shape(self, block_size: usize) -> Result<[usize; 4], ParamError> {
+        let blocks = self.sequences * self.positions().div_ceil(block_size);
+        require(
+            blocks <= MAX_COUNT,
+            "the cache must have fewer than 2^31 blocks",
+        )?;
+        Ok([blocks, self.kv_heads, block_size, self.head_dim])
+    }
+
+    /// Of an int8 cache.
+    pub(super) fn scales(self, low: f64, high: f64) -> [Spec; 2] {
+        let shape = [self.kv_heads, self.head_dim];
+        ["k_scale", "v_scale"]
+            .map(|name| Spec::new(name, Dtype::Float32, &shape, Fill::Uniform(low, high)))
+    }
+
+    pub(super) fn lengths(self) -> [Spec; 2] {
+        [("q_lens", self.q_len), ("cache_lens", self.cache_len)]
+            .map(|(name, len)| Spec::counts(name, &[self.sequences], move |_| len))
+    }
+
     pub(super) fn inputs(self) -> Vec<Spec> {
-        let lengths = |name, len, fill| Spec::new(name, Dtype::Int32, &[len], fill);
-        vec![
-            Spec::new("packed_qkv", self.dtype, &self.shape(), Fill::Normal),
-            lengths(
-                "q_lens",
-                self.sequences,
-                Fill::computed(move |_| self.q_len as f64),
-            ),
-            lengths(
-                "cache_lens",
-                self.sequences,
-                Fill::computed(move |_| self.cache_len as f64),
-            ),
-            lengths(
-                "accum_q_lens",
-                self.sequences + 1,
-                Fill::computed(move |at| (at * self.q_len) as f64),
-            ),
-        ]
+        let heads = Spec::normal("packed_qkv", self.dtype, &self.shape());
+        let [new, cached] = self.lengths();
+        let start_of = move |sequence| sequence * self.q_len;
+        let starts = Spec::counts("accum_q_lens", &[self.sequences + 1], start_of);
+        vec![heads, new, cached, starts]
     }
 
     /// The size of the three length vectors.
@@ -108,12 +117,7 @@ impl Batch {
 
 /// Each token's sequence and position, by the length tensors.
 pub(super) fn places(inputs: &Tensors) -> Vec<(usize, usize)> {
-    let lengths = inputs["q_lens"]
-        .elements::<i32>()
-        .iter()
-        .zip(inputs["cache_lens"].elements::<i32>());
-    let tokens_of = |(sequence, (&new, &cached)): (usize, (&i32, &i32))| {
-        (0..new as usize).map(move |at| (sequence, cached as usize + at))
-    };
+    let lengths = inputs["q_lens"].counts().zip(inputs["cache_lens"].counts());
+    let tokens_of = |(sequence, (new, cached))| (0..new).map(move |at| (sequence, cached + at));
     lengths.enumerate().flat_map(tokens_of).collect()
 }

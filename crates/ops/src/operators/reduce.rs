@@ -1,103 +1,55 @@
 //! The sum of each row, or its largest or smallest element and that one's place.
 
 use super::prelude::*;
+use super::topk::points_at;
 
-const fn operator(name: &'static str, define: fn(Args) -> Definition) -> Operator {
-    const PARAMS: &[Param] = &[
-        Param::choice("dtype", FLOATS, "bfloat16"),
-        Param::size("batch_size", 1024),
-        Param::size("dim_size", 16_384),
-    ];
-    Operator {
-        name,
-        group: Group::Basic,
-        params: PARAMS,
-        define,
-    }
-}
+pub(super) const REDUCE_SUM: Operator = Operator::basic("reduce_sum", PARAMS, sum);
+pub(super) const REDUCE_MAX: Operator =
+    Operator::basic("reduce_max", PARAMS, |args| extreme(args, f64::max));
+pub(super) const REDUCE_MIN: Operator =
+    Operator::basic("reduce_min", PARAMS, |args| extreme(args, f64::min));
 
-pub(super) const REDUCE_SUM: Operator = operator("reduce_sum", |args| define(Kind::Sum, args));
-pub(super) const REDUCE_MAX: Operator = operator("reduce_max", |args| define(Kind::Max, args));
-pub(super) const REDUCE_MIN: Operator = operator("reduce_min", |args| define(Kind::Min, args));
+const PARAMS: &[Param] = &[
+    Param::choice("dtype", FLOATS, "bfloat16"),
+    Param::size("batch_size", 1024),
+    Param::size("dim_size", 16_384),
+];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Sum,
-    Max,
-    Min,
-}
-
-struct Reduce {
-    kind: Kind,
-    dtype: Dtype,
-    rows: usize,
-    width: usize,
-}
-
-fn define(kind: Kind, args: Args) -> Definition {
-    Ok(Box::new(Reduce {
-        kind,
-        dtype: args.dtype("dtype"),
-        rows: args.count("batch_size"),
-        width: args.count("dim_size"),
+fn sum(args: Args) -> Definition {
+    let (dtype, shape) = (args.dtype("dtype"), args.counts(["batch_size", "dim_size"]));
+    let inputs = vec![Spec::normal("src", dtype, &shape)];
+    let outputs = vec![Spec::unwritten("value", dtype, &[shape[0], 1])];
+    Ok(Problem::new(inputs, outputs, |inputs, checker| {
+        let src = &inputs["src"];
+        checker.rows("value", |row, expected| {
+            let squares: f64 = src.row(row).map(|value| value * value).sum();
+            expected[0] = checker.signed_sum(src.row(row).sum(), squares.sqrt(), src.width());
+        })
     }))
 }
 
-impl Problem for Reduce {
-    fn inputs(&self) -> Vec<Spec> {
-        vec![Spec::new(
-            "src",
-            self.dtype,
-            &[self.rows, self.width],
-            Fill::Normal,
-        )]
-    }
-
-    fn outputs(&self) -> Vec<Spec> {
-        let output = |name, dtype| Spec::new(name, dtype, &[self.rows, 1], Fill::Unwritten);
-        let mut outputs = vec![output("value", self.dtype)];
-        outputs.extend((self.kind != Kind::Sum).then(|| output("indices", Dtype::Int64)));
-        outputs
-    }
-
-    fn work(&self) -> Work {
-        self.whole_tensors(0.0)
-    }
-
-    /// Any place that holds the extreme is right.
-    fn verify(&self, inputs: &Tensors, checker: &Checker) -> Verdict {
-        let src = &inputs["src"];
-        let values = |row: usize| (row * self.width..(row + 1) * self.width).map(|at| src.at(at));
-        let mut verdict = checker.rows("value", 1, |row, expected| {
-            expected[0] = match self.kind {
-                Kind::Sum => {
-                    let squares: f64 = values(row).map(|value| value * value).sum();
-                    checker.signed_sum(values(row).sum(), squares.sqrt(), self.width)
-                }
-                _ if values(row).any(f64::is_nan) => Expected::exactly(f64::NAN),
-                Kind::Max => Expected::exactly(values(row).fold(f64::NEG_INFINITY, f64::max)),
-                Kind::Min => Expected::exactly(values(row).fold(f64::INFINITY, f64::min)),
-            };
+/// Any place that holds the extreme is right.
+fn extreme(args: Args, pick: fn(f64, f64) -> f64) -> Definition {
+    let (dtype, shape) = (args.dtype("dtype"), args.counts(["batch_size", "dim_size"]));
+    let inputs = vec![Spec::normal("src", dtype, &shape)];
+    let outputs = vec![
+        Spec::unwritten("value", dtype, &[shape[0], 1]),
+        Spec::unwritten("indices", Dtype::Int64, &[shape[0], 1]),
+    ];
+    Ok(Problem::new(inputs, outputs, move |inputs, checker| {
+        let (src, values) = (&inputs["src"], &checker.results["value"]);
+        let mut verdict = checker.rows("value", |row, expected| {
+            let has_nan = src.row(row).any(f64::is_nan);
+            let extreme = src.row(row).reduce(pick).filter(|_| !has_nan);
+            expected[0] = Expected::exactly(extreme.unwrap_or(f64::NAN));
         });
-        if self.kind == Kind::Sum {
-            return verdict;
-        }
-        for (row, &index) in checker.results["indices"]
-            .elements::<i64>()
-            .iter()
-            .enumerate()
-        {
-            let value = checker.results["value"].at(row);
-            let pointed_at = (0..self.width as i64)
-                .contains(&index)
-                .then(|| src.at(row * self.width + index as usize));
-            if !pointed_at.is_some_and(|found| found == value || (found.is_nan() && value.is_nan()))
-            {
+        for (row, &index) in (0..).zip(checker.results["indices"].elements::<i64>()) {
+            if !points_at(src, row, index, values.at(row)) {
                 verdict.fail(|| {
                     format!("indices[{row}, 0] is {index}, which is not the place of its value")
                 });
             }
         }
         verdict
-    }
+    }))
 }

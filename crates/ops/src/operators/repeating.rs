@@ -7,7 +7,6 @@ use rand_distr::StandardNormal;
 use rayon::prelude::*;
 
 use super::prelude::*;
-use crate::tensor::Tensor;
 
 /// A prime, which no kernel's tile is a multiple of.
 const PERIOD: usize = 61;
@@ -33,15 +32,23 @@ fn sign(row: usize) -> f64 {
 }
 
 /// The left operand of a product.
-pub(super) fn left_operand(dtype: Dtype, depth: usize) -> Fill {
-    Fill::computed(move |at| {
+pub(super) fn left_operand(name: &'static str, dtype: Dtype, [rows, depth]: [usize; 2]) -> Spec {
+    let fill = Fill::computed(move |at| {
         let place = at % (PERIOD * depth);
         match dtype {
             // -128 has no negative. Each row's scale sets it apart.
             Dtype::Int8 => f64::from(generator(place).random::<i8>()),
             _ => normal_at(place) * sign(at / depth),
         }
-    })
+    });
+    Spec::new(name, dtype, &[rows, depth], fill)
+}
+
+/// Counts the work of a product, and the memory of checking it against a [`Product`].
+pub(super) fn product(problem: Problem, dtype: Dtype, shape: [usize; 3]) -> Problem {
+    let [_, depth, width] = shape;
+    let problem = problem.multiplying(dtype, elements(&shape));
+    problem.checked_with(width, elements(&[PERIOD, depth + width]))
 }
 
 /// The product of a [`left_operand`] and any matrix.
@@ -54,15 +61,11 @@ pub(super) struct Product {
 }
 
 impl Product {
-    /// The elements that it holds, as a check's memory is counted.
-    pub(super) fn footprint(depth: usize, width: usize) -> usize {
-        (PERIOD * (depth + width) / 4 / rayon::current_num_threads()).max(width)
-    }
-
     /// `b` is `[width, depth]` if `transposed`.
     pub(super) fn new(a: &Tensor, b: &Tensor, transposed: bool) -> Self {
         let (rows, depth) = (a.shape[0].min(PERIOD), a.shape[1]);
         let width = b.element_count() / depth;
+        let (column_step, level_step) = if transposed { (depth, 1) } else { (1, width) };
         let by_level: Vec<f64> = (0..depth * rows)
             .map(|at| a.at(at % rows * depth + at / rows))
             .collect();
@@ -72,15 +75,9 @@ impl Product {
             .zip(column_sizes.par_chunks_mut(BAND));
         bands.enumerate().for_each(|(band, (sums, squares))| {
             for (level, lefts) in by_level.chunks_exact(rows).enumerate() {
-                for ((column, sums), squares) in (band * BAND..)
-                    .zip(sums.chunks_exact_mut(rows))
-                    .zip(&mut *squares)
-                {
-                    let right = b.at(if transposed {
-                        column * depth + level
-                    } else {
-                        level * width + column
-                    });
+                let columns = (band * BAND..).zip(sums.chunks_exact_mut(rows));
+                for ((column, sums), squares) in columns.zip(&mut *squares) {
+                    let right = b.at(column * column_step + level * level_step);
                     *squares += right * right;
                     for (sum, left) in sums.iter_mut().zip(lefts) {
                         *sum += left * right;
@@ -90,11 +87,8 @@ impl Product {
             squares.iter_mut().for_each(|size| *size = size.sqrt());
         });
         let row_size = |row: usize| {
-            let squares: f64 = by_level[row..]
-                .iter()
-                .step_by(rows)
-                .map(|value| value * value)
-                .sum();
+            let values = by_level[row..].iter().step_by(rows);
+            let squares: f64 = values.map(|value| value * value).sum();
             (squares / depth as f64).sqrt()
         };
         Self {

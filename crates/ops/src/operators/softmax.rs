@@ -2,66 +2,33 @@
 
 use super::prelude::*;
 
-pub(super) const SOFTMAX: Operator = Operator {
-    name: "softmax",
-    group: Group::Basic,
-    params: &[
-        Param::choice("dtype", FLOATS, "bfloat16"),
-        Param::size("batch_size", 1024),
-        Param::size("dim_size", 16_384),
-    ],
-    define: |args| {
-        Ok(Box::new(Softmax {
-            dtype: args.dtype("dtype"),
-            rows: args.count("batch_size"),
-            width: args.count("dim_size"),
-        }))
-    },
-};
+pub(super) const SOFTMAX: Operator = Operator::basic("softmax", PARAMS, define);
 
-struct Softmax {
-    dtype: Dtype,
-    rows: usize,
-    width: usize,
+const PARAMS: &[Param] = &[
+    Param::choice("dtype", FLOATS, "bfloat16"),
+    Param::size("batch_size", 1024),
+    Param::size("dim_size", 16_384),
+];
+
+fn define(args: Args) -> Definition {
+    let (dtype, shape) = (args.dtype("dtype"), args.counts(["batch_size", "dim_size"]));
+    let inputs = vec![Spec::normal("src", dtype, &shape)];
+    let outputs = vec![Spec::unwritten("dst", dtype, &shape)];
+    Ok(Problem::new(inputs, outputs, verify))
 }
 
-impl Problem for Softmax {
-    fn inputs(&self) -> Vec<Spec> {
-        vec![Spec::new(
-            "src",
-            self.dtype,
-            &[self.rows, self.width],
-            Fill::Normal,
-        )]
-    }
+fn verify(inputs: &Tensors, checker: &Checker) -> Verdict {
+    let src = &inputs["src"];
+    checker.rows("dst", |row, expected| {
+        expect_softmax(src.row(row), expected)
+    })
+}
 
-    fn outputs(&self) -> Vec<Spec> {
-        vec![Spec::new(
-            "dst",
-            self.dtype,
-            &[self.rows, self.width],
-            Fill::Unwritten,
-        )]
-    }
-
-    fn work(&self) -> Work {
-        let size = bytes(self.dtype, &[self.rows, self.width]);
-        Work {
-            read_bytes: size,
-            write_bytes: size,
-            operations: 0.0,
-        }
-    }
-
-    fn verify(&self, inputs: &Tensors, checker: &Checker) -> Verdict {
-        let src = &inputs["src"];
-        checker.rows("dst", self.width, |row, expected| {
-            let values = || (row * self.width..(row + 1) * self.width).map(|at| src.at(at));
-            let max = values().fold(f64::NEG_INFINITY, f64::max);
-            let sum: f64 = values().map(|value| (value - max).exp()).sum();
-            for (expected, value) in expected.iter_mut().zip(values()) {
-                *expected = Expected::near((value - max).exp() / sum);
-            }
-        })
+pub(super) fn expect_softmax(logits: impl Iterator<Item = f64> + Clone, expected: &mut [Expected]) {
+    let max = logits.clone().fold(f64::NEG_INFINITY, f64::max);
+    let weights = logits.map(|logit| (logit - max).exp());
+    let sum: f64 = weights.clone().sum();
+    for (expected, weight) in expected.iter_mut().zip(weights) {
+        *expected = Expected::near(weight / sum);
     }
 }

@@ -4,178 +4,94 @@ use std::collections::HashMap;
 
 use super::prelude::*;
 use super::qkv::{self, Batch};
-use crate::params::MAX_COUNT;
 
-pub(super) const STORE_KV_CACHE: Operator = Operator {
-    name: "store_kv_cache",
-    group: Group::Model,
-    params: &[
-        qkv::DTYPE,
-        Param::optional_choice(
-            "dst_dtype",
-            &["int8", "float32", "float16", "bfloat16"],
-            "int8",
-        ),
-        qkv::MODE,
-        qkv::BATCH_SIZE,
-        Param::size("q_seq_len", 32_768),
-        qkv::CACHE_LEN,
-        qkv::Q_HEAD_NUM,
-        qkv::KV_HEAD_NUM,
-        qkv::HEAD_DIM,
-        Param::optional("block_size", 0, 0).implied(),
-    ],
-    define: |args| {
-        let (batch, cache_dtype) = (Batch::new(args)?, args.dtype("dst_dtype"));
-        require(
-            [Dtype::Int8, batch.dtype].contains(&cache_dtype),
-            "dst_dtype must be int8 or the same as dtype",
-        )?;
-        let (block_size, q_len) = (
-            args.count_if_given("block_size")
-                .unwrap_or(batch.positions()),
-            batch.q_len,
-        );
-        let (piece, offset) = (q_len.min(block_size), batch.cache_len % block_size);
-        require(
-            offset + piece <= block_size && q_len.is_multiple_of(piece),
-            "a sequence's new tokens must fill whole blocks of block_size, or lie within one",
-        )?;
-        let blocks_each = batch.positions().div_ceil(block_size);
-        require(
-            batch.sequences * blocks_each <= MAX_COUNT,
-            "the cache must have fewer than 2^31 blocks",
-        )?;
-        Ok(Box::new(StoreKvCache {
-            batch: Batch {
-                sequences: batch.tokens() / piece,
-                q_len: piece,
-                cache_len: offset,
-                ..batch
-            },
-            cache_dtype,
-            block_size,
-            blocks: batch.sequences * blocks_each,
-            blocks_each,
-            pieces_each: q_len / piece,
-        }))
-    },
-};
+pub(super) const STORE_KV_CACHE: Operator = Operator::model("store_kv_cache", PARAMS, define);
 
-/// A linear cache has one block for each sequence.
-#[derive(Clone, Copy)]
-struct StoreKvCache {
-    /// The new tokens of each block, as if they were a sequence of their own.
-    batch: Batch,
-    cache_dtype: Dtype,
-    block_size: usize,
-    blocks: usize,
-    /// A sequence's blocks, and how many of them, at its end, get new tokens.
-    blocks_each: usize,
-    pieces_each: usize,
+const CACHE_DTYPES: &[&str] = &["int8", "float32", "float16", "bfloat16"];
+const PARAMS: &[Param] = &[
+    qkv::DTYPE,
+    Param::optional_choice("dst_dtype", CACHE_DTYPES, "int8"),
+    qkv::MODE,
+    qkv::BATCH_SIZE,
+    Param::size("q_seq_len", 32_768),
+    qkv::CACHE_LEN,
+    qkv::Q_HEAD_NUM,
+    qkv::KV_HEAD_NUM,
+    qkv::HEAD_DIM,
+    Param::optional("block_size", 0, 0).implied(),
+];
+
+fn define(args: Args) -> Definition {
+    let (whole, cache_dtype) = (Batch::new(args)?, args.dtype("dst_dtype"));
+    require(
+        [Dtype::Int8, whole.dtype].contains(&cache_dtype),
+        "dst_dtype must be int8 or the same as dtype",
+    )?;
+    let block_size = whole.block_size(args);
+    let (piece, offset) = (whole.q_len.min(block_size), whole.cache_len % block_size);
+    require(
+        offset + piece <= block_size && whole.q_len.is_multiple_of(piece),
+        "a sequence's new tokens must fill whole blocks of block_size, or lie within one",
+    )?;
+    let cache = whole.cache_shape(block_size)?;
+    // A sequence's blocks, and how many of them, at its end, get new tokens.
+    let (blocks_each, pieces_each) = (cache[0] / whole.sequences, whole.q_len / piece);
+    let block_of = move |piece| (piece / pieces_each + 1) * (blocks_each - pieces_each) + piece;
+    // The new tokens of each block, as if they were a sequence of their own.
+    let batch = Batch {
+        sequences: whole.tokens() / piece,
+        q_len: piece,
+        cache_len: offset,
+        ..whole
+    };
+    let mut slots_and_scales = vec![Spec::counts("cache_slot_ids", &[batch.sequences], block_of)];
+    if cache_dtype == Dtype::Int8 {
+        // Large enough that some values reach the clamp.
+        slots_and_scales.extend(batch.scales(16.0, 48.0));
+    }
+    let stored = [batch.tokens(), 2 * batch.kv_heads, batch.head_dim];
+    let read = bytes(batch.dtype, &stored) + total_bytes(&slots_and_scales) + batch.length_bytes();
+    let mut inputs = batch.inputs();
+    inputs.extend(slots_and_scales);
+    let outputs = ["k_cache", "v_cache"].map(|name| Spec::unwritten(name, cache_dtype, &cache));
+    let reference = move |inputs: &_, checker: &Checker| verify(batch, inputs, checker);
+    Ok(Problem::new(inputs, outputs.into(), reference)
+        .reading(read)
+        .writing(bytes(cache_dtype, &stored)))
 }
 
-impl StoreKvCache {
-    fn block_of(self, piece: usize) -> usize {
-        let blocks_before = (piece / self.pieces_each + 1) * (self.blocks_each - self.pieces_each);
-        blocks_before + piece
-    }
-
-    fn quantizes(&self) -> bool {
-        self.cache_dtype == Dtype::Int8
-    }
-}
-
-impl Problem for StoreKvCache {
-    fn inputs(&self) -> Vec<Spec> {
-        let (cache, batch) = (*self, self.batch);
-        let mut inputs = batch.inputs();
-        inputs.push(Spec::new(
-            "cache_slot_ids",
-            Dtype::Int32,
-            &[batch.sequences],
-            Fill::computed(move |piece| cache.block_of(piece) as f64),
-        ));
-        if self.quantizes() {
-            // Large enough that some values reach the clamp.
-            let scale = |name| {
-                Spec::new(
-                    name,
-                    Dtype::Float32,
-                    &[batch.kv_heads, batch.head_dim],
-                    Fill::Uniform(16.0, 48.0),
-                )
+fn verify(batch: Batch, inputs: &Tensors, checker: &Checker) -> Verdict {
+    let (x, slots) = (&inputs["packed_qkv"], &inputs["cache_slot_ids"]);
+    let (dim, positions) = (batch.head_dim, checker.before["k_cache"].shape[2]);
+    let token_at: HashMap<(usize, usize), usize> = qkv::places(inputs)
+        .into_iter()
+        .map(|(sequence, position)| (slots.at(sequence) as usize, position))
+        .zip(0..)
+        .collect();
+    let check = |cache, scale, first_head: usize| {
+        let scale = inputs.get(scale);
+        checker.rows(cache, |row, expected| {
+            let (slot, head) = (
+                row / positions / batch.kv_heads,
+                row / positions % batch.kv_heads,
+            );
+            let Some(token) = token_at.get(&(slot, row % positions)) else {
+                return;
             };
-            inputs.extend([scale("k_scale"), scale("v_scale")]);
-        }
-        inputs
-    }
-
-    fn outputs(&self) -> Vec<Spec> {
-        let batch = self.batch;
-        let shape = [self.blocks, batch.kv_heads, self.block_size, batch.head_dim];
-        ["k_cache", "v_cache"]
-            .map(|name| Spec::new(name, self.cache_dtype, &shape, Fill::Unwritten))
-            .into()
-    }
-
-    fn work(&self) -> Work {
-        let batch = self.batch;
-        let stored = [batch.tokens(), 2 * batch.kv_heads, batch.head_dim];
-        let scales = if self.quantizes() {
-            bytes(Dtype::Float32, &stored[1..])
-        } else {
-            0.0
-        };
-        let slots = bytes(Dtype::Int32, &[batch.sequences]);
-        Work {
-            read_bytes: bytes(batch.dtype, &stored) + scales + slots + batch.length_bytes(),
-            write_bytes: bytes(self.cache_dtype, &stored),
-            operations: 0.0,
-        }
-    }
-
-    fn verify(&self, inputs: &Tensors, checker: &Checker) -> Verdict {
-        let (x, slots, batch) = (
-            &inputs["packed_qkv"],
-            inputs["cache_slot_ids"].elements::<i32>(),
-            self.batch,
-        );
-        let (dim, positions) = (batch.head_dim, self.block_size);
-        let token_at: HashMap<(usize, usize), usize> = qkv::places(inputs)
-            .into_iter()
-            .map(|(sequence, position)| (slots[sequence] as usize, position))
-            .zip(0..)
-            .collect();
-        let check = |cache, scale, first_head: usize| {
-            let scale = self.quantizes().then(|| &inputs[scale]);
-            checker.rows(cache, dim, |row, expected| {
-                let (slot, head) = (
-                    row / positions / batch.kv_heads,
-                    row / positions % batch.kv_heads,
-                );
-                let Some(token) = token_at.get(&(slot, row % positions)) else {
-                    return;
+            for (column, value) in x.row(token * batch.heads() + first_head + head).enumerate() {
+                expected[column] = match scale.map(|scale| value * scale.at(head * dim + column)) {
+                    None => Expected::exactly(value),
+                    Some(scaled) if scaled.is_nan() => Expected::exactly(0.0),
+                    Some(scaled) => Expected::Within {
+                        value: scaled.clamp(-127.0, 127.0),
+                        allowed: 0.5 + 127.0 * checker.slack(),
+                    },
                 };
-                for (column, expected) in expected.iter_mut().enumerate() {
-                    let value = x.at((token * batch.heads() + first_head + head) * dim + column);
-                    *expected = match scale.map(|scale| value * scale.at(head * dim + column)) {
-                        None => Expected::exactly(value),
-                        Some(scaled) if scaled.is_nan() => Expected::exactly(0.0),
-                        Some(scaled) => Expected::Within {
-                            value: scaled.clamp(-127.0, 127.0),
-                            allowed: 0.5 + 127.0 * checker.slack(),
-                        },
-                    };
-                }
-            })
-        };
-        check("k_cache", "k_scale", batch.q_heads).and(check(
-            "v_cache",
-            "v_scale",
-            batch.q_heads + batch.kv_heads,
-        ))
-    }
+            }
+        })
+    };
+    let keys = check("k_cache", "k_scale", batch.q_heads);
+    keys.and(check("v_cache", "v_scale", batch.q_heads + batch.kv_heads))
 }
 
 #[cfg(test)]

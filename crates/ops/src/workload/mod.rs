@@ -37,12 +37,18 @@ pub struct Request {
 }
 
 /// Why a case cannot run.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Refusal {
     #[error("tokenroof has no such operator")]
     NoOperator,
     #[error(transparent)]
     Parameters(#[from] ParamError),
+}
+
+#[derive(Clone, Debug)]
+pub struct Skipped {
+    pub request: Request,
+    pub refusal: Refusal,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -225,8 +231,7 @@ impl Workload {
     /// files' own values.
     pub fn narrow(&mut self, names: &[String], settings: &[Setting]) -> Result<(), ParamError> {
         let is_named = |sweep: &Sweep, name: &String| {
-            xpu_perf::operator_name(name)
-                .eq_ignore_ascii_case(xpu_perf::operator_name(&sweep.operator))
+            operators::own_name(name).eq_ignore_ascii_case(operators::own_name(&sweep.operator))
         };
         if let Some(name) =
             (names.iter()).find(|name| !self.sweeps.iter().any(|sweep| is_named(sweep, name)))
@@ -251,6 +256,11 @@ impl Workload {
 }
 
 impl Request {
+    pub fn skipped(self, refusal: Refusal) -> Skipped {
+        let request = self;
+        Skipped { request, refusal }
+    }
+
     pub fn resolve(&self) -> Result<Case, Refusal> {
         let operator = operators::find(&self.operator).ok_or(Refusal::NoOperator)?;
         let arguments = xpu_perf::from_file(operator, &self.arguments)?;

@@ -4,27 +4,34 @@ mod kernels;
 mod lap;
 mod operands;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokenroof_kernels::Cpu;
 use tokenroof_machine::host;
+use tokenroof_machine::limits::HostLimits;
 use tokenroof_ops::case::Case;
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::tensor::{Data, Tensors};
-use tokenroof_results::record::Bound;
+use tokenroof_results::record::{Bound, Description};
 
 use self::lap::Lap;
-use super::host_limits::{HostLimits, Limit};
-use super::{Backend, Description, Failure, Form, Loaded, Options, Rotation};
+use super::limit::Limit;
+use super::{
+    Backend, DeviceKind, Failure, Family, Form, Loaded, Numbering, Opened, Options, PROVIDER,
+    Rotation, Target,
+};
 
-const PROVIDER: &str = "tokenroof";
-
-/// The threads and instruction set that `options` ask for.
-pub fn open_cpu(options: &Options) -> Result<Cpu, Failure> {
-    let cpu = options.threads.map_or_else(Cpu::new, Cpu::with_threads)?;
-    let isa = options.isa.unwrap_or(cpu.isa());
-    Ok(cpu.with_isa(isa)?)
-}
+pub(super) const FAMILY: Family = Family {
+    kinds: &[DeviceKind {
+        name: "cpu",
+        is_host: true,
+        numbering: Numbering::Never,
+        visibility: &[],
+    }],
+    survey: |_| vec![Ok(Vec::new())],
+    open,
+};
 
 /// Runs the case once from `data`, with no rotation and no clock.
 pub fn run_once(cpu: &Cpu, case: &Case, data: &Data) -> Result<Tensors, Failure> {
@@ -39,29 +46,22 @@ pub fn has_kernel(case: &Case) -> bool {
     kernels::find(case).is_some()
 }
 
-pub struct CpuBackend {
+struct CpuBackend {
     description: Description,
     cpu: Cpu,
     limits: HostLimits,
     cache_bytes: usize,
 }
 
-impl CpuBackend {
-    pub fn open(options: &Options) -> Result<Self, Failure> {
-        let cpu = open_cpu(options)?;
-        let mut machine = crate::backend::host_limits::machine(cpu.threads());
-        machine.isa = Some(cpu.isa().to_string());
-        Ok(Self {
-            description: Description {
-                name: "cpu".to_owned(),
-                device: machine.cpu.clone(),
-                machine,
-            },
-            limits: HostLimits::new(&cpu)?,
-            cache_bytes: host::cache_bytes(),
-            cpu,
-        })
-    }
+fn open(target: Target, options: &Options) -> Opened {
+    let cpu = options.cpu()?;
+    let isa = Some(cpu.isa().to_string());
+    Ok(Box::new(CpuBackend {
+        description: target.describe("", cpu.threads(), isa, BTreeMap::new()),
+        limits: HostLimits::new(&cpu)?,
+        cache_bytes: host::cache_bytes(),
+        cpu,
+    }))
 }
 
 impl Backend for CpuBackend {
@@ -75,17 +75,16 @@ impl Backend for CpuBackend {
 
     fn host_bytes(&self, case: &Case) -> f64 {
         let rotation = Rotation::new(case, self.cache_bytes);
-        let borrowed = if rotation.copies == 1 {
-            case.input_bytes()
-        } else {
-            0.0
-        };
-        let packed_weights = if case.matrix_dtype() == Some(Dtype::Int8) {
-            case.input_bytes()
-        } else {
-            0.0
-        };
-        rotation.bytes(case) - borrowed + rotation.copies as f64 * packed_weights
+        let mut bytes = rotation.bytes(case);
+        if rotation.copies == 1 {
+            // The original inputs serve.
+            bytes -= case.input_bytes();
+        }
+        if case.matrix_dtype() == Some(Dtype::Int8) {
+            // Each copy has its weights packed too.
+            bytes += rotation.copies as f64 * case.input_bytes();
+        }
+        bytes
     }
 
     fn load<'a>(
@@ -128,8 +127,7 @@ impl Loaded for LoadedCase<'_> {
     }
 
     fn probe(&mut self, limit: Bound) -> Result<f64, Failure> {
-        Ok(self
-            .limits
-            .probe(self.lap.cpu, Limit::new(limit, self.case).on_host()))
+        let limit = Limit::new(limit, self.case).on_host();
+        Ok(self.limits.probe(self.lap.cpu, limit))
     }
 }

@@ -224,12 +224,12 @@ impl Drop for Kernel {
 
 /// A kernel with the buffers that its launch names.
 #[derive(Clone)]
-pub(super) struct Call {
+pub(super) struct BoundKernel {
     pub(super) kernel: Rc<Kernel>,
     pub(super) buffers: Vec<Rc<Buffer>>,
 }
 
-impl Call {
+impl BoundKernel {
     fn start(&self) -> Result<(), Failure> {
         let Kernel {
             context,
@@ -286,14 +286,14 @@ pub(super) struct TimedGraph {
     context: Rc<Context>,
     events: Vec<sys::CUevent>,
     graph: sys::CUgraphExec,
-    calls: Vec<Call>,
+    calls: Vec<BoundKernel>,
 }
 
 impl TimedGraph {
     pub(super) fn record(
         context: &Rc<Context>,
-        untimed: &[Call],
-        timed: &[Call],
+        untimed: &[BoundKernel],
+        timed: &[BoundKernel],
     ) -> Result<Self, Failure> {
         const DOING: &str = "record a graph";
         // Without this flag a captured event only orders streams, and takes no time stamp.
@@ -321,7 +321,7 @@ impl TimedGraph {
                 .into_iter()
                 .zip(&recorded.events);
             let captured = parts.try_for_each(|(calls, &event)| {
-                calls.iter().try_for_each(Call::start)?;
+                calls.iter().try_for_each(BoundKernel::start)?;
                 context.call(DOING, || {
                     sys::cuEventRecordWithFlags(event, stream, AS_NODE).result()
                 })

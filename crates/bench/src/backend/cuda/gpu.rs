@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::compiler::Compiler;
 use super::device::Device;
-use super::driver::{Buffer, Call, Context, Kernel};
+use super::driver::{BoundKernel, Buffer, Context, Kernel};
 use super::plans::Hardware;
 use super::program::Launch;
 use crate::backend::Failure;
@@ -43,7 +43,7 @@ impl Gpu {
         &mut self,
         launches: &[Launch],
         buffers: &Buffers,
-    ) -> Result<Vec<Call>, Failure> {
+    ) -> Result<Vec<BoundKernel>, Failure> {
         let call = |launch: &Launch| {
             if !self.kernels.contains_key(launch) {
                 let Compiler { nvrtc, target } = &self.compiler;
@@ -51,7 +51,7 @@ impl Gpu {
                 let kernel = Kernel::load(&self.context, launch, &image)?;
                 self.kernels.insert(launch.clone(), Rc::new(kernel));
             }
-            Ok(Call {
+            Ok(BoundKernel {
                 kernel: self.kernels[launch].clone(),
                 buffers: launch
                     .buffers

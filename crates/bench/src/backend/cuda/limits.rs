@@ -4,7 +4,7 @@ use tokenroof_results::record::Bound;
 
 use super::driver::TimedGraph;
 use super::gpu::{Buffers, Gpu};
-use super::plans::limits::{self, FIRST, Loop, SECOND, SINK};
+use super::plans::limits::{self, FIRST, SECOND, SINK};
 use crate::backend::Failure;
 
 /// A buffer is this many times the L2 cache's size, so that next to none of it stays there.
@@ -58,22 +58,17 @@ impl DeviceLimits {
             return Ok(&self.probes[known].1);
         }
         let mut candidates = Vec::new();
-        for Loop {
-            lead_in,
-            timed,
-            amount,
-        } in limits::loops(limit, &gpu.hardware(), self.buffer_bytes)
-        {
-            let calls = gpu.calls(&[lead_in, timed], &self.buffers)?;
+        for each in limits::loops(limit, &gpu.hardware(), self.buffer_bytes) {
+            let calls = gpu.calls(&[each.lead_in, each.timed], &self.buffers)?;
             let graph = TimedGraph::record(&gpu.context, &calls[..1], &calls[1..])?;
-            candidates.push(Probe { graph, amount });
+            candidates.push(Probe {
+                graph,
+                amount: each.amount,
+            });
         }
         // In turn, so that a clock that is still rising favours none.
         let mut fastest = (0.0, 0);
-        for candidate in (0..candidates.len())
-            .cycle()
-            .take(TRIALS * candidates.len())
-        {
+        for candidate in (0..TRIALS).flat_map(|_| 0..candidates.len()) {
             let rate = candidates[candidate].rate()?;
             if rate > fastest.0 {
                 fastest = (rate, candidate);

@@ -9,18 +9,17 @@ use tokenroof_ops::tensor::{Data, Tensor, Tensors};
 use tokenroof_results::record::Bound;
 use tokenroof_units::size;
 
-use super::PROVIDER;
-use super::driver::{Call, TimedGraph};
+use super::driver::{BoundKernel, TimedGraph};
 use super::gpu::{Buffers, Gpu};
 use super::limits::DeviceLimits;
-use super::plans::Plan;
-use crate::backend::{Failure, Form, Loaded, Rotation};
+use super::plans::LaunchPlan;
+use crate::backend::{Failure, Form, Loaded, PROVIDER, Rotation};
 
 pub(super) struct LoadedCase<'a> {
     gpu: &'a mut Gpu,
     limits: &'a mut DeviceLimits,
     data: &'a Data,
-    plan: Plan,
+    plan: LaunchPlan,
     rotation: Rotation,
     /// The tensors and the scratch of each copy.
     copies: Vec<Buffers>,
@@ -34,7 +33,7 @@ impl<'a> LoadedCase<'a> {
         limits: &'a mut DeviceLimits,
         case: &Case,
         data: &'a Data,
-        plan: Plan,
+        plan: LaunchPlan,
     ) -> Result<Self, Failure> {
         let rotation = Rotation::on_gpu(case, gpu.device.l2_bytes);
         let scratch_bytes: usize = plan.scratch.iter().map(|scratch| scratch.1).sum();
@@ -62,7 +61,7 @@ impl<'a> LoadedCase<'a> {
     }
 }
 
-fn load_copy(gpu: &mut Gpu, data: &Data, plan: &Plan) -> Result<Buffers, Failure> {
+fn load_copy(gpu: &mut Gpu, data: &Data, plan: &LaunchPlan) -> Result<Buffers, Failure> {
     let mut buffers = Buffers::new();
     for tensor in data.inputs.0.iter().chain(&data.outputs.0) {
         let buffer = gpu.allocate(tensor.bytes().len(), 0)?;
@@ -74,7 +73,7 @@ fn load_copy(gpu: &mut Gpu, data: &Data, plan: &Plan) -> Result<Buffers, Failure
     }
     gpu.calls(&plan.setup, &buffers)?
         .iter()
-        .try_for_each(Call::run)?;
+        .try_for_each(BoundKernel::run)?;
     Ok(buffers)
 }
 
@@ -98,17 +97,14 @@ impl Loaded for LoadedCase<'_> {
         let calls = self
             .gpu
             .calls(&self.plan.variants[form].launches, buffers)?;
-        calls.iter().try_for_each(Call::run)?;
+        calls.iter().try_for_each(BoundKernel::run)?;
         let download = |output: &Tensor| {
             let mut result = output.blank().map_err(Failure::no_memory)?;
             buffers[output.name].download(result.bytes_mut())?;
             Ok(result)
         };
-        outputs
-            .iter()
-            .map(download)
-            .collect::<Result<_, _>>()
-            .map(Tensors)
+        let results: Result<_, _> = outputs.iter().map(download).collect();
+        results.map(Tensors)
     }
 
     fn sample(&mut self, form: usize) -> Result<Duration, Failure> {

@@ -18,20 +18,35 @@ mod tests;
 use std::path::PathBuf;
 
 use tokenroof_ops::case::Case;
-use tokenroof_ops::operators;
 use tokenroof_ops::tensor::Data;
+use tokenroof_results::record::Description;
 
 use self::compiler::Compiler;
 use self::gpu::Gpu;
 use self::limits::DeviceLimits;
 use self::loaded::LoadedCase;
 use super::torch::Settings;
-use super::{Backend, Description, Failure, Loaded, Options};
+use super::{
+    Backend, DeviceKind, Failure, Family, Found, GPU_VISIBILITY, Loaded, Numbering, PROVIDER,
+    Target,
+};
 
-const PROVIDER: &str = "tokenroof";
+pub(super) const FAMILY: Family = Family {
+    kinds: &[DeviceKind {
+        name: "cuda",
+        is_host: false,
+        numbering: Numbering::Always,
+        visibility: GPU_VISIBILITY,
+    }],
+    survey: |options| vec![survey(&options.torch)],
+    open: |target, options| {
+        let libraries = compiler::libraries(&options.torch);
+        Ok(Box::new(CudaBackend::open(target, libraries)?))
+    },
+};
 
 /// The names of `cuda:0`, `cuda:1` and so on, or why the back end can run on none.
-pub fn list(python: &Settings) -> Result<Vec<String>, Failure> {
+fn survey(python: &Settings) -> Found {
     let devices = device::all()?;
     let mut compilers = devices
         .iter()
@@ -44,27 +59,16 @@ pub fn list(python: &Settings) -> Result<Vec<String>, Failure> {
     Ok(devices.into_iter().map(|device| device.name).collect())
 }
 
-/// The GPU's number, if `name` is `cuda` or `cuda:N`.
-pub(super) fn parse_name(name: &str) -> Option<usize> {
-    match name.to_ascii_lowercase().strip_prefix("cuda")? {
-        "" => Some(0),
-        rest => rest.strip_prefix(':')?.parse().ok(),
-    }
-}
-
-pub struct CudaBackend {
+struct CudaBackend {
     description: Description,
     gpu: Gpu,
     limits: DeviceLimits,
 }
 
 impl CudaBackend {
-    pub fn open(number: usize, options: &Options) -> Result<Self, Failure> {
-        Self::open_with(number, compiler::libraries(&options.torch))
-    }
-
     /// `libraries` are the places to look for NVRTC.
-    fn open_with(number: usize, libraries: impl Iterator<Item = PathBuf>) -> Result<Self, Failure> {
+    fn open(target: Target, libraries: impl Iterator<Item = PathBuf>) -> Result<Self, Failure> {
+        let number = target.number.unwrap_or(0) as usize;
         let devices = device::all()?;
         let device = devices.get(number).cloned().ok_or_else(|| {
             let names: Vec<String> = (0..)
@@ -77,22 +81,15 @@ impl CudaBackend {
             ))
         })?;
         let compiler = Compiler::choose(&device, libraries)?;
-        let mut machine = crate::backend::host_limits::machine(1);
-        machine.isa = Some(compiler.target.to_string());
+        let isa = Some(compiler.target.to_string());
         let versions = [
             ("cuda_driver", device.driver),
             ("nvrtc", compiler.nvrtc.version),
-        ];
-        machine
-            .versions
-            .extend(versions.map(|(name, version)| (name.to_owned(), version.to_string())));
+        ]
+        .map(|(name, version)| (name.to_owned(), version.to_string()));
         let gpu = Gpu::open(device, compiler)?;
         Ok(Self {
-            description: Description {
-                name: format!("cuda:{number}"),
-                device: gpu.device.name.clone(),
-                machine,
-            },
+            description: target.describe(&gpu.device.name, 1, isa, versions.into()),
             limits: DeviceLimits::new(&gpu)?,
             gpu,
         })
@@ -105,10 +102,7 @@ impl Backend for CudaBackend {
     }
 
     fn providers(&self, case: &Case) -> Vec<String> {
-        let has_kernel = operators::STANDARD
-            .iter()
-            .any(|known| known.name == case.operator.name);
-        Vec::from_iter(has_kernel.then(|| PROVIDER.to_owned()))
+        Vec::from_iter(plans::find(case).map(|_| PROVIDER.to_owned()))
     }
 
     fn host_bytes(&self, _: &Case) -> f64 {
@@ -121,12 +115,7 @@ impl Backend for CudaBackend {
         data: &'a Data,
     ) -> Result<Box<dyn Loaded + 'a>, Failure> {
         let plan = plans::plan(case, &self.gpu.hardware())?;
-        Ok(Box::new(LoadedCase::new(
-            &mut self.gpu,
-            &mut self.limits,
-            case,
-            data,
-            plan,
-        )?))
+        let loaded = LoadedCase::new(&mut self.gpu, &mut self.limits, case, data, plan)?;
+        Ok(Box::new(loaded))
     }
 }

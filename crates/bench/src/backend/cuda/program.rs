@@ -4,42 +4,8 @@ use std::fmt::Display;
 
 use tokenroof_ops::dtype::Dtype;
 
-macro_rules! sources {
-    ($($file:literal,)*) => {
-        /// Each file's name and text.
-        pub(super) const SOURCES: &[(&str, &str)] = &[$(($file, include_str!(concat!("kernels/", $file)))),*];
-    };
-}
-sources! {
-    "claim.cu",
-    "elementwise.cu",
-    "gather.cu",
-    "groups.cuh",
-    "head_rms_norm.cu",
-    "instructions.cuh",
-    "items.cuh",
-    "matrix_limits.cu",
-    "memory_limits.cu",
-    "moe_gemm.cu",
-    "moe_gemm_hopper.cu",
-    "moe_route.cu",
-    "moe_scatter.cu",
-    "moe_swiglu.cu",
-    "pack.cuh",
-    "pack_weights.cu",
-    "quantize.cuh",
-    "rotary_embedding.cu",
-    "routes.cuh",
-    "rows.cuh",
-    "scatter.cu",
-    "sequences.cuh",
-    "softmax.cu",
-    "store_kv_cache.cu",
-    "tile.cuh",
-    "topk.cu",
-    "types.cuh",
-    "warp.cuh",
-}
+/// The name and text of each file in `kernels/`.
+pub(super) const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/cuda_files.rs"));
 
 /// A source file, with the macros that it is compiled with.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

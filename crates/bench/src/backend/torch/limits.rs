@@ -3,10 +3,11 @@
 
 use serde_json::json;
 use tokenroof_kernels::Cpu;
+use tokenroof_machine::limits::HostLimits;
 
 use super::worker::Worker;
 use crate::backend::Failure;
-use crate::backend::host_limits::{HostLimits, Limit};
+use crate::backend::limit::Limit;
 
 /// A race ends early unless PyTorch leads, which it must keep up for longer than a spell of noise.
 const FEWEST_TRIALS: usize = 3;

@@ -8,7 +8,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokenroof_ops::case::Case;
 use tokenroof_ops::dtype::Dtype;
-use tokenroof_ops::operators::moe::Share;
 use tokenroof_ops::params::Arguments;
 use tokenroof_ops::tensor::{Data, Tensor, Tensors};
 use tokenroof_results::record::Bound;
@@ -16,10 +15,10 @@ use tokenroof_results::record::Bound;
 use super::TorchBackend;
 use super::limits::probe_in_torch;
 use super::worker::Worker;
-use crate::backend::host_limits::Limit;
+use crate::backend::limit::Limit;
 use crate::backend::{Backend, Failure, Form, Loaded};
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Offered {
     name: Option<String>,
     precision: String,
@@ -60,11 +59,7 @@ impl<'a> LoadedCase<'a> {
                 .unwrap_or_else(|failure| {
                     loaded.failed.insert(provider.clone(), failure);
                     // Running this form reports the failure.
-                    vec![Offered {
-                        name: None,
-                        precision: String::new(),
-                        mode: String::new(),
-                    }]
+                    vec![Offered::default()]
                 });
             loaded.forms.extend(offered.into_iter().map(|form| Form {
                 provider: provider.clone(),
@@ -177,10 +172,8 @@ impl Loaded for LoadedCase<'_> {
 impl Drop for LoadedCase<'_> {
     fn drop(&mut self) {
         // A worker that fails here is replaced before the next case.
-        let _ = self
-            .backend
-            .worker
-            .ask::<()>(json!({ "command": "unload" }));
+        let worker = &mut self.backend.worker;
+        let _ = worker.ask::<()>(json!({ "command": "unload" }));
     }
 }
 
@@ -192,9 +185,8 @@ fn specs(tensors: &Tensors) -> Value {
 /// The case's own, and for the MoE operators the rank's share that follows from them.
 fn arguments(case: &Case) -> Arguments {
     let mut arguments = case.arguments.clone();
-    if case.operator.has("ep_size")
-        && let Ok(share) = Share::new(case.args())
-    {
+    if case.operator.has("num_shared_experts") {
+        let share = case.share();
         let derived = [
             ("first_expert", share.routed.start),
             ("shared_experts", share.shared_experts),

@@ -1,12 +1,11 @@
 //! PyTorch on any of its devices, in a worker process whose source is in `python/`.
 
+mod device;
 mod group;
 mod limits;
 mod loaded;
 mod process;
 mod settings;
-mod sources;
-mod target;
 mod worker;
 
 use std::collections::BTreeMap;
@@ -14,49 +13,50 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokenroof_machine::host;
+use tokenroof_machine::limits::buffer_bytes;
 use tokenroof_ops::case::Case;
+use tokenroof_ops::operators;
 use tokenroof_ops::tensor::{Data, Spec};
+use tokenroof_results::record::Description;
 
+use self::device::{Identity, KINDS, type_of};
 pub use self::group::Group;
 use self::limits::OwnLoops;
 use self::loaded::LoadedCase;
 pub use self::settings::{Provider, Settings};
-pub use self::target::{NAMES, Target};
 use self::worker::Worker;
-use super::cpu::open_cpu;
-use super::{Backend, Description, Failure, Loaded, Options, Rotation, host_limits};
+use super::{Backend, Failure, Family, Found, Loaded, Options, Rotation, Target};
+
+pub(super) const FAMILY: Family = Family {
+    kinds: KINDS,
+    survey,
+    open: |target, options| match TorchBackend::open(target, options) {
+        Ok(backend) => Ok(Box::new(backend)),
+        Err(failure) => Err(Failure(format!("{target}: {failure}"))),
+    },
+};
 
 /// What torch.compile and the C++ compiler under it take.
 const COMPILER_BYTES: f64 = 1e9;
 
-/// Each kind of device as `--backend` takes it, with its devices' names or why it has none.
-pub fn list(settings: &Settings) -> Vec<(String, Result<Vec<String>, Failure>)> {
-    let request = json!({ "command": "survey", "kinds": target::kinds(), "threads": 1 });
-    let survey = Worker::start::<[Result<Vec<String>, String>; NAMES.len()]>(settings, request)
-        .map(|(_, kinds)| kinds);
-    let entry = |(at, kind): (usize, _)| {
-        let target = Target { kind, index: None };
-        let names = survey
-            .clone()
-            .and_then(|kinds| kinds[at].clone().map_err(Failure));
-        let names = names.map(|names| {
-            if target.is_host() {
-                vec![host::cpu_name()]
-            } else {
-                names
-            }
-        });
-        (target.to_string(), names)
-    };
-    target::kinds().into_iter().enumerate().map(entry).collect()
+/// Whether the device is one of PyTorch's.
+pub fn drives(target: Target) -> bool {
+    KINDS.contains(target.kind)
+}
+
+fn survey(options: &Options) -> Vec<Found> {
+    let kinds: Vec<_> = KINDS.iter().map(type_of).collect();
+    let request = json!({ "command": "survey", "kinds": kinds, "threads": 1 });
+    match Worker::start::<[Result<_, String>; KINDS.len()]>(&options.torch, request) {
+        Ok((_, found)) => found.map(|names| names.map_err(Failure)).into(),
+        Err(failure) => vec![Err(failure); KINDS.len()],
+    }
 }
 
 /// What a worker says of itself once its device is open.
 #[derive(Deserialize)]
 struct Facts {
-    device: String,
-    isa: Option<String>,
-    versions: BTreeMap<String, String>,
+    device: Identity,
     timer: String,
     cache_bytes: usize,
     /// Each with its operators.
@@ -65,7 +65,7 @@ struct Facts {
     temporaries: BTreeMap<String, f64>,
 }
 
-pub struct TorchBackend {
+struct TorchBackend {
     description: Description,
     target: Target,
     settings: Settings,
@@ -78,38 +78,26 @@ pub struct TorchBackend {
 }
 
 impl TorchBackend {
-    pub fn open(target: Target, options: &Options) -> Result<Self, Failure> {
-        Self::start(target, options).map_err(|failure| Failure(format!("{target}: {failure}")))
-    }
-
-    fn start(target: Target, options: &Options) -> Result<Self, Failure> {
-        let (settings, cpu) = (options.torch.clone(), open_cpu(options)?);
-        let opening = json!({
+    fn open(target: Target, options: &Options) -> Result<Self, Failure> {
+        let (settings, cpu) = (options.torch.clone(), options.cpu()?);
+        let request = json!({
             "command": "open",
-            "kind": target.kind,
-            "index": target.index,
-            "threads": cpu.threads(),
+            "operators": operators::ALL.iter().map(|it| it.name).collect::<Vec<_>>(),
             "built_in": settings.built_in(),
             "files": settings.files()?,
-            "buffer_bytes": target.is_host().then(host_limits::buffer_bytes),
+            "buffer_bytes": target.is_host().then(buffer_bytes),
         });
+        let opening = device::opening(target, cpu.threads(), request);
         let (mut worker, mut facts) = Worker::start::<Facts>(&settings, opening.clone())?;
-        let mut machine = crate::backend::host_limits::machine(cpu.threads());
-        machine.isa = facts.isa.clone();
-        machine.versions.extend(facts.versions.clone());
+        let description = facts.device.describe(target, cpu.threads());
+        let mut own_loops = None;
         if target.is_host() {
-            (facts.device, facts.cache_bytes) = (machine.cpu.clone(), host::cache_bytes());
+            facts.cache_bytes = host::cache_bytes();
+            own_loops = Some(OwnLoops::race(cpu, &mut worker)?);
         }
         Ok(Self {
-            description: Description {
-                name: target.to_string(),
-                device: facts.device.clone(),
-                machine,
-            },
-            own_loops: target
-                .is_host()
-                .then(|| OwnLoops::race(cpu, &mut worker))
-                .transpose()?,
+            description,
+            own_loops,
             target,
             settings,
             opening,
@@ -124,7 +112,7 @@ impl TorchBackend {
     }
 
     fn rotation(&self, case: &Case) -> Rotation {
-        if self.target.kind == "cuda" {
+        if type_of(self.target.kind) == "cuda" {
             Rotation::on_gpu(case, self.facts.cache_bytes)
         } else {
             Rotation::new(case, self.facts.cache_bytes)
@@ -149,7 +137,7 @@ impl Backend for TorchBackend {
         let compiles = self.providers(case).iter().any(|name| name == "compile");
         let compiler = if compiles { COMPILER_BYTES } else { 0.0 };
         // Apple's GPU shares the host's memory.
-        let resident = if self.target.is_host() || self.target.kind == "mps" {
+        let resident = if self.target.is_host() || type_of(self.target.kind) == "mps" {
             let temporaries = self.facts.temporaries.get(case.operator.name);
             self.rotation(case).bytes(case) * (1.0 + temporaries.unwrap_or(&0.0))
         } else {
@@ -159,11 +147,8 @@ impl Backend for TorchBackend {
         let staged = if self.target.is_host() {
             0.0
         } else {
-            case.problem
-                .inputs()
-                .iter()
-                .map(Spec::bytes)
-                .fold(case.output_bytes(), f64::max)
+            let inputs = case.inputs().iter().map(Spec::bytes);
+            inputs.fold(case.output_bytes(), f64::max)
         };
         compiler + resident + staged
     }

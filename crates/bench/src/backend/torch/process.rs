@@ -1,5 +1,6 @@
 //! The worker as a process: nothing of it outlives us, however we end.
 
+use std::fs;
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
@@ -9,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use super::sources;
 use crate::backend::Failure;
 
 /// Reads the worker's process group, waits for its own input to close, which even our death by
@@ -20,6 +20,8 @@ read -r group; read -r _
 if [ -n "$group" ] && kill -s TERM -- "-$group"; then sleep 0.1; kill -s KILL -- "-$group"; fi
 rm -rf -- "$1""#;
 
+/// The name and text of each file in `python/`.
+const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python_files.rs"));
 const TAIL_BYTES: usize = 4096;
 
 pub(super) struct Process {
@@ -34,7 +36,7 @@ pub(super) struct Process {
 impl Process {
     pub(super) fn start(
         python: &Path,
-        show_output: bool,
+        echo: Option<fn(&[u8])>,
     ) -> Result<(Self, ChildStdin, ChildStdout), Failure> {
         let unwritable = |error: io::Error| {
             Failure(format!(
@@ -48,7 +50,7 @@ impl Process {
             .map_err(unwritable)?;
         let mut command = Command::new(python);
         command
-            .arg(folder.path().join(sources::ENTRY))
+            .arg(folder.path().join("start.py"))
             .env("PYTHONUNBUFFERED", "1")
             .env_remove("PYTHONSAFEPATH")
             .stdin(Stdio::piped())
@@ -59,16 +61,14 @@ impl Process {
                 "cannot run /bin/sh, which clears up after the worker ({error})"
             ))
         })?;
-        let started = sources::unpack(folder.path())
-            .map_err(unwritable)
-            .and_then(|()| {
-                command.spawn().map_err(|error| {
-                    Failure(format!(
-                        "cannot run {} ({error}); name a Python that has PyTorch with --python",
-                        python.display()
-                    ))
-                })
-            });
+        let started = unpack(folder.path()).map_err(unwritable).and_then(|()| {
+            command.spawn().map_err(|error| {
+                Failure(format!(
+                    "cannot run {} ({error}); name a Python that has PyTorch with --python",
+                    python.display()
+                ))
+            })
+        });
         let mut child = started.inspect_err(|_| release(&mut guard))?;
         if let Some(lifeline) = guard.as_mut().and_then(|guard| guard.stdin.as_mut()) {
             // Should the guard be gone, the worker still ends when its own input closes.
@@ -81,7 +81,7 @@ impl Process {
         };
         let tail = Arc::new(Mutex::new(Vec::new()));
         let shared = Arc::clone(&tail);
-        let listener = thread::spawn(move || listen(stderr, &shared, show_output));
+        let listener = thread::spawn(move || listen(stderr, &shared, echo));
         let process = Self {
             child,
             guard,
@@ -134,6 +134,14 @@ impl Drop for Process {
     }
 }
 
+fn unpack(folder: &Path) -> io::Result<()> {
+    SOURCES.iter().try_for_each(|(name, text)| {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(path, text)
+    })
+}
+
 /// Each gets a process group of its own, so that Ctrl-C reaches only us.
 #[cfg(unix)]
 fn guard(worker: &mut Command, folder: &Path) -> io::Result<Option<Child>> {
@@ -167,11 +175,11 @@ fn release(guard: &mut Option<Child>) {
     }
 }
 
-fn listen(mut stderr: ChildStderr, tail: &Mutex<Vec<u8>>, show: bool) {
+fn listen(mut stderr: ChildStderr, tail: &Mutex<Vec<u8>>, echo: Option<fn(&[u8])>) {
     let mut piece = [0; TAIL_BYTES];
     while let Ok(len @ 1..) = stderr.read(&mut piece) {
-        if show {
-            let _ = io::stderr().write_all(&piece[..len]);
+        if let Some(echo) = echo {
+            echo(&piece[..len]);
         }
         let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
         tail.extend(&piece[..len]);

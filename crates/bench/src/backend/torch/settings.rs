@@ -10,6 +10,11 @@ use crate::backend::Failure;
 
 const BUILT_IN: [&str; 3] = ["eager", "compile", "plain"];
 const IN_ENVIRONMENT: &[&str] = &["bin/python", "Scripts/python.exe", "python.exe"];
+const ON_PATH: &[&str] = if cfg!(windows) {
+    &["python3.exe", "python.exe"]
+} else {
+    &["python3", "python"]
+};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -19,8 +24,8 @@ pub struct Settings {
     pub providers: Vec<Provider>,
     /// How long one request may take before the worker counts as hung.
     pub timeout: Duration,
-    /// Passes on what the worker prints.
-    pub show_output: bool,
+    /// Is given what the worker prints, from another thread.
+    pub echo: Option<fn(&[u8])>,
 }
 
 impl Default for Settings {
@@ -29,7 +34,7 @@ impl Default for Settings {
             python: None,
             providers: Vec::new(),
             timeout: Duration::from_secs(300),
-            show_output: false,
+            echo: None,
         }
     }
 }
@@ -50,10 +55,7 @@ impl std::str::FromStr for Provider {
     type Err = ParamError;
 
     fn from_str(text: &str) -> Result<Self, ParamError> {
-        if let Some(name) = BUILT_IN
-            .into_iter()
-            .find(|name| name.eq_ignore_ascii_case(text))
-        {
+        if let Some(name) = BUILT_IN.iter().find(|it| it.eq_ignore_ascii_case(text)) {
             return Ok(Self::BuiltIn(name));
         }
         let path = Path::new(text);
@@ -110,12 +112,11 @@ impl Settings {
     }
 
     pub(crate) fn interpreter(&self) -> Result<PathBuf, Failure> {
-        let inside = |folder: &Path| {
-            IN_ENVIRONMENT
-                .iter()
-                .map(|file| folder.join(file))
-                .find(|file| file.is_file())
+        let first_in = |folder: &Path, files: &[&str]| {
+            let mut paths = files.iter().map(|file| folder.join(file));
+            paths.find(|path| path.is_file())
         };
+        let inside = |folder: &Path| first_in(folder, IN_ENVIRONMENT);
         if let Some(given) = &self.python {
             return Ok(inside(given).unwrap_or_else(|| given.clone()));
         }
@@ -126,15 +127,7 @@ impl Settings {
             .find_map(|folder| inside(folder.as_ref()));
         let on_path = || {
             let path = std::env::var_os("PATH")?;
-            std::env::split_paths(&path)
-                .flat_map(|folder| {
-                    ["python3", "python"].map(|name| {
-                        folder
-                            .join(name)
-                            .with_extension(std::env::consts::EXE_EXTENSION)
-                    })
-                })
-                .find(|file| file.is_file())
+            std::env::split_paths(&path).find_map(|folder| first_in(&folder, ON_PATH))
         };
         active.or_else(on_path).ok_or_else(|| {
             Failure("found no Python; activate an environment that has PyTorch, or name its Python with --python".to_owned())

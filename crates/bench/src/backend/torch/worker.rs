@@ -22,8 +22,8 @@ const LEAST_TIME_TO_START: Duration = Duration::from_secs(120);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Reply<T> {
-    Ok(T),
+enum Reply {
+    Ok(Value),
     Error(String),
     /// The worker can measure no more.
     Fatal(String),
@@ -48,7 +48,7 @@ impl Worker {
         request: Value,
     ) -> Result<(Self, T), Failure> {
         let python = settings.interpreter()?;
-        let (process, requests, replies) = Process::start(&python, settings.show_output)?;
+        let (process, requests, replies) = Process::start(&python, settings.echo)?;
         let mut worker = Self {
             pipes: Some(Pipes {
                 requests,
@@ -79,15 +79,23 @@ impl Worker {
     /// Sends `sent` with the request, and on success fills `received`.
     pub(super) fn exchange<T: DeserializeOwned>(
         &mut self,
-        mut request: Value,
+        request: Value,
         sent: &[&Tensor],
         received: &mut [Tensor],
     ) -> Result<T, Failure> {
-        request["bytes"] = sent
-            .iter()
-            .map(|tensor| tensor.bytes().len())
-            .sum::<usize>()
-            .into();
+        serde_json::from_value(self.answer(request, sent, received)?)
+            .map_err(|error| Failure(format!("the PyTorch worker's answer is wrong: {error}")))
+    }
+
+    /// Not generic, so that the watchdog is compiled once for all answers.
+    fn answer(
+        &mut self,
+        mut request: Value,
+        sent: &[&Tensor],
+        received: &mut [Tensor],
+    ) -> Result<Value, Failure> {
+        let lengths = sent.iter().map(|tensor| tensor.bytes().len());
+        request["bytes"] = lengths.sum::<usize>().into();
         self.process.forget_words();
         match self.watched(|pipes| pipes.exchange(&request, sent, received)) {
             Ok(Reply::Ok(value)) => Ok(value),
@@ -154,12 +162,12 @@ impl Pipes {
         Ok(())
     }
 
-    fn exchange<T: DeserializeOwned>(
+    fn exchange(
         &mut self,
         request: &Value,
         sent: &[&Tensor],
         received: &mut [Tensor],
-    ) -> io::Result<Reply<T>> {
+    ) -> io::Result<Reply> {
         self.requests.write_all(format!("{request}\n").as_bytes())?;
         for tensor in sent {
             self.requests.write_all(tensor.bytes())?;

@@ -63,7 +63,7 @@ fn typed<T: Float>(case: &Case) -> Option<Kernel> {
         "moe_gating_gemm" => products::float::<T, f32>(case, true),
         "moe_quant_group_gemm" => products::grouped::<T>(),
         "moe_softmax_topk" => moe::softmax_topk(case),
-        "moe_scatter_dynamic_quant" => moe::scatter::<T>(case)?,
+        "moe_scatter_dynamic_quant" => moe::scatter::<T>(case),
         "moe_swiglu_dynamic_quant" => moe::swiglu::<T>(case),
         "moe_gather" => moe::gather::<T>(case),
         _ => return None,

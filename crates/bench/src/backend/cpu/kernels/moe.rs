@@ -2,7 +2,7 @@
 
 use tokenroof_kernels::{Dispatch, ExpertRows, Float, QuantizedRows, Routing};
 use tokenroof_ops::case::Case;
-use tokenroof_ops::operators::moe::{COUNT, START, Share};
+use tokenroof_ops::operators::moe::{COUNT, START};
 
 use crate::backend::cpu::operands::Kernel;
 
@@ -14,10 +14,9 @@ pub(super) fn softmax_topk(case: &Case) -> Kernel {
     })
 }
 
-pub(super) fn scatter<T: Float>(case: &Case) -> Option<Kernel> {
-    let share = Share::new(case.args()).ok()?;
-    let width = case.args().count("hidden_size");
-    Some(Box::new(move |cpu, io| {
+pub(super) fn scatter<T: Float>(case: &Case) -> Kernel {
+    let (share, width) = (case.share(), case.args().count("hidden_size"));
+    Box::new(move |cpu, io| {
         let local = share.routed.start as i32..share.routed.end as i32;
         let (selected, weights) = (io.input("selected_experts"), io.input("moe_weights"));
         let routing = Routing::new(selected, weights, share.topk, local)
@@ -29,7 +28,7 @@ pub(super) fn scatter<T: Float>(case: &Case) -> Option<Kernel> {
         let (hidden, smooth) = (io.input("hidden_states"), io.input("smooth_scale"));
         cpu.moe_scatter_dynamic_quant::<T>(hidden, smooth, &routing, &mut dst, &mut dispatch, width)
             .map(drop)
-    }))
+    })
 }
 
 pub(super) fn swiglu<T: Float>(case: &Case) -> Kernel {

@@ -1,22 +1,20 @@
 //! The eight basic operators.
 
-use tokenroof_ops::params::Args;
+use tokenroof_ops::case::Case;
 
 use super::grids::{Items, Teams, lanes};
-use super::{Hardware, Plan};
+use super::{Hardware, LaunchPlan};
 
 /// Beyond this k, ranking the candidates costs more than a radix selection.
 const MOST_RANKED: usize = 128;
 const WARP: usize = 32;
 
-pub(super) fn elementwise(function: &str, args: Args) -> Plan {
-    let (dtype, count) = (
-        args.dtype("dtype"),
-        args.count("batch_size") * args.count("dim_size"),
-    );
+pub(super) fn elementwise(case: &Case, _: &Hardware) -> LaunchPlan {
+    let (dtype, [rows, width]) = (case.args().dtype("dtype"), case.shape("src"));
+    let (function, count) = (case.operator.name, rows * width);
     // The kernel takes a tail singly, so only a tensor smaller than one access narrows them.
     let lanes = lanes(dtype, &[1 << count.ilog2()]);
-    Plan::new(Items::choices(count / lanes).map(|items| {
+    LaunchPlan::new(Items::choices(count / lanes).map(|items| {
         let program = items
             .program("elementwise.cu")
             .float(dtype)
@@ -26,84 +24,72 @@ pub(super) fn elementwise(function: &str, args: Args) -> Plan {
     }))
 }
 
-fn teams(args: Args, rows: usize) -> [Teams; 3] {
+fn teams(case: &Case, rows: usize) -> [Teams; 3] {
+    let args = case.args();
     Teams::choices(args.dtype("dtype"), rows, args.count("dim_size"))
 }
 
-pub(super) fn gather(args: Args) -> Plan {
-    Plan::new(teams(args, args.count("dst_batch_size")).map(|teams| {
-        teams.variant(
-            teams.program("gather.cu"),
-            "gather",
-            &["src", "index", "dst"],
-        )
-    }))
-}
-
-pub(super) fn scatter(args: Args, hardware: &Hardware) -> Plan {
-    let claim = ("claim_last", &["index", "claims"][..]);
-    claim_then_write(
-        args,
-        hardware,
-        claim,
-        ("scatter", &["src", "index", "claims", "dst"]),
+pub(super) fn gather(case: &Case, _: &Hardware) -> LaunchPlan {
+    let buffers = ["src", "index", "dst"];
+    let choices = teams(case, case.args().count("dst_batch_size"));
+    LaunchPlan::new(
+        choices.map(|teams| teams.variant(teams.program("gather.cu"), "gather", &buffers)),
     )
 }
 
-pub(super) fn index_add(args: Args, hardware: &Hardware) -> Plan {
-    let claim = ("claim_all", &["index", "claims", "next"][..]);
-    claim_then_write(
-        args,
-        hardware,
-        claim,
-        ("index_add", &["src", "index", "claims", "next", "dst"]),
-    )
-    .with_scratch("next", args.count("src_batch_size") * size_of::<u32>())
+pub(super) fn scatter(case: &Case, hardware: &Hardware) -> LaunchPlan {
+    let claim: Pass = ("claim_last", &["index", "claims"]);
+    let write: Pass = ("scatter", &["src", "index", "claims", "dst"]);
+    claim_then_write(case, hardware, claim, write)
+}
+
+pub(super) fn index_add(case: &Case, hardware: &Hardware) -> LaunchPlan {
+    let claim: Pass = ("claim_all", &["index", "claims", "next"]);
+    let write: Pass = ("index_add", &["src", "index", "claims", "next", "dst"]);
+    let links = case.args().count("src_batch_size") * size_of::<u32>();
+    claim_then_write(case, hardware, claim, write).with_scratch("next", links)
 }
 
 /// A kernel and its buffers.
-type Pass<'a> = (&'static str, &'a [&'static str]);
+type Pass = (&'static str, &'static [&'static str]);
 
-fn claim_then_write(args: Args, hardware: &Hardware, claim: Pass, write: Pass) -> Plan {
-    let (sources, targets) = (args.count("src_batch_size"), args.count("dst_batch_size"));
+fn claim_then_write(case: &Case, hardware: &Hardware, claim: Pass, write: Pass) -> LaunchPlan {
+    let [sources, targets] = case.args().counts(["src_batch_size", "dst_batch_size"]);
     let items = Items {
         count: sources,
         depth: 1,
     };
-    let variants = teams(args, sources.min(targets)).map(|teams| {
+    let claiming = items.program("claim.cu");
+    let variants = teams(case, sources.min(targets)).map(|teams| {
         let program = teams
             .program("scatter.cu")
             .define("BY_SOURCE", sources < targets);
         teams.variant(program, write.0, write.1)
     });
-    Plan::new(variants)
-        .after(
-            &items
-                .program("claim.cu")
-                .launch(claim.0, items.blocks(), claim.1),
-            hardware,
-        )
+    LaunchPlan::new(variants)
+        .after(&claiming.launch(claim.0, items.blocks(), claim.1), hardware)
         .with_scratch("claims", targets * size_of::<u32>())
 }
 
-pub(super) fn softmax(args: Args) -> Plan {
-    Plan::new(
-        teams(args, args.count("batch_size"))
-            .map(|teams| teams.variant(teams.program("softmax.cu"), "softmax", &["src", "dst"])),
+pub(super) fn softmax(case: &Case, _: &Hardware) -> LaunchPlan {
+    let buffers = ["src", "dst"];
+    let choices = teams(case, case.args().count("batch_size"));
+    LaunchPlan::new(
+        choices.map(|teams| teams.variant(teams.program("softmax.cu"), "softmax", &buffers)),
     )
 }
 
-pub(super) fn topk(args: Args) -> Plan {
-    let [rows, width, k] = ["batch_size", "dim_size", "k"].map(|name| args.count(name));
+pub(super) fn topk(case: &Case, _: &Hardware) -> LaunchPlan {
+    let dtype = case.args().dtype("dtype");
+    let [rows, width, k] = case.args().counts(["batch_size", "dim_size", "k"]);
     // With twice as many groups as k, about 1.4 k elements reach the threshold.
     let groups = if k <= MOST_RANKED {
         (2 * k).next_power_of_two().max(WARP)
     } else {
         0
     };
-    Plan::new([4, 8, 16].map(|depth| {
-        let teams =
-            Teams::new(args.dtype("dtype"), rows, width, depth).whole_blocks(groups.max(WARP));
+    LaunchPlan::new([4, 8, 16].map(|depth| {
+        let teams = Teams::new(dtype, rows, width, depth).whole_blocks(groups.max(WARP));
         let program = teams
             .program("topk.cu")
             .sizes([("K", k), ("GROUPS", groups)]);

@@ -1,12 +1,11 @@
 //! The grouped int8 product. Which rows are whose is read on the device, never compiled in.
 
+use tokenroof_ops::case::Case;
 use tokenroof_ops::dtype::Dtype;
-use tokenroof_ops::operators::moe::Share;
-use tokenroof_ops::params::{Args, ParamError};
+use tokenroof_ops::operators::moe::{COUNT, START, Share};
 
 use super::grids::lanes;
-use super::moe::{COUNT, START};
-use super::{Hardware, Plan, SLICE, SWIZZLE_BYTES, Variant};
+use super::{Hardware, LaunchPlan, SLICE, SWIZZLE_BYTES, Variant};
 use crate::backend::cuda::program::{Boxes, Launch, Program};
 
 const THREADS: usize = 256;
@@ -22,9 +21,10 @@ struct Product {
     width: usize,
 }
 
-pub(super) fn group_gemm(args: Args, hardware: &Hardware) -> Result<Plan, ParamError> {
+pub(super) fn group_gemm(case: &Case, hardware: &Hardware) -> LaunchPlan {
+    let args = case.args();
     let product = Product {
-        share: Share::new(args)?,
+        share: case.share(),
         dtype: args.dtype("dst_dtype"),
         depth: args.count("hidden_size"),
         width: args.count("new_hidden_size"),
@@ -38,14 +38,11 @@ pub(super) fn group_gemm(args: Args, hardware: &Hardware) -> Result<Plan, ParamE
     let fits = |variant: &Variant| variant.launches[0].shared_bytes <= hardware.shared_bytes;
     let packed_bytes = product.share.experts() * product.slices() * product.padded_width() * SLICE;
     let mut plan =
-        Plan::new(variants.into_iter().filter(fits)).with_scratch("packed", packed_bytes);
-    plan.setup
-        .push(product.program("pack_weights.cu", THREADS).launch(
-            "pack_weights",
-            packed_bytes / CHUNK / THREADS,
-            &["experts_weight", "packed"],
-        ));
-    Ok(plan)
+        LaunchPlan::new(variants.into_iter().filter(fits)).with_scratch("packed", packed_bytes);
+    let packing = product.program("pack_weights.cu", THREADS);
+    let (blocks, buffers) = (packed_bytes / CHUNK / THREADS, ["experts_weight", "packed"]);
+    plan.setup = vec![packing.launch("pack_weights", blocks, &buffers)];
+    plan
 }
 
 impl Product {

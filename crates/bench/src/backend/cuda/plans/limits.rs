@@ -27,19 +27,13 @@ pub(crate) struct Loop {
 /// Several ways to reach a limit, of which the fastest counts.
 pub(crate) fn loops(limit: Bound, hardware: &Hardware, buffer_bytes: usize) -> Vec<Loop> {
     let over_buffer = |depth, kernel, buffers: &[&'static str]| {
-        Program::new("memory_limits.cu", THREADS)
-            .sizes([("DEPTH", depth)])
-            .launch(
-                kernel,
-                buffer_bytes / (THREADS * ACCESS_BYTES * depth),
-                buffers,
-            )
+        let blocks = buffer_bytes / (THREADS * ACCESS_BYTES * depth);
+        let program = Program::new("memory_limits.cu", THREADS).sizes([("DEPTH", depth)]);
+        program.launch(kernel, blocks, buffers)
     };
     let copy = |depth| {
-        repeated(
-            over_buffer(depth, "copy_loop", &[FIRST, SECOND]),
-            2 * buffer_bytes,
-        )
+        let launch = over_buffer(depth, "copy_loop", &[FIRST, SECOND]);
+        repeated(launch, 2 * buffer_bytes)
     };
     let read = |depth| Loop {
         lead_in: over_buffer(depth, "read_loop", &[SECOND, SINK]),

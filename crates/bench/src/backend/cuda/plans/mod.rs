@@ -8,7 +8,6 @@ pub(super) mod limits;
 mod moe;
 
 use tokenroof_ops::case::Case;
-use tokenroof_ops::params::ParamError;
 
 use super::device::Device;
 use super::nvrtc::Target;
@@ -40,7 +39,7 @@ impl Hardware {
     }
 }
 
-pub(super) struct Plan {
+pub(super) struct LaunchPlan {
     /// Names and sizes of buffers besides the tensors. They start as zeros.
     pub(super) scratch: Vec<(&'static str, usize)>,
     /// Run once, outside the timed region.
@@ -55,7 +54,7 @@ pub(super) struct Variant {
     pub(super) launches: Vec<Launch>,
 }
 
-impl Plan {
+impl LaunchPlan {
     /// Neighbours that come to the same launches, as they do on a small shape, count once.
     fn new(variants: impl IntoIterator<Item = Variant>) -> Self {
         let mut variants: Vec<Variant> = variants.into_iter().collect();
@@ -82,24 +81,27 @@ impl Plan {
     }
 }
 
-pub(super) fn plan(case: &Case, hardware: &Hardware) -> Result<Plan, Failure> {
-    let (name, args) = (case.operator.name, case.args());
-    let plan = match name {
-        "cos" | "sin" | "exp" => Ok(basic::elementwise(name, args)),
-        "gather" => Ok(basic::gather(args)),
-        "scatter" => Ok(basic::scatter(args, hardware)),
-        "index_add" => Ok(basic::index_add(args, hardware)),
-        "softmax" => Ok(basic::softmax(args)),
-        "topk" => Ok(basic::topk(args)),
-        "head_rms_norm" => Ok(heads::head_rms_norm(args)),
-        "rotary_embedding" => Ok(heads::rotary_embedding(case)),
-        "store_kv_cache" => Ok(heads::store_kv_cache(case)),
-        "moe_quant_group_gemm" => gemm::group_gemm(args, hardware),
-        "moe_scatter_dynamic_quant" => moe::scatter(args, hardware),
-        "moe_swiglu_dynamic_quant" => moe::swiglu(args),
-        _ => Err(ParamError(format!(
-            "the cuda back end has no kernel for {name}; use another back end"
-        ))),
-    };
-    plan.map_err(|error| Failure(error.0))
+/// `None` if we have no kernel for the case's operator.
+pub(super) fn find(case: &Case) -> Option<fn(&Case, &Hardware) -> LaunchPlan> {
+    Some(match case.operator.name {
+        "cos" | "sin" | "exp" => basic::elementwise,
+        "gather" => basic::gather,
+        "scatter" => basic::scatter,
+        "index_add" => basic::index_add,
+        "softmax" => basic::softmax,
+        "topk" => basic::topk,
+        "head_rms_norm" => heads::head_rms_norm,
+        "rotary_embedding" => heads::rotary_embedding,
+        "store_kv_cache" => heads::store_kv_cache,
+        "moe_quant_group_gemm" => gemm::group_gemm,
+        "moe_scatter_dynamic_quant" => moe::scatter,
+        "moe_swiglu_dynamic_quant" => moe::swiglu,
+        _ => return None,
+    })
+}
+
+pub(super) fn plan(case: &Case, hardware: &Hardware) -> Result<LaunchPlan, Failure> {
+    let name = case.operator.name;
+    let lacking = format!("the cuda back end has no kernel for {name}; use another back end");
+    Ok(find(case).ok_or(Failure(lacking))?(case, hardware))
 }

@@ -71,7 +71,7 @@ pub(super) fn install() -> impl Iterator<Item = PathBuf> {
 }
 
 pub(super) fn open(number: usize) -> Result<CudaBackend, Failure> {
-    CudaBackend::open_with(number, install())
+    CudaBackend::open(super::target(number), install())
 }
 
 /// Sets what this thread's driver says its version is, and what starting it returns.

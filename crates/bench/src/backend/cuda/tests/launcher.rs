@@ -1,25 +1,16 @@
 //! Opening a GPU, laps, limits and failures, against the emulated driver.
 
 use std::iter;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use tokenroof_results::record::Bound;
 
-use super::case;
 use super::emulator::{self, AMPERE, HOPPER, TURING};
+use super::{case, target};
 use crate::backend::cuda::CudaBackend;
-use crate::backend::{Backend, Kind, Rotation};
+use crate::backend::{Backend, Rotation};
 use crate::runner::run_case;
-
-#[test]
-fn a_name_gives_the_gpus_number() {
-    let parse = |name: &str| name.parse::<Kind>().ok();
-    assert_eq!(parse("cuda"), Some(Kind::Cuda(0)));
-    assert_eq!(parse("CUDA:3"), Some(Kind::Cuda(3)));
-    for wrong in ["cuda:", "cuda:-1", "cuda:one", "cuda0"] {
-        assert_eq!(parse(wrong), None);
-    }
-}
 
 #[test]
 #[ignore = "needs a C++ compiler; scripts/test runs it"]
@@ -30,7 +21,13 @@ fn two_gpus_take_turns_and_only_the_timed_runs_count() {
     let case = case("index_add src_batch_size=8 dst_batch_size=8 dim_size=64");
     let rotation = Rotation::on_gpu(&case, 1024);
     assert!(rotation.lead_in > 0 && rotation.timed_runs() > 1);
-    let records = run_case(&case, &mut backends, Duration::ZERO, &|_| ());
+    let records = run_case(
+        &case,
+        &mut backends,
+        Duration::ZERO,
+        &AtomicBool::default(),
+        &mut |_| (),
+    );
     let expected = [
         ("cuda:0", "Emulated Hopper", "sm_90a"),
         ("cuda:1", "Emulated Ampere", "sm_86"),
@@ -76,9 +73,15 @@ fn the_int8_peak_counts_what_the_tensor_cores_did() {
 fn a_case_too_large_for_the_gpu_fails_alone() {
     let mut backends: [Box<dyn Backend>; 1] = [Box::new(emulator::open(AMPERE).unwrap())];
     let mut error = |line| {
-        run_case(&case(line), &mut backends, Duration::ZERO, &|_| ())
-            .remove(0)
-            .error
+        run_case(
+            &case(line),
+            &mut backends,
+            Duration::ZERO,
+            &AtomicBool::default(),
+            &mut |_| (),
+        )
+        .remove(0)
+        .error
     };
     let too_large = error("gather src_batch_size=1 dst_batch_size=16384 dtype=f32").unwrap();
     assert!(
@@ -101,12 +104,12 @@ fn whatever_is_missing_is_named_with_its_fix() {
         ["Emulated Turing has 7.5", "torch:cuda"],
     );
     says(
-        CudaBackend::open_with(HOPPER, iter::empty()),
+        CudaBackend::open(target(HOPPER), iter::empty()),
         ["none was found", "pip install \"nvidia-cuda-nvrtc<14\""],
     );
     let not_a_library = tempfile::NamedTempFile::new().unwrap();
     says(
-        CudaBackend::open_with(HOPPER, iter::once(not_a_library.path().into())),
+        CudaBackend::open(target(HOPPER), iter::once(not_a_library.path().into())),
         ["cannot be loaded", "CUDA_HOME"],
     );
     for (version, status, parts) in [

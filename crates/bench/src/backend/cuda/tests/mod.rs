@@ -8,6 +8,7 @@ mod operators;
 use tokenroof_ops::case::Case;
 
 use super::device::{Device, Version};
+use crate::backend::Target;
 
 /// A full-size GPU, for plans that are not run.
 pub(super) fn device(capability: u32) -> Device {
@@ -25,6 +26,10 @@ pub(super) fn device(capability: u32) -> Device {
             163 << 10
         },
     }
+}
+
+fn target(number: usize) -> Target {
+    format!("cuda:{number}").parse().unwrap()
 }
 
 /// From an operator's name and its `key=value` changes, as `bench --list` prints them.

@@ -9,9 +9,11 @@ use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::operators;
 use tokenroof_ops::tensor::{Data, Tensor};
 
-use super::{case, emulator};
+use super::{case, emulator, target};
+use crate::backend::Backend;
 use crate::backend::cuda::CudaBackend;
-use crate::backend::{Backend, Options};
+use crate::backend::cuda::compiler::libraries;
+use crate::backend::torch::Settings;
 
 /// Between them: every type, access width and size of team, tails, and rows too wide to keep.
 pub(super) const SHAPES: &[&str] = &[
@@ -72,7 +74,10 @@ impl Bench {
 
     fn emulating(gpu: usize) -> Self {
         let backend = match env::var("TOKENROOF_TEST_GPU") {
-            Ok(number) => CudaBackend::open(number.parse().unwrap(), &Options::default()),
+            Ok(number) => CudaBackend::open(
+                target(number.parse().unwrap()),
+                libraries(&Settings::default()),
+            ),
             Err(_) => emulator::open(gpu),
         };
         Self(backend.unwrap())

@@ -1,19 +1,12 @@
-//! The host, as back ends describe and measure it.
+//! The limit of a device that bounds a case.
 
-use std::collections::BTreeMap;
-
-use tokenroof_machine::host;
-use tokenroof_machine::limits::{self, Loop};
-pub(super) use tokenroof_machine::limits::{HostLimits, buffer_bytes};
+use tokenroof_machine::limits::Loop;
 use tokenroof_ops::case::Case;
 use tokenroof_ops::dtype::Dtype;
-use tokenroof_results::record::{Bound, Machine};
+use tokenroof_results::record::Bound;
 
-use super::Failure;
-
-/// What a loop measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Limit {
+pub(super) enum Limit {
     Copy,
     Read,
     /// With operands of this type.
@@ -21,7 +14,7 @@ pub enum Limit {
 }
 
 impl Limit {
-    pub fn new(bound: Bound, case: &Case) -> Self {
+    pub(super) fn new(bound: Bound, case: &Case) -> Self {
         match bound {
             Bound::Copy => Self::Copy,
             Bound::Read => Self::Read,
@@ -46,23 +39,5 @@ impl Limit {
             Self::Read => "read",
             Self::Matrix(dtype) => dtype.name(),
         }
-    }
-}
-
-impl From<limits::Error> for Failure {
-    fn from(error: limits::Error) -> Self {
-        Self(error.to_string())
-    }
-}
-
-/// A description to which a back end adds its own instruction set and versions.
-pub(super) fn machine(threads: usize) -> Machine {
-    Machine {
-        os: std::env::consts::OS.to_owned(),
-        arch: std::env::consts::ARCH.to_owned(),
-        cpu: host::cpu_name(),
-        threads,
-        isa: None,
-        versions: BTreeMap::from([("tokenroof".to_owned(), env!("CARGO_PKG_VERSION").to_owned())]),
     }
 }

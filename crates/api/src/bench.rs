@@ -1,1 +1,0 @@
-//! `tokenroof bench`.
