@@ -1,5 +1,9 @@
 //! Internal to tokenroof, with no stable API: what the tests of several crates share.
 #![doc(hidden)]
 
+pub mod replay;
 pub mod results;
+pub mod signal;
 pub mod synthetic;
+pub mod tiny;
+pub mod varied;

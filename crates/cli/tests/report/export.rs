@@ -4,9 +4,10 @@ use std::process::Command;
 use std::{env, fs};
 
 use tokenroof_testkit::synthetic::Synthetic;
+use tokenroof_testkit::tiny::{TOKEN_BYTES, Tiny};
 use tokenroof_trace::{Miss, Timing};
 
-use crate::tiny::{TOKEN_BYTES, Tiny};
+use crate::tiny::Saved;
 use crate::{Folder, PROGRAM, columns};
 
 const TABLES: [(&str, &str); 6] = [

@@ -157,7 +157,7 @@ proptest! {
             let filled: Vec<_> = (0..record_len).filter(|&at| at < 24 || record[at] != 0).collect();
             record[*place.get(&filled)] = value;
         }
-        let mut reader = Reader::new("f", &*bytes, layout, tiny::table()).unwrap();
+        let mut reader = Reader::new("f", &*bytes, layout, tokenroof_testkit::tiny::table()).unwrap();
         let mut summarizer = Summarizer::new(true);
         while let Ok(Some(step)) = reader.next_step() {
             summarizer.add(&step, reader.info());

@@ -2,8 +2,6 @@
 
 use tokenroof_trace::TensorRow;
 
-use crate::tiny;
-
 const MUL: u8 = 7;
 const MUL_MAT: u8 = 29;
 const MUL_MAT_ID: u8 = 30;
@@ -33,7 +31,7 @@ impl Fork {
             record_len,
             time_ns: 600_000_000_000,
             generating: false,
-            tensors: tiny::table().tensors,
+            tensors: tokenroof_testkit::tiny::table().tensors,
         }
     }
 

@@ -9,14 +9,14 @@ use tokenroof_trace::fork::table_from_csv;
 
 use crate::fork::seeded;
 use crate::fork_records::Fork;
-use crate::{Folder, columns, tiny};
+use crate::{Folder, columns};
 
 const HEADER: &str =
     "tensor_name,file_offset,size_bytes,layer_id,component_type,n_dims,dim0,dim1,dim2,dim3";
 
 /// Offsets from the data section, four bytes for each element, and one label for all.
 fn forks_own() -> String {
-    let tensors = tiny::table().tensors;
+    let tensors = tokenroof_testkit::tiny::table().tensors;
     let rows = tensors.iter().map(|tensor| {
         let (name, offset) = (&tensor.name, tensor.offset - tensors[0].offset);
         let size = 4 * tensor.dims.iter().product::<u64>();

@@ -1,12 +1,9 @@
 //! `tokenroof report` and `tokenroof export`, run as a user runs them.
 
 mod export;
-mod figures;
-mod findings;
 mod fork;
 mod fork_records;
 mod fork_tables;
-mod routing;
 mod text;
 mod tiny;
 #[path = "../../../model/tests/reader/writer.rs"]
@@ -90,15 +87,6 @@ fn columns(rows: &[Row], names: &str) -> Vec<String> {
 fn entry<'a>(list: &'a Value, key: &str, value: &str) -> &'a Value {
     let found = (list.as_array().unwrap().iter()).find(|entry| entry[key] == value);
     found.unwrap_or_else(|| panic!("no {key} {value} in {list}"))
-}
-
-#[track_caller]
-fn assert_near(found: &Value, expected: f64) {
-    let is_near = |found: f64| (found - expected).abs() <= 1e-9 * expected.abs();
-    assert!(
-        found.as_f64().is_some_and(is_near),
-        "{found} is not {expected}"
-    );
 }
 
 /// Whether `text` has `phrase`, wherever its lines were broken.

@@ -5,8 +5,9 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use tokenroof_testkit::synthetic::Synthetic;
+use tokenroof_testkit::tiny::Tiny;
 
-use crate::tiny::Tiny;
+use crate::tiny::Saved;
 use crate::{Folder, says};
 
 fn synthetic() -> Vec<u8> {
@@ -71,7 +72,7 @@ fn a_gzipped_trace_reads_as_the_plain_one() {
     let mut zipped = GzEncoder::new(Vec::new(), Compression::fast());
     zipped.write_all(&trace.bytes()).unwrap();
     let folder = Folder::new().with("t.trace", zipped.finish().unwrap());
-    assert_eq!(folder.json("t.trace")["traces"][0], trace.report());
+    assert_eq!(folder.json("t.trace"), trace.saved().json("t.trace"));
 }
 
 #[test]
@@ -94,4 +95,17 @@ fn other_files_are_named_for_what_they_are() {
             );
         }
     }
+}
+
+#[test]
+fn json_has_each_trace_with_its_sentences_and_warm_up_only_if_asked() {
+    let folder = Tiny::usual().saved();
+    let document = folder.json("t.trace t.trace --warmup");
+    let trace = &document["traces"][1];
+    assert_eq!(trace["models"][0]["phases"][0]["phase"], "warmup");
+    let finding = crate::entry(&trace["findings"], "kind", "below_limit");
+    assert!(finding["text"].as_str().unwrap().contains("would allow"));
+    assert_eq!(document["hot_experts"][1]["shared"], 1.0);
+    let plain = &folder.json("t.trace")["traces"][0];
+    assert_eq!(plain["models"][0]["phases"][0]["phase"], "prompt");
 }

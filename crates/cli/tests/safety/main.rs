@@ -13,7 +13,7 @@ mod support;
 #[path = "../../../model/tests/reader/writer.rs"]
 mod writer;
 
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -62,16 +62,4 @@ fn wait_until(mut holds: impl FnMut() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(120));
         thread::sleep(Duration::from_millis(5));
     }
-}
-
-fn kill(signal: i32, process: &Child, whole_group: bool) {
-    let sign = if whole_group { "-" } else { "" };
-    let script = format!("kill -{signal} -- {sign}{}", process.id());
-    assert!(
-        Command::new("bash")
-            .args(["-c", &script])
-            .status()
-            .unwrap()
-            .success()
-    );
 }

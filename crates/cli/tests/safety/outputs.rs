@@ -7,8 +7,10 @@ use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Stdio;
 
+use tokenroof_testkit::signal::kill;
+
 use crate::support::{Home, Run, assert_says, safetensors};
-use crate::{SMALL_CASE, home, kill, shell, wait_until};
+use crate::{SMALL_CASE, home, shell, wait_until};
 
 /// Each command that writes, with `OUT` for its output, and the file that is of its own kind.
 const WRITERS: [(&str, &str); 15] = [
@@ -149,7 +151,7 @@ fn no_signal_and_no_full_disk_leaves_a_file() {
         input
             .write_all(&fs::read(home.path("a.trace")).unwrap())
             .unwrap();
-        kill(signal, &export, false);
+        assert!(kill(signal, export.id(), false));
         assert_eq!(export.wait().unwrap().code(), None);
         assert!(files(&home) == before, "{signal}");
     }

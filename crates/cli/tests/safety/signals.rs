@@ -5,8 +5,10 @@ use std::process::Stdio;
 use std::time::Duration;
 use std::{fs, thread};
 
+use tokenroof_testkit::signal::kill;
+
 use crate::support::{Run, assert_says};
-use crate::{home, kill, shell, wait_until};
+use crate::{home, shell, wait_until};
 
 #[test]
 fn what_was_ignored_stays_ignored_and_the_status_is_passed_on() {
@@ -47,12 +49,12 @@ fn a_signal_arrives_once_whether_it_went_to_tokenroof_or_to_its_group() {
         };
         wait_until(|| seen().is_some() && has_witness());
         for count in 1..=2 {
-            kill(libc::SIGTERM, &trace, whole_group);
+            assert!(kill("TERM", trace.id(), whole_group));
             wait_until(|| seen() >= Some(count));
             thread::sleep(Duration::from_millis(300));
         }
         // Signals are passed on in order, so a copy would come before this one.
-        kill(libc::SIGHUP, &trace, false);
+        assert!(kill("HUP", trace.id(), false));
         trace.wait().unwrap();
         assert_eq!(seen(), Some(2), "{launcher} {whole_group}");
     }

@@ -9,6 +9,7 @@ mod linking;
 #[path = "../llama/mod.rs"]
 mod llama;
 mod mishaps;
+mod observer;
 mod server;
 mod support;
 mod vulkan;

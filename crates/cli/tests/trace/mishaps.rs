@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use serde_json::Value;
+use tokenroof_testkit::signal::kill;
 use tokenroof_trace::{Phase, Reader, Source};
 
 use crate::llama;
@@ -40,17 +41,13 @@ fn a_stop_of_the_command_or_of_its_whole_group_is_recorded_and_said_once() {
         let (_, pid) = wait_for("a token", || {
             read().filter(|it| it.0.iter().any(|step| step.phase == Phase::Generate))
         });
-        let whom = if whole_group {
-            format!("-{}", trace.id())
-        } else {
-            pid.to_string()
-        };
-        let kill = |signal| succeed(command("bash", "-c").arg(format!("kill -{signal} -- {whom}")));
-        kill("STOP");
+        let whom = if whole_group { trace.id() } else { pid };
+        let send = |signal| assert!(kill(signal, whom, whole_group));
+        send("STOP");
         thread::sleep(Duration::from_secs(3));
-        kill("CONT");
+        send("CONT");
         wait_for("the stop", || read()?.0.iter().find_map(|step| step.stop));
-        kill("TERM");
+        send("TERM");
         trace.wait().unwrap();
         let report: Value =
             serde_json::from_str(&ask(folder.path(), "report run.trace --format json")).unwrap();

@@ -8,10 +8,11 @@ use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokenroof_testkit::signal::kill;
 use tokenroof_trace::Phase;
 
 use crate::llama;
-use crate::support::{TRACE, Trace, after_script, command, succeed, tracing, wait_for};
+use crate::support::{TRACE, Trace, after_script, command, tracing, wait_for};
 
 struct Server {
     folder: TempDir,
@@ -19,12 +20,6 @@ struct Server {
     port: u16,
     /// `None` once it is known to have ended.
     pid: Option<u32>,
-}
-
-fn signal(name: &str, pid: u32) -> std::process::Command {
-    let mut shell = command("sh", "-c");
-    shell.arg(format!("kill -{name} {pid}"));
-    shell
 }
 
 impl Server {
@@ -99,7 +94,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        let _ = self.pid.map(|pid| signal("KILL", pid).output());
+        let _ = self.pid.map(|pid| kill("KILL", pid, false));
         let _ = self.launcher.wait();
     }
 }
@@ -111,7 +106,7 @@ fn parallel_requests_share_steps_and_keep_their_sequences() {
     for cache in ["--kv-unified", "--no-kv-unified"] {
         let mut server = Server::start(&format!("-np 3 -b 32 -ub 16 {cache}"));
         let replies = server.complete(json!(["ab", "cd".repeat(40), "efg".repeat(9)]), 12);
-        succeed(&mut signal("INT", server.launcher.id()));
+        assert!(kill("INT", server.launcher.id(), false));
         let (status, trace) = server.wait();
         assert_eq!(status, Some(0));
         trace.assert_joined();
@@ -157,7 +152,7 @@ fn parallel_requests_share_steps_and_keep_their_sequences() {
 fn a_killed_program_leaves_every_finished_step() {
     let mut server = Server::start("");
     server.complete(json!("ab"), 20);
-    succeed(&mut signal("KILL", server.pid.unwrap()));
+    assert!(kill("KILL", server.pid.unwrap(), false));
     let (status, trace) = server.wait();
     assert_eq!((status, trace.counted().count()), (Some(128 + 9), 20));
     assert_eq!(trace.info.end.unwrap().signal, Some(9));

@@ -1,14 +1,15 @@
 //! Hot experts, reuse from token to token, and the comparison of traces.
 
 use serde_json::json;
+use tokenroof_analysis::summary::overlaps;
+use tokenroof_testkit::tiny::{TOKEN_BYTES, Tiny};
 use tokenroof_trace::Phase;
 
-use crate::tiny::{TOKEN_BYTES, Tiny};
-use crate::{assert_near, entry, says};
+use crate::{assert_near, entry, figures, summarize};
 
 #[test]
 fn counts_and_reuse_follow_the_tokens_that_each_layer_routed() {
-    let report = Tiny::usual().report();
+    let report = figures(&Tiny::usual());
     let experts = &report["models"][0]["experts"];
     let routers = json!([
         {"layer": 0, "expert_bytes": 512, "tokens": 5, "counts": [4, 4, 2, 0]},
@@ -26,11 +27,11 @@ fn counts_and_reuse_follow_the_tokens_that_each_layer_routed() {
 
 #[test]
 fn reuse_is_within_a_sequence_and_never_across_a_restart() {
-    let mut trace = Tiny::new();
+    let mut trace = Tiny::default();
     trace.step(Phase::Generate, &[(0, 7, [0, 1]), (1, 8, [2, 3])]);
     trace.step(Phase::Generate, &[(1, 9, [2, 3]), (0, 8, [0, 1])]);
     trace.step(Phase::Generate, &[(0, 0, [2, 3])]);
-    let report = trace.report();
+    let report = figures(&trace);
     let reuse = &report["models"][0]["experts"]["reuse"][0];
     assert_eq!(
         (&reuse["choices"], &reuse["reused"]),
@@ -44,7 +45,7 @@ fn unseen_routing_gives_exact_bytes_for_one_token_and_a_bound_for_more() {
     for routing in trace.steps.iter_mut().flat_map(|step| &mut step.routing) {
         (routing.experts, routing.complete) = (Vec::new(), false);
     }
-    let report = trace.report();
+    let report = figures(&trace);
     let model = &report["models"][0];
     let [prompt, generate] =
         ["prompt", "generate"].map(|name| entry(&model["phases"], "phase", name));
@@ -60,7 +61,7 @@ fn unseen_routing_gives_exact_bytes_for_one_token_and_a_bound_for_more() {
 #[test]
 fn one_traces_hot_experts_are_scored_on_another() {
     let trace = |choices: [[u32; 2]; 2]| {
-        let mut trace = Tiny::new();
+        let mut trace = Tiny::default();
         trace.step(Phase::Generate, &[(0, 0, choices[0]), (1, 0, choices[1])]);
         trace
     };
@@ -68,20 +69,15 @@ fn one_traces_hot_experts_are_scored_on_another() {
     for tensor in &mut other.models[0].tensors {
         tensor.experts = tensor.experts.map(|_| 8);
     }
-    let folder = (trace([[0, 1], [0, 2]]).saved())
-        .with("b.trace", trace([[3, 0], [3, 1]]).bytes())
-        .with("other.trace", other.bytes());
-    let pairs = folder.json("t.trace b.trace")["hot_experts"].take();
+    let traces = [trace([[0, 1], [0, 2]]), trace([[3, 0], [3, 1]]), other];
+    let summaries = traces.map(|trace| summarize(&trace, false));
+    let pairs = overlaps(&summaries.each_ref());
     let expected =
         json!({"chosen_on": 0, "scored_on": 1, "shared": 0.0, "coverage": 0.25, "chance": 0.25});
-    assert_eq!(pairs[1], expected);
-    let text = folder.output("report t.trace b.trace other.trace");
+    assert_eq!(json!(pairs[1]), expected);
     assert!(
-        says(&text, "2: b.trace 0.0% (0.0%) 50% other model"),
-        "{text}"
+        pairs
+            .iter()
+            .all(|it| (it.chosen_on == 2) == (it.scored_on == 2))
     );
-    assert!(says(
-        &folder.output("report t.trace other.trace"),
-        "Experts not compared"
-    ));
 }
