@@ -7,7 +7,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DataType {
     id: Id,
-    block: Option<Block>,
+    block: Option<Unit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,9 +17,9 @@ enum Id {
     Safetensors([u8; 15]),
 }
 
-/// The unit in which a row is stored.
+/// The block in which a row is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Block {
+pub(crate) struct Unit {
     name: &'static str,
     pub(crate) elements: u16,
     pub(crate) bytes: u16,
@@ -47,7 +47,7 @@ impl DataType {
         Self { block, ..self }
     }
 
-    pub(crate) fn block(self) -> Option<Block> {
+    pub(crate) fn block(self) -> Option<Unit> {
         self.block
     }
 
@@ -78,7 +78,7 @@ impl fmt::Display for DataType {
 }
 
 /// The sizes are those of ggml's C library. Removed ids are left out, because forks reuse them.
-fn ggml_block(id: u32) -> Option<Block> {
+fn ggml_block(id: u32) -> Option<Unit> {
     let (name, elements, bytes) = match id {
         0 => ("F32", 1, 4),
         1 => ("F16", 1, 2),
@@ -118,7 +118,7 @@ fn ggml_block(id: u32) -> Option<Block> {
         43 => ("F8_E4M3", 1, 1),
         _ => return None,
     };
-    Some(Block {
+    Some(Unit {
         name,
         elements,
         bytes,

@@ -87,10 +87,14 @@ impl Fault {
         Self::new(ErrorKind::Io(io::ErrorKind::NotFound), message)
     }
 
-    pub(crate) fn at(self, location: &str) -> Error {
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidSource, message)
+    }
+
+    pub(crate) fn at(self, location: impl ToString) -> Error {
         let (kind, message) = *self.0;
         Error {
-            location: location.to_owned(),
+            location: location.to_string(),
             kind,
             message,
         }
@@ -174,9 +178,8 @@ impl<'a> Warnings<'a> {
     }
 
     pub(crate) fn add(&mut self, kind: WarningKind, message: String) {
-        let location = self.location.to_owned();
         self.list.push(Warning {
-            location,
+            location: self.location.to_owned(),
             kind,
             message,
         });

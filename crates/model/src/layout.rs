@@ -50,7 +50,8 @@ fn place(tensor: &mut Tensor, data_offset: u64) -> Option<()> {
         let row_bytes = (row / u64::from(block.elements)).checked_mul(block.bytes.into())?;
         tensor.size = outer
             .iter()
-            .try_fold(row_bytes, |size, &dim| size.checked_mul(dim))?;
+            .copied()
+            .try_fold(row_bytes, u64::checked_mul)?;
         tensor.size_source = SizeSource::Type;
     }
     tensor.offset.checked_add(tensor.size).map(drop)
@@ -68,10 +69,8 @@ struct Layout<'a> {
 impl<'a> Layout<'a> {
     fn new(tensors: &'a mut [Tensor], alignment: u64, file_len: Option<u64>) -> Self {
         // An empty tensor has no bytes to get wrong, and shares its offset with the next.
-        let mut stored: Vec<_> = tensors
-            .iter_mut()
-            .filter(|tensor| !tensor.dims.contains(&0))
-            .collect();
+        let mut stored = Vec::from_iter(tensors);
+        stored.retain(|tensor| !tensor.dims.contains(&0));
         stored.sort_by_key(|tensor| tensor.offset);
         Self {
             starts: stored.iter().map(|tensor| tensor.offset).collect(),
@@ -115,10 +114,9 @@ impl<'a> Layout<'a> {
 
     fn infer_sizes(&mut self) {
         for index in 0..self.stored.len() {
+            let start = self.starts[index];
             if self.stored[index].size_source == SizeSource::Unknown
-                && let Some(size) = self
-                    .room(self.starts[index])
-                    .or_else(|| self.last_room(index))
+                && let Some(size) = self.room(start).or_else(|| self.last_room(index))
             {
                 let tensor = &mut self.stored[index];
                 (tensor.size, tensor.size_source) = (size, SizeSource::Offsets);
@@ -174,10 +172,8 @@ impl<'a> Layout<'a> {
         }
         warnings.add_first(WarningKind::InexactSize, counts, describe);
 
-        let unknown = self
-            .stored
-            .iter()
-            .filter(|tensor| tensor.size_source == SizeSource::Unknown);
+        let tensors = self.stored.iter();
+        let unknown = tensors.filter(|tensor| tensor.size_source == SizeSource::Unknown);
         warnings.add_first(WarningKind::InexactSize, unknown, |tensor| {
             let name = &tensor.name;
             format!("the size of \"{name}\" is unknown and given as 0; it takes the whole file, on disk, to tell")
@@ -202,11 +198,8 @@ impl<'a> Layout<'a> {
 
     fn warn_of_file_length(&self, warnings: &mut Warnings) {
         // A tensor of unknown size still has at least one byte.
-        let ends = self
-            .stored
-            .iter()
-            .map(|tensor| tensor.offset.saturating_add(tensor.size.max(1)));
-        let (Some(len), Some(end)) = (self.file_len, ends.max()) else {
+        let end = |tensor: &&mut Tensor| tensor.offset.saturating_add(tensor.size.max(1));
+        let (Some(len), Some(end)) = (self.file_len, self.stored.iter().map(end).max()) else {
             return;
         };
         if len < end {

@@ -1,10 +1,6 @@
 //! A model: its files and their tensors.
 
-use std::io::Read;
-use std::path::Path;
-
-use crate::source::Place;
-use crate::{Error, Key, Reader, Tensor, Value, Warning, names, value};
+use crate::{Key, Tensor, Value, Warning, value};
 
 /// The tensor table of one file, or of all the files of a split model.
 #[derive(Clone, Debug)]
@@ -18,39 +14,6 @@ pub struct Model {
 }
 
 impl Model {
-    /// Reads the header of one file, which may be a pipe. A shard gives only its own tensors.
-    ///
-    /// [`Reader`] also takes folders, URLs and names.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Reader::new().read(&Place::Path(path.as_ref().to_owned()))
-    }
-
-    /// Reads every shard of the split model that `path` is any one shard of, in order.
-    /// A model that is not split is read as by [`Model::open`].
-    ///
-    /// A missing shard, or one that does not belong, is an error.
-    pub fn open_all_shards(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Reader::new()
-            .all_shards(true)
-            .read(&Place::Path(path.as_ref().to_owned()))
-    }
-
-    /// Reads a header from the start of `reader`, which needs no buffer of its own.
-    ///
-    /// `location` names the source in messages. `len` is the length of the whole file, if
-    /// known; without it, missing data goes unnoticed.
-    pub fn from_reader(
-        location: &str,
-        mut reader: impl Read,
-        len: Option<u64>,
-    ) -> Result<Self, Error> {
-        let mut model = Reader::new()
-            .header(location, &mut reader, len)
-            .map_err(|fault| fault.at(location))?;
-        names::label(&mut model);
-        Ok(model)
-    }
-
     /// The architecture, such as `llama`. Of a split model, only the first shard has it.
     pub fn architecture(&self) -> Option<&str> {
         self.architecture.as_deref()
@@ -62,7 +25,8 @@ impl Model {
     }
 
     /// The metadata, in the file's order. Long arrays, such as a vocabulary, are cut short unless
-    /// [`Reader::whole_metadata`] is set. The entries of a `config.json` begin with `config.`.
+    /// [`Reader::whole_metadata`](crate::Reader::whole_metadata) is set. The entries of a
+    /// `config.json` begin with `config.`.
     pub fn keys(&self) -> &[Key] {
         &self.keys
     }

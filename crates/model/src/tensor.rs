@@ -43,6 +43,21 @@ pub enum SizeSource {
 }
 
 impl Tensor {
+    /// As yet without a size, a layer or a component.
+    pub(crate) fn new(name: String, offset: u64, dims: Vec<u64>, data_type: DataType) -> Self {
+        Self {
+            name,
+            file: 0,
+            offset,
+            size: 0,
+            size_source: SizeSource::Unknown,
+            dims,
+            data_type,
+            layer: None,
+            component: Component::UNKNOWN,
+        }
+    }
+
     /// Whether the name says that the tensor holds several experts of a mixture.
     pub fn packs_experts(&self) -> bool {
         self.component.packs_experts()
@@ -63,11 +78,7 @@ impl Tensor {
         Some(Tensor {
             offset: self.offset.checked_add(size * u64::from(index))?,
             size,
-            dims: if axis == 0 {
-                vec![1]
-            } else {
-                self.dims[..axis].to_vec()
-            },
+            dims: if axis > 0 { &self.dims[..axis] } else { &[1] }.to_vec(),
             component: self.component.of_expert(index),
             ..self.clone()
         })
@@ -85,10 +96,7 @@ impl Tensor {
         };
         let (&count, outer) = self.dims.get(axis..)?.split_first()?;
         let count = u32::try_from(count).ok()?;
-        let in_blocks = self
-            .data_type
-            .block()
-            .is_some_and(|block| block.elements > 1);
+        let in_blocks = self.data_type.block().is_some_and(|it| it.elements > 1);
         let cuts_blocks = (axis == 0 && in_blocks) || !self.size.is_multiple_of(count.into());
         let unbroken = outer.iter().all(|&dim| dim == 1) && !cuts_blocks;
         (unbroken && (2..=MAX_EXPERTS).contains(&count)).then_some((axis, count))

@@ -1,6 +1,7 @@
 //! The GGUF header: a preamble, the metadata, then the tensor table.
 
 mod cursor;
+mod foreign;
 mod metadata;
 mod values;
 
@@ -8,10 +9,8 @@ use std::io::Read;
 
 use crate::diagnostic::{Fault, Warnings};
 use crate::table::{MAX_DIMS, MAX_ENTRIES};
-use crate::{
-    Component, DataType, ErrorKind, Format, Model, ModelFile, SizeSource, Tensor, WarningKind,
-};
-use crate::{layout, source, table, value};
+use crate::{DataType, ErrorKind, Format, Model, ModelFile, Tensor, WarningKind};
+use crate::{layout, table, value};
 use cursor::Cursor;
 pub(crate) use values::Allowance;
 
@@ -65,7 +64,7 @@ fn read_version(cursor: &mut Cursor, warnings: &mut Warnings) -> Result<u32, Fau
     let magic = cursor.peek(4)?;
     // Some big-endian writers store the magic as a number, which reverses it.
     if magic.is_empty() || !(b"GGUF".starts_with(magic) || magic == b"FUGG") {
-        return Err(source::not_a_model(cursor.peek(256)?));
+        return Err(foreign::not_a_model(cursor.peek(256)?));
     }
     cursor.u32()?;
     let mut version = cursor.u32()?;
@@ -121,15 +120,5 @@ fn read_tensor(cursor: &mut Cursor) -> Result<Tensor, Fault> {
         .collect::<Result<_, _>>()?;
     let data_type = DataType::from_ggml(cursor.u32()?);
     let offset = cursor.unsigned::<8>()?;
-    Ok(Tensor {
-        name,
-        file: 0,
-        offset,
-        size: 0,
-        size_source: SizeSource::Unknown,
-        dims,
-        data_type,
-        layer: None,
-        component: Component::UNKNOWN,
-    })
+    Ok(Tensor::new(name, offset, dims, data_type))
 }

@@ -16,7 +16,7 @@ const fn other(label: &'static str) -> Part {
     Part(Other, Misc, label)
 }
 
-fn starts(text: &str, prefixes: &[&str]) -> bool {
+pub(super) fn starts(text: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| text.starts_with(prefix))
 }
 

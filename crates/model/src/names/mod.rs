@@ -5,10 +5,9 @@ mod labels;
 mod parts;
 mod pytorch;
 
-use crate::Model;
-
 pub use component::{Block, Component, Purpose, Tower};
 pub use parts::NameParts;
+pub(crate) use pytorch::Style;
 
 impl Component {
     /// What a GGUF tensor called `name` is for.
@@ -23,19 +22,11 @@ impl Component {
     }
 }
 
-/// Gives each tensor its layer and its component. Some depend on the rest of the model.
-pub(crate) fn label(model: &mut Model) {
-    let style = pytorch::Style::of(&model.tensors);
-    for tensor in &mut model.tensors {
-        (tensor.layer, tensor.component) =
-            classify(&tensor.name, model.architecture.as_deref(), style);
-    }
-}
-
-fn classify(
+/// A tensor's layer and component. Some depend on the rest of the model.
+pub(crate) fn classify(
     name: &str,
     architecture: Option<&str>,
-    style: pytorch::Style,
+    style: Style,
 ) -> (Option<u32>, Component) {
     let (path, _) = split_suffix(name);
     if let Some(layer) = path.strip_prefix("direction.").and_then(number) {
@@ -47,9 +38,7 @@ fn classify(
         return (layer, Component::plain(labels::DIFFUSION));
     }
     // Both conventions have towers with these names.
-    let either = ["encoder.", "decoder.", "model."]
-        .iter()
-        .any(|start| path.starts_with(start));
+    let either = labels::starts(path, &["encoder.", "decoder.", "model."]);
     if layer.is_none() && (component.is_none() || either) {
         let (layer, found) = pytorch::classify(path, style);
         return (layer, found.or(component).unwrap_or(Component::UNKNOWN));

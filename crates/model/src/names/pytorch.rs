@@ -2,7 +2,6 @@
 //! words, so that a model has the same labels in both formats.
 
 use super::{Component, expert_numbered, labels, number, part_of_layer};
-use crate::Tensor;
 
 const LAYER_LISTS: [&str; 6] = ["layers", "layer", "h", "blocks", "block", "resblocks"];
 /// What quantisers and adapters put where GGUF has `weight` or `bias`.
@@ -27,18 +26,16 @@ const SUFFIXES: [&str; 16] = [
 
 /// What one name alone does not tell.
 #[derive(Clone, Copy)]
-pub(super) struct Style {
+pub(crate) struct Style {
     /// With a norm after the feed-forward network, `post_attention_layernorm` means what it says.
     /// Without one, it is that network's input norm.
     norms_follow: bool,
 }
 
 impl Style {
-    pub(super) fn of(tensors: &[Tensor]) -> Self {
-        let follows = |tensor: &Tensor| tensor.name.ends_with("post_feedforward_layernorm.weight");
-        Self {
-            norms_follow: tensors.iter().any(follows),
-        }
+    pub(crate) fn of<'a>(mut names: impl Iterator<Item = &'a str>) -> Self {
+        let norms_follow = names.any(|name| name.ends_with("post_feedforward_layernorm.weight"));
+        Self { norms_follow }
     }
 }
 
@@ -251,51 +248,33 @@ fn cross_attention(words: &[&str]) -> Option<&'static str> {
 }
 
 fn feed_forward(words: &[&str]) -> Option<&'static str> {
-    let matrix = |word: &str, [gate, up, down, both]: [&'static str; 4]| {
-        let word = ["_blocks", "_scales", "_bias", "_scale_inv", "_scale"]
-            .iter()
-            .find_map(|end| word.strip_suffix(end))
-            .unwrap_or(word);
-        Some(match word {
-            "gate_proj" | "w1" | "wi_0" => gate,
-            "up_proj" | "w3" | "wi" | "wi_1" | "c_fc" | "fc1" | "fc_in" | "dense_h_to_4h"
-            | "lin1" | "linear_fc1" => up,
-            "down_proj" | "w2" | "wo" | "c_proj" | "fc2" | "fc_out" | "dense_4h_to_h" | "lin2"
-            | "linear_fc2" | "output_linear" => down,
-            "gate_up_proj" | "input_linear" => both,
-            _ => return None,
-        })
-    };
-    match words {
-        [
-            "gate" | "router" | "e_score_correction_bias" | "expert_bias",
-            ..,
-        ] => Some("ffn_gate_inp"),
-        ["shared_expert_gate"] => Some("ffn_gate_inp_shexp"),
-        ["ffn_sub_norm"] => Some("ffn_sub_norm"),
-        ["shared_expert" | "shared_experts" | "shared_mlp", word] => matrix(
-            word,
-            [
-                "ffn_gate_shexp",
-                "ffn_up_shexp",
-                "ffn_down_shexp",
-                "ffn_up_shexp",
-            ],
-        ),
-        ["experts" | "switch_mlp", word, ..] | [word @ ("input_linear" | "output_linear")] => {
-            matrix(
-                word,
-                [
-                    "ffn_gate_exps",
-                    "ffn_up_exps",
-                    "ffn_down_exps",
-                    "ffn_gate_up_exps",
-                ],
-            )
+    const DENSE: [&str; 3] = ["ffn_gate", "ffn_up", "ffn_down"];
+    const SHARED: [&str; 3] = ["ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"];
+    const PACKED: [&str; 3] = ["ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"];
+    let (word, stems @ [gate, up, down]) = match *words {
+        ["gate" | "router", ..] | ["e_score_correction_bias" | "expert_bias", ..] => {
+            return Some("ffn_gate_inp");
         }
-        [word] => matrix(word, ["ffn_gate", "ffn_up", "ffn_down", "ffn_up"]),
-        _ => None,
-    }
+        ["shared_expert_gate"] => return Some("ffn_gate_inp_shexp"),
+        ["ffn_sub_norm"] => return Some("ffn_sub_norm"),
+        ["shared_expert" | "shared_experts" | "shared_mlp", word] => (word, SHARED),
+        ["experts" | "switch_mlp", word, ..] => (word, PACKED),
+        [word @ ("input_linear" | "output_linear")] => (word, PACKED),
+        [word] => (word, DENSE),
+        _ => return None,
+    };
+    let ends = ["_blocks", "_scales", "_bias", "_scale_inv", "_scale"];
+    let bare = ends.iter().find_map(|end| word.strip_suffix(end));
+    Some(match bare.unwrap_or(word) {
+        "gate_proj" | "w1" | "wi_0" => gate,
+        "up_proj" | "w3" | "wi" | "wi_1" | "c_fc" | "fc1" | "fc_in" | "dense_h_to_4h" | "lin1"
+        | "linear_fc1" => up,
+        "down_proj" | "w2" | "wo" | "c_proj" | "fc2" | "fc_out" | "dense_4h_to_h" | "lin2"
+        | "linear_fc2" | "output_linear" => down,
+        "gate_up_proj" | "input_linear" if stems == PACKED => "ffn_gate_up_exps",
+        "gate_up_proj" | "input_linear" => up,
+        _ => return None,
+    })
 }
 
 fn recurrent(words: &[&str]) -> Option<&'static str> {

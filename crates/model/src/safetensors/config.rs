@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json};
 
 use crate::diagnostic::Fault;
-use crate::source::Place;
+use crate::place::Place;
 use crate::{ErrorKind, Key, Model, StoredType, Value, WarningKind};
 
 /// Real ones reach a few megabytes, when they list every quantised module.
@@ -16,11 +16,8 @@ pub(crate) fn add_config(model: &mut Model, given: &Place) {
     let Some(place) = given.sibling("config.json") else {
         return;
     };
-    match place
-        .text(MAX_BYTES)
-        .and_then(|text| parse(&text))
-        .map_err(|fault| fault.at(&place.location()))
-    {
+    let config = place.text(MAX_BYTES).and_then(|text| parse(&text));
+    match config.map_err(|fault| fault.at(place.location())) {
         Ok(config) => {
             let architecture = config.get("model_type").and_then(Json::as_str);
             model.architecture = architecture.map(str::to_owned);
@@ -36,10 +33,8 @@ pub(crate) fn add_config(model: &mut Model, given: &Place) {
 
 fn parse(text: &str) -> Result<Map<String, Json>, Fault> {
     serde_json::from_str(&without_non_finite(text)).map_err(|error| {
-        let message = format!(
-            "this is no JSON object ({:.200}); download it again",
-            error.to_string()
-        );
+        let cause = error.to_string();
+        let message = format!("this is no JSON object ({cause:.200}); download it again");
         Fault::new(ErrorKind::Corrupt, message)
     })
 }
@@ -58,7 +53,8 @@ fn without_non_finite(text: &str) -> String {
             false => &["-Infinity", "Infinity", "NaN"],
         };
         in_string = !in_string;
-        (words.iter()).fold(piece.to_owned(), |piece, word| piece.replace(word, "null"))
+        let mend = |piece: String, word: &&str| piece.replace(word, "null");
+        words.iter().fold(piece.to_owned(), mend)
     });
     mended.collect()
 }

@@ -8,7 +8,7 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use crate::diagnostic::Fault;
 use crate::table::{MAX_DIMS, MAX_ENTRIES, MAX_NAME_BYTES};
-use crate::{Component, DataType, Key, SizeSource, StoredType, Tensor, Value};
+use crate::{DataType, Key, SizeSource, StoredType, Tensor, Value};
 
 #[derive(Default)]
 pub(super) struct Header {
@@ -57,25 +57,15 @@ impl Entry<'_> {
         }
         dims.reverse();
         let size = end - start;
-        let expected = bits(&self.dtype).and_then(|bits| {
-            dims.iter()
-                .try_fold(u128::from(bits), |all, &dim| all.checked_mul(dim.into()))
-        });
-        Ok(Tensor {
-            name,
-            file: 0,
-            offset: data_offset + start,
-            size,
-            size_source: if expected == Some(8 * u128::from(size)) {
-                SizeSource::Type
-            } else {
-                SizeSource::Offsets
-            },
-            dims,
-            data_type: DataType::from_safetensors(&self.dtype),
-            layer: None,
-            component: Component::UNKNOWN,
-        })
+        let times = |all: u128, &dim: &u64| all.checked_mul(dim.into());
+        let expected = bits(&self.dtype).and_then(|bits| dims.iter().try_fold(bits.into(), times));
+        let data_type = DataType::from_safetensors(&self.dtype);
+        let mut tensor = Tensor::new(name, data_offset + start, dims, data_type);
+        (tensor.size, tensor.size_source) = match expected == Some(8 * u128::from(size)) {
+            true => (size, SizeSource::Type),
+            false => (size, SizeSource::Offsets),
+        };
+        Ok(tensor)
     }
 }
 

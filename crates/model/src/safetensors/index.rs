@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 
 use crate::diagnostic::Fault;
-use crate::source::{self, Place};
+use crate::place::{Place, stays_inside};
 use crate::{Error, ErrorKind};
 
 pub(crate) const INDEX_SUFFIX: &str = ".safetensors.index.json";
@@ -20,7 +20,7 @@ pub(crate) struct Index {
 impl Index {
     pub(crate) fn read(place: &Place) -> Result<Self, Error> {
         let index = place.text(MAX_BYTES).and_then(|text| Self::parse(&text));
-        index.map_err(|fault| fault.at(&place.location()))
+        index.map_err(|fault| fault.at(place.location()))
     }
 
     fn parse(text: &str) -> Result<Self, Fault> {
@@ -32,7 +32,7 @@ impl Index {
         let index: Self =
             serde_json::from_str(text).map_err(|error| unusable(&error.to_string()))?;
         let files = index.files();
-        match files.iter().find(|name| !source::stays_inside(name)) {
+        match files.iter().find(|name| !stays_inside(name)) {
             Some(name) => Err(unusable(&format!("\"{name}\" lies outside its folder"))),
             None if files.is_empty() => Err(unusable("it names no tensor")),
             None if files.len() > u16::MAX.into() => {

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use crate::Error;
 use crate::diagnostic::Fault;
-use crate::source::{choice, invalid, stays_inside};
+use crate::place::stays_inside;
+use crate::reader::choice;
 
 pub(super) struct Name<'a> {
     pub(super) repository: &'a str,
@@ -35,7 +37,7 @@ impl<'a> Name<'a> {
         };
         let sound = repository.contains('/') && stays_inside(rest) && stays_inside(revision);
         if !sound || !(path.is_empty() || stays_inside(path)) {
-            return Err(invalid(
+            return Err(Fault::invalid(
                 "write hf:OWNER/REPO, with /FILE and @REVISION after it if needed",
             ));
         }
@@ -56,45 +58,39 @@ impl<'a> Name<'a> {
     }
 
     /// The file that the model begins with, among all `files` of the repository.
-    pub(super) fn choose(&self, files: &[String]) -> Result<String, Fault> {
-        let folder = if self.path.is_empty() {
-            String::new()
-        } else {
-            format!("{}/", self.path)
-        };
+    pub(super) fn choose(&self, files: &[String]) -> Result<String, Error> {
         if files.iter().any(|file| file == self.path) {
             return Ok(self.path.to_owned());
         }
+        let folder = match self.path {
+            "" => String::new(),
+            path => format!("{path}/"),
+        };
         let inside = files.iter().filter_map(|file| file.strip_prefix(&folder));
-        let inside: Vec<_> = inside
-            .filter(|file| stays_inside(file))
-            .map(str::to_owned)
-            .collect();
+        let inside = Vec::from_iter(inside.filter(|file| stays_inside(file)).map(str::to_owned));
         let mut models = choice::models(&inside);
         let all = models.join(", ");
         if let Some(quantisation) = self.quantisation {
             models.retain(|file| has_word(file, quantisation));
         }
         if models.is_empty() && !self.is_whole_repository() {
-            let others = if all.is_empty() {
-                format!("hf:{}", self.repository)
-            } else {
-                format!("one of {all:.2000}")
+            let others = match all.is_empty() {
+                true => format!("hf:{}", self.repository),
+                false => format!("one of {all:.2000}"),
             };
-            return Err(Fault::not_found(format!(
-                "no model there has this name; try {others}"
-            )));
+            let message = format!("no model there has this name; try {others}");
+            return Err(Fault::not_found(message).at(self));
         }
         let spell = |file: &str| {
-            let path = &format!("{folder}{file}");
-            Name {
-                path,
+            let name = Name {
+                path: &format!("{folder}{file}"),
                 quantisation: None,
                 ..*self
-            }
-            .to_string()
+            };
+            name.to_string()
         };
-        choice::only(&models, "repository", spell).map(|file| format!("{folder}{file}"))
+        let file = choice::only(&models, "repository", spell).map_err(|fault| fault.at(self))?;
+        Ok(format!("{folder}{file}"))
     }
 }
 

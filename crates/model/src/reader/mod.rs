@@ -1,12 +1,20 @@
 //! Reads a model from wherever it is.
 
+mod choice;
+mod folder;
+mod hub;
+mod ollama;
+mod shards;
+mod source;
+
 use std::ffi::OsStr;
 use std::io::{self, Read};
+use std::path::Path;
 
 use crate::diagnostic::Fault;
 use crate::gguf::{self, Allowance};
-use crate::source::{self, Place};
-use crate::{Error, Format, Model, names, safetensors, shards};
+use crate::place::Place;
+use crate::{Error, Format, Model, names, safetensors};
 
 /// Reads the headers of a model from any source.
 ///
@@ -19,7 +27,38 @@ use crate::{Error, Format, Model, names, safetensors, shards};
 pub struct Reader {
     all_shards: bool,
     whole_metadata: bool,
-    pub(crate) checking: bool,
+    checking: bool,
+}
+
+impl Model {
+    /// Reads the header of one file, which may be a pipe. A shard gives only its own tensors.
+    ///
+    /// [`Reader`] also takes folders, URLs and names.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Reader::new().read(&Place::Path(path.as_ref().to_owned()))
+    }
+
+    /// Reads every shard of the split model that `path` is any one shard of, in order.
+    /// A model that is not split is read as by [`Model::open`].
+    ///
+    /// A missing shard, or one that does not belong, is an error.
+    pub fn open_all_shards(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let reader = Reader::new().all_shards(true);
+        reader.read(&Place::Path(path.as_ref().to_owned()))
+    }
+
+    /// Reads a header from the start of `reader`, which needs no buffer of its own.
+    ///
+    /// `location` names the source in messages. `len` is the length of the whole file, if
+    /// known; without it, missing data goes unnoticed.
+    pub fn from_reader(
+        location: &str,
+        mut reader: impl Read,
+        len: Option<u64>,
+    ) -> Result<Self, Error> {
+        let header = Reader::new().header(location, &mut reader, len);
+        header.map(labelled).map_err(|fault| fault.at(location))
+    }
 }
 
 impl Reader {
@@ -61,7 +100,7 @@ impl Reader {
         source::open(self, source.as_ref())
     }
 
-    pub(crate) fn read(self, place: &Place) -> Result<Model, Error> {
+    fn read(self, place: &Place) -> Result<Model, Error> {
         let mut model = if place.name().ends_with(safetensors::INDEX_SUFFIX) {
             shards::read_indexed(self, place)?
         } else if self.all_shards {
@@ -72,14 +111,18 @@ impl Reader {
         if matches!(model.files[0].format, Format::Safetensors {}) {
             safetensors::add_config(&mut model, place);
         }
-        names::label(&mut model);
-        Ok(model)
+        Ok(labelled(model))
     }
 
     /// One file's header, as yet without labels.
-    pub(crate) fn file(self, place: &Place) -> Result<Model, Error> {
+    fn file(self, place: &Place) -> Result<Model, Error> {
         let location = place.location();
         let read = || {
+            if let Place::Path(path) = place
+                && path.is_dir()
+            {
+                return Err(folder::in_place_of_a_file(path));
+            }
             let (stream, len) = place.open()?;
             let mut stream = stream.take(u64::MAX);
             let mut model = self.header(&location, &mut stream, len)?;
@@ -96,7 +139,7 @@ impl Reader {
         read().map_err(|fault: Fault| fault.at(&location))
     }
 
-    pub(crate) fn header(
+    fn header(
         self,
         location: &str,
         stream: &mut dyn Read,
@@ -115,4 +158,13 @@ impl Reader {
             gguf::read(location, stream, len, Allowance::BRIEF)
         }
     }
+}
+
+fn labelled(mut model: Model) -> Model {
+    let style = names::Style::of(model.tensors.iter().map(|tensor| &*tensor.name));
+    let architecture = model.architecture.as_deref();
+    for tensor in &mut model.tensors {
+        (tensor.layer, tensor.component) = names::classify(&tensor.name, architecture, style);
+    }
+    model
 }

@@ -1,10 +1,13 @@
-//! Where one file is.
+//! Where one file is, and the settings that tell where to look.
 
+#[cfg(feature = "remote")]
+pub(crate) mod http;
+
+use std::env;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use super::{folder, invalid};
 use crate::ErrorKind;
 use crate::diagnostic::Fault;
 
@@ -12,7 +15,7 @@ pub(crate) enum Place {
     Path(PathBuf),
     Stdin,
     #[cfg(feature = "remote")]
-    Remote(super::http::Remote),
+    Remote(http::Remote),
 }
 
 /// A file from its start, and its length unless it is a stream.
@@ -51,19 +54,18 @@ impl Place {
 
     pub(crate) fn open(&self) -> Result<Opened, Fault> {
         match self {
-            Self::Path(path) if path.is_dir() => Err(folder::in_place_of_a_file(path)),
             Self::Path(path) => {
                 let file = File::open(path)?;
                 let metadata = file.metadata()?;
                 Ok((Box::new(file), metadata.is_file().then_some(metadata.len())))
             }
-            Self::Stdin if io::stdin().is_terminal() => {
-                Err(invalid("this is a terminal; pipe a model into the command"))
-            }
+            Self::Stdin if io::stdin().is_terminal() => Err(Fault::invalid(
+                "this is a terminal; pipe a model into the command",
+            )),
             Self::Stdin => Ok((Box::new(io::stdin()), redirected_len())),
             #[cfg(feature = "remote")]
             Self::Remote(remote) => {
-                let download = remote.download(super::http::Extent::Header)?;
+                let download = remote.download(http::Extent::Header)?;
                 let len = download.len();
                 Ok((Box::new(download), len))
             }
@@ -74,7 +76,7 @@ impl Place {
     pub(crate) fn text(&self, max_bytes: u64) -> Result<String, Fault> {
         let stream = match self {
             #[cfg(feature = "remote")]
-            Self::Remote(remote) => Box::new(remote.download(super::http::Extent::Whole)?),
+            Self::Remote(remote) => Box::new(remote.download(http::Extent::Whole)?),
             _ => self.open()?.0,
         };
         let mut bytes = Vec::new();
@@ -84,10 +86,25 @@ impl Place {
             );
             return Err(Fault::new(ErrorKind::Corrupt, message));
         }
-        if bytes.starts_with("\u{feff}".as_bytes()) {
-            bytes.drain(.."\u{feff}".len());
-        }
-        Ok(crate::value::lossy(bytes))
+        Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    }
+}
+
+/// Whether a name from a file or a server is safe to join to a folder or a URL.
+pub(crate) fn stays_inside(name: &str) -> bool {
+    !name.contains(['\\', ':']) && name.split('/').all(|part| !matches!(part, "" | "." | ".."))
+}
+
+/// An environment variable, unless it is blank.
+pub(crate) fn setting(name: &str) -> Option<String> {
+    Some(env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub(crate) fn path_setting(name: &str) -> Option<PathBuf> {
+    let path = PathBuf::from(env::var_os(name).filter(|value| !value.is_empty())?);
+    match path.strip_prefix("~") {
+        Ok(rest) => Some(env::home_dir()?.join(rest)),
+        Err(_) => Some(path),
     }
 }
 

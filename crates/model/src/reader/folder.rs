@@ -1,7 +1,9 @@
 //! Finds the model in a local folder.
 
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use std::{fs, io};
+
+use walkdir::{DirEntry, WalkDir};
 
 use super::choice;
 use crate::ErrorKind;
@@ -10,7 +12,7 @@ use crate::diagnostic::Fault;
 /// Deep enough for `snapshots/COMMIT/QUANTISATION/FILE` in Hugging Face's cache.
 pub(super) const MAX_DEPTH: usize = 3;
 /// Bounds the search when the folder is somebody's home.
-const MAX_FOLDERS: usize = 1000;
+const MAX_ENTRIES: usize = 200_000;
 
 /// Subfolders count only if the folder itself has no model.
 pub(super) fn only_model(folder: &Path) -> Result<PathBuf, Fault> {
@@ -24,28 +26,18 @@ pub(super) fn only_model(folder: &Path) -> Result<PathBuf, Fault> {
 
 /// The relative names of the model files down to `depth` subfolders. Hidden ones are left out.
 pub(super) fn model_files(root: &Path, depth: usize) -> io::Result<Vec<String>> {
-    let (mut names, mut folders) = (Vec::new(), vec![(String::new(), 0)]);
-    for at in 0..MAX_FOLDERS {
-        let Some((prefix, level)) = folders.get(at).cloned() else {
-            break;
-        };
-        let entries = match fs::read_dir(root.join(&prefix)) {
-            Err(_) if level > 0 => continue,
-            entries => entries?,
-        };
-        for entry in entries.flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if name.starts_with('.') {
-                continue;
-            }
-            if entry.path().is_dir() {
-                folders.extend((level < depth).then(|| (format!("{prefix}{name}/"), level + 1)));
-            } else if choice::is_model_file(&name) {
-                names.push(format!("{prefix}{name}"));
-            }
-        }
-    }
-    Ok(names)
+    // Only a subfolder that cannot be read is passed over.
+    fs::read_dir(root)?;
+    let is_shown = |entry: &DirEntry| !entry.file_name().to_string_lossy().starts_with('.');
+    let walk = WalkDir::new(root).min_depth(1).max_depth(depth + 1);
+    let entries = walk.follow_links(true).into_iter().filter_entry(is_shown);
+    let files = entries.take(MAX_ENTRIES).flatten();
+    let names = files.filter_map(|entry| {
+        let name = entry.path().strip_prefix(root).ok()?.to_string_lossy();
+        let is_model = !entry.file_type().is_dir() && choice::is_model_file(&name);
+        is_model.then(|| name.replace(MAIN_SEPARATOR, "/"))
+    });
+    Ok(names.collect())
 }
 
 pub(super) fn in_place_of_a_file(folder: &Path) -> Fault {

@@ -7,10 +7,11 @@ use ureq::http::Response;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, Proxy};
 
-use super::Url;
 use super::failure::{Credentials, Failure};
+use super::{Url, header};
 use crate::Error;
-use crate::source::{invalid, setting};
+use crate::diagnostic::Fault;
+use crate::place::setting;
 
 const TIMEOUT_SETTING: &str = "TOKENROOF_HTTP_TIMEOUT";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -19,7 +20,7 @@ const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
 const TIMEOUTS_PER_BODY: u32 = 20;
 const MAX_REDIRECTS: usize = 10;
 
-pub(in crate::source) struct Client {
+pub(crate) struct Client {
     agent: Agent,
     hub: Url,
     token: Option<String>,
@@ -34,7 +35,7 @@ pub(super) struct Target {
 }
 
 impl Client {
-    pub(in crate::source) fn new(hub: Url, token: Option<String>) -> Result<Self, Error> {
+    pub(crate) fn new(hub: Url, token: Option<String>) -> Result<Self, Error> {
         let timeout = Some(timeout()?);
         #[allow(
             deprecated,
@@ -75,14 +76,14 @@ impl Client {
         for _ in 0..=MAX_REDIRECTS {
             let request = self.agent.get(target.url.with_secrets());
             let mut request = request.config().proxy(proxy(&target.url)?).build();
-            let credentials = match &self.token {
-                _ if !target.on_hub => Credentials::NotForThisHost,
-                Some(token) => {
-                    request = request.header("Authorization", format!("Bearer {token}"));
-                    Credentials::Sent
-                }
-                None => Credentials::Lacking,
+            let (credentials, authorization) = match &self.token {
+                _ if !target.on_hub => (Credentials::NotForThisHost, target.url.authorization()),
+                Some(token) => (Credentials::Sent, Some(format!("Bearer {token}"))),
+                None => (Credentials::Lacking, target.url.authorization()),
             };
+            if let Some(authorization) = authorization {
+                request = request.header("Authorization", authorization);
+            }
             if let Some(range) = range {
                 request = request.header("Range", range);
             }
@@ -95,7 +96,7 @@ impl Client {
                 _ => return Err(Failure::of_status(&reply, credentials)),
             };
             let next = next.map_err(|_| Failure::unusable("redirects to no valid URL"))?;
-            if target.url.secure && !next.secure {
+            if target.url.scheme() == "https" && next.scheme() != "https" {
                 return Err(Failure::unusable("redirects from https to plain http"));
             }
             target.on_hub &= next.same_origin(&self.hub);
@@ -105,35 +106,19 @@ impl Client {
     }
 }
 
-pub(super) fn header<'a>(reply: &'a Response<Body>, name: &str) -> Option<&'a str> {
-    str::from_utf8(reply.headers().get(name)?.as_bytes()).ok()
-}
-
 /// As curl chooses it. `ureq` would take whichever variable is set, whatever the scheme.
 fn proxy(url: &Url) -> Result<Option<Proxy>, Failure> {
     let names = [url.scheme(), "all"].map(|scheme| format!("{scheme}_proxy"));
-    let mut names = names
-        .into_iter()
-        .flat_map(|name| [name.clone(), name.to_uppercase()]);
-    let Some((name, address)) =
-        names.find_map(|name| setting(&name).map(|address| (name, address)))
-    else {
+    let mut names = names.iter().flat_map(|it| [it.clone(), it.to_uppercase()]);
+    let Some((address, name)) = names.find_map(|name| setting(&name).zip(Some(name))) else {
         return Ok(None);
     };
-    let exempt = |proxy: Proxy| {
-        url.with_secrets()
-            .parse()
-            .is_ok_and(|uri| proxy.is_no_proxy(&uri))
-    };
-    if Proxy::try_from_env().is_some_and(exempt) {
-        return Ok(None);
-    }
+    let exemptions = Proxy::try_from_env().zip(url.with_secrets().parse().ok());
+    let advice = format!("{name} names no HTTP proxy; write it as http://HOST:PORT, or unset it");
     match Proxy::new(&address) {
+        _ if exemptions.is_some_and(|(proxy, uri)| proxy.is_no_proxy(&uri)) => Ok(None),
         Ok(proxy) if !address.to_lowercase().starts_with("socks") => Ok(Some(proxy)),
-        _ => Err(invalid(format!(
-            "{name} names no HTTP proxy; write it as http://HOST:PORT, or unset it"
-        ))
-        .into()),
+        _ => Err(Fault::invalid(advice).into()),
     }
 }
 
@@ -141,6 +126,6 @@ fn timeout() -> Result<Duration, Error> {
     match setting(TIMEOUT_SETTING).map(|text| text.parse()) {
         None => Ok(DEFAULT_TIMEOUT),
         Some(Ok(seconds @ 0.001..=MAX_TIMEOUT_SECONDS)) => Ok(Duration::from_secs_f64(seconds)),
-        Some(_) => Err(invalid("give a number of seconds, such as 60").at(TIMEOUT_SETTING)),
+        Some(_) => Err(Fault::invalid("give a number of seconds, such as 60").at(TIMEOUT_SETTING)),
     }
 }

@@ -3,8 +3,8 @@
 use crate::diagnostic::{ErrorKind, Fault};
 
 /// Explains a file that begins with `start` and is neither GGUF nor safetensors.
-pub(crate) fn not_a_model(start: &[u8]) -> Fault {
-    let text = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start);
+pub(super) fn not_a_model(start: &[u8]) -> Fault {
+    let text = encoding_rs::UTF_8.decode(start).0;
     let text = text.trim_ascii_start().to_ascii_lowercase();
     let old = |format: &str| {
         format!(
@@ -33,10 +33,10 @@ pub(crate) fn not_a_model(start: &[u8]) -> Fault {
             "this is a trace, not a model; read it with `tokenroof report` or `tokenroof export`"
                 .into()
         }
-        _ if text.starts_with(b"version https://git-lfs") => {
+        _ if text.starts_with("version https://git-lfs") => {
             "this is a Git LFS pointer, not the model; run `git lfs pull` to fetch the model".into()
         }
-        _ if text.starts_with(b"<") && is_text(start) => "this is a web page (HTML or XML), not \
+        _ if text.starts_with('<') && is_text(start) => "this is a web page (HTML or XML), not \
             the model; download it again from a direct link (on Hugging Face, /resolve/ in place \
             of /blob/), signed in if the model is gated"
             .into(),
@@ -58,11 +58,8 @@ pub(crate) fn not_a_model(start: &[u8]) -> Fault {
 }
 
 fn is_text(bytes: &[u8]) -> bool {
-    let whole_or_cut_short = str::from_utf8(bytes)
-        .err()
-        .is_none_or(|error| error.error_len().is_none());
-    whole_or_cut_short
-        && bytes
-            .iter()
-            .all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
+    let is_invalid = str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some());
+    let is_control = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    // The last character may be cut short, which is no error of a length.
+    !is_invalid && !bytes.iter().any(is_control)
 }

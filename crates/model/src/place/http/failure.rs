@@ -7,8 +7,7 @@ use std::time::Duration;
 use ureq::Body;
 use ureq::http::Response;
 
-use super::Url;
-use super::client::header;
+use super::{Url, header};
 use crate::ErrorKind;
 use crate::diagnostic::Fault;
 
@@ -52,38 +51,27 @@ impl Failure {
     }
 
     pub(super) fn unusable(deed: &str) -> Self {
-        Self::network(
-            1,
-            format!("the server {deed}; check the address, or download the file and name that"),
-        )
+        let advice = "check the address, or download the file and name that";
+        Self::network(1, format!("the server {deed}; {advice}"))
     }
 
     pub(super) fn changed() -> Self {
-        Self::network(
-            1,
-            "the file changed on the server while it was being read; try again",
-        )
+        let message = "the file changed on the server while it was being read; try again";
+        Self::network(1, message)
     }
 
     pub(super) fn dropped(url: &Url) -> Self {
-        let message = format!(
-            "{} keeps dropping the connection; check the network and try again",
-            url.host()
-        );
-        Self::network(MANY_TRIES, message)
+        let advice = "keeps dropping the connection; check the network and try again";
+        Self::network(MANY_TRIES, format!("{} {advice}", url.host()))
     }
 
     pub(super) fn of_transport(error: ureq::Error, url: &Url) -> Self {
-        use io::ErrorKind::{
-            BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof,
-        };
+        use io::ErrorKind::*;
 
         let host = url.host();
         let silent = || {
-            let message = format!(
-                "{host} timed out; check the network, or set TOKENROOF_HTTP_TIMEOUT to more seconds"
-            );
-            Self::network(FEW_TRIES, message)
+            let advice = "check the network, or set TOKENROOF_HTTP_TIMEOUT to more seconds";
+            Self::network(FEW_TRIES, format!("{host} timed out; {advice}"))
         };
         let insecure = |cause: String| {
             let message = format!(
@@ -92,31 +80,27 @@ impl Failure {
             );
             Self::network(1, message)
         };
-        let unreachable = |cause: String| {
+        let unreachable = |cause: &str| {
             let message = format!(
                 "cannot connect to {host} ({cause}); check the address, the network and any proxy"
             );
             Self::network(FEW_TRIES, message)
         };
+        let is_tls = |cause: &io::Error| cause.get_ref().is_some_and(|it| it.is::<rustls::Error>());
         match error {
             ureq::Error::Timeout(_) => silent(),
             ureq::Error::Rustls(cause) => insecure(cause.to_string()),
+            ureq::Error::Io(cause) if is_tls(&cause) => insecure(cause.to_string()),
             ureq::Error::Io(cause) => match cause.kind() {
-                _ if cause
-                    .get_ref()
-                    .is_some_and(|inner| inner.is::<rustls::Error>()) =>
-                {
-                    insecure(cause.to_string())
-                }
                 TimedOut => silent(),
                 BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof => {
                     Self::dropped(url)
                 }
-                _ => unreachable(cause.to_string()),
+                _ => unreachable(&cause.to_string()),
             },
-            ureq::Error::HostNotFound => unreachable("no such host".to_owned()),
-            ureq::Error::ConnectionFailed => unreachable("no address answers".to_owned()),
-            ureq::Error::ConnectProxyFailed(_) => unreachable("the proxy refuses".to_owned()),
+            ureq::Error::HostNotFound => unreachable("no such host"),
+            ureq::Error::ConnectionFailed => unreachable("no address answers"),
+            ureq::Error::ConnectProxyFailed(_) => unreachable("the proxy refuses"),
             _ => Self::unusable("sent an answer that is not HTTP"),
         }
     }
@@ -164,17 +148,16 @@ impl Failure {
         let wait = header(reply, "retry-after").and_then(|seconds| seconds.trim().parse().ok());
         let wait = wait.map(Duration::from_secs);
         let too_long = wait.filter(|&wait| wait > LONGEST_WAIT);
-        let when = too_long.map_or("later".to_owned(), |wait| {
-            format!("in {} s", wait.as_secs())
-        });
-        let or_log_in = if status == 429 && credentials == Credentials::Lacking {
-            ", or set HF_TOKEN for a higher limit"
-        } else {
-            ""
+        let (tries, when) = match too_long {
+            Some(wait) => (1, format!("in {} s", wait.as_secs())),
+            None => (MANY_TRIES, "later".to_owned()),
+        };
+        let or_log_in = match credentials {
+            Credentials::Lacking if status == 429 => ", or set HF_TOKEN for a higher limit",
+            _ => "",
         };
         let message =
             format!("the server is busy or failing (HTTP {status}); try again {when}{or_log_in}");
-        let tries = if too_long.is_some() { 1 } else { MANY_TRIES };
         Self {
             wait,
             ..Self::network(tries, message)

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::shards::ShardName;
 use crate::ErrorKind;
 use crate::diagnostic::Fault;
 use crate::safetensors::INDEX_SUFFIX;
-use crate::shards::ShardName;
 
 /// What `transformers` loads from a folder, in its order of preference.
 pub(super) const USUAL_NAMES: [&str; 2] = ["model.safetensors", "model.safetensors.index.json"];
@@ -16,9 +16,8 @@ fn ends_with(name: &str, end: &str) -> bool {
 }
 
 pub(super) fn is_model_file(name: &str) -> bool {
-    [".gguf", ".safetensors", INDEX_SUFFIX]
-        .iter()
-        .any(|end| ends_with(name, end))
+    let ends = [".gguf", ".safetensors", INDEX_SUFFIX];
+    ends.iter().any(|end| ends_with(name, end))
 }
 
 /// A file for each model among `names`, which are relative paths with slashes.
@@ -37,10 +36,8 @@ pub(super) fn models(names: &[String]) -> Vec<&str> {
     if let Some(usual) = USUAL_NAMES.into_iter().find(|usual| models.contains(usual)) {
         models.retain(|name| *name == usual || ends_with(name, ".gguf"));
     }
-    let indexed: BTreeSet<_> = models
-        .iter()
-        .filter_map(|name| name.strip_suffix(INDEX_SUFFIX))
-        .collect();
+    let stems = models.iter().map(|name| name.strip_suffix(INDEX_SUFFIX));
+    let indexed: BTreeSet<_> = stems.flatten().collect();
     models.retain(|name| {
         let shard = ShardName::parse(name).filter(|_| !ends_with(name, ".gguf"));
         shard.is_none_or(|shard| !indexed.contains(shard.prefix))
@@ -73,15 +70,13 @@ pub(super) fn only<'a>(
             ),
         )),
         [first, ..] => {
-            let mut list = models[..models.len().min(MOST_SHOWN)].join(", ");
-            if models.len() > MOST_SHOWN {
-                list += &format!(" and {} more", models.len() - MOST_SHOWN);
+            let (count, example) = (models.len(), spell(first));
+            let mut list = models[..count.min(MOST_SHOWN)].join(", ");
+            if count > MOST_SHOWN {
+                list += &format!(" and {} more", count - MOST_SHOWN);
             }
-            let message = format!(
-                "this {holder} has {} models: {list}; name one, such as {}",
-                models.len(),
-                spell(first)
-            );
+            let message =
+                format!("this {holder} has {count} models: {list}; name one, such as {example}");
             Err(Fault::new(ErrorKind::Ambiguous, message))
         }
     }

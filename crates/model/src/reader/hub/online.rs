@@ -6,8 +6,9 @@ use serde::Deserialize;
 
 use super::{Name, home, is_set};
 use crate::diagnostic::Fault;
-use crate::source::http::{Client, Remote, Url, url};
-use crate::source::{Place, choice, invalid, path_setting, setting};
+use crate::place::http::{Client, Remote, Url, url};
+use crate::place::{Place, path_setting, setting};
+use crate::reader::choice;
 use crate::{Error, ErrorKind, Model, Reader};
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
@@ -36,13 +37,8 @@ pub(super) fn open(reader: Reader, name: &Name) -> Result<Model, Error> {
     }
     let reader = reader.all_shards(true);
     let failure = match hub.files(name) {
-        Ok(files) => {
-            let file = name
-                .choose(&files)
-                .map_err(|fault| fault.at(&name.to_string()))?;
-            return reader.read(&hub.file(name, &file));
-        }
-        Err(fault) => fault.at(&name.to_string()),
+        Ok(files) => return reader.read(&hub.file(name, &name.choose(&files)?)),
+        Err(fault) => fault.at(name),
     };
     // Some mirrors serve files but no listing.
     let refused = |error: &Error| error.is_not_found() || error.kind() == ErrorKind::Denied;
@@ -58,15 +54,12 @@ pub(super) fn open(reader: Reader, name: &Name) -> Result<Model, Error> {
 }
 
 /// Any URL. One of a page on the hub stands for the repository or the file that the page shows.
-pub(in crate::source) fn open_url(reader: Reader, text: &str) -> Result<Model, Error> {
+pub(crate) fn open_url(reader: Reader, text: &str) -> Result<Model, Error> {
     let given = Url::parse(text).map_err(|fault| fault.at("the URL"))?;
     let hub = Hub::configured()?;
     if let Some(path) = given.path_below(&hub.endpoint) {
-        let name = match path
-            .trim_end_matches('/')
-            .splitn(5, '/')
-            .collect::<Vec<_>>()[..]
-        {
+        let parts: Vec<_> = path.trim_end_matches('/').splitn(5, '/').collect();
+        let name = match parts[..] {
             [owner, name] if !choice::is_model_file(name) => Some(format!("{owner}/{name}")),
             [owner, name, "tree", revision] => Some(format!("{owner}/{name}@{revision}")),
             [owner, name, "tree" | "blob", revision, path] => {
@@ -86,13 +79,11 @@ impl Hub {
         let endpoint = setting("HF_ENDPOINT").unwrap_or_else(|| DEFAULT_ENDPOINT.to_owned());
         let endpoint = Url::parse(&endpoint).map_err(|fault| fault.at("HF_ENDPOINT"))?;
         let token = token();
-        if token
-            .as_ref()
-            .is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic()))
-        {
+        let is_graphic = |token: &String| token.bytes().all(|byte| byte.is_ascii_graphic());
+        if !token.iter().all(is_graphic) {
             let message =
                 "the token has spaces or other characters that no token has; copy it again";
-            return Err(invalid(message).at("HF_TOKEN"));
+            return Err(Fault::invalid(message).at("HF_TOKEN"));
         }
         let client = Arc::new(Client::new(endpoint.clone(), token)?);
         Ok(Self { endpoint, client })
@@ -109,23 +100,17 @@ impl Hub {
     }
 
     fn files(&self, name: &Name) -> Result<Vec<String>, Fault> {
-        let (repository, revision) = (
-            url::encode_path(name.repository),
-            url::encode_part(name.revision),
-        );
-        let text = self
-            .place(&format!("api/models/{repository}/revision/{revision}"))
-            .text(MAX_LISTING_BYTES)?;
+        let repository = url::encode_path(name.repository);
+        let revision = url::encode_part(name.revision);
+        let place = self.place(&format!("api/models/{repository}/revision/{revision}"));
+        let text = place.text(MAX_LISTING_BYTES)?;
         let listing: Listing = serde_json::from_str(&text).map_err(|_| {
             let message = "the server's answer is no list of files; check HF_ENDPOINT and your \
                            proxy, or name a file, as in hf:OWNER/REPO/FILE";
             Fault::new(ErrorKind::Network, message)
         })?;
-        Ok(listing
-            .siblings
-            .into_iter()
-            .map(|file| file.rfilename)
-            .collect())
+        let files = listing.siblings.into_iter();
+        Ok(files.map(|file| file.rfilename).collect())
     }
 }
 

@@ -1,27 +1,26 @@
 //! Finds the other files of a split model and checks that they belong together.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{iter, thread};
+use std::thread;
 
+use super::Reader;
 use crate::diagnostic::Fault;
+use crate::place::Place;
 use crate::safetensors::{INDEX_SUFFIX, Index};
-use crate::source::Place;
-use crate::{Error, ErrorKind, Format, Model, Reader, Shard, WarningKind};
+use crate::{Error, ErrorKind, Format, Model, Shard, WarningKind};
 
 const READ_AT_ONCE: usize = 8;
 
 /// A file name of the form `PREFIX-00001-of-00003SUFFIX`.
-pub(crate) struct ShardName<'a> {
-    pub(crate) prefix: &'a str,
+pub(super) struct ShardName<'a> {
+    pub(super) prefix: &'a str,
     number: &'a str,
-    pub(crate) count: &'a str,
-    pub(crate) suffix: &'a str,
+    pub(super) count: &'a str,
+    pub(super) suffix: &'a str,
 }
 
 impl<'a> ShardName<'a> {
-    pub(crate) fn parse(name: &'a str) -> Option<Self> {
+    pub(super) fn parse(name: &'a str) -> Option<Self> {
         let (before, after) = name.rsplit_once("-of-")?;
         let (prefix, number) = before.rsplit_once('-')?;
         let digits = after.bytes().take_while(u8::is_ascii_digit).count();
@@ -36,21 +35,13 @@ impl<'a> ShardName<'a> {
     }
 
     fn with_number(&self, number: u32) -> String {
-        let Self {
-            prefix,
-            count,
-            suffix,
-            ..
-        } = self;
-        format!(
-            "{prefix}-{number:00$}-of-{count}{suffix}",
-            self.number.len()
-        )
+        let number = format!("{number:00$}", self.number.len());
+        format!("{}-{number}-of-{}{}", self.prefix, self.count, self.suffix)
     }
 }
 
 /// A safetensors header says nothing of other files, so the name must.
-pub(crate) fn by_name(name: &str) -> Option<Shard> {
+pub(super) fn by_name(name: &str) -> Option<Shard> {
     let name = ShardName::parse(name)?;
     let (number, count): (u32, u32) = (name.number.parse().ok()?, name.count.parse().ok()?);
     // Some sets count from 0, and give their last number as the count.
@@ -63,7 +54,7 @@ pub(crate) fn by_name(name: &str) -> Option<Shard> {
 }
 
 /// Reads the set that `place` is any one shard of, or just that file if it is whole.
-pub(crate) fn read_set(reader: Reader, place: &Place) -> Result<Model, Error> {
+pub(super) fn read_set(reader: Reader, place: &Place) -> Result<Model, Error> {
     let given = reader.file(place)?;
     let Some(shard) = given.files[0].shard else {
         return Ok(given);
@@ -88,11 +79,8 @@ pub(crate) fn read_set(reader: Reader, place: &Place) -> Result<Model, Error> {
         if matches!(member.files[0].format, Format::Safetensors {}) {
             member.files[0].shard = expected;
         } else if found != expected {
-            return Err(format!(
-                "its header says {}, not {}",
-                describe(found),
-                describe(expected)
-            ));
+            let (found, expected) = (describe(found), describe(expected));
+            return Err(format!("its header says {found}, not {expected}"));
         }
         Ok(())
     })?;
@@ -106,7 +94,7 @@ pub(crate) fn read_set(reader: Reader, place: &Place) -> Result<Model, Error> {
     }
 }
 
-pub(crate) fn read_indexed(reader: Reader, place: &Place) -> Result<Model, Error> {
+pub(super) fn read_indexed(reader: Reader, place: &Place) -> Result<Model, Error> {
     gather_indexed(reader, place, &Index::read(place)?, None)
 }
 
@@ -121,10 +109,7 @@ fn gather_indexed(
         promised.entry(file.as_str()).or_default().push(tensor);
     }
     let names = Vec::from_iter(index.files());
-    let places: Vec<_> = names
-        .iter()
-        .filter_map(|name| beside.sibling(name))
-        .collect();
+    let places = Vec::from_iter(names.iter().filter_map(|name| beside.sibling(name)));
     let count = places.len() as u32;
     gather(reader, &places, given, |number, member| {
         member.files[0].shard = (count > 1).then_some(Shard {
@@ -133,10 +118,8 @@ fn gather_indexed(
             total_tensors: Some(index.weight_map.len() as u64),
         });
         let held: HashSet<_> = member.tensors.iter().map(|tensor| &tensor.name).collect();
-        match promised[names[number as usize - 1]]
-            .iter()
-            .find(|name| !held.contains(*name))
-        {
+        let promised = &promised[names[number as usize - 1]];
+        match promised.iter().find(|name| !held.contains(*name)) {
             Some(absent) => Err(format!("it lacks {absent}, which the index puts there")),
             None => Ok(()),
         }
@@ -176,18 +159,19 @@ fn places_by_name(
 fn gather(
     reader: Reader,
     places: &[Place],
-    given: Option<Model>,
+    mut given: Option<Model>,
     admit: impl Fn(u32, &mut Model) -> Result<(), String>,
 ) -> Result<Model, Error> {
     let (mut members, mut missing) = (Vec::new(), Vec::new());
-    for (at, outcome) in read_each(reader, places, given) {
+    let batches = places.chunks(READ_AT_ONCE);
+    let outcomes = batches.flat_map(|batch| read_together(reader, batch, &mut given));
+    for ((number, place), outcome) in (1..).zip(places).zip(outcomes) {
         match outcome {
             Ok(mut member) => {
-                admit(at as u32 + 1, &mut member)
-                    .map_err(|cause| mismatch(&places[at].location(), &cause))?;
+                admit(number, &mut member).map_err(|cause| mismatch(&place.location(), &cause))?;
                 members.push(member);
             }
-            Err(failure) if failure.is_not_found() => missing.push(&places[at]),
+            Err(failure) if failure.is_not_found() => missing.push(place),
             Err(failure) => return Err(failure),
         }
     }
@@ -205,61 +189,33 @@ fn gather(
     {
         return Err(first);
     }
-    let mut model = members
-        .into_iter()
-        .reduce(append)
-        .expect("a set has a shard");
-    model
-        .warnings
-        .extend(absences.map(|absence| absence.into_warning(WarningKind::MissingShard)));
+    let joined = members.into_iter().reduce(append);
+    let mut model = joined.expect("a set has a shard");
+    let warnings = absences.map(|absence| absence.into_warning(WarningKind::MissingShard));
+    model.warnings.extend(warnings);
     check_names(&model)?;
     Ok(model)
 }
 
-/// Each outcome with its place's position, in order. A failure other than absence ends the reading.
-fn read_each(
+/// `given` stands for the file that it was read from.
+fn read_together(
     reader: Reader,
     places: &[Place],
-    given: Option<Model>,
-) -> Vec<(usize, Result<Model, Error>)> {
-    let known = given.and_then(|given| {
-        let at = places
-            .iter()
-            .position(|place| place.location() == given.files[0].location)?;
-        Some((at, Ok(given)))
-    });
-    let skipped = known.as_ref().map(|(at, _)| *at);
-    let outcomes = Mutex::new(Vec::from_iter(known));
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let turns = iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        for at in turns
-            .take_while(|&at| at < places.len())
-            .filter(|&at| Some(at) != skipped)
-        {
-            let outcome = reader.file(&places[at]);
-            if outcome
-                .as_ref()
-                .is_err_and(|failure| !failure.is_not_found())
-            {
-                next.store(places.len(), Ordering::Relaxed);
-            }
-            outcomes
-                .lock()
-                .expect("no holder panics")
-                .push((at, outcome));
-        }
-    };
+    given: &mut Option<Model>,
+) -> Vec<Result<Model, Error>> {
     thread::scope(|scope| {
-        for _ in 1..READ_AT_ONCE.min(places.len()) {
+        let threads = Vec::from_iter(places.iter().map(|place| {
+            let known = given.take_if(|given| given.files[0].location == place.location());
+            let read = move || known.map_or_else(|| reader.file(place), Ok);
+            (place, thread::Builder::new().spawn_scoped(scope, read))
+        }));
+        let outcomes = threads.into_iter().map(|(place, thread)| match thread {
+            Ok(thread) => thread.join().expect("reading does not panic"),
             // Without more threads, this one reads them all.
-            let _ = thread::Builder::new().spawn_scoped(scope, work);
-        }
-        work();
-    });
-    let mut outcomes = outcomes.into_inner().expect("no holder panics");
-    outcomes.sort_by_key(|(at, _)| *at);
-    outcomes
+            Err(_) => reader.file(place),
+        });
+        outcomes.collect()
+    })
 }
 
 /// Only the first shard's keys describe the model.
@@ -287,16 +243,14 @@ fn check_names(model: &Model) -> Result<(), Error> {
 }
 
 fn describe(shard: Option<Shard>) -> String {
-    let Some(Shard {
-        number,
-        count,
-        total_tensors,
-    }) = shard
-    else {
+    let Some(shard) = shard else {
         return "a whole model".to_owned();
     };
-    let total = total_tensors.map(|total| format!(" in a set of {total} tensors"));
-    format!("shard {number} of {count}{}", total.unwrap_or_default())
+    let place = format!("shard {} of {}", shard.number, shard.count);
+    match shard.total_tensors {
+        Some(total) => format!("{place} in a set of {total} tensors"),
+        None => place,
+    }
 }
 
 fn mismatch(location: &str, cause: &str) -> Error {

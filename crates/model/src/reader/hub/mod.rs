@@ -8,15 +8,15 @@ mod online;
 use std::env;
 use std::path::PathBuf;
 
-use super::{path_setting, setting};
 use crate::diagnostic::Fault;
+use crate::place::{path_setting, setting};
 use crate::{Error, Model, Reader};
 use name::Name;
 #[cfg(feature = "remote")]
 pub(super) use online::open_url;
 
 pub(super) fn open(reader: Reader, text: &str) -> Result<Model, Error> {
-    let name = Name::parse(text).map_err(|fault| fault.at(&format!("hf:{text}")))?;
+    let name = Name::parse(text).map_err(|fault| fault.at(format!("hf:{text}")))?;
     let offline = !cfg!(feature = "remote") || is_set("HF_HUB_OFFLINE");
     match cache::open(reader, &name, offline) {
         Some(outcome) => outcome,
@@ -25,7 +25,7 @@ pub(super) fn open(reader: Reader, text: &str) -> Result<Model, Error> {
         None => {
             let message = "this is not in the local Hugging Face cache, and the hub is off limits; \
                            unset HF_HUB_OFFLINE, or download the model";
-            Err(Fault::not_found(message).at(&name.to_string()))
+            Err(Fault::not_found(message).at(name))
         }
     }
 }
@@ -33,7 +33,7 @@ pub(super) fn open(reader: Reader, text: &str) -> Result<Model, Error> {
 #[cfg(not(feature = "remote"))]
 pub(super) fn open_url(_: Reader, _: &str) -> Result<Model, Error> {
     let message = "this build has no network code; turn on tokenroof-model's feature `remote`";
-    Err(super::invalid(message).at("the URL"))
+    Err(Fault::invalid(message).at("the URL"))
 }
 
 fn home() -> Option<PathBuf> {

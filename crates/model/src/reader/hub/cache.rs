@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use super::Name;
-use crate::source::{Place, choice, folder, path_setting, stays_inside};
+use crate::place::{Place, path_setting, stays_inside};
+use crate::reader::{choice, folder};
 use crate::{Error, Model, Reader};
 
 const MAX_REFERENCE_BYTES: u64 = 1024;
@@ -20,14 +21,8 @@ pub(super) fn open(reader: Reader, name: &Name, offline: bool) -> Option<Result<
         if files.iter().all(|file| choice::is_companion(file)) {
             return None;
         }
-        let file = name
-            .choose(&files)
-            .map_err(|fault| fault.at(&name.to_string()));
-        file.and_then(|file| {
-            reader
-                .all_shards(true)
-                .read(&Place::Path(snapshot.join(file)))
-        })
+        let (file, reader) = (name.choose(&files), reader.all_shards(true));
+        file.and_then(|file| reader.read(&Place::Path(snapshot.join(file))))
     };
     (offline || outcome.is_ok()).then_some(outcome)
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use ureq::BodyReader;
 
-use super::client::{Target, header};
+use super::client::Target;
 use super::failure::Failure;
-use super::{Client, Url};
+use super::{Client, Url, header};
 use crate::diagnostic::Fault;
 
 /// Enough for any shard but the first, which has the vocabulary.
@@ -20,13 +20,13 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const MAX_FAILURES: u32 = 100;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::source) enum Extent {
+pub(crate) enum Extent {
     /// An unknown length at the start of a large file.
     Header,
     Whole,
 }
 
-pub(in crate::source) struct Download {
+pub(crate) struct Download {
     client: Arc<Client>,
     target: Target,
     extent: Extent,
@@ -67,7 +67,7 @@ impl Download {
         Ok(download)
     }
 
-    pub(in crate::source) fn len(&self) -> Option<u64> {
+    pub(crate) fn len(&self) -> Option<u64> {
         self.version.as_ref()?.len
     }
 
@@ -107,12 +107,9 @@ impl Download {
         if header(&reply, "content-encoding").is_some_and(|coding| coding != "identity") {
             return Err(Failure::unusable("compresses the file though asked not to"));
         }
+        let body_len = reply.body().content_length();
         let (start, end, len) = match reply.status().as_u16() {
-            200 => (
-                0,
-                reply.body().content_length(),
-                reply.body().content_length(),
-            ),
+            200 => (0, body_len, body_len),
             206 => header(&reply, "content-range")
                 .and_then(content_range)
                 .filter(|&(start, end, _)| start <= self.position && end > Some(self.position))
@@ -183,9 +180,6 @@ impl Read for Download {
 fn content_range(text: &str) -> Option<(u64, Option<u64>, Option<u64>)> {
     let (range, len) = text.strip_prefix("bytes ")?.split_once('/')?;
     let (first, last) = range.split_once('-')?;
-    Some((
-        first.parse().ok()?,
-        last.parse::<u64>().ok()?.checked_add(1),
-        len.parse().ok(),
-    ))
+    let end = last.parse::<u64>().ok()?.checked_add(1);
+    Some((first.parse().ok()?, end, len.parse().ok()))
 }

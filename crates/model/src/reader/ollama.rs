@@ -5,9 +5,9 @@ use std::{env, fs};
 
 use serde::Deserialize;
 
-use super::{Place, invalid, path_setting, stays_inside};
 use crate::ErrorKind;
 use crate::diagnostic::Fault;
+use crate::place::{Place, path_setting, stays_inside};
 
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 /// What a name may leave out: the host, then the namespace.
@@ -27,16 +27,10 @@ struct Layer {
 
 /// The weights of `[[HOST/]NAMESPACE/]NAME[:TAG]`.
 pub(super) fn find(name: &str) -> Result<PathBuf, Fault> {
-    if manifest_path(name).is_none() {
-        return Err(invalid(
-            "write ollama:NAME or ollama:NAME:TAG, as `ollama list` shows it",
-        ));
-    }
+    let advice = "write ollama:NAME or ollama:NAME:TAG, as `ollama list` shows it";
+    manifest_path(name).ok_or_else(|| Fault::invalid(advice))?;
     find_if_installed(name).unwrap_or_else(|| {
-        let stores: Vec<_> = stores()
-            .iter()
-            .map(|store| store.display().to_string())
-            .collect();
+        let stores = Vec::from_iter(stores().iter().map(|store| store.display().to_string()));
         Err(Fault::not_found(format!(
             "no such model in {}; check the name and tag with `ollama list`, run `ollama pull \
              {name}`, or set OLLAMA_MODELS to the store",
@@ -48,9 +42,7 @@ pub(super) fn find(name: &str) -> Result<PathBuf, Fault> {
 pub(super) fn find_if_installed(name: &str) -> Option<Result<PathBuf, Fault>> {
     let parts = manifest_path(name)?;
     stores().into_iter().find_map(|store| {
-        let manifest = parts
-            .iter()
-            .try_fold(store.join("manifests"), |folder, part| entry(&folder, part))?;
+        let manifest = parts.iter().try_fold(store.join("manifests"), entry)?;
         Some(weights(&store, manifest))
     })
 }
@@ -62,9 +54,7 @@ fn stores() -> Vec<PathBuf> {
     }
     let services = ["/usr/share/ollama", "/var/lib/ollama"].map(PathBuf::from);
     let homes = env::home_dir().into_iter().chain(services);
-    homes
-        .map(|home| home.join(".ollama").join("models"))
-        .collect()
+    Vec::from_iter(homes.map(|home| home.join(".ollama").join("models")))
 }
 
 fn manifest_path(name: &str) -> Option<Vec<&str>> {
@@ -75,26 +65,18 @@ fn manifest_path(name: &str) -> Option<Vec<&str>> {
 }
 
 /// Ollama's names match in any letter case.
-fn entry(folder: &Path, name: &str) -> Option<PathBuf> {
-    Some(folder.join(name))
-        .filter(|exact| exact.exists())
-        .or_else(|| {
-            let mut entries = fs::read_dir(folder).ok()?.flatten();
-            Some(
-                entries
-                    .find(|entry| entry.file_name().eq_ignore_ascii_case(name))?
-                    .path(),
-            )
-        })
+fn entry(folder: PathBuf, name: &&str) -> Option<PathBuf> {
+    if folder.join(name).exists() {
+        return Some(folder.join(name));
+    }
+    let mut entries = fs::read_dir(folder).ok()?.flatten();
+    let alike = entries.find(|entry| entry.file_name().eq_ignore_ascii_case(name))?;
+    Some(alike.path())
 }
 
 fn weights(store: &Path, manifest: PathBuf) -> Result<PathBuf, Fault> {
-    let corrupt = || {
-        Fault::new(
-            ErrorKind::Corrupt,
-            "its manifest is corrupt; pull the model again",
-        )
-    };
+    let advice = "its manifest is corrupt; pull the model again";
+    let corrupt = || Fault::new(ErrorKind::Corrupt, advice);
     let text = Place::Path(manifest).text(MAX_MANIFEST_BYTES)?;
     let manifest: Manifest = serde_json::from_str(&text).map_err(|_| corrupt())?;
     let mut layers = manifest.layers.iter().flatten();
