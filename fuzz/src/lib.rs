@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use tokenroof_analysis::model::{Bandwidth, KvTypes, diff, inspect};
+use tokenroof_analysis::model::{Bandwidth, diff, inspect};
 use tokenroof_analysis::summary::Summarizer;
 use tokenroof_model::Model;
 use tokenroof_trace::{Source, fork};
@@ -27,7 +27,7 @@ pub fn read_model(bytes: &[u8]) {
             bytes_per_second: 1e9,
             measured: false,
         };
-        inspect(&model, None, KvTypes::default(), || Some(bandwidth));
+        inspect(&model, None, Default::default(), || Some(bandwidth));
         assert!(diff([&model, &model]).is_empty());
     }
 }

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use tokenroof_analysis::cache::{Items, Run, Simulator, Strategy};
+use tokenroof_analysis::cache::{AccessLog, Items, Simulator, Strategy};
 use tokenroof_trace::{Phase, Reader, Source};
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             .ok_or("give a trace of one model")?,
     );
     let mut reader = Reader::open(&path)?;
-    let (mut run, mut items) = (Run::default(), None);
+    let (mut run, mut items) = (AccessLog::default(), None);
     while let Some(step) = reader.next_step()? {
         items = items.or_else(|| Items::of(&reader.info().models[0].tensors));
         if let (Some(items), Phase::Prompt | Phase::Generate) = (&items, step.phase) {
@@ -32,13 +32,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("Million accesses a second on one core, at 20, 40, 60 and 80% of the model");
     for strategy in Strategy::all() {
         let rates = [20, 40, 60, 80].map(|percent| {
-            let mut seconds = [(); 9].map(|()| {
+            let seconds = (0..9).map(|_| {
                 let start = Instant::now();
                 black_box(simulator.replay(strategy, size * percent / 100));
                 start.elapsed().as_secs_f64()
             });
-            seconds.sort_by(f64::total_cmp);
-            format!("{:6.1}", runs[0].accesses() as f64 / seconds[4] / 1e6)
+            let seconds = tokenroof_stats::median(seconds).unwrap_or(f64::NAN);
+            format!("{:6.1}", runs[0].accesses() as f64 / seconds / 1e6)
         });
         println!("{:10} {}", strategy.name(), rates.join(" "));
     }

@@ -10,10 +10,6 @@ pub(crate) struct ByModel<T> {
     entries: Vec<(usize, T)>,
 }
 
-pub(crate) fn file_name(location: &str) -> &str {
-    location.rsplit(['/', '\\']).next().unwrap_or(location)
-}
-
 impl<T: Default> ByModel<T> {
     pub(crate) fn of(&mut self, step: &Step, info: &Info) -> &mut T {
         let model = info.context_of(step).model as usize;
@@ -37,9 +33,5 @@ impl<T: Default> ByModel<T> {
     pub(crate) fn main(&self, info: &Info) -> Option<&(usize, T)> {
         let entries = self.entries.iter();
         entries.max_by_key(|(model, _)| info.models[*model].weight_bytes())
-    }
-
-    pub(crate) fn into_main(self, info: &Info) -> Option<(usize, T)> {
-        (self.entries.into_iter()).max_by_key(|(model, _)| info.models[*model].weight_bytes())
     }
 }

@@ -6,7 +6,7 @@ use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::operators;
 use tokenroof_ops::params::ParamError;
 
-use crate::model::{Call, Underivable, steps};
+use crate::model::{CountedCase, Omission, Underivable, steps};
 
 pub struct ModelCases {
     /// Of weights and activations.
@@ -15,7 +15,7 @@ pub struct ModelCases {
     pub cases: Vec<Case>,
     pub steps: [StepCases; 2],
     /// What is left out, or stood in for.
-    pub notes: Vec<String>,
+    pub omissions: Vec<Omission>,
 }
 
 pub struct StepCases {
@@ -24,7 +24,7 @@ pub struct StepCases {
     /// The tokens before them, which are in the KV cache.
     pub cached_tokens: u64,
     /// Each with its place among the cases.
-    pub calls: Vec<(Call, usize)>,
+    pub calls: Vec<(CountedCase, usize)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +39,7 @@ impl ModelCases {
     pub fn new(model: &Model, tokens: u64, dtype: Dtype) -> Result<Self, Error> {
         let derived = steps(model, tokens)?;
         let mut cases: Vec<Case> = Vec::new();
-        let mut step = |name, tokens, cached_tokens, calls: Vec<Call>| {
+        let mut step = |name, tokens, cached_tokens, calls: Vec<CountedCase>| {
             let placed = calls.into_iter().map(|call| {
                 let cannot_run = |cause| Error::Part(call.parts[0].to_string(), cause);
                 let case = case_of(&call, dtype).map_err(cannot_run)?;
@@ -66,7 +66,7 @@ impl ModelCases {
             dtype,
             cases,
             steps,
-            notes: derived.notes,
+            omissions: Vec::from_iter(derived.omissions),
         })
     }
 }
@@ -81,7 +81,7 @@ pub fn usual_dtype(model: &Model, only_on_host: bool) -> Dtype {
     }
 }
 
-fn case_of(call: &Call, dtype: Dtype) -> Result<Case, ParamError> {
+fn case_of(call: &CountedCase, dtype: Dtype) -> Result<Case, ParamError> {
     let operator = operators::find(call.operator).expect("steps call only our operators");
     let typed: &[&str] = match call.operator {
         "moe_softmax_topk" => &[],

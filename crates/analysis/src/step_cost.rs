@@ -5,7 +5,7 @@ use tokenroof_ops::case::Case;
 use tokenroof_ops::params::Arguments;
 use tokenroof_results::record::Record;
 
-use crate::model::Call;
+use crate::model::CountedCase;
 use crate::model_cases::{ModelCases, StepCases};
 
 #[derive(Debug, Serialize)]
@@ -69,7 +69,7 @@ pub fn step_costs(
 }
 
 impl Line {
-    fn new(call: &Call, case: &Case, records: &[Record], backends: &[String]) -> Self {
+    fn new(call: &CountedCase, case: &Case, records: &[Record], backends: &[String]) -> Self {
         let cost = |backend: &String| {
             let of_it = records.iter().filter(|record| record.backend == *backend);
             let timed =

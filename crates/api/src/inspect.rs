@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use tokenroof_analysis::model::{self as analysis, Bandwidth, Inspection, KvTypes, Problem};
+use tokenroof_analysis::model::{self as analysis, Bandwidth, Inspection, Problem};
+use tokenroof_llama::kv_type::KvTypes;
 use tokenroof_machine::limits;
 use tokenroof_model::{Model, Reader};
 use tokenroof_report::html;

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::ValueEnum;
-use tokenroof_model::Reader;
-use tokenroof_report::dump::{self, CsvStyle, Listing};
+use tokenroof_api::dump::{Options, dump};
+use tokenroof_report::dump::{self as view, CsvStyle};
 
 use crate::console;
 
@@ -59,28 +59,27 @@ Examples:
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let model = Reader::new()
-        .all_shards(args.all_shards)
-        .open(&args.model)?;
-    let listing = Listing {
-        model: &model,
+    let answer = dump(&Options {
+        model: args.model.clone(),
+        all_shards: args.all_shards,
         experts: args.experts,
-    };
-    let warnings = dump::warnings(listing, args.format == Format::Csv);
+        as_csv: args.format == Format::Csv,
+    })?;
+    let (listing, warnings) = (&answer.data, &answer.warnings);
     let out = io::stdout().lock();
     let written = match args.format {
         Format::Csv => {
             let style = CsvStyle {
                 // An offset means nothing without its file.
-                wide: args.wide || args.all_shards || model.files().len() > 1,
+                wide: args.wide || args.all_shards || listing.model.files().len() > 1,
                 terminal: out.is_terminal(),
             };
-            dump::write_csv(listing, style, out)
+            view::write_csv(listing, style, out)
         }
-        Format::Json => dump::write_json(listing, &warnings, out),
+        Format::Json => view::write_json(listing, warnings, out),
     };
     // After the rows, which would scroll them away, and even if `head` took only the first few.
-    dump::summary(&model).iter().for_each(console::note);
+    view::summary(&listing.model).iter().for_each(console::note);
     warnings.iter().for_each(console::warn);
     written.context("cannot write the listing to stdout")?;
     Ok(ExitCode::SUCCESS)

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::ValueEnum;
-use tokenroof_analysis::model::KvTypes;
 use tokenroof_api::inspect::{Inspected, Options, inspect};
+use tokenroof_llama::kv_type::KvTypes;
 use tokenroof_report::inspect as view;
 
 use crate::flags::Page;

@@ -1,11 +1,6 @@
-//! The flags that a llama.cpp program's `--help` lists.
+//! llama.cpp's flags: what each sets, what it takes, and which of them a build lists.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Seek};
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
 
 /// Every spelling of each flag, dashes included, with its environment variable.
 pub type Flags = BTreeMap<String, Option<String>>;
@@ -13,67 +8,150 @@ pub type Flags = BTreeMap<String, Option<String>>;
 /// A description that runs over several lines is indented further than this.
 const MAX_INDENT: usize = 8;
 
-const TIME_LIMIT: Duration = Duration::from_secs(5);
-const MAX_BYTES: u64 = 1 << 20;
+pub(crate) const USUAL_BATCH: u64 = 2048;
+pub const USUAL_MICRO_BATCH: u64 = 512;
 
-/// Any other program might do anything when run with `--help`.
-pub const PROGRAMS: [&str; 12] = [
-    "llama-batched-bench",
-    "llama-bench",
-    "llama-cli",
-    "llama-completion",
-    "llama-embedding",
-    "llama-eval-callback",
-    "llama-imatrix",
-    "llama-mtmd-cli",
-    "llama-perplexity",
-    "llama-server",
-    "llama-speculative",
-    "llama-speculative-simple",
-];
+const NUMBERS: &str = "-t --threads -tb --threads-batch -td --threads-draft -tbd \
+    --threads-batch-draft --threads-http -c --ctx-size -cd --ctx-size-draft -n --predict \
+    --n-predict -b --batch-size -ub --ubatch-size -np --parallel -ns --sequences --keep -ts \
+    --tensor-split -mg --main-gpu -ncmoe --n-cpu-moe -ncmoed --n-cpu-moe-draft --moe-cache-mib \
+    -fitt --fit-target -fitc --fit-ctx --draft --draft-n --draft-max --draft-min --draft-n-min \
+    --draft-p-min --spec-draft-n-max --spec-draft-n-min --spec-draft-p-min -s --seed --temp \
+    --temperature --top-k --top-p --min-p --repeat-penalty --poll --poll-batch --prio --prio-batch \
+    --cpu-strict -Cr --cpu-range --cache-reuse -cram --cache-ram --chunks --port --repetitions \
+    --n-prompt --n-gen -pg -d --n-depth --delay -npp -ntg -npl -mmp --mmap -nkvo --no-kv-offload \
+    -nopo --no-op-offload -dio --direct-io -embd --embeddings --no-host --n-ctx --n-batch \
+    --n-threads --repack";
+const WORDS: &str = "-ngl --gpu-layers --n-gpu-layers -ngld --gpu-layers-draft \
+    --n-gpu-layers-draft --spec-draft-ngl -ctk --cache-type-k -ctv --cache-type-v -ctkd -ctvd -fa \
+    --flash-attn -sm --split-mode -dev --device -devd --device-draft --numa -fit --fit -lm \
+    --load-mode -ot --override-tensor -otd --override-tensor-draft --cpu-mask --spec-type \
+    -hf -hfr --hf-repo -hff --hf-file -hfd -hfrd --hf-repo-draft --pooling";
+const PROMPTS: &str = "-p --prompt -sys --system-prompt -r --reverse-prompt --in-prefix \
+    --in-suffix -f --file -bf --binary-file -sysf --system-prompt-file";
+const SECRETS: &str = "--api-key -hft --hf-token -mu --model-url --grammar -j \
+    --json-schema --chat-template --chat-template-kwargs -l --logit-bias --host --rpc";
+const MODEL_FILES: &str = "-m --model -md --model-draft";
 
-/// Runs `program --help`, if it is one of llama.cpp's.
-pub fn of_program(program: &Path) -> Option<Flags> {
-    Some(parse(&answer(program, "--help")?)).filter(|flags| !flags.is_empty())
+/// What a flag's value is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ValueKind {
+    /// One, or a list.
+    Numbers,
+    /// A setting, a pattern of tensors or a model's name.
+    Word,
+    /// The user's text.
+    Prompt,
+    /// A key, an address or other text that is never shared.
+    Secret,
+    ModelFile,
 }
 
-/// What `program` prints for `flag`, if it is one of llama.cpp's.
-pub fn answer(program: &Path, flag: &str) -> Option<String> {
-    let stem = program.file_stem()?;
-    PROGRAMS.iter().find(|&&name| stem == name)?;
-    let mut text = tempfile::tempfile().ok()?;
-    let mut command = Command::new(program);
-    command
-        .arg(flag)
-        .stdin(Stdio::null())
-        .stderr(text.try_clone().ok()?);
-    let mut child = command.stdout(text.try_clone().ok()?).spawn().ok()?;
-    let start = Instant::now();
-    while child.try_wait().ok()?.is_none() {
-        if start.elapsed() > TIME_LIMIT {
-            let _ = child.kill().and_then(|()| child.wait());
-            return None;
-        }
-        thread::sleep(Duration::from_millis(5));
+impl ValueKind {
+    pub(crate) fn of(flag: &str) -> Option<Self> {
+        let lists = [
+            (Self::Secret, SECRETS),
+            (Self::Prompt, PROMPTS),
+            (Self::ModelFile, MODEL_FILES),
+            (Self::Word, WORDS),
+            (Self::Numbers, NUMBERS),
+        ];
+        let found = lists.into_iter().find(|(_, list)| is_listed(list, flag));
+        found.map(|(kind, _)| kind)
     }
-    let mut bytes = Vec::new();
-    text.rewind()
-        .and_then(|()| text.take(MAX_BYTES).read_to_end(&mut bytes))
-        .ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+
+    /// Then the next word is the value, even if it looks like a flag.
+    pub(crate) fn is_free_text(self) -> bool {
+        matches!(self, Self::Prompt | Self::Secret)
+    }
 }
 
+/// One thing that flags set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Knob {
+    Model,
+    /// A model that llama.cpp downloads.
+    RemoteModel,
+    Threads,
+    BatchThreads,
+    GpuLayers,
+    CpuMoe,
+    AllCpuMoe,
+    OverrideTensor,
+    Context,
+    Batch,
+    MicroBatch,
+    KeyType,
+    ValueType,
+    FlashAttention,
+    Repack,
+    NoRepack,
+    Mmap,
+    NoMmap,
+    Mlock,
+    LoadMode,
+    DirectIo,
+    Fit,
+}
+
+impl Knob {
+    /// The spellings, the one to advise first, and what follows `LLAMA_ARG_` in current builds.
+    pub(crate) fn names(self) -> (&'static str, Option<&'static str>) {
+        match self {
+            Self::Model => ("-m --model", Some("MODEL")),
+            Self::RemoteModel => ("-hf -hfr --hf-repo -mu --model-url -dr --docker-repo", None),
+            Self::Threads => ("-t --threads", Some("THREADS")),
+            Self::BatchThreads => ("-tb --threads-batch", None),
+            Self::GpuLayers => ("-ngl --gpu-layers --n-gpu-layers", Some("N_GPU_LAYERS")),
+            Self::CpuMoe => ("--n-cpu-moe -ncmoe", Some("N_CPU_MOE")),
+            Self::AllCpuMoe => ("--cpu-moe -cmoe", Some("CPU_MOE")),
+            Self::OverrideTensor => ("-ot --override-tensor", Some("OVERRIDE_TENSOR")),
+            Self::Context => ("-c --ctx-size", Some("CTX_SIZE")),
+            Self::Batch => ("-b --batch-size", Some("BATCH")),
+            Self::MicroBatch => ("-ub --ubatch-size", Some("UBATCH")),
+            Self::KeyType => ("-ctk --cache-type-k", Some("CACHE_TYPE_K")),
+            Self::ValueType => ("-ctv --cache-type-v", Some("CACHE_TYPE_V")),
+            Self::FlashAttention => ("-fa --flash-attn", Some("FLASH_ATTN")),
+            Self::Repack => ("--repack", Some("REPACK")),
+            Self::NoRepack => ("--no-repack -nr", Some("REPACK")),
+            Self::Mmap => ("--mmap -mmp", Some("MMAP")),
+            Self::NoMmap => ("--no-mmap", None),
+            Self::Mlock => ("--mlock", None),
+            Self::LoadMode => ("--load-mode -lm", None),
+            Self::DirectIo => ("--direct-io -dio", None),
+            Self::Fit => ("--fit --fit-target", Some("FIT")),
+        }
+    }
+
+    /// The others that a new value of this one makes wrong.
+    pub(crate) fn displaces(self) -> &'static [Self] {
+        match self {
+            Self::Threads => &[Self::BatchThreads],
+            Self::GpuLayers => &[Self::CpuMoe, Self::AllCpuMoe, Self::OverrideTensor],
+            _ => &[],
+        }
+    }
+}
+
+pub(crate) fn is_listed(list: &str, flag: &str) -> bool {
+    // llama.cpp reads `_` in a long flag as `-`.
+    let flag = flag.replace('_', "-");
+    list.split(' ').any(|known| known == flag)
+}
+
+pub fn skips_warmup(words: &[String]) -> bool {
+    words.iter().any(|word| word == "--no-warmup")
+}
+
+/// The flags in the text of a `--help`.
 pub fn parse(help: &str) -> Flags {
     let mut flags = Flags::new();
     let mut spellings = Vec::new();
-    for line in help.trim_start_matches('\u{feff}').lines() {
+    for line in help.lines() {
         let text = line.trim_start();
         if line.len() - text.len() <= MAX_INDENT && text.starts_with('-') {
             spellings.clear();
-            for word in text
-                .split_whitespace()
-                .take_while(|word| is_flag(word.trim_end_matches(',')))
-            {
+            for word in text.split_whitespace().take_while(|word| is_flag(word)) {
                 spellings.push(word.trim_end_matches(','));
                 flags.insert(word.trim_end_matches(',').to_owned(), None);
                 if !word.ends_with(',') {
@@ -81,15 +159,12 @@ pub fn parse(help: &str) -> Flags {
                 }
             }
         }
-        let variable = text
-            .strip_prefix("(env: ")
-            .and_then(|rest| rest.split_once(')'));
-        if let Some((variable, _)) = variable {
-            flags.extend(
-                spellings
-                    .iter()
-                    .map(|&flag| (flag.to_owned(), Some(variable.to_owned()))),
-            );
+        if let Some(rest) = text.strip_prefix("(env: ")
+            && let Some((variable, _)) = rest.split_once(')')
+        {
+            for &flag in &spellings {
+                flags.insert(flag.to_owned(), Some(variable.to_owned()));
+            }
         }
     }
     flags

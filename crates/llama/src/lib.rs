@@ -1,8 +1,16 @@
 //! Internal to tokenroof, with no stable API: what llama.cpp does.
 #![doc(hidden)]
 
+mod architecture;
+pub mod command;
 pub mod flags;
+pub mod kv_cache;
+pub mod kv_type;
+pub mod program;
 pub mod redact;
+pub mod settings;
+pub mod usage;
+pub mod windows;
 
 mod operator;
 pub use operator::{Operator, is_cpu_backend};

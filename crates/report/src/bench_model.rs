@@ -9,6 +9,7 @@ use tokenroof_units::{factor, percent, significant};
 
 use crate::bench::devices;
 use crate::figures::{count, paragraph, settings};
+use crate::model_notes::omissions;
 use crate::table;
 
 const TEXT_COLUMNS: usize = 3;
@@ -32,13 +33,13 @@ pub fn list(model: &ModelCases, as_json: bool) -> String {
 }
 
 pub fn json(name: &str, model: &ModelCases, steps: &[StepCost]) -> String {
-    let (dtype, notes) = (model.dtype, &model.notes);
+    let (dtype, notes) = (model.dtype, omissions(&model.omissions));
     let summary = json!({ "model": name, "dtype": dtype, "steps": steps, "notes": notes });
     format!("{summary}\n")
 }
 
 pub fn text(name: &str, model: &ModelCases, results: &[Vec<Record>], steps: &[StepCost]) -> String {
-    let (dtype, notes) = (model.dtype, &model.notes);
+    let (dtype, notes) = (model.dtype, omissions(&model.omissions));
     let title =
         format!("{name}, with weights and activations in {dtype} (--set dtype=... changes that)");
     let mut text = paragraph(&title) + &devices(results);

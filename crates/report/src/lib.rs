@@ -15,6 +15,7 @@ pub mod html;
 pub mod inspect;
 mod metadata;
 pub mod model_diff;
+pub mod model_notes;
 pub mod plan;
 pub mod recording;
 pub mod run_diff;

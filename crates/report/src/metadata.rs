@@ -40,11 +40,8 @@ pub(crate) fn brief(value: &Value, from: usize) -> String {
             }
             let left = len.saturating_sub((from + shown.len()) as u64);
             shown.extend((left > 0).then(|| format!("... {left} more")));
-            format!(
-                "[{before}{}{}]",
-                if from > 0 { " " } else { "" },
-                shown.join(", ")
-            )
+            let space = if from > 0 { " " } else { "" };
+            format!("[{before}{space}{}]", shown.join(", "))
         }
         Value::SkippedText { bytes, .. } => format!("({bytes} bytes of text)"),
         _ => "?".to_owned(),

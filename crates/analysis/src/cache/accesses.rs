@@ -39,6 +39,16 @@ impl Items {
     pub(crate) fn of_tensor(&self, tensor: u32) -> Range<u32> {
         self.starts[tensor as usize]..self.starts[tensor as usize + 1]
     }
+
+    /// The bytes of each tensor that the generated tokens of `runs` read in all.
+    pub(crate) fn generating_bytes(&self, runs: &[AccessLog]) -> Vec<f64> {
+        let mut bytes = vec![0.0; self.starts.len() - 1];
+        let steps = runs.iter().flat_map(|run| &run.steps);
+        for &Use { item, .. } in steps.flat_map(Requests::generating_uses) {
+            bytes[self.tensors[item as usize] as usize] += self.sizes[item as usize] as f64;
+        }
+        bytes
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,73 +57,68 @@ pub(crate) struct Use {
     pub(crate) tokens: u32,
 }
 
+/// One step's requests: each a dense tensor, or every slice that one router chose.
 #[derive(Clone, Debug)]
-struct StepSpan {
-    tokens: u32,
-    generates: bool,
-    /// Indices into [`Run::bounds`]; neighbours enclose a request.
-    requests: Range<usize>,
-}
-
-/// Steps, each a row of requests: one dense tensor, or every slice that one router chose.
-#[derive(Clone, Debug)]
-pub struct Run {
-    pub(super) uses: Vec<Use>,
-    bounds: Vec<usize>,
-    steps: Vec<StepSpan>,
-}
-
-/// One step of a [`Run`].
-#[derive(Clone, Copy)]
-pub(crate) struct Requests<'a> {
+pub(crate) struct Requests {
     pub(crate) tokens: u32,
     pub(crate) generates: bool,
-    uses: &'a [Use],
-    bounds: &'a [usize],
+    uses: Vec<Use>,
+    /// Indices into `uses`; neighbours enclose a request.
+    bounds: Vec<usize>,
 }
 
-impl<'a> Requests<'a> {
-    pub(crate) fn each(self) -> impl Iterator<Item = &'a [Use]> {
-        (self.bounds.windows(2)).map(move |ends| &self.uses[ends[0]..ends[1]])
-    }
-
-    pub(crate) fn uses(self) -> &'a [Use] {
-        &self.uses[self.bounds[0]..self.bounds[self.bounds.len() - 1]]
-    }
-}
-
-impl Default for Run {
-    fn default() -> Self {
+impl Requests {
+    pub(crate) fn new(tokens: u32, generates: bool) -> Self {
         Self {
+            tokens,
+            generates: generates && tokens > 0,
             uses: Vec::new(),
             bounds: vec![0],
-            steps: Vec::new(),
         }
+    }
+
+    pub(crate) fn push(&mut self, request: impl IntoIterator<Item = Use>) {
+        self.uses.extend(request);
+        if self.bounds.last() != Some(&self.uses.len()) {
+            self.bounds.push(self.uses.len());
+        }
+    }
+
+    pub(super) fn each(&self) -> impl Iterator<Item = &[Use]> {
+        let request = |ends: &[usize]| &self.uses[ends[0]..ends[1]];
+        self.bounds.windows(2).map(request)
+    }
+
+    /// None, unless the step generates.
+    pub(super) fn generating_uses(&self) -> &[Use] {
+        if self.generates { &self.uses } else { &[] }
     }
 }
 
-impl Run {
+/// The steps of one run.
+#[derive(Clone, Debug, Default)]
+pub struct AccessLog {
+    pub(super) steps: Vec<Requests>,
+    accesses: usize,
+}
+
+impl AccessLog {
     pub fn accesses(&self) -> usize {
-        self.uses.len()
+        self.accesses
     }
 
     pub fn generated_tokens(&self) -> u64 {
-        let generating = self.steps().filter(|step| step.generates);
+        let generating = self.steps.iter().filter(|step| step.generates);
         generating.map(|step| u64::from(step.tokens)).sum()
     }
 
-    pub(crate) fn steps(&self) -> impl Iterator<Item = Requests<'_>> {
-        self.steps.iter().map(|step| Requests {
-            tokens: step.tokens,
-            generates: step.generates,
-            uses: &self.uses,
-            bounds: &self.bounds[step.requests.clone()],
-        })
+    pub(super) fn uses(&self) -> impl DoubleEndedIterator<Item = &Use> {
+        self.steps.iter().flat_map(|step| &step.uses)
     }
 
     /// Whether one run is the start of the other, as when a prompt is run twice without sampling.
     pub(crate) fn repeats(&self, other: &Self) -> bool {
-        self.uses.starts_with(&other.uses) || other.uses.starts_with(&self.uses)
+        self.uses().zip(other.uses()).all(|(a, b)| a == b)
     }
 
     /// Rows looked up in a table are left out: they are a few kilobytes a token.
@@ -129,16 +134,17 @@ impl Run {
         });
         let router = |access: &Access| access.expert.and(node(access).routing);
         let mut choices = Vec::new();
+        let mut requests = Requests::new(step.tokens, step.phase == Phase::Generate);
         for request in accesses.chunk_by(|a, b| router(a).is_some() && router(a) == router(b)) {
             let Some(routing) = router(&request[0]) else {
                 let whole = items.of_tensor(request[0].tensor);
                 let tokens = step.tokens;
-                self.push_request(whole.map(|item| Use { item, tokens }));
+                requests.push(whole.map(|item| Use { item, tokens }));
                 continue;
             };
             choices.clone_from(&step.routing[routing as usize].experts);
             choices.sort_unstable();
-            self.push_request(request.iter().filter_map(|access| {
+            requests.push(request.iter().filter_map(|access| {
                 let expert = access.expert?;
                 let tokens = choices.partition_point(|&id| id <= expert)
                     - choices.partition_point(|&id| id < expert);
@@ -148,33 +154,23 @@ impl Run {
                 })
             }));
         }
-        self.end_step(step.tokens, step.phase == Phase::Generate);
+        self.push(requests);
     }
 
-    pub(crate) fn push_request(&mut self, uses: impl IntoIterator<Item = Use>) {
-        self.uses.extend(uses);
-        if self.bounds.last() != Some(&self.uses.len()) {
-            self.bounds.push(self.uses.len());
-        }
-    }
-
-    pub(crate) fn end_step(&mut self, tokens: u32, generates: bool) {
-        let start = self.steps.last().map_or(0, |step| step.requests.end - 1);
-        self.steps.push(StepSpan {
-            tokens,
-            generates: generates && tokens > 0,
-            requests: start..self.bounds.len(),
-        });
+    pub(crate) fn push(&mut self, step: Requests) {
+        self.accesses += step.uses.len();
+        self.steps.push(step);
     }
 
     pub(crate) fn only(&self, keep: impl Fn(u32) -> bool) -> Self {
-        let mut kept = Self::default();
-        for step in self.steps() {
+        let mut log = Self::default();
+        for step in &self.steps {
+            let mut kept = Requests::new(step.tokens, step.generates);
             for request in step.each() {
-                kept.push_request(request.iter().copied().filter(|used| keep(used.item)));
+                kept.push(request.iter().copied().filter(|used| keep(used.item)));
             }
-            kept.end_step(step.tokens, step.generates);
+            log.push(kept);
         }
-        kept
+        log
     }
 }

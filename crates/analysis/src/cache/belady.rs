@@ -2,7 +2,7 @@
 
 use std::collections::BinaryHeap;
 
-use super::accesses::{Run, Use};
+use super::accesses::{AccessLog, Use};
 use super::replay::Memory;
 
 const NEVER: u32 = u32::MAX;
@@ -22,10 +22,10 @@ pub(super) struct Belady<'a> {
 }
 
 impl<'a> Belady<'a> {
-    pub(super) fn new(run: &Run, sizes: &'a [u64], pinned: Vec<bool>, budget: u64) -> Self {
+    pub(super) fn new(run: &AccessLog, sizes: &'a [u64], pinned: Vec<bool>, budget: u64) -> Self {
         let mut later = vec![NEVER; sizes.len()];
-        let mut next_uses = vec![NEVER; run.uses.len()];
-        for (position, used) in run.uses.iter().enumerate().rev() {
+        let mut next_uses = vec![NEVER; run.accesses()];
+        for (position, used) in (0..run.accesses()).rev().zip(run.uses().rev()) {
             next_uses[position] =
                 std::mem::replace(&mut later[used.item as usize], position as u32);
         }
@@ -56,12 +56,14 @@ impl Memory for Belady<'_> {
         while self.resident_bytes > self.budget
             && let Some((next, item)) = self.latest.pop()
         {
-            if (self.needed_at[item as usize].take_if(|at| *at == next)).is_some() {
+            if self.needed_at[item as usize] == Some(next) {
+                self.needed_at[item as usize] = None;
                 self.resident_bytes -= self.sizes[item as usize];
             }
         }
         if self.latest.len() > 4 * self.sizes.len() {
-            (self.latest).retain(|&(next, item)| self.needed_at[item as usize] == Some(next));
+            let is_current = |&(next, item): &_| self.needed_at[item as usize] == Some(next);
+            self.latest.retain(is_current);
         }
         for (used, &next) in uses.iter().zip(next_uses) {
             if !self.pinned[used.item as usize] {

@@ -6,7 +6,7 @@ mod replay;
 
 use std::cmp::Reverse;
 
-pub use accesses::{Items, Run};
+pub use accesses::{AccessLog, Items};
 pub(crate) use accesses::{Requests, Use};
 use belady::Belady;
 pub use replay::Loads;
@@ -28,9 +28,15 @@ pub enum Strategy {
 }
 
 impl Strategy {
+    /// What `tokenroof run` does by default.
+    pub fn of_run() -> Self {
+        Self::Online(Policy::default())
+    }
+
     pub fn all() -> impl Iterator<Item = Self> {
         let online = Policy::ALL.into_iter().map(Self::Online);
-        ([Self::PlainLru].into_iter().chain(online)).chain([Self::HotSet, Self::Belady])
+        let keeping_dense = online.chain([Self::HotSet, Self::Belady]);
+        [Self::PlainLru].into_iter().chain(keeping_dense)
     }
 
     pub fn name(self) -> &'static str {
@@ -52,7 +58,7 @@ impl Serialize for Strategy {
 /// Replays runs of one model, each from an empty memory.
 pub struct Simulator<'a> {
     items: &'a Items,
-    runs: &'a [Run],
+    runs: &'a [AccessLog],
     /// The dense items that were read, in the order of first use.
     dense: Vec<u32>,
     /// The most that one token requests of one router, which must always fit.
@@ -60,10 +66,10 @@ pub struct Simulator<'a> {
 }
 
 impl<'a> Simulator<'a> {
-    pub fn new(items: &'a Items, runs: &'a [Run]) -> Self {
+    pub fn new(items: &'a Items, runs: &'a [AccessLog]) -> Self {
         let mut seen = vec![false; items.sizes.len()];
         let (mut dense, mut expert_spare) = (Vec::new(), 0);
-        for step in runs.iter().flat_map(Run::steps) {
+        for step in runs.iter().flat_map(|run| &run.steps) {
             for request in step.each() {
                 let first = request[0].item as usize;
                 let sizes = request.iter().map(|used| items.sizes[used.item as usize]);
@@ -87,8 +93,8 @@ impl<'a> Simulator<'a> {
 
     /// The dense weights and one layer's experts: with less, even dense weights come from disk.
     pub fn least_budget(&self) -> u64 {
-        let sizes = (self.dense.iter()).map(|&item| self.items.sizes[item as usize]);
-        sizes.fold(self.expert_spare, u64::saturating_add)
+        let add = |sum: u64, &item: &u32| sum.saturating_add(self.items.sizes[item as usize]);
+        self.dense.iter().fold(self.expert_spare, add)
     }
 
     /// For each run, what each step loads.
@@ -104,11 +110,8 @@ impl<'a> Simulator<'a> {
             Strategy::Belady => {
                 let cache = self.cache(Policy::Lru, budget, &[]);
                 let pinned = (0..sizes.len() as u32).map(|item| cache.is_pinned(item));
-                replay(
-                    run,
-                    sizes,
-                    Belady::new(run, sizes, pinned.collect(), budget),
-                )
+                let memory = Belady::new(run, sizes, pinned.collect(), budget);
+                replay(run, sizes, memory)
             }
         };
         self.runs.iter().enumerate().map(replay_one).collect()
@@ -124,43 +127,36 @@ impl<'a> Simulator<'a> {
     /// the set of the others, and a lone run's halves with each other's.
     fn hot_set(&self, index: usize, budget: u64) -> Vec<Loads> {
         let run = &self.runs[index];
-        let with_set_of = |steps: &mut dyn Iterator<Item = Requests>| {
+        let with_set_of = |steps: &mut dyn Iterator<Item = &Requests>| {
             let cache = self.cache(Policy::Lru, budget, &self.hottest_first(steps));
             replay(run, &self.items.sizes, cache)
         };
         if self.runs.len() > 1 {
             let others = self.runs[..index].iter().chain(&self.runs[index + 1..]);
-            return with_set_of(&mut others.flat_map(Run::steps));
+            return with_set_of(&mut others.flat_map(|run| &run.steps));
         }
-        let generating = (run.steps().enumerate()).filter(|(_, step)| step.generates);
-        let generating: Vec<_> = generating.map(|(position, _)| position).collect();
+        let generating = Vec::from_iter((0..run.steps.len()).filter(|&at| run.steps[at].generates));
         let middle = generating.get(generating.len() / 2).copied().unwrap_or(0);
-        let mut loads = with_set_of(&mut run.steps().skip(middle));
+        let mut loads = with_set_of(&mut run.steps[middle..].iter());
         loads.truncate(middle);
-        loads.extend(&with_set_of(&mut run.steps().take(middle))[middle..]);
+        loads.extend(&with_set_of(&mut run.steps[..middle].iter())[middle..]);
         loads
     }
 
-    fn hottest_first(&self, steps: &mut dyn Iterator<Item = Requests>) -> Vec<u32> {
+    fn hottest_first(&self, steps: &mut dyn Iterator<Item = &Requests>) -> Vec<u32> {
         let mut counts = vec![0_u64; self.items.sizes.len()];
-        for used in steps.filter(|step| step.generates).flat_map(Requests::uses) {
+        for used in steps.flat_map(Requests::generating_uses) {
             counts[used.item as usize] += u64::from(used.tokens);
         }
         // A tensor that is never read, such as one on a GPU, must not take room.
-        let mut read = vec![
-            false;
-            self.items
-                .tensors
-                .last()
-                .map_or(0, |&last| last as usize + 1)
-        ];
-        for used in self.runs.iter().flat_map(|run| &run.uses) {
-            read[self.items.tensors[used.item as usize] as usize] = true;
+        let tensors = &self.items.tensors;
+        let mut read = vec![false; tensors.last().map_or(0, |&last| last as usize + 1)];
+        for used in self.runs.iter().flat_map(AccessLog::uses) {
+            read[tensors[used.item as usize] as usize] = true;
         }
-        let mut experts: Vec<_> = (0..counts.len())
-            .filter(|&item| self.items.is_expert[item] && read[self.items.tensors[item] as usize])
-            .map(|item| item as u32)
-            .collect();
+        let may_be_hot = |item: usize| self.items.is_expert[item] && read[tensors[item] as usize];
+        let mut experts = Vec::from_iter(0..counts.len() as u32);
+        experts.retain(|&item| may_be_hot(item as usize));
         experts.sort_by_key(|&item| Reverse(counts[item as usize]));
         experts
     }

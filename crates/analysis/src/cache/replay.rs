@@ -1,10 +1,8 @@
 //! Counts what a memory loads over a run.
 
-use std::ops::AddAssign;
-
 use tokenroof_probe::policy::{Cache, Change};
 
-use super::accesses::{Run, Use};
+use super::accesses::{AccessLog, Use};
 
 /// Something that holds items within a budget.
 pub(super) trait Memory {
@@ -52,26 +50,20 @@ pub struct Loads {
     pub waits: u64,
 }
 
-impl AddAssign for Loads {
-    fn add_assign(&mut self, other: Self) {
-        self.generated_tokens += other.generated_tokens;
-        self.misses += other.misses;
-        self.bytes += other.bytes;
-        self.waits += other.waits;
-    }
-}
-
 impl<'a> std::iter::Sum<&'a Self> for Loads {
     fn sum<I: Iterator<Item = &'a Self>>(steps: I) -> Self {
-        let mut all = Self::default();
-        steps.for_each(|step| all += *step);
-        all
+        steps.fold(Self::default(), |all, step| Self {
+            generated_tokens: all.generated_tokens + step.generated_tokens,
+            misses: all.misses + step.misses,
+            bytes: all.bytes + step.bytes,
+            waits: all.waits + step.waits,
+        })
     }
 }
 
 /// One entry for each step.
-pub(super) fn replay(run: &Run, sizes: &[u64], mut memory: impl Memory) -> Vec<Loads> {
-    let steps = run.steps().map(|step| {
+pub(super) fn replay(run: &AccessLog, sizes: &[u64], mut memory: impl Memory) -> Vec<Loads> {
+    let steps = run.steps.iter().map(|step| {
         memory.begin_step(step.tokens);
         let (mut misses, mut bytes, mut waits) = (0, 0_u64, 0);
         for request in step.each() {

@@ -2,7 +2,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use tokenroof_trace::TensorRow;
 
-use super::{Items, Loads, Policy, Run, Simulator, Strategy, Use};
+use super::{AccessLog, Items, Loads, Policy, Requests, Simulator, Strategy, Use};
 
 fn experts(count: u32) -> Items {
     let tensor = TensorRow {
@@ -14,15 +14,16 @@ fn experts(count: u32) -> Items {
 }
 
 /// One token for each choice.
-fn generate(mut run: Run, choices: impl IntoIterator<Item = u32>) -> Run {
+fn generate(mut run: AccessLog, choices: impl IntoIterator<Item = u32>) -> AccessLog {
     for item in choices {
-        run.push_request([Use { item, tokens: 1 }]);
-        run.end_step(1, true);
+        let mut step = Requests::new(1, true);
+        step.push([Use { item, tokens: 1 }]);
+        run.push(step);
     }
     run
 }
 
-fn misses(items: &Items, runs: &[Run], strategy: Strategy, budget: u64) -> u64 {
+fn misses(items: &Items, runs: &[AccessLog], strategy: Strategy, budget: u64) -> u64 {
     let loads = Simulator::new(items, runs).replay(strategy, budget);
     loads.iter().flatten().sum::<Loads>().misses
 }
@@ -49,7 +50,7 @@ fn beladys_rule_equals_an_exhaustive_search_and_no_strategy_beats_it() {
         let room = random.random_range(1..4);
         let (items, runs) = (
             experts(5),
-            [generate(Run::default(), choices.iter().copied())],
+            [generate(AccessLog::default(), choices.iter().copied())],
         );
         let least = fewest(&choices, 0, room);
         assert_eq!(misses(&items, &runs, Strategy::Belady, room.into()), least);
@@ -65,9 +66,10 @@ fn a_hot_set_is_never_scored_on_the_tokens_that_chose_it() {
     let turns = |first: u32| (0..30).map(move |token| first + token % 3);
     // A pinned expert takes room only once it is loaded, so each text's prompt loads all six.
     let text = |choices: &mut dyn Iterator<Item = u32>| {
-        let mut prompt = Run::default();
-        prompt.push_request((0..6).map(|item| Use { item, tokens: 1 }));
-        prompt.end_step(6, false);
+        let mut prompt = AccessLog::default();
+        let mut step = Requests::new(6, false);
+        step.push((0..6).map(|item| Use { item, tokens: 1 }));
+        prompt.push(step);
         generate(prompt, choices)
     };
     // With its own set, a text would miss nothing after the prompt. With another's, only its

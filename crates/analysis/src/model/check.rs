@@ -15,7 +15,8 @@ pub struct Problem {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ProblemKind {
     MissingShard,
     MismatchedShard,
@@ -28,29 +29,15 @@ pub enum ProblemKind {
     WrongSize,
 }
 
-impl ProblemKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::MissingShard => "missing_shard",
-            Self::MismatchedShard => "mismatched_shard",
-            Self::Truncated => "truncated",
-            Self::Corrupt => "corrupt",
-            Self::Overlap => "overlap",
-            Self::Gap => "gap",
-            Self::Misaligned => "misaligned",
-            Self::Duplicate => "duplicate",
-            Self::WrongSize => "wrong_size",
+impl Problem {
+    fn new(kind: ProblemKind, tensor: Option<&Tensor>, message: impl ToString) -> Self {
+        Self {
+            kind,
+            tensor_name: tensor.map(|tensor| tensor.name.clone()),
+            message: message.to_string(),
         }
     }
-}
 
-impl Serialize for ProblemKind {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
-impl Problem {
     /// The finding that a failure to read amounts to, if the model itself is at fault.
     pub fn from_error(error: &Error) -> Option<Self> {
         let kind = match error.kind() {
@@ -59,11 +46,7 @@ impl Problem {
             ErrorKind::Shards => ProblemKind::MismatchedShard,
             _ => return None,
         };
-        Some(Self {
-            kind,
-            tensor_name: None,
-            message: error.to_string(),
-        })
+        Some(Self::new(kind, None, error))
     }
 }
 
@@ -78,113 +61,85 @@ pub fn check(model: &Model) -> Vec<Problem> {
             WarningKind::WrongSize => ProblemKind::WrongSize,
             _ => continue,
         };
-        problems.push(Problem {
-            kind,
-            tensor_name: None,
-            message: warning.to_string(),
-        });
+        problems.push(Problem::new(kind, None, warning));
     }
     let mut by_file = vec![Vec::new(); model.files().len()];
     for tensor in model.tensors() {
         by_file[tensor.file].push(tensor);
     }
     for (file, tensors) in model.files().iter().zip(by_file) {
-        let mut findings = Findings {
-            file,
-            problems: &mut problems,
+        let mut add = |kind, tensor: Option<&Tensor>, cause: String| {
+            let message = format!("{}: {cause}", file.location);
+            problems.push(Problem::new(kind, tensor, message));
         };
-        findings.duplicates(&tensors);
-        findings.layout(tensors);
+        let mut counts = HashMap::<_, u32>::new();
+        for &tensor in &tensors {
+            let count = counts.entry(&tensor.name).or_default();
+            *count += 1;
+            if *count == 2 {
+                let cause = format!("more than one tensor is called \"{}\"", tensor.name);
+                add(ProblemKind::Duplicate, Some(tensor), cause);
+            }
+        }
+        check_layout(file, tensors, add);
     }
     problems.sort_by_key(|problem| problem.kind);
     problems
 }
 
-struct Findings<'a> {
-    file: &'a ModelFile,
-    problems: &'a mut Vec<Problem>,
-}
-
-impl Findings<'_> {
-    fn add(&mut self, kind: ProblemKind, tensor: Option<&Tensor>, cause: String) {
-        self.problems.push(Problem {
-            kind,
-            tensor_name: tensor.map(|tensor| tensor.name.clone()),
-            message: format!("{}: {cause}", self.file.location),
-        });
-    }
-
-    fn duplicates(&mut self, tensors: &[&Tensor]) {
-        let mut counts = HashMap::<_, u32>::new();
-        for &tensor in tensors {
-            let count = counts.entry(&tensor.name).or_default();
-            *count += 1;
-            if *count == 2 {
-                let cause = format!("more than one tensor is called \"{}\"", tensor.name);
-                self.add(ProblemKind::Duplicate, Some(tensor), cause);
-            }
+fn check_layout(
+    file: &ModelFile,
+    mut tensors: Vec<&Tensor>,
+    mut add: impl FnMut(ProblemKind, Option<&Tensor>, String),
+) {
+    let alignment = match file.format {
+        Format::Gguf { alignment, .. } => alignment,
+        _ => 1,
+    };
+    tensors.retain(|tensor| tensor.size > 0 || tensor.size_source == SizeSource::Unknown);
+    tensors.sort_by_key(|tensor| tensor.offset);
+    // A tensor of unknown size still has at least one byte.
+    let end_of = |tensor: &Tensor| tensor.offset.saturating_add(tensor.size.max(1));
+    // Where the data so far ends, and the tensor that reaches there.
+    let (mut end, mut furthest) = (file.data_offset, None::<&Tensor>);
+    for &tensor in &tensors {
+        let (name, offset) = (&tensor.name, tensor.offset);
+        if !offset.is_multiple_of(alignment) {
+            let cause =
+                format!("\"{name}\" starts at byte {offset}, not at a multiple of {alignment}");
+            add(ProblemKind::Misaligned, Some(tensor), cause);
+        }
+        if let Some(earlier) = furthest.filter(|_| offset < end) {
+            let (shared, earlier) = (end.min(end_of(tensor)) - offset, &earlier.name);
+            // One long name must not be copied for each of many tensors.
+            let cause = format!("\"{name}\" shares {shared} bytes with \"{earlier:.200}\"");
+            add(ProblemKind::Overlap, Some(tensor), cause);
+        } else if let Some(gap) = offset.checked_sub(end).filter(|&gap| gap >= alignment) {
+            let cause = format!("{gap} bytes before \"{name}\" belong to no tensor");
+            add(ProblemKind::Gap, Some(tensor), cause);
+        }
+        if end_of(tensor) > end {
+            (end, furthest) = (end_of(tensor), Some(tensor));
         }
     }
-
-    fn layout(&mut self, mut tensors: Vec<&Tensor>) {
-        let alignment = match self.file.format {
-            Format::Gguf { alignment, .. } => alignment,
-            _ => 1,
-        };
-        tensors.retain(|tensor| tensor.size > 0 || tensor.size_source == SizeSource::Unknown);
-        tensors.sort_by_key(|tensor| tensor.offset);
-        // Where the data so far ends, and the tensor that reaches there.
-        let (mut end, mut furthest) = (self.file.data_offset, None::<&Tensor>);
-        for &tensor in &tensors {
-            let (name, offset) = (&tensor.name, tensor.offset);
-            if !offset.is_multiple_of(alignment) {
-                let cause =
-                    format!("\"{name}\" starts at byte {offset}, not at a multiple of {alignment}");
-                self.add(ProblemKind::Misaligned, Some(tensor), cause);
-            }
-            // A tensor of unknown size still has at least one byte.
-            let own_end = offset.saturating_add(tensor.size.max(1));
-            if let Some(earlier) = furthest.filter(|_| offset < end) {
-                let shared = end.min(own_end) - offset;
-                // One long name must not be copied for each of many tensors.
-                let cause = format!(
-                    "\"{name}\" shares {shared} bytes with \"{:.200}\"",
-                    earlier.name
-                );
-                self.add(ProblemKind::Overlap, Some(tensor), cause);
-            } else if offset.saturating_sub(end) >= alignment {
-                let cause = format!(
-                    "{} bytes before \"{name}\" belong to no tensor",
-                    offset - end
-                );
-                self.add(ProblemKind::Gap, Some(tensor), cause);
-            }
-            if own_end > end {
-                (end, furthest) = (own_end, Some(tensor));
-            }
-        }
-        let (Some(len), Some(last)) = (self.file.len, furthest) else {
-            return;
-        };
-        if len < end {
-            let cut = |tensor: &&&Tensor| tensor.offset.saturating_add(tensor.size.max(1)) > len;
+    let (Some(len), Some(last)) = (file.len, furthest) else {
+        return;
+    };
+    match len.checked_sub(end) {
+        None => {
+            let mut cut = tensors.iter().filter(|tensor| end_of(tensor) > len);
             let cause = format!(
                 "the file is cut off: it has {len} of {end} bytes, and {} of its {} tensors are \
                  incomplete; finish the download",
-                tensors.iter().filter(cut).count(),
+                cut.clone().count(),
                 tensors.len()
             );
-            self.add(
-                ProblemKind::Truncated,
-                tensors.iter().find(cut).copied(),
-                cause,
-            );
-        } else if len - end >= alignment && last.size_source != SizeSource::Unknown {
-            let cause = format!(
-                "{} bytes after the last tensor belong to no tensor",
-                len - end
-            );
-            self.add(ProblemKind::Gap, None, cause);
+            add(ProblemKind::Truncated, cut.next().copied(), cause);
         }
+        Some(gap) if gap >= alignment && last.size_source != SizeSource::Unknown => {
+            let cause = format!("{gap} bytes after the last tensor belong to no tensor");
+            add(ProblemKind::Gap, None, cause);
+        }
+        Some(_) => {}
     }
 }

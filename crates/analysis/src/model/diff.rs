@@ -39,8 +39,8 @@ pub fn diff<'a>(models: [&'a Model; 2]) -> Difference<'a> {
             .collect()
     });
     let (tensors, same_tensors) = changes(tensors, |a, b| {
-        let same_type =
-            a.data_type == b.data_type || a.data_type.to_string() == b.data_type.to_string();
+        // By name, since each format has its own F16.
+        let same_type = a.data_type.to_string() == b.data_type.to_string();
         same_type && without_trailing_ones(&a.dims) == without_trailing_ones(&b.dims)
     });
     let (keys, same_keys) = changes(keys, |a, b| {
@@ -85,10 +85,8 @@ fn changes<'a, T>(
 }
 
 fn without_trailing_ones(dims: &[u64]) -> &[u64] {
-    &dims[..dims
-        .iter()
-        .rposition(|&dim| dim != 1)
-        .map_or(0, |last| last + 1)]
+    let last = dims.iter().rposition(|&dim| dim != 1);
+    &dims[..last.map_or(0, |last| last + 1)]
 }
 
 /// Unlike `==`, this takes a NaN to equal itself.

@@ -1,12 +1,11 @@
 //! All that `inspect` finds out about a model.
 
 use serde::Serialize;
+use tokenroof_llama::kv_cache::{KvCache, USUAL_CONTEXT, kv_cache};
+use tokenroof_llama::kv_type::KvTypes;
 use tokenroof_model::Model;
 
-use super::{KvCache, KvTypes, Problem, Summary, check, kv_cache, summarize};
-
-/// The context where neither the user nor the model names one.
-const USUAL_CONTEXT: u64 = 4096;
+use super::{Note, Problem, Summary, check, summarize};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Inspection {
@@ -46,11 +45,7 @@ pub fn inspect(
     let context = context.or(summary.shape.trained_context);
     let kv_cache = kv_cache(model, context.unwrap_or(USUAL_CONTEXT), types);
     if kv_cache.is_none() && summary.bytes_per_token.is_some() {
-        summary.notes.push(
-            "The KV cache is unknown: the metadata does not give the layers and heads. For \
-             safetensors they come from a config.json beside the file."
-                .to_owned(),
-        );
+        summary.notes.push(Note::UnknownCache);
     }
     let weights = summary.bytes_per_token.filter(|&bytes| bytes > 0);
     let ceiling = weights.and_then(|weights| {

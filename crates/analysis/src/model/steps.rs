@@ -3,20 +3,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tokenroof_model::{Model, Tensor, Value};
+use tokenroof_llama::kv_cache::kv_cache;
+use tokenroof_llama::kv_type::KvTypes;
+use tokenroof_llama::settings::Settings;
+use tokenroof_llama::windows::windows;
+use tokenroof_model::{Block, Component, Model, Purpose, Tensor};
 
-use super::kv_cache::{KvTypes, kv_cache};
-use super::settings::{EXPERTS, EXPERTS_USED, HEADS, Name, Settings};
-use super::windows::Windows;
-
-const ROTATED: Name = Name("rope.dimension_count", &["rotary_dim"]);
-const ROTATED_SHARE: Name = Name("", &["partial_rotary_factor"]);
 /// No real model has as many in any direction, and products of a few such counts stay in a `u64`.
 const MOST: u64 = 1 << 21;
 
 /// One case, and how often a step runs it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Call {
+pub struct CountedCase {
     /// The parts of the model that run it.
     pub parts: Vec<String>,
     pub operator: &'static str,
@@ -27,99 +25,88 @@ pub struct Call {
 
 #[derive(Clone, Debug)]
 pub struct Steps {
-    pub prompt: Vec<Call>,
+    pub prompt: Vec<CountedCase>,
     /// One token, after the prompt.
-    pub generation: Vec<Call>,
-    /// What is left out, or stood in for.
-    pub notes: Vec<String>,
+    pub generation: Vec<CountedCase>,
+    pub omissions: BTreeSet<Omission>,
+}
+
+/// What is left out, or stood in for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Omission {
+    LatentAttention,
+    PromptWindow,
+    Weights(BTreeSet<Component>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Underivable(String);
+pub enum Underivable {
+    #[error("`{0}` is packed, which hides its shape; give the unquantised model, or a GGUF of it")]
+    Packed(String),
+    #[error(
+        "its header does not describe a transformer that generates text; give a language model, \
+         and for safetensors keep its config.json beside it"
+    )]
+    NoTransformer,
+}
 
 pub fn steps(model: &Model, tokens: u64) -> Result<Steps, Underivable> {
-    if let Some(tensor) = model
-        .tensors()
-        .iter()
-        .find(|tensor| hides_its_shape(tensor))
-    {
-        return Err(Underivable(format!(
-            "`{}` is packed, which hides its shape; give the unquantised model, or a GGUF of it",
-            tensor.name
-        )));
+    if let Some(tensor) = model.tensors().iter().find(hides_its_shape) {
+        return Err(Underivable::Packed(tensor.name.clone()));
     }
-    let derive = |tokens, cached| {
-        let mut step = Step {
-            model,
-            settings: Settings::of(model),
-            tokens,
-            cached,
-            calls: Vec::new(),
-            notes: BTreeSet::new(),
-        };
-        kv_cache(model, 1, KvTypes::default())?;
-        step.whole_model().map(|()| step)
-    };
-    let (prompt, generation) = derive(tokens.min(MOST), 0)
-        .zip(derive(1, tokens.min(MOST)))
-        .ok_or_else(|| {
-            Underivable(
-                "its header does not describe a transformer that generates text; \
-             give a language model, and for safetensors keep its config.json beside it"
-                    .to_owned(),
-            )
-        })?;
+    let derive = |tokens, cached| Step::of(model, tokens, cached).ok_or(Underivable::NoTransformer);
+    let prompt = derive(tokens.min(MOST), 0)?;
     Ok(Steps {
         prompt: prompt.calls,
-        generation: generation.calls,
-        notes: prompt.notes.into_iter().collect(),
+        generation: derive(1, tokens.min(MOST))?.calls,
+        omissions: prompt.omissions,
     })
 }
 
-fn hides_its_shape(tensor: &Tensor) -> bool {
-    let in_words = ["U8", "U32", "I32"]
-        .iter()
-        .any(|name| tensor.data_type.to_string().eq_ignore_ascii_case(name));
-    in_words
-        && tensor.layer.is_some()
-        && ["weight", "_packed", "_blocks"]
-            .iter()
-            .any(|end| tensor.name.ends_with(end))
+fn hides_its_shape(tensor: &&Tensor) -> bool {
+    let in_words = matches!(&*tensor.data_type.to_string(), "U8" | "U32" | "I32");
+    let ends = ["weight", "_packed", "_blocks"];
+    in_words && tensor.layer.is_some() && ends.iter().any(|end| tensor.name.ends_with(end))
 }
 
 /// A tensor that an operator runs on, as opposed to a bias or a quantiser's scale.
 struct Weight<'a> {
-    label: String,
+    component: Component,
     dims: &'a [u64],
     has_bias: bool,
 }
 
 impl Weight<'_> {
     fn elements(&self) -> u64 {
-        self.dims
-            .iter()
-            .fold(1, |count, &size| count.saturating_mul(size))
+        self.dims.iter().copied().fold(1, u64::saturating_mul)
+    }
+
+    /// `None` for a weight of a tower.
+    fn role(&self) -> Option<(Block, Purpose)> {
+        let role = (self.component.block(), self.component.purpose());
+        self.component.tower().is_none().then_some(role)
+    }
+
+    fn is_in(&self, block: Block) -> bool {
+        self.role().is_some_and(|(own, _)| own == block)
     }
 }
 
-fn find<'a>(weights: &'a [Weight], label: &str) -> Option<&'a Weight<'a>> {
-    weights.iter().find(|weight| weight.label == label)
+fn find<'a>(weights: &'a [Weight], block: Block, purpose: Purpose) -> Option<&'a Weight<'a>> {
+    let role = Some((block, purpose));
+    weights.iter().find(|weight| weight.role() == role)
 }
 
 fn by_layer(model: &Model) -> BTreeMap<Option<u32>, Vec<Weight<'_>>> {
-    let stems = model
-        .tensors()
-        .iter()
-        .filter_map(|tensor| tensor.name.strip_suffix("bias"));
-    let biased: BTreeSet<&str> = stems.collect();
+    let names = model.tensors().iter().map(|tensor| &tensor.name);
+    let biased: BTreeSet<_> = names.filter_map(|name| name.strip_suffix("bias")).collect();
     let mut layers = BTreeMap::<_, Vec<_>>::new();
     for tensor in model.tensors() {
         let stem = tensor.name.strip_suffix("weight");
         let is_weight = stem.is_some() || (tensor.dims.len() == 3 && tensor.name.ends_with("proj"));
-        if is_weight && tensor.dims.iter().all(|size| (1..=MOST).contains(size)) {
+        if is_weight && tensor.dims.iter().all(is_sane) {
             layers.entry(tensor.layer).or_default().push(Weight {
-                label: tensor.component.to_string(),
+                component: tensor.component,
                 dims: &tensor.dims,
                 has_bias: stem.is_some_and(|stem| biased.contains(stem)),
             });
@@ -128,114 +115,113 @@ fn by_layer(model: &Model) -> BTreeMap<Option<u32>, Vec<Weight<'_>>> {
     layers
 }
 
+fn is_sane(count: &u64) -> bool {
+    (1..=MOST).contains(count)
+}
+
 struct Step<'a> {
-    model: &'a Model,
     settings: Settings<'a>,
     tokens: u64,
     cached: u64,
-    calls: Vec<Call>,
-    notes: BTreeSet<String>,
+    width: u64,
+    calls: Vec<CountedCase>,
+    omissions: BTreeSet<Omission>,
 }
 
 macro_rules! arguments {
     ($($name:ident = $value:expr),* $(,)?) => { vec![$((stringify!($name), $value.to_string())),*] };
 }
 
-impl Step<'_> {
-    fn whole_model(&mut self) -> Option<()> {
-        let layers = by_layer(self.model);
+impl<'a> Step<'a> {
+    fn of(model: &'a Model, tokens: u64, cached: u64) -> Option<Self> {
+        kv_cache(model, 1, KvTypes::default())?;
+        let layers = by_layer(model);
         let outside = layers.get(&None)?;
-        let table = find(outside, "Token Embeddings")?;
+        let table = find(outside, Block::Embeddings, Purpose::Tokens)?;
         let &[width, vocabulary] = table.dims else {
             return None;
         };
+        let mut step = Self {
+            settings: Settings::of(model),
+            tokens,
+            cached,
+            width,
+            calls: Vec::new(),
+            omissions: BTreeSet::new(),
+        };
         // Only as many rows as are looked up, or a large table would take memory for nothing.
-        let lookup = arguments!(
-            src_batch_size = vocabulary.min(self.tokens),
-            dst_batch_size = self.tokens,
-            dim_size = width
-        );
-        self.call("Token Embeddings", "embedding", 1, lookup);
-        let rotates = find(outside, "Position Embeddings").is_none();
+        step.pick_rows(table.component, "embedding", vocabulary.min(tokens), tokens);
+        let rotates = find(outside, Block::Embeddings, Purpose::Positions).is_none();
+        let windows = windows(&step.settings);
         let mut left_out = BTreeSet::new();
-        for layer in 0..self.settings.layers()? {
+        for layer in 0..step.settings.layers()? {
             let weights = layers.get(&Some(layer))?;
             for weight in weights {
-                if !self.apply(weight, weights, width) && weight.dims.len() > 1 {
-                    left_out.insert(
-                        weight
-                            .label
-                            .split(' ')
-                            .next()
-                            .unwrap_or_default()
-                            .to_owned(),
-                    );
+                if !step.apply(weight, weights) && weight.dims.len() > 1 {
+                    left_out.insert(weight.component);
                 }
             }
-            self.attention(layer, weights, width, rotates)?;
-            self.experts(weights, width)?;
-            self.feed_forward(weights, width);
+            let window = windows.as_ref().and_then(|all| all[layer as usize]);
+            step.attention(layer, weights, window.unwrap_or(u64::MAX), rotates)?;
+            step.experts(weights)?;
+            step.feed_forward(weights, Block::FeedForward, "FFN Activation");
+            step.feed_forward(weights, Block::SharedExpert, "Shared Expert Activation");
         }
-        if let Some(norm) = find(outside, "Output Norm") {
-            self.apply(norm, &[], width);
+        if let Some(norm) = find(outside, Block::Output, Purpose::Norm) {
+            step.apply(norm, &[]);
         }
-        let vocabulary = find(outside, "Output Projection")
-            .map_or(vocabulary, |output| output.elements() / width);
-        self.product("Output Projection", 1, [self.tokens, width, vocabulary]);
+        let output = find(outside, Block::Output, Purpose::Projection).unwrap_or(table);
+        let sides = [tokens, width, output.elements() / width];
+        step.product(Component::OUTPUT_PROJECTION, 1, sides);
         if !left_out.is_empty() {
-            let names = Vec::from_iter(left_out).join(", ");
-            self.notes.insert(format!(
-                "These kinds of weights are left out, with their operators: {names}."
-            ));
+            step.omissions.insert(Omission::Weights(left_out));
         }
-        Some(())
+        Some(step)
     }
 
     /// Adds the operator that reads `weight`, and says whether there is one.
-    fn apply(&mut self, weight: &Weight, layer: &[Weight], width: u64) -> bool {
-        let label = weight.label.as_str();
-        if label.starts_with("MoE Expert") || label == "MoE Router" {
-            return true;
-        }
-        let families = [
-            "Attention",
-            "FFN",
-            "Post FFN",
-            "MLA",
-            "MoE",
-            "Shared Expert",
-            "SSM",
-            "Output",
-        ];
-        if !families.iter().any(|family| label.starts_with(family)) {
-            return false;
-        }
+    fn apply(&mut self, weight: &Weight, layer: &[Weight]) -> bool {
+        use Block::*;
+
+        let (block, purpose) = match weight.role() {
+            Some((Experts, _) | (Mixture, Purpose::Router)) => return true,
+            Some(role @ (Attention | LatentAttention | StateSpace | Output, _)) => role,
+            Some(role @ (FeedForward | Mixture | SharedExpert, _)) => role,
+            _ => return false,
+        };
         match *weight.dims {
-            [len] if label.ends_with("Norm") => {
+            [len] if weight.component.is_norm() => {
                 // It may be one head long, and then runs on each head.
-                let projection = label
-                    .strip_suffix(" Norm")
-                    .filter(|_| len < width)
-                    .and_then(|label| find(layer, label));
-                let rows = self.tokens
-                    * projection.map_or(1, |projection| {
-                        (projection.elements() / width / len).clamp(1, MOST)
-                    });
+                let projection = match purpose {
+                    Purpose::QueryNorm if len < self.width => find(layer, block, Purpose::Query),
+                    Purpose::KeyNorm if len < self.width => find(layer, block, Purpose::Key),
+                    _ => None,
+                };
+                let heads = projection.map_or(1, |it| it.elements() / self.width / len);
                 let operator = if weight.has_bias {
                     "layer_norm"
                 } else {
                     "rms_norm"
                 };
-                self.call(
-                    label,
-                    operator,
-                    1,
-                    arguments!(batch_size = rows, dim_size = len),
-                );
+                let rows = self.tokens * heads.clamp(1, MOST);
+                self.on_rows(weight.component, operator, rows, len);
             }
-            [_, _] if !label.ends_with("Convolution") && label != "SSM State" => {
-                let (depth, columns) = sides(weight, width);
-                self.product(label, 1, [self.tokens, depth, columns]);
+            [first, second] if !matches!(purpose, Purpose::Convolution | Purpose::State) => {
+                // GPT-2 stores its matrices the other way round.
+                let is_turned = match (block, purpose) {
+                    (Attention, Purpose::Projection) | (FeedForward, Purpose::Down) => {
+                        first == self.width
+                    }
+                    (Attention, Purpose::Fused) | (FeedForward, Purpose::Up) => {
+                        second == self.width
+                    }
+                    _ => false,
+                };
+                let sides = match is_turned {
+                    true => [self.tokens, second, first],
+                    false => [self.tokens, first, second],
+                };
+                self.product(weight.component, 1, sides);
             }
             _ => return false,
         }
@@ -246,208 +232,138 @@ impl Step<'_> {
         &mut self,
         layer: u32,
         weights: &[Weight],
-        width: u64,
+        window: u64,
         rotates: bool,
     ) -> Option<()> {
-        if find(weights, "SSM Output").is_some() {
-            self.add_residual(width);
+        if find(weights, Block::StateSpace, Purpose::Projection).is_some() {
+            self.add_residual();
         }
-        let Some(output) = find(weights, "Attention Output") else {
+        let Some(output) = find(weights, Block::Attention, Purpose::Projection) else {
             return Some(());
         };
-        let sane = |count: &u64| (1..=MOST).contains(count);
-        let heads = self.settings.per_layer(HEADS).at(layer).filter(sane)?;
-        let kv_heads = self.settings.kv_heads().at(layer).filter(sane)?;
-        let head_dim = Some(output.elements() / width / heads).filter(sane)?;
-        if weights.iter().any(|weight| weight.label.starts_with("MLA")) {
-            self.notes
-                .insert("Latent attention is timed as ordinary attention.".to_owned());
+        let heads = self.settings.heads().at(layer).filter(is_sane)?;
+        let head_dim = Some(output.elements() / self.width / heads).filter(is_sane)?;
+        if weights.iter().any(|it| it.is_in(Block::LatentAttention)) {
+            self.omissions.insert(Omission::LatentAttention);
         }
-        let window = Windows::of(&self.settings).at(layer).unwrap_or(u64::MAX);
         if self.tokens > window {
-            self.notes
-                .insert("The prompt's attention is timed without its sliding window.".to_owned());
+            self.omissions.insert(Omission::PromptWindow);
         }
-        let mode = if self.cached == 0 {
-            "prefill"
-        } else {
-            "decode"
-        };
         let batch = arguments!(
-            mode = mode,
+            mode = if self.cached > 0 { "decode" } else { "prefill" },
             q_seq_len = self.tokens,
             cache_len = self.cached.min(window),
             q_head_num = heads,
-            kv_head_num = kv_heads,
+            kv_head_num = self.settings.kv_heads().at(layer).filter(is_sane)?,
             head_dim = head_dim,
         );
-        let by_share = match self.settings.value(ROTATED_SHARE) {
-            Some(Value::F64(share)) => (head_dim as f64 * share) as u64,
-            _ => head_dim,
-        };
-        let rotated = self
-            .settings
-            .positive(ROTATED)
-            .unwrap_or(by_share)
-            .min(head_dim)
-            / 2
-            * 2;
+        let rotated = self.settings.rotated(head_dim);
         if rotates && rotated > 0 {
-            self.call(
-                "RoPE",
-                "rotary_embedding",
-                1,
-                [batch.clone(), arguments!(rope_dim = rotated)].concat(),
-            );
+            let arguments = [batch.clone(), arguments!(rope_dim = rotated)].concat();
+            self.call("RoPE", "rotary_embedding", 1, arguments);
         }
         self.call("KV Cache", "store_kv_cache", 1, batch.clone());
         self.call("Attention", "flash_attention", 1, batch);
-        self.add_residual(width);
+        self.add_residual();
         Some(())
     }
 
-    fn feed_forward(&mut self, weights: &[Weight], width: u64) {
-        for network in ["FFN", "Shared Expert"] {
-            let inner =
-                |part: &str| Some(find(weights, &format!("{network} {part}"))?.elements() / width);
-            let Some(down) = inner("Down") else { continue };
-            let part = format!("{network} Activation");
-            if inner("Gate").is_some() || inner("Up") == Some(2 * down) {
-                self.call(
-                    &part,
-                    "swiglu",
-                    1,
-                    arguments!(num_tokens = self.tokens, hidden_size = down),
-                );
-            } else {
-                self.call(
-                    &part,
-                    "gelu",
-                    1,
-                    arguments!(batch_size = self.tokens, dim_size = down),
-                );
-            }
-            self.add_residual(width);
+    fn feed_forward(&mut self, weights: &[Weight], block: Block, activation: &str) {
+        let inner = |purpose| Some(find(weights, block, purpose)?.elements() / self.width);
+        let Some(down) = inner(Purpose::Down) else {
+            return;
+        };
+        if inner(Purpose::Gate).is_some() || inner(Purpose::Up) == Some(2 * down) {
+            self.swiglu(activation, self.tokens, down);
+        } else {
+            self.on_rows(activation, "gelu", self.tokens, down);
         }
+        self.add_residual();
     }
 
     /// The tokens' choices are spread evenly over the experts. Gathering adds the residual.
-    fn experts(&mut self, weights: &[Weight], width: u64) -> Option<()> {
-        let matrices = weights
-            .iter()
-            .filter(|weight| weight.label.starts_with("MoE Expert") && weight.dims.len() > 1);
+    fn experts(&mut self, weights: &[Weight]) -> Option<()> {
+        let is_matrix = |weight: &&Weight| weight.is_in(Block::Experts) && weight.dims.len() > 1;
+        let matrices = weights.iter().filter(is_matrix);
         let elements = matrices.map(Weight::elements).fold(0, u64::saturating_add);
         if elements == 0 {
             return Some(());
         }
-        let experts = self
-            .settings
-            .positive(EXPERTS)
-            .filter(|&count| count <= MOST)?;
-        let chosen = self
-            .settings
-            .positive(EXPERTS_USED)
-            .filter(|&count| count <= experts)?;
-        let (tokens, rows) = (self.tokens, self.tokens * chosen);
+        let shape = self.settings.shape();
+        let experts = shape.experts.filter(is_sane)?;
+        let chosen = shape.experts_used.filter(|&count| count <= experts)?;
+        let (tokens, rows, width) = (self.tokens, self.tokens * chosen, self.width);
         // A gate, an up and a down projection, however they are packed.
         let (inner, busy) = (elements / experts / width / 3, experts.min(rows));
         let each = (rows + busy / 2) / busy;
-        self.call(
-            "MoE Router",
-            "moe_gating_gemm",
-            1,
-            arguments!(
-                num_tokens = tokens,
-                hidden_size = width,
-                num_experts = experts
-            ),
+        let gating = arguments!(
+            num_tokens = tokens,
+            hidden_size = width,
+            num_experts = experts
         );
-        self.call(
-            "MoE Router",
-            "moe_softmax_topk",
-            1,
-            arguments!(num_tokens = tokens, num_experts = experts, topk = chosen),
-        );
-        self.call(
-            "MoE Dispatch",
-            "index_select",
-            1,
-            arguments!(
-                src_batch_size = tokens,
-                dst_batch_size = rows,
-                dim_size = width
-            ),
-        );
+        self.call("MoE Router", "moe_gating_gemm", 1, gating);
+        let choice = arguments!(num_tokens = tokens, num_experts = experts, topk = chosen);
+        self.call("MoE Router", "moe_softmax_topk", 1, choice.clone());
+        self.pick_rows("MoE Dispatch", "index_select", tokens, rows);
         self.product("MoE Experts Gate", busy, [each, width, inner]);
         self.product("MoE Experts Up", busy, [each, width, inner]);
-        self.call(
-            "MoE Experts Activation",
-            "swiglu",
-            1,
-            arguments!(num_tokens = rows, hidden_size = inner),
-        );
+        self.swiglu("MoE Experts Activation", rows, inner);
         self.product("MoE Experts Down", busy, [each, inner, width]);
-        let gather = arguments!(
-            hidden_size = width,
-            num_tokens = tokens,
-            num_experts = experts,
-            topk = chosen,
-            world_size = 1,
-            ep_size = 1
-        );
+        let one_device = arguments!(world_size = 1, ep_size = 1);
+        let gather = [arguments!(hidden_size = width), choice, one_device].concat();
         self.call("MoE Combine", "moe_gather", 1, gather);
         Some(())
     }
 
-    fn add_residual(&mut self, width: u64) {
-        self.call(
-            "Residual",
-            "add",
-            1,
-            arguments!(batch_size = self.tokens, dim_size = width),
-        );
+    fn add_residual(&mut self) {
+        self.on_rows("Residual", "add", self.tokens, self.width);
     }
 
-    fn product(&mut self, part: &str, count: u64, [rows, depth, columns]: [u64; 3]) {
-        self.call(
-            part,
-            "gemm",
-            count,
-            arguments!(M = rows, K = depth, N = columns, transpose_b = true),
+    fn on_rows(&mut self, part: impl ToString, operator: &'static str, rows: u64, len: u64) {
+        let arguments = arguments!(batch_size = rows, dim_size = len);
+        self.call(part, operator, 1, arguments);
+    }
+
+    fn pick_rows(&mut self, part: impl ToString, operator: &'static str, from: u64, to: u64) {
+        let arguments = arguments!(
+            src_batch_size = from,
+            dst_batch_size = to,
+            dim_size = self.width
         );
+        self.call(part, operator, 1, arguments);
+    }
+
+    fn swiglu(&mut self, part: &str, rows: u64, inner: u64) {
+        let arguments = arguments!(num_tokens = rows, hidden_size = inner);
+        self.call(part, "swiglu", 1, arguments);
+    }
+
+    fn product(&mut self, part: impl ToString, count: u64, [rows, depth, columns]: [u64; 3]) {
+        let arguments = arguments!(M = rows, K = depth, N = columns, transpose_b = true);
+        self.call(part, "gemm", count, arguments);
     }
 
     fn call(
         &mut self,
-        part: &str,
+        part: impl ToString,
         operator: &'static str,
         count: u64,
         arguments: Vec<(&'static str, String)>,
     ) {
-        let same = |call: &&mut Call| call.operator == operator && call.arguments == arguments;
+        let part = part.to_string();
+        let same =
+            |call: &&mut CountedCase| call.operator == operator && call.arguments == arguments;
         let Some(call) = self.calls.iter_mut().find(same) else {
-            return self.calls.push(Call {
-                parts: vec![part.to_owned()],
+            return self.calls.push(CountedCase {
+                parts: vec![part],
                 operator,
                 arguments,
                 count,
             });
         };
         call.count += count;
-        if !call.parts.iter().any(|known| known == part) {
-            call.parts.push(part.to_owned());
+        if !call.parts.contains(&part) {
+            call.parts.push(part);
         }
-    }
-}
-
-/// A matrix's inputs and outputs. GPT-2 stores its matrices the other way round.
-fn sides(weight: &Weight, width: u64) -> (u64, u64) {
-    let (first, second) = (weight.dims[0], weight.dims[1]);
-    let ends_in_width = ["Attention Output", "FFN Down"].contains(&weight.label.as_str());
-    let starts_in_width = ["Attention QKV", "FFN Up"].contains(&weight.label.as_str());
-    if (ends_in_width && first == width) || (starts_in_width && second == width) {
-        (second, first)
-    } else {
-        (first, second)
     }
 }

@@ -4,22 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tokenroof_model::{Model, Tensor};
-
-use super::settings::{CONTEXT, EXPERTS, EXPERTS_USED, HEADS, Name, Settings, WIDTH};
-use super::usage::{self, TensorUse};
+use tokenroof_llama::kv_cache::CacheDoubt;
+use tokenroof_llama::settings::{Settings, Shape};
+use tokenroof_llama::usage::{self, TensorUse};
+use tokenroof_model::{Block, Model, Tensor, Tower};
 
 const LARGEST: usize = 10;
-const TOWERS: [&str; 8] = [
-    "Vision SAM",
-    "Vision",
-    "Audio Generator",
-    "Audio Codec",
-    "Audio Speaker",
-    "Audio",
-    "Encoder",
-    "Decoder",
-];
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
@@ -41,23 +31,37 @@ pub struct Summary {
     pub components: Vec<Group>,
     pub types: Vec<Group>,
     pub largest_tensors: Vec<Large>,
-    /// Why a figure is missing or in doubt.
-    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub notes: Vec<Note>,
 }
 
-/// What the metadata says of the network. Where layers differ, the largest.
-#[derive(Clone, Debug, Serialize)]
-pub struct Shape {
-    pub layers: Option<u32>,
-    pub width: Option<u64>,
-    pub heads: Option<u64>,
-    pub kv_heads: Option<u64>,
-    pub experts: Option<u64>,
-    pub experts_used: Option<u64>,
-    pub trained_context: Option<u64>,
+/// Why a figure is missing or in doubt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Note {
+    UnknownReads(UnknownReads),
+    UnknownPacking(String),
+    UnknownTensors(Totals),
+    Engram,
+    Loops,
+    UnknownCache,
+    Cache(CacheDoubt),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum UnknownReads {
+    #[error("Only some shards were read, so the figures cover a part of the model.")]
+    SomeShards,
+    #[error(
+        "This is not a model that generates text token by token, so it has no bytes per token."
+    )]
+    NoTokens,
+    #[error(
+        "The metadata does not say how many experts a token uses, so bytes per token are unknown."
+    )]
+    ExpertsUsed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {
     #[serde(rename = "tensor_count")]
     pub tensors: u64,
@@ -103,7 +107,7 @@ impl Totals {
         self.tensors += 1;
         self.parameters = self.parameters.saturating_add(parameters);
         self.size_bytes = self.size_bytes.saturating_add(tensor.size);
-        if tensor.packs_experts() || tensor.component.expert().is_some() {
+        if tensor.component.block() == Block::Experts {
             self.expert_bytes = self.expert_bytes.saturating_add(tensor.size);
         }
         let so_far = self.bytes_per_token.unwrap_or(0);
@@ -113,41 +117,41 @@ impl Totals {
 
 pub fn summarize(model: &Model) -> Summary {
     let settings = Settings::of(model);
-    let shape = shape(&settings);
-    let uses = usage::tensor_uses(model);
-    let no_reads = why_reads_are_unknown(model, &shape);
-    let reads_known = no_reads.is_none();
+    let (shape, uses) = (settings.shape(), usage::tensor_uses(model));
+    let unknown_reads = unknown_reads(model, &shape);
+    let reads_known = unknown_reads.is_none();
 
     let mut all = Totals::default();
-    let mut layers = BTreeMap::<_, Totals>::new();
+    let (mut layers, mut blocks) = (BTreeMap::new(), BTreeMap::new());
     let (mut components, mut types) = (BTreeMap::new(), BTreeMap::new());
     for (tensor, usage) in model.tensors().iter().zip(&uses) {
-        let label = tensor.component.to_string();
-        let tower = TOWERS.into_iter().find(|tower| label.starts_with(tower));
+        let component = tensor.component.any_expert();
         let groups = [
             &mut all,
-            layers.entry((tower, tensor.layer)).or_default(),
-            components
-                .entry(all_experts_as_one(label, tensor))
-                .or_default(),
+            layers.entry((component.tower(), tensor.layer)).or_default(),
+            blocks.entry(component.block()).or_default(),
+            components.entry(component.to_string()).or_default(),
             types.entry(tensor.data_type.to_string()).or_default(),
         ];
+        let bytes_per_token = reads_known.then_some(usage.bytes_per_token);
         for totals in groups {
-            totals.add(
-                tensor,
-                usage.parameters,
-                reads_known.then_some(usage.bytes_per_token),
-            );
+            totals.add(tensor, usage.parameters, bytes_per_token);
         }
     }
     let active = |sum: u64, usage: &TensorUse| sum.saturating_add(usage.active_parameters);
-    let layer = |((tower, layer), totals): ((_, Option<u32>), _)| Layer {
-        tower,
+    let layer = |((tower, layer), totals): ((Option<_>, Option<u32>), _)| Layer {
+        tower: tower.map(Tower::label),
         layer_id: layer.map_or(-1, i64::from),
         totals,
     };
-    let mut notes = Vec::from_iter(no_reads.map(str::to_owned));
-    notes.extend(doubts(&settings, &components, reads_known));
+    let read = |block| blocks.get(&block).filter(|_| reads_known);
+    let notes = [
+        unknown_reads.map(Note::UnknownReads),
+        usage::unknown_packing(model).map(|method| Note::UnknownPacking(method.to_owned())),
+        read(Block::Unknown).copied().map(Note::UnknownTensors),
+        read(Block::Engram).map(|_| Note::Engram),
+        settings.loops().then_some(Note::Loops),
+    ];
     Summary {
         name: model.name().map(str::to_owned),
         architecture: model.architecture().map(str::to_owned),
@@ -162,93 +166,24 @@ pub fn summarize(model: &Model) -> Summary {
         components: largest_first(components),
         types: largest_first(types),
         largest_tensors: largest_tensors(model),
-        notes,
+        notes: notes.into_iter().flatten().collect(),
     }
 }
 
-fn shape(settings: &Settings) -> Shape {
-    let layers = settings.layers();
-    let kv_heads = settings.kv_heads();
-    let kv_heads = (0..layers.unwrap_or(1)).filter_map(|layer| kv_heads.at(layer));
-    Shape {
-        layers,
-        width: settings.positive(WIDTH),
-        heads: settings.positive(HEADS),
-        kv_heads: kv_heads.max().filter(|&heads| heads > 0),
-        experts: settings.positive(EXPERTS),
-        experts_used: settings.positive(EXPERTS_USED),
-        trained_context: settings.positive(CONTEXT),
-    }
-}
-
-fn why_reads_are_unknown(model: &Model, shape: &Shape) -> Option<&'static str> {
+fn unknown_reads(model: &Model, shape: &Shape) -> Option<UnknownReads> {
     let share_unknown = |tensor: &Tensor| {
-        let routed = tensor.packs_experts() || tensor.component.expert().is_some();
         let counted = shape.experts.is_some() || tensor.expert_count().is_some();
-        routed && !(counted && shape.experts_used.is_some())
+        tensor.component.block() == Block::Experts && !(counted && shape.experts_used.is_some())
     };
     let shards = model.files()[0].shard.map_or(1, |shard| shard.count);
     if model.files().len() < shards as usize {
-        Some("Only some shards were read, so the figures cover a part of the model.")
+        Some(UnknownReads::SomeShards)
     } else if !usage::generates(model) {
-        Some(
-            "This is not a model that generates text token by token, so it has no bytes per token.",
-        )
+        Some(UnknownReads::NoTokens)
     } else if model.tensors().iter().any(share_unknown) {
-        Some(
-            "The metadata does not say how many experts a token uses, so bytes per token are unknown.",
-        )
+        Some(UnknownReads::ExpertsUsed)
     } else {
         None
-    }
-}
-
-fn doubts(
-    settings: &Settings,
-    components: &BTreeMap<String, Totals>,
-    reads_known: bool,
-) -> Vec<String> {
-    let mut notes = Vec::new();
-    let method = settings.value(Name("", &["quantization_config.quant_method"]));
-    let understood = [
-        "gptq",
-        "awq",
-        "fp8",
-        "mxfp4",
-        "bitsandbytes",
-        "compressed-tensors",
-    ];
-    if let Some(method) = method.and_then(|method| method.as_str())
-        && !understood.contains(&method)
-    {
-        notes.push(format!(
-            "Weights packed by the method \"{method}\" may count as fewer parameters than they are."
-        ));
-    }
-    if let Some(other) = components.get("Other").filter(|_| reads_known) {
-        notes.push(format!(
-            "{} tensor(s) of unknown purpose, with {} bytes, count as read whole by every token.",
-            other.tensors, other.size_bytes
-        ));
-    }
-    if reads_known && components.contains_key("Engram") {
-        notes
-            .push("Engram tables count as read whole, though a token reads a few rows.".to_owned());
-    }
-    let loops = ["num_loops", "loop.count"].map(|key| settings.number(Name(key, &[])));
-    if loops.into_iter().flatten().any(|count| count > 1) {
-        notes.push(
-            "This model runs layers more than once. Bytes per token and the KV cache count each once."
-                .to_owned(),
-        );
-    }
-    notes
-}
-
-fn all_experts_as_one(label: String, tensor: &Tensor) -> String {
-    match label.rsplit_once(' ') {
-        Some((start, _)) if tensor.component.expert().is_some() => format!("{start}s"),
-        _ => label,
     }
 }
 

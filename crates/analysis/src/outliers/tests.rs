@@ -2,7 +2,7 @@ use tokenroof_testkit::synthetic::Synthetic;
 
 use super::*;
 use crate::diff::{self, Profiler, Verdict};
-use crate::plan::{self, Recorder, Subject};
+use crate::plan::{self, Collector, Subject};
 use crate::summary::Summarizer;
 
 const PAUSE_NS: u64 = 20_000_000_000;
@@ -96,13 +96,13 @@ fn a_pause_changes_no_rate_finding_plan_or_difference() {
     let analyse = |change: fn(&mut [Step])| {
         let (steps, info) = trace(change);
         let (mut summarizer, mut profiler) = (Summarizer::default(), Profiler::default());
-        let mut recorder = Recorder::new(100_000);
+        let mut recorder = Collector::new(100_000);
         for step in &steps {
             summarizer.add(step, &info);
             profiler.add(step, &info);
-            recorder.add(step, &info).unwrap();
+            recorder.add(step, &info);
         }
-        let subject = Subject::of_traces(recorder.finish("t", info.clone()).unwrap(), Vec::new());
+        let subject = Subject::of_traces(&[recorder.snapshot("t", &info).unwrap()]);
         let plan = plan::plan(subject.unwrap(), &plan::Options::default(), || None);
         (
             summarizer.snapshot(&info),

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::model::{Note, UnknownReads};
 use crate::outliers::LeftOut;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,8 +23,10 @@ pub enum Error {
         "the model has more tensors, experts or bytes than any real one; check the file with `tokenroof inspect`"
     )]
     TooLarge,
+    #[error("{0}: {cause}", cause = Self::TooLarge)]
+    TooLargeInTrace(String),
     #[error("cannot plan for this model. {0} Give a whole model that generates text")]
-    Unplannable(String),
+    Unplannable(UnknownReads),
     #[error(
         "plans are for llama.cpp, which reads only GGUF; give a GGUF build of this model, or convert it with llama.cpp's convert_hf_to_gguf.py"
     )]
@@ -85,4 +88,7 @@ pub enum Caveat {
     Notice {
         text: String,
     },
+    /// What the model's header leaves in doubt.
+    #[serde(rename = "notice")]
+    Header(#[serde(skip)] Note),
 }

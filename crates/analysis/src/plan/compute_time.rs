@@ -1,6 +1,6 @@
 //! What a token costs in time once its weights are in memory.
 
-use super::placement::Placement;
+use super::placement::{Placement, Side};
 use super::subject::{Site, Subject, Usage};
 use super::{Estimate, Speeds};
 
@@ -15,19 +15,7 @@ const GPU_LAYER_SECONDS: Estimate = Estimate::new(30e-6, 80e-6, 200e-6);
 const HAND_OVER_SECONDS: Estimate = Estimate::new(20e-6, 60e-6, 200e-6);
 
 /// Time on mapped weights over that on repacked ones, as measured with AVX2 on Q4_K_M.
-const MAPPED_OVER_REPACKED: Estimate = Estimate::new(1.0, 1.09, 1.3);
-
-/// What [`host_seconds`] becomes under `tokenroof run`, which repacks nothing.
-pub(super) fn under_run(subject: &Subject, seconds: Estimate) -> Estimate {
-    match subject
-        .traced
-        .as_ref()
-        .is_some_and(|traced| traced.copies_weights)
-    {
-        true => seconds * MAPPED_OVER_REPACKED,
-        false => seconds,
-    }
-}
+pub(super) const MAPPED_OVER_REPACKED: Estimate = Estimate::new(1.0, 1.09, 1.3);
 
 /// The CPU's share. `None` if that needs the speed of memory, and it is not known.
 pub(super) fn host_seconds(
@@ -36,7 +24,7 @@ pub(super) fn host_seconds(
     speeds: &Speeds,
 ) -> Option<Estimate> {
     let traced = subject.traced.as_ref();
-    let traced_speed = traced.and_then(|traced| traced.speeds.memory_bytes_per_second);
+    let traced_speed = subject.speeds().memory_bytes_per_second;
     let speed = speeds.memory_bytes_per_second;
     let seconds = |usage: &Usage| match (usage.cpu_seconds, traced_speed, speed) {
         (Some(seconds), Some(old), Some(new)) => {
@@ -46,7 +34,7 @@ pub(super) fn host_seconds(
         _ if usage.read_bytes == 0.0 => Some(Estimate::default()),
         _ => Some(CPU_OVER_READING * (usage.read_bytes / speed?)),
     };
-    let on_host = (subject.sites.iter()).filter(|(site, usage)| !placement.on_gpu(**site, usage));
+    let on_host = placement.sites(subject, Side::Host);
     let operators: Option<Estimate> = on_host.map(|(_, usage)| seconds(usage)).sum();
     Some(operators? + RUN_TO_RUN * traced.map_or(0.0, |traced| traced.other_seconds))
 }
@@ -66,9 +54,7 @@ pub(super) fn gpu_seconds(
     placement: Placement,
     speeds: &Speeds,
 ) -> Option<Estimate> {
-    let on_gpu = |placement: Placement| {
-        (subject.sites.iter()).filter(move |(site, usage)| placement.on_gpu(**site, usage))
-    };
+    let on_gpu = |placement: Placement| placement.sites(subject, Side::Gpu);
     let bytes_under = |placement| on_gpu(placement).map(|(_, usage)| usage.read_bytes).sum();
     let (bytes, traced_bytes): (f64, f64) =
         (bytes_under(placement), bytes_under(Placement::Traced));
@@ -85,7 +71,7 @@ pub(super) fn gpu_seconds(
         if let Site::Layer(layer) = site {
             layers += 1.0;
             let experts = subject.sites.get_key_value(&Site::Experts(layer));
-            if experts.is_some_and(|(&site, usage)| !placement.on_gpu(site, usage)) {
+            if experts.is_some_and(|(&site, usage)| placement.side(site, usage) == Side::Host) {
                 hand_overs += 1.0;
             }
         }

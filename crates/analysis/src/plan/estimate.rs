@@ -26,7 +26,8 @@ impl Estimate {
         let widen = |range: Self, other: f64| {
             Self::new(range.low.min(other), expected, range.high.max(other))
         };
-        (others.into_iter()).fold(Self::new(expected, expected, expected), widen)
+        let exact = Self::new(expected, expected, expected);
+        others.into_iter().fold(exact, widen)
     }
 
     pub(super) fn max(self, other: Self) -> Self {

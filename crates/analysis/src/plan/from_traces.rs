@@ -1,36 +1,40 @@
 //! A subject from one or more traces of the same model.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use tokenroof_trace::{Context, Info, Phase, Place, Role, Step};
+use tokenroof_llama::Operator;
+use tokenroof_llama::command::CommandLine;
+use tokenroof_trace::{Context, Info, Node, Phase, Place, Role, Step};
 
-use super::buffers::Session;
-use super::command::CommandLine;
+use super::session::{Session, total};
 use super::subject::{Site, Subject, Traced};
 use super::timing::Timing;
 use super::{Caveat, Error, Speeds};
 use crate::by_model::ByModel;
-use crate::cache::{Items, Run};
+use crate::cache::{AccessLog, Items};
 use crate::cost::Costs;
 use crate::notices;
-use crate::outliers::{LeftOut, Sieve, Sifted};
+use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
 
 /// With fewer, miss rates say more about the cold start than about the model.
 const ENOUGH_TOKENS: u64 = 100;
 
 /// Collects what a plan needs from one trace.
-pub struct Recorder {
+pub struct Collector(Sieve<Models>);
+
+#[derive(Clone, Default)]
+struct Models {
     max_accesses: usize,
-    sieve: Sieve,
     costs: Costs,
-    models: ByModel<Recorded>,
+    models: ByModel<OfModel>,
 }
 
-#[derive(Default)]
-struct Recorded {
+#[derive(Clone, Default)]
+struct OfModel {
+    /// `None` if there are too many.
     items: Option<Items>,
     site_of: Vec<Site>,
-    run: Run,
+    run: AccessLog,
     timing: Timing,
     /// The first step that generated.
     sample: Option<Step>,
@@ -38,96 +42,91 @@ struct Recorded {
     unreplayed_tokens: u64,
 }
 
-/// One trace, read to its end.
-pub struct Recording {
+/// One trace, as far as it was read.
+pub struct Collected {
     location: String,
     info: Info,
     model: usize,
     other_models: usize,
     items: Items,
     sample: Step,
-    recorded: Recorded,
+    seen: OfModel,
     left_out: LeftOut,
 }
 
-impl Recorder {
+impl Collector {
     /// Steps beyond `max_accesses` are timed but not replayed.
     pub fn new(max_accesses: usize) -> Self {
-        Self {
-            max_accesses,
-            sieve: Sieve::default(),
-            costs: Costs::default(),
-            models: ByModel::default(),
-        }
+        let mut sieve = Sieve::<Models>::default();
+        sieve.counter.max_accesses = max_accesses;
+        Self(sieve)
     }
 
-    pub fn add(&mut self, step: &Step, info: &Info) -> Result<(), Error> {
-        (self.sieve.push(step, info)).map_or(Ok(()), |sifted| self.count(&sifted, info))
+    pub fn add(&mut self, step: &Step, info: &Info) {
+        self.0.add(step, info);
     }
 
-    fn count(&mut self, sifted: &Sifted, info: &Info) -> Result<(), Error> {
-        let step = &sifted.step;
-        if matches!(step.phase, Phase::Load | Phase::Warmup) || step.tokens == 0 {
-            return Ok(());
-        }
-        let recorded = self.models.of(step, info);
-        let model = info.contexts[step.context as usize].model;
-        let items = match &mut recorded.items {
-            Some(items) => items,
-            none => {
-                let tensors = &info.models[model as usize].tensors;
-                recorded.site_of = Site::of_tensors(tensors);
-                none.insert(Items::of(tensors).ok_or(Error::TooLarge)?)
-            }
+    pub fn snapshot(&self, location: &str, info: &Info) -> Result<Collected, Error> {
+        let (settled, location) = (self.0.settled(info), location.to_owned());
+        let models = &settled.counter.models;
+        let Some((model, mut seen)) = models.main(info).cloned() else {
+            return Err(Error::NoGeneration(location));
         };
-        if !step.routing.iter().all(|routing| routing.complete) {
-            recorded.unseen_routing += 1;
-            return Ok(());
-        }
-        let generates = step.phase == Phase::Generate;
-        // Prompts may not use up the room before any token is generated.
-        let room = self.max_accesses / if recorded.sample.is_some() { 1 } else { 2 };
-        if recorded.run.accesses() < room || (generates && recorded.sample.is_none()) {
-            recorded.run.add(step, info, items);
-        } else if generates {
-            recorded.unreplayed_tokens += u64::from(step.tokens);
-        }
-        if generates && !sifted.is_outlier {
-            recorded.sample.get_or_insert_with(|| step.clone());
-            let (costs, _) = self.costs.of(step, info);
-            recorded.timing.add(step, costs, model, &recorded.site_of);
-        }
-        Ok(())
-    }
-
-    pub fn finish(mut self, location: &str, info: Info) -> Result<Recording, Error> {
-        while let Some(sifted) = self.sieve.pop() {
-            self.count(&sifted, &info)?;
-        }
-        let location = location.to_owned();
-        let other_models = self.models.len().saturating_sub(1);
-        let (model, mut recorded) = self.models.into_main(&info).unwrap_or_default();
-        match (recorded.items.take(), recorded.sample.take()) {
-            (Some(items), Some(sample)) if recorded.run.accesses() > 0 => Ok(Recording {
+        match (seen.items.take(), seen.sample.take()) {
+            (None, _) => Err(Error::TooLargeInTrace(location)),
+            (Some(items), Some(sample)) if seen.run.accesses() > 0 => Ok(Collected {
                 location,
-                info,
+                info: info.clone(),
                 model,
-                other_models,
+                other_models: models.len() - 1,
                 items,
                 sample,
-                recorded,
-                left_out: self.sieve.left_out,
+                seen,
+                left_out: settled.left_out,
             }),
-            _ if recorded.unseen_routing > 0 => Err(Error::NoRouting(location)),
+            _ if seen.unseen_routing > 0 => Err(Error::NoRouting(location)),
             (_, Some(_)) => Err(Error::NoWeights(location)),
             _ => Err(Error::NoGeneration(location)),
         }
     }
 }
 
-impl Recording {
+impl Counter for Models {
+    fn count(&mut self, sifted: &Sifted, info: &Info) {
+        let step = &sifted.step;
+        if matches!(step.phase, Phase::Load | Phase::Warmup) || step.tokens == 0 {
+            return;
+        }
+        let seen = self.models.of(step, info);
+        let model = info.context_of(step).model;
+        if seen.site_of.is_empty() {
+            let tensors = &info.models[model as usize].tensors;
+            (seen.site_of, seen.items) = (Site::of_tensors(tensors), Items::of(tensors));
+        }
+        let Some(items) = &seen.items else { return };
+        if !step.routing.iter().all(|routing| routing.complete) {
+            seen.unseen_routing += 1;
+            return;
+        }
+        let generates = step.phase == Phase::Generate;
+        // Prompts may not use up the room before any token is generated.
+        let room = self.max_accesses / if seen.sample.is_some() { 1 } else { 2 };
+        if seen.run.accesses() < room || (generates && seen.sample.is_none()) {
+            seen.run.add(step, info, items);
+        } else if generates {
+            seen.unreplayed_tokens += u64::from(step.tokens);
+        }
+        if generates && !sifted.is_outlier {
+            seen.sample.get_or_insert_with(|| step.clone());
+            let (costs, _) = self.costs.of(step, info);
+            seen.timing.add(step, costs, model, &seen.site_of);
+        }
+    }
+}
+
+impl Collected {
     fn context(&self) -> &Context {
-        &self.info.contexts[self.sample.context as usize]
+        self.info.context_of(&self.sample)
     }
 
     /// What must be equal for two traces' times to be pooled.
@@ -138,7 +137,7 @@ impl Recording {
     }
 
     fn places(&self) -> Vec<(u32, Place)> {
-        let weights = (self.sample.graph.nodes.iter()).flat_map(|node| node.weights());
+        let weights = self.sample.graph.nodes.iter().flat_map(Node::weights);
         let own = weights.filter(|(_, weight)| weight.model == self.context().model);
         own.map(|(_, weight)| (weight.tensor, weight.place))
             .collect()
@@ -149,21 +148,17 @@ impl Recording {
         let per_token = self.sample.routing.iter().map(|routing| routing.per_token);
         let experts_used = per_token.max().unwrap_or(1).into();
         let mut session = Session::new(context.length.unwrap_or(0).into(), experts_used);
-        session.read_batch_size(command);
-        let most = |op: &str, axis: usize| {
-            let nodes = nodes.iter().filter(|node| node.op == op);
+        session.follow(command);
+        let most = |operator, axis: usize| {
+            let nodes = nodes.iter().filter(|node| node.operator() == operator);
             nodes.map(|node| node.result.dims[axis]).max()
         };
-        let (flash_heads, scored_heads) = (most("FLASH_ATTN_EXT", 1), most("SOFT_MAX", 2));
+        let flash_heads = most(Operator::FlashAttention, 1);
+        let scored_heads = most(Operator::SoftMax, 2);
         session.heads = flash_heads.or(scored_heads).unwrap_or(0);
         session.flash_attention = flash_heads.is_some() || scored_heads.is_none();
-        let caching = nodes
-            .iter()
-            .filter(|node| (node.sources.iter()).any(|source| source.role == Role::KvCache));
-        let layers: BTreeSet<_> = caching.filter_map(|node| node.layer).collect();
-        let total = |buffers: &BTreeMap<String, u64>| {
-            (buffers.values()).fold(0_u64, |sum, &bytes| sum.saturating_add(bytes))
-        };
+        let caches = |node: &&Node| node.sources.iter().any(|it| it.role == Role::KvCache);
+        let layers = BTreeSet::from_iter(nodes.iter().filter(caches).filter_map(|it| it.layer));
         let each = total(&context.kv_buffers) / layers.len().max(1) as u64;
         session.kv_bytes = layers.into_iter().map(|layer| (layer, each)).collect();
         session.kv_types = command.kv_types().unwrap_or_default();
@@ -173,39 +168,37 @@ impl Recording {
 
 impl Subject {
     /// The first trace sets the machine, the build and the context.
-    pub fn of_traces(first: Recording, others: Vec<Recording>) -> Result<Self, Error> {
+    pub fn of_traces(traces: &[Collected]) -> Result<Self, Error> {
+        let (first, others) = traces.split_first().expect("a plan has a trace");
         let model = first.info.models[first.model].clone();
-        let mut timing = first.recorded.timing.clone();
-        let mut runs = vec![first.recorded.run.clone()];
+        let mut timing = first.seen.timing.clone();
+        let mut runs = vec![first.seen.run.clone()];
         let mut caveats = Vec::new();
-        for other in &others {
-            let location = other.location.clone();
-            let tensors = &other.info.models[other.model].tensors;
-            if *tensors != model.tensors {
-                return Err(Error::OtherModel(first.location, location));
+        for other in others {
+            let trace = || other.location.clone();
+            if other.info.models[other.model].tensors != model.tensors {
+                return Err(Error::OtherModel(first.location.clone(), trace()));
             }
-            if other.setup() == first.setup() {
-                timing.merge(&other.recorded.timing);
-            } else {
-                let trace = location.clone();
-                caveats.push(Caveat::OtherSetup { trace });
+            match other.setup() == first.setup() {
+                true => timing.merge(&other.seen.timing),
+                false => caveats.push(Caveat::OtherSetup { trace: trace() }),
             }
-            let run = &other.recorded.run;
-            match runs.iter_mut().find(|known| known.repeats(run)) {
-                None => runs.push(run.clone()),
-                Some(known) => {
-                    if run.accesses() > known.accesses() {
-                        known.clone_from(run);
-                    }
-                    let routes = !other.sample.routing.is_empty();
-                    caveats.extend(routes.then_some(Caveat::Repeated { trace: location }));
-                }
+            let run = &other.seen.run;
+            let Some(known) = runs.iter_mut().find(|known| known.repeats(run)) else {
+                runs.push(run.clone());
+                continue;
+            };
+            if run.accesses() > known.accesses() {
+                known.clone_from(run);
             }
+            let routes = !other.sample.routing.is_empty();
+            caveats.extend(routes.then(|| Caveat::Repeated { trace: trace() }));
         }
-        caveats.extend(doubts(&first, &others, &runs));
+        caveats.extend(doubts(traces, &runs));
 
-        let process = first.info.processes[first.context().process as usize].clone();
-        let session = first.session(&CommandLine::of(&process));
+        let process = &first.info.processes[first.context().process as usize];
+        let command = CommandLine::new(&process.command, process.flags.as_ref());
+        let session = first.session(&command);
         let mut subject = Self::new(model, first.items.clone(), runs, session);
         let places = first.places();
         for &(tensor, place) in &places {
@@ -214,13 +207,11 @@ impl Subject {
                 subject.sites.entry(site).or_default().traced_on_gpu = true;
             }
         }
-        let alike = others.iter().filter(|other| other.setup() == first.setup());
-        let ends = alike
-            .chain([&first])
-            .filter_map(|recording| recording.info.end.as_ref());
+        let alike = traces.iter().filter(|it| it.setup() == first.setup());
+        let ends = alike.filter_map(|trace| trace.info.end.as_ref());
         let readings: Vec<_> = ends.map(|end| Speeds::from(&end.speeds)).collect();
         let mut traced = Traced {
-            process,
+            command,
             speeds: Speeds::mean(&readings),
             machine: first.info.run.machine.clone(),
             copies_weights: places.iter().any(|&(_, place)| place == Place::Copied),
@@ -228,16 +219,15 @@ impl Subject {
         };
         caveats.extend(timing.share_out(&mut subject.sites, &mut traced));
         subject.traced = Some(traced);
-        subject.caveats = caveats;
-        Ok(subject)
+        Ok(Self { caveats, ..subject })
     }
 }
 
-fn doubts(first: &Recording, others: &[Recording], runs: &[Run]) -> Vec<Caveat> {
-    let all = || [first].into_iter().chain(others);
-    let sum = |count: fn(&Recorded) -> u64| all().map(|trace| count(&trace.recorded)).sum();
+fn doubts(traces: &[Collected], runs: &[AccessLog]) -> Vec<Caveat> {
+    let (all, first) = (|| traces.iter(), &traces[0]);
+    let sum = |count: fn(&OfModel) -> u64| all().map(|trace| count(&trace.seen)).sum();
     let (steps, tokens) = (sum(|it| it.unseen_routing), sum(|it| it.unreplayed_tokens));
-    let generated = runs.iter().map(Run::generated_tokens).sum();
+    let generated = runs.iter().map(AccessLog::generated_tokens).sum();
     let few = generated < ENOUGH_TOKENS && !first.sample.routing.is_empty();
     let left_out = LeftOut {
         // A plan says nothing of the start.
@@ -252,6 +242,6 @@ fn doubts(first: &Recording, others: &[Recording], runs: &[Run]) -> Vec<Caveat> 
         (first.other_models > 0).then_some(Caveat::OtherModels),
     ];
     let notices: BTreeSet<_> = all().flat_map(|trace| notices::of(&trace.info)).collect();
-    let notices = (notices.into_iter()).map(|text| Caveat::Notice { text });
+    let notices = notices.into_iter().map(|text| Caveat::Notice { text });
     caveats.into_iter().flatten().chain(notices).collect()
 }

@@ -1,11 +1,13 @@
 //! The weights left on the host, replayed at one budget or many.
 
+use std::collections::BTreeMap;
+
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::placement::Placement;
+use super::placement::{Placement, Side};
 use super::{Estimate, Speeds, Subject, disk_time};
-use crate::cache::{Items, Loads, Policy, Run, Simulator, Strategy};
+use crate::cache::{AccessLog, Items, Loads, Simulator, Strategy};
 
 const CURVE_POINTS: u64 = 20;
 /// The stretches of text whose differences give the range of a miss rate.
@@ -34,7 +36,7 @@ pub struct Point {
 
 pub(super) struct Host<'a> {
     items: &'a Items,
-    runs: Vec<Run>,
+    runs: Vec<AccessLog>,
     weight_bytes: u64,
     read_bytes: f64,
     speeds: Speeds,
@@ -61,22 +63,14 @@ impl<'a> Host<'a> {
         speeds: Speeds,
         compute_seconds: Option<Estimate>,
     ) -> Self {
-        let on_host =
-            |site| (subject.sites.get(site)).is_some_and(|usage| !placement.on_gpu(*site, usage));
-        let on_host: Vec<_> = subject.site_of.iter().map(on_host).collect();
+        let on_host = BTreeMap::from_iter(placement.sites(subject, Side::Host));
+        let on_host = Vec::from_iter(subject.site_of.iter().map(|it| on_host.contains_key(it)));
         let items = &subject.items;
         let keep = |item: u32| on_host[items.tensors[item as usize] as usize];
         let runs: Vec<_> = subject.runs.iter().map(|run| run.only(keep)).collect();
-        let steps = runs
-            .iter()
-            .flat_map(Run::steps)
-            .filter(|step| step.generates);
-        let uses = steps.flat_map(|step| step.uses());
         Self {
             items,
-            read_bytes: uses
-                .map(|used| items.sizes[used.item as usize] as f64)
-                .sum(),
+            read_bytes: items.generating_bytes(&runs).iter().sum(),
             runs,
             weight_bytes,
             speeds,
@@ -103,15 +97,11 @@ impl<'a> Host<'a> {
         if budget >= self.weight_bytes {
             return (Estimate::default(), Some(Estimate::default()));
         }
-        let runs = (self.simulator()).replay(Strategy::Online(Policy::default()), budget);
+        let runs = self.simulator().replay(Strategy::of_run(), budget);
         let mut stretches: Vec<Loads> = Vec::new();
         for steps in runs.iter().map(|steps| generating(steps)) {
             let length = steps.len().div_ceil(STRETCHES.div_ceil(runs.len())).max(1);
-            stretches.extend(
-                steps
-                    .chunks(length)
-                    .map(|steps| steps.iter().sum::<Loads>()),
-            );
+            stretches.extend(steps.chunks(length).map(|it| it.iter().sum::<Loads>()));
         }
         let all: Loads = stretches.iter().sum();
         let per_token = |loads: &Loads| loads.bytes / loads.generated_tokens as f64;
@@ -148,7 +138,7 @@ impl<'a> Host<'a> {
         };
         let curve = |policy| Curve {
             policy,
-            points: (budgets.par_iter().map(|&budget| point(policy, budget))).collect(),
+            points: budgets.par_iter().map(|&ram| point(policy, ram)).collect(),
         };
         Strategy::all().map(curve).collect()
     }

@@ -1,38 +1,38 @@
 //! What to keep where, and the speed to expect.
 
-mod buffers;
 mod caveat;
-mod command;
 mod compute_time;
 mod disk_time;
 mod estimate;
 mod from_model;
 mod from_traces;
 mod misses;
+mod peaks;
 mod placement;
+mod session;
 mod subject;
 mod timing;
 pub mod trial;
 
 use std::path::Path;
 
-use buffers::Peaks;
 pub use caveat::{Caveat, Error};
-pub use command::{CommandLine, Knob, Setting};
+use compute_time::MAPPED_OVER_REPACKED;
 pub use estimate::Estimate;
-pub use from_traces::{Recorder, Recording};
+pub use from_traces::{Collected, Collector};
 use misses::Host;
 pub use misses::{Curve, Point};
-use placement::Placement;
+use peaks::Peaks;
 pub use placement::{Footprint, Split};
+use placement::{GPU_RESERVE, HOST_RESERVE, Placement, Side};
 use serde::Serialize;
 pub use subject::Subject;
+use tokenroof_llama::command::{CommandLine, Setting};
+use tokenroof_llama::flags::Knob;
+use tokenroof_llama::program;
+use tokenroof_llama::redact::file_name;
 
-use crate::by_model::file_name;
 use crate::findings::NEAR_LIMIT;
-
-/// What the system and llama.cpp's code take of a machine's memory, at most.
-const MAX_SYSTEM_BYTES: u64 = 2 << 30;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 pub struct Speeds {
@@ -57,30 +57,24 @@ impl From<&tokenroof_trace::Speeds> for Speeds {
 }
 
 impl Speeds {
+    fn from_each(figure: impl Fn(fn(&Self) -> Option<f64>) -> Option<f64>) -> Self {
+        Self {
+            memory_bytes_per_second: figure(|speeds| speeds.memory_bytes_per_second),
+            disk_bytes_per_second: figure(|speeds| speeds.disk_bytes_per_second),
+            disk_latency_seconds: figure(|speeds| speeds.disk_latency_seconds),
+            gpu_bytes_per_second: figure(|speeds| speeds.gpu_bytes_per_second),
+        }
+    }
+
     /// A trace's reading is brief, so several of one machine are better than any one.
     fn mean(readings: &[Self]) -> Self {
-        let mean = |field: fn(&Self) -> Option<f64>| {
-            let known: Vec<_> = readings.iter().filter_map(field).collect();
-            (!known.is_empty()).then(|| known.iter().sum::<f64>() / known.len() as f64)
-        };
-        Self {
-            memory_bytes_per_second: mean(|speeds| speeds.memory_bytes_per_second),
-            disk_bytes_per_second: mean(|speeds| speeds.disk_bytes_per_second),
-            disk_latency_seconds: mean(|speeds| speeds.disk_latency_seconds),
-            gpu_bytes_per_second: mean(|speeds| speeds.gpu_bytes_per_second),
-        }
+        Self::from_each(|field| tokenroof_stats::mean(readings.iter().filter_map(field)))
     }
 
     /// Each of these, or else that of `other`.
     #[must_use]
     pub fn or(self, other: Self) -> Self {
-        Self {
-            memory_bytes_per_second: (self.memory_bytes_per_second)
-                .or(other.memory_bytes_per_second),
-            disk_bytes_per_second: self.disk_bytes_per_second.or(other.disk_bytes_per_second),
-            disk_latency_seconds: self.disk_latency_seconds.or(other.disk_latency_seconds),
-            gpu_bytes_per_second: self.gpu_bytes_per_second.or(other.gpu_bytes_per_second),
-        }
+        Self::from_each(|field| field(&self).or(field(&other)))
     }
 }
 
@@ -176,31 +170,24 @@ pub enum Verdict {
 
 impl Subject {
     fn command(&self, options: &Options) -> CommandLine {
-        let traced = (self.traced.as_ref()).map(|traced| CommandLine::of(&traced.process));
+        let traced = self.traced.as_ref().map(|traced| traced.command.clone());
         let mut command = options.command.clone().or(traced).unwrap_or_default();
         if command.words.is_empty() {
-            command.words.push("llama-cli".to_owned());
+            command.words.push(program::USUAL.to_owned());
         }
-        let own = self.model.files.first().map(|file| &file.path);
-        let path = options
-            .model_path
-            .as_ref()
-            .or(own)
-            .map_or("MODEL", |path| path);
+        let own = self.model.files.first().map_or("MODEL", |file| &file.path);
+        let path = options.model_path.as_deref().unwrap_or(own);
         // A traced path may be relative to a wrapper's folder, or the file may have moved.
         let replaces = options.command.is_none() && Path::new(path).is_absolute();
         // llama.cpp's `-m` takes no URL.
-        let path = if path.contains("://") {
-            file_name(path)
-        } else {
-            path
-        };
-        command.name_model(path, replaces);
+        let is_url = path.contains("://");
+        command.name_model(if is_url { file_name(path) } else { path }, replaces);
         command
     }
 
     pub fn placement_settings(&self, command: &CommandLine, vram: u64) -> Vec<Setting> {
-        (self.split(command, vram)).map_or_else(Vec::new, |split| split.settings(self, command))
+        let split = self.split(command, vram);
+        split.map_or_else(Vec::new, |split| split.settings(self, command))
     }
 
     /// The split that puts most within `vram`.
@@ -208,7 +195,7 @@ impl Subject {
         let peaks = Peaks::of(self);
         placement::splits(self, command).into_iter().find(|&split| {
             let [_, gpu] = Placement::Split(split).footprints(self, peaks);
-            gpu.total_bytes <= placement::usable(vram)
+            gpu.total_bytes <= GPU_RESERVE.usable(vram)
         })
     }
 
@@ -224,11 +211,11 @@ impl Subject {
         if let Some(ram) = options.ram {
             return ram;
         }
-        let traced = (self.traced_machine().into_iter())
-            .flat_map(|machine| [machine.memory_bytes, machine.memory_limit_bytes]);
+        let traced = self.traced_machine().into_iter();
+        let traced = traced.flat_map(|machine| [machine.memory_bytes, machine.memory_limit_bytes]);
         let memory = traced.chain([options.memory]).flatten().min();
         memory.map_or(host.weight_bytes, |memory| {
-            usable_memory(memory).saturating_sub(host.total_bytes - host.weight_bytes)
+            usable_memory(memory).saturating_sub(host.buffer_bytes())
         })
     }
 
@@ -256,36 +243,23 @@ impl Subject {
         let mut footprints = splits.map(|split| Placement::Split(split).footprints(self, peaks));
         let [_, gpu] =
             footprints.find(|[host, _]| host.weight_bytes <= self.ram(options, *host))?;
-        Some(placement::with_reserve(gpu.total_bytes))
+        Some(GPU_RESERVE.memory_for(gpu.total_bytes))
     }
 
-    fn share_of_limit(
-        &self,
-        placement: Placement,
-        cpu: Option<Estimate>,
-        speeds: &Speeds,
-    ) -> Option<f64> {
+    /// The bytes of a token, if the trace timed all of them and they stay on the CPU.
+    fn timed_bytes(&self, placement: Placement) -> Option<f64> {
         self.traced.as_ref()?;
-        let mut bytes = 0.0;
-        for (&site, usage) in &self.sites {
-            if placement.on_gpu(site, usage) || usage.cpu_seconds.is_none() {
-                return None;
-            }
-            bytes += usage.read_bytes;
-        }
-        Some(bytes / cpu?.expected / speeds.memory_bytes_per_second?).filter(|it| it.is_finite())
+        let sites = self.sites.iter().map(|(&site, usage)| {
+            let on_host = placement.side(site, usage) == Side::Host;
+            usage.cpu_seconds.and(on_host.then_some(usage.read_bytes))
+        });
+        sites.sum()
     }
-}
-
-/// The least memory that leaves `weight_bytes` beside the host's buffers and the system.
-fn memory_for(weight_bytes: u64, host: Footprint) -> u64 {
-    let bytes = weight_bytes.saturating_add(host.total_bytes - host.weight_bytes);
-    bytes.saturating_add(MAX_SYSTEM_BYTES.min(bytes.div_ceil(9)))
 }
 
 /// What the system leaves of a machine's memory.
 pub fn usable_memory(memory: u64) -> u64 {
-    memory - MAX_SYSTEM_BYTES.min(memory / 10)
+    HOST_RESERVE.usable(memory)
 }
 
 /// `time_disk` is asked for a steady reading only if weights must come from disk.
@@ -296,10 +270,9 @@ pub fn plan(
 ) -> Plan {
     let mut command = subject.command(options);
     if options.command.is_some() {
-        subject.session.read_batch_size(&command);
-        subject.session.read_attention(&command);
+        subject.session.follow(&command);
     }
-    subject.session.flash_attention |= subject.session.needs_flash_attention();
+    subject.session.flash_attention |= subject.session.kv_types.need_flash_attention();
     let context_to_fit = subject.context_to_fit(&command, options);
     let subject = &subject;
     let (split, [host, gpu]) = subject.place(&command, options);
@@ -314,80 +287,66 @@ pub fn plan(
     let cpu_seconds = compute_time::host_seconds(subject, placement, &speeds);
     let gpu_seconds = compute_time::gpu_seconds(subject, placement, &speeds);
     let with_gpu = |cpu: Option<Estimate>| Some(cpu? + gpu_seconds?);
-    let under_run = cpu_seconds.map(|seconds| compute_time::under_run(subject, seconds));
+    // `tokenroof run` repacks nothing.
+    let under_run = match subject.copies_weights() {
+        true => cpu_seconds.map(|seconds| seconds * MAPPED_OVER_REPACKED),
+        false => cpu_seconds,
+    };
+    let (weight_bytes, fits) = (host.weight_bytes, ram >= host.weight_bytes);
     let simulated = Host::new(
         subject,
         placement,
-        host.weight_bytes,
+        weight_bytes,
         speeds,
         with_gpu(under_run),
     );
-    let cpu_seconds = if ram < host.weight_bytes {
-        under_run
-    } else {
-        cpu_seconds
-    };
-    let compute = with_gpu(cpu_seconds);
+    let cpu_seconds = if fits { cpu_seconds } else { under_run };
     let (disk_bytes, disk_seconds) = simulated.disk(ram);
 
     let mut settings = split.map_or_else(Vec::new, |split| split.settings(subject, &command));
     let least = simulated.least_budget();
-    let verdict = if ram >= host.weight_bytes {
-        let share_of_limit = subject.share_of_limit(placement, cpu_seconds, &speeds);
+    let verdict = if fits {
+        let speed = || Some(subject.timed_bytes(placement)? / cpu_seconds?.expected);
+        let share = || Some(speed()? / speeds.memory_bytes_per_second?);
+        let share_of_limit = share().filter(|share| share.is_finite());
         Verdict::Fits {
             share_of_limit,
-            near_the_limit: share_of_limit.is_some_and(|share| share >= NEAR_LIMIT),
+            near_the_limit: share_of_limit >= Some(NEAR_LIMIT),
         }
     } else if ram >= least {
         settings.extend(command.mapping_settings());
         command = command.mapped().without(&[Knob::Mlock, Knob::Repack]);
         Verdict::Run {
-            ram_to_fit_bytes: host.weight_bytes,
+            ram_to_fit_bytes: weight_bytes,
         }
     } else {
-        let ram_to_run_bytes = (least < host.weight_bytes).then_some(least);
+        let ram_to_run_bytes = (least < weight_bytes).then_some(least);
+        let memory = |ram: u64| HOST_RESERVE.memory_for(ram.saturating_add(host.buffer_bytes()));
         Verdict::TooSmall {
             ram_to_run_bytes,
-            ram_to_fit_bytes: host.weight_bytes,
-            memory_to_run_bytes: ram_to_run_bytes.map(|ram| memory_for(ram, host)),
-            memory_to_fit_bytes: memory_for(host.weight_bytes, host),
+            ram_to_fit_bytes: weight_bytes,
+            memory_to_run_bytes: ram_to_run_bytes.map(memory),
+            memory_to_fit_bytes: memory(weight_bytes),
             vram_to_fit_bytes: subject.vram_to_fit(&command, options),
         }
     };
-    settings.extend(subject.session.changed_settings(&command, &settings));
+    subject.session.add_settings(&command, &mut settings);
 
     let traced = subject.traced.as_ref();
     let runs = matches!(verdict, Verdict::Run { .. });
     let disk_speed = speeds.disk_bytes_per_second.filter(|_| runs);
+    let other_memory = speeds.memory_bytes_per_second != subject.speeds().memory_bytes_per_second;
+    let bound_by_pages = disk_speed.is_some_and(disk_time::outruns_page_handling);
     let caveats = [
-        (
-            runs && traced.is_some_and(|traced| traced.copies_weights),
-            Caveat::TracedOnCopies,
-        ),
-        (
-            disk_speed.is_some() && !disk_speed_is_steady,
-            Caveat::BriefDiskReading,
-        ),
-        (
-            disk_speed.is_some_and(disk_time::outruns_page_handling),
-            Caveat::BoundByPages,
-        ),
-        (gpu.weight_bytes > 0, Caveat::GpuNotValidated),
-        (
-            traced.is_some()
-                && speeds.memory_bytes_per_second != subject.speeds().memory_bytes_per_second,
-            Caveat::OtherMachine,
-        ),
-        (
-            !settings.is_empty() && command.flags.is_none(),
-            Caveat::FlagsAssumed,
-        ),
-        (
-            split.is_some() && command.accepts(Knob::Fit),
-            Caveat::ReplacesFit,
-        ),
+        (runs && subject.copies_weights()).then_some(Caveat::TracedOnCopies),
+        (disk_speed.is_some() && !disk_speed_is_steady).then_some(Caveat::BriefDiskReading),
+        bound_by_pages.then_some(Caveat::BoundByPages),
+        (gpu.weight_bytes > 0).then_some(Caveat::GpuNotValidated),
+        (traced.is_some() && other_memory).then_some(Caveat::OtherMachine),
+        (!settings.is_empty() && command.flags.is_none()).then_some(Caveat::FlagsAssumed),
+        (split.is_some() && command.accepts(Knob::Fit)).then_some(Caveat::ReplacesFit),
     ];
-    let caveats = (caveats.into_iter()).filter_map(|(holds, caveat)| holds.then_some(caveat));
+    let caveats = caveats.into_iter().flatten();
     Plan {
         model_name: subject.model.name.clone(),
         model_path: subject.model.files.first().map(|file| file.path.clone()),
@@ -404,7 +363,7 @@ pub fn plan(
         host,
         gpu: (split.is_some() || gpu.weight_bytes > 0).then_some(gpu),
         prediction: Prediction {
-            tokens_per_second: misses::tokens_per_second(compute, disk_seconds),
+            tokens_per_second: misses::tokens_per_second(with_gpu(cpu_seconds), disk_seconds),
             cpu_seconds,
             gpu_seconds,
             disk_seconds,

@@ -1,13 +1,36 @@
 //! Which sites go to the GPU, and the memory that this takes on each side.
 
 use serde::Serialize;
+use tokenroof_llama::command::{CommandLine, Setting};
+use tokenroof_llama::flags::Knob;
 
-use super::buffers::Peaks;
-use super::command::{CommandLine, Knob, Setting};
+use super::peaks::Peaks;
 use super::subject::{Site, Subject, Usage};
 
-/// What a GPU's driver and its kernels take beside llama.cpp's buffers, at most.
-const MAX_RESERVE: u64 = 512 << 20;
+/// For a GPU's driver and its kernels.
+pub(super) const GPU_RESERVE: Reserve = Reserve(512 << 20);
+/// For the system and llama.cpp's code.
+pub(super) const HOST_RESERVE: Reserve = Reserve(2 << 30);
+
+/// What llama.cpp's buffers cannot have of a memory: a tenth, up to this many bytes.
+pub(super) struct Reserve(u64);
+
+impl Reserve {
+    pub(super) fn usable(self, memory: u64) -> u64 {
+        memory - self.0.min(memory / 10)
+    }
+
+    /// The least memory of which `bytes` are usable.
+    pub(super) fn memory_for(self, bytes: u64) -> u64 {
+        bytes.saturating_add(self.0.min(bytes.div_ceil(9)))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Side {
+    Host,
+    Gpu,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Placement {
@@ -36,15 +59,31 @@ pub struct Footprint {
     pub total_bytes: u64,
 }
 
+impl Footprint {
+    pub fn buffer_bytes(self) -> u64 {
+        self.total_bytes - self.weight_bytes
+    }
+}
+
 impl Placement {
-    pub(super) fn on_gpu(self, site: Site, usage: &Usage) -> bool {
-        match (self, site) {
+    pub(super) fn side(self, site: Site, usage: &Usage) -> Side {
+        let on_gpu = match (self, site) {
             (Self::Traced, _) => usage.traced_on_gpu,
             (Self::Split(_), Site::Input) => false,
             (Self::Split(split), Site::Layer(layer)) => layer >= split.first_gpu_layer,
             (Self::Split(split), Site::Experts(layer)) => layer >= split.first_gpu_expert_layer,
             (Self::Split(split), Site::Output) => split.output_on_gpu,
-        }
+        };
+        if on_gpu { Side::Gpu } else { Side::Host }
+    }
+
+    pub(super) fn sites(
+        self,
+        subject: &Subject,
+        side: Side,
+    ) -> impl Iterator<Item = (&Site, &Usage)> {
+        let sites = subject.sites.iter();
+        sites.filter(move |(site, usage)| self.side(**site, usage) == side)
     }
 
     /// The host's, then the GPU's.
@@ -54,7 +93,7 @@ impl Placement {
         let in_layers = peaks.attention.max(peaks.feed_forward);
         let mut uploaded = 0;
         for (&site, usage) in &subject.sites {
-            let on_gpu = self.on_gpu(site, usage);
+            let on_gpu = self.side(site, usage) == Side::Gpu;
             let side = &mut sides[usize::from(on_gpu)];
             side.weight_bytes += usage.weight_bytes;
             let peak = match site {
@@ -84,23 +123,12 @@ impl Placement {
     }
 }
 
-/// The part of `vram` that llama.cpp's buffers may fill.
-pub(super) fn usable(vram: u64) -> u64 {
-    vram - MAX_RESERVE.min(vram / 10)
-}
-
-/// The least `vram` of which `bytes` are usable.
-pub(super) fn with_reserve(bytes: u64) -> u64 {
-    bytes.saturating_add(MAX_RESERVE.min(bytes.div_ceil(9)))
-}
-
 /// Every split worth having, from the one that puts most on the GPU to the one that puts nothing
 /// there. Experts leave first: a token reads only a few of them, but all of any other weight.
 pub(super) fn splits(subject: &Subject, command: &CommandLine) -> Vec<Split> {
     let layers = subject.layers();
-    let has_experts = (subject.sites.keys()).any(|site| matches!(site, Site::Experts(_)));
-    let moves_experts =
-        has_experts && (command.accepts(Knob::CpuMoe) || command.accepts(Knob::OverrideTensor));
+    let moves_experts = subject.has_experts()
+        && (command.accepts(Knob::CpuMoe) || command.accepts(Knob::OverrideTensor));
     let split = |first_gpu_layer, first_gpu_expert_layer, output_on_gpu| Split {
         layers,
         first_gpu_layer,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tokenroof_llama::Operator;
 use tokenroof_trace::Step;
 
 use super::Caveat;
@@ -61,7 +62,7 @@ impl Timing {
             let mut weights = nodes.iter().flat_map(|node| node.weights());
             let weight = weights.find(|(_, weight)| weight.model == model);
             let site = match (weight, nodes[0].layer) {
-                _ if cost.node == 0 && nodes[0].op == "GET_ROWS" => Site::Input,
+                _ if cost.node == 0 && nodes[0].operator() == Operator::GetRows => Site::Input,
                 (Some((_, weight)), _) => site_of[weight.tensor as usize],
                 (None, Some(layer)) => Site::Layer(layer),
                 (None, None) => Site::Input,
@@ -90,7 +91,9 @@ impl Timing {
     pub(super) fn merge(&mut self, other: &Self) {
         self.all.merge(&other.all);
         self.warm.merge(&other.warm);
-        (other.fastest.iter()).for_each(|(&site, &seconds)| self.note_time(site, seconds));
+        for (&site, &seconds) in &other.fastest {
+            self.note_time(site, seconds);
+        }
     }
 
     /// Fills in the times of `sites` and `traced`, and adds the KV cache to what sites read.
@@ -121,15 +124,13 @@ impl Timing {
             traced.gpu_seconds = untimed / sums.tokens;
         } else {
             // What a back end such as BLAS ran is shared by the bytes of the sites without a time.
-            let lacking = sites
-                .values_mut()
-                .filter(|usage| usage.cpu_seconds.is_none());
-            let lacking: Vec<_> = lacking.collect();
+            let mut lacking = Vec::from_iter(sites.values_mut());
+            lacking.retain(|usage| usage.cpu_seconds.is_none() && usage.read_bytes > 0.0);
             let bytes: f64 = lacking.iter().map(|usage| usage.read_bytes).sum();
             if bytes == 0.0 {
                 traced.other_seconds += untimed / sums.tokens;
             }
-            for usage in lacking.into_iter().filter(|usage| usage.read_bytes > 0.0) {
+            for usage in lacking {
                 usage.cpu_seconds = Some(untimed / sums.tokens * usage.read_bytes / bytes);
             }
         }

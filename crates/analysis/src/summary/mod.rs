@@ -19,6 +19,7 @@ pub use order::FileOrder;
 pub use overlap::{Overlap, overlaps};
 pub use phase::PhaseSummary;
 use serde::Serialize;
+use tokenroof_llama::program::is_bench;
 use tokenroof_llama::redact::file_name;
 use tokenroof_trace::{Access, Info, Machine, Phase, Speeds};
 
@@ -53,7 +54,7 @@ impl Summary {
     /// llama-bench feeds random tokens, whose routing says little about a text's.
     pub fn has_random_tokens(&self) -> bool {
         let mut processes = self.processes.iter();
-        processes.any(|process| process.program.as_deref() == Some("llama-bench"))
+        processes.any(|process| process.program.as_deref().is_some_and(is_bench))
     }
 }
 

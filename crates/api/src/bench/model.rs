@@ -8,6 +8,7 @@ use tokenroof_analysis::step_cost::step_costs;
 use tokenroof_model::Reader;
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::selection::{Setting, select};
+use tokenroof_report::model_notes;
 
 use super::{Benched, Context, session};
 use crate::WrongCall;
@@ -32,7 +33,7 @@ pub(super) fn run(
     let tokens = context.options.tokens.unwrap_or(TOKENS).into();
     let cases = ModelCases::new(&model, tokens, dtype).context(source.display().to_string())?;
     if context.options.lists {
-        context.warn_once(&cases.notes);
+        context.warn_once(&model_notes::omissions(&cases.omissions));
         return Ok(Benched::ModelListed(cases));
     }
     let results = session::run(context, &cases.cases, output)?;

@@ -88,7 +88,7 @@ pub fn run(_: &Options, _: &mut dyn FnMut(Progress)) -> anyhow::Result<Answer<Bu
 }
 
 /// `run` maps the whole model, however little of it is in memory.
-pub fn require_address_space(model_bytes: u64, memory: &Memory) -> anyhow::Result<()> {
+pub(crate) fn require_address_space(model_bytes: u64, memory: &Memory) -> anyhow::Result<()> {
     match memory.address_space.filter(|&limit| limit < model_bytes) {
         Some(limit) => anyhow::bail!(
             "the model's {} cannot be mapped within the {} that `ulimit -v` allows; raise that, and \

@@ -5,7 +5,9 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-use tokenroof_analysis::plan::{CommandLine, Knob, usable_memory};
+use tokenroof_analysis::plan::usable_memory;
+use tokenroof_llama::command::CommandLine;
+use tokenroof_llama::flags::Knob;
 use tokenroof_machine::memory::Memory;
 use tokenroof_model::Model;
 use tokenroof_probe::budget::Budget;

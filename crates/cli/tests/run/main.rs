@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
-use tokenroof_analysis::cache::{Items, Policy, Run, Simulator, Strategy};
+use tokenroof_analysis::cache::{AccessLog, Items, Policy, Simulator, Strategy};
 use tokenroof_trace::{Info, Phase, Reader, Source, Step};
 
 const MIXTURE: [&str; 6] = ["--width", "256", "--layers", "6", "--experts", "16"];
@@ -112,7 +112,7 @@ impl Ran {
 
     fn simulated_disk_bytes(&self, policy: Policy) -> f64 {
         let items = Items::of(&self.info.models[0].tensors).unwrap();
-        let mut run = Run::default();
+        let mut run = AccessLog::default();
         for step in &self.steps {
             run.add(step, &self.info, &items);
         }

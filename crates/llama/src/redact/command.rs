@@ -3,41 +3,8 @@
 use std::path::Path;
 
 use super::{BLANK, addresses};
-use crate::flags::PROGRAMS;
-
-/// Flags whose value is kept if it is a number or a list of numbers.
-const NUMBERS: &str = "-t --threads -tb --threads-batch -td --threads-draft -tbd \
-    --threads-batch-draft --threads-http -c --ctx-size -cd --ctx-size-draft -n --predict \
-    --n-predict -b --batch-size -ub --ubatch-size -np --parallel -ns --sequences --keep -ts \
-    --tensor-split -mg --main-gpu -ncmoe --n-cpu-moe -ncmoed --n-cpu-moe-draft --moe-cache-mib \
-    -fitt --fit-target -fitc --fit-ctx --draft --draft-n --draft-max --draft-min --draft-n-min \
-    --draft-p-min --spec-draft-n-max --spec-draft-n-min --spec-draft-p-min -s --seed --temp \
-    --temperature --top-k --top-p --min-p --repeat-penalty --poll --poll-batch --prio --prio-batch \
-    --cpu-strict -Cr --cpu-range --cache-reuse -cram --cache-ram --chunks --port --repetitions \
-    --n-prompt --n-gen -pg -d --n-depth --delay -npp -ntg -npl -mmp --mmap -nkvo --no-kv-offload \
-    -nopo --no-op-offload -dio --direct-io -embd --embeddings --no-host --n-ctx --n-batch \
-    --n-threads --repack";
-
-/// Flags whose value is kept if it is one word: a setting, a pattern of tensors or a model's name.
-const SETTINGS: &str = "-ngl --gpu-layers --n-gpu-layers -ngld --gpu-layers-draft \
-    --n-gpu-layers-draft --spec-draft-ngl -ctk --cache-type-k -ctv --cache-type-v -ctkd -ctvd -fa \
-    --flash-attn -sm --split-mode -dev --device -devd --device-draft --numa -fit --fit -lm \
-    --load-mode -ot --override-tensor -otd --override-tensor-draft --cpu-mask --spec-type \
-    -hf -hfr --hf-repo -hff --hf-file -hfd -hfrd --hf-repo-draft --pooling";
-
-/// Flags whose value is the user's text, which is kept only on request.
-const PROMPTS: &str = "-p --prompt -sys --system-prompt -r --reverse-prompt --in-prefix \
-    --in-suffix -f --file -bf --binary-file -sysf --system-prompt-file";
-
-/// Flags whose value is never kept, even if it looks like a flag.
-const SECRETS: &str = "--api-key -hft --hf-token -mu --model-url --grammar -j \
-    --json-schema --chat-template --chat-template-kwargs -l --logit-bias --host --rpc";
-
-fn listed(list: &str, flag: &str) -> bool {
-    // llama.cpp reads `_` in a long flag as `-`.
-    let flag = flag.replace('_', "-");
-    list.split_whitespace().any(|known| known == flag)
-}
+use crate::flags::ValueKind;
+use crate::program;
 
 fn is_numbers(value: &str) -> bool {
     let signs = |sign: char| sign.is_ascii_digit() || ",.-+/*".contains(sign);
@@ -54,64 +21,47 @@ fn is_flag(word: &str, is_llama: bool) -> bool {
         ),
     };
     let signs = |sign: char| sign.is_ascii_lowercase() || "-_".contains(sign);
-    (name.len() <= longest && name.chars().all(signs))
-        || [NUMBERS, SETTINGS, PROMPTS, SECRETS]
-            .iter()
-            .any(|list| listed(list, word))
+    (name.len() <= longest && name.chars().all(signs)) || ValueKind::of(word).is_some()
 }
 
 fn is_plain(path: &str) -> bool {
     !path.contains(char::is_whitespace) && !path.contains(['=', '?', '@', ':'])
 }
 
-/// A bare word that only begins as they do may be a host's name.
-fn is_llama_program(word: &str) -> bool {
-    let name = super::file_name(word);
-    let is_alike = |rest| name != word && is_flag(&format!("--{rest}"), true);
-    PROGRAMS.contains(&name) || name.strip_prefix("llama-").is_some_and(is_alike)
-}
-
 /// One of llama.cpp's programs behind a wrapper, or a model's file.
 fn is_known_path(word: &str) -> bool {
-    (is_llama_program(word) || word.ends_with(".gguf"))
+    (program::is_llama(word) || word.ends_with(".gguf"))
         && (is_plain(word) || Path::new(word).is_file())
 }
 
 pub fn command(words: &[impl AsRef<str>], keeps_prompts: bool) -> Vec<String> {
     let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
-    let is_llama = words
-        .iter()
-        .any(|word| is_llama_program(word) && is_known_path(word));
+    let runs_llama = |word: &&str| program::is_llama(word) && is_known_path(word);
+    let is_llama = words.iter().any(runs_llama);
     let is_flag = |word| is_flag(word, is_llama);
     // Its -p and -r are counts.
-    let is_bench = words
-        .iter()
-        .any(|word| Path::new(word).ends_with("llama-bench"));
-    let keeps = |flag: &str, value: &str| match flag {
-        _ if listed(SECRETS, flag) => false,
-        "-p" | "-r" if is_bench && is_numbers(value) => true,
-        _ if listed(PROMPTS, flag) => keeps_prompts,
-        "-m" | "--model" | "-md" | "--model-draft"
-            if Path::new(value).is_file() || is_llama && !value.contains("://") =>
-        {
-            true
-        }
-        _ if listed(SETTINGS, flag) => !value.contains(char::is_whitespace),
-        _ => (listed(NUMBERS, flag) && is_numbers(value)) || is_known_path(value),
+    let is_bench = words.iter().any(|word| program::is_bench(word));
+    let keeps = |flag: &str, value: &str| match ValueKind::of(flag) {
+        Some(ValueKind::Secret) => false,
+        _ if is_bench && matches!(flag, "-p" | "-r") && is_numbers(value) => true,
+        Some(ValueKind::Prompt) => keeps_prompts,
+        Some(ValueKind::Word) => !value.contains(char::is_whitespace),
+        Some(ValueKind::Numbers) if is_numbers(value) => true,
+        Some(ValueKind::ModelFile) if is_llama && !value.contains("://") => true,
+        Some(ValueKind::ModelFile) if Path::new(value).is_file() => true,
+        _ => is_known_path(value),
     };
     let shown =
         |flag, value| addresses(if keeps(flag, value) { value } else { BLANK }).into_owned();
 
     // A first word may set a variable, or be a title that the process gave itself.
     let is_program = |word: &&str| is_plain(word) || Path::new(word).is_file();
-    let program = words
-        .first()
-        .map(|word| if is_program(word) { word } else { BLANK });
-    let mut kept = Vec::from_iter(program.map(str::to_owned));
+    let program = |word: &&str| if is_program(word) { word } else { BLANK }.to_owned();
+    let mut kept = Vec::from_iter(words.first().map(program));
     let mut last_flag = "";
     for &word in words.iter().skip(1) {
         let flag = std::mem::take(&mut last_flag);
-        let must_be_a_value = listed(SECRETS, flag) || listed(PROMPTS, flag);
+        let must_be_a_value = ValueKind::of(flag).is_some_and(ValueKind::is_free_text);
         kept.push(match word.split_once('=') {
             _ if must_be_a_value => shown(flag, word),
             Some((flag, value)) if is_flag(flag) => format!("{flag}={}", shown(flag, value)),

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{Listing, shard_number};
+use super::{Listing, rows, shard_number};
 use crate::csv_writer::CsvWriter;
 
 const COLUMNS: [&str; 10] = [
@@ -27,10 +27,10 @@ pub struct CsvStyle {
     pub terminal: bool,
 }
 
-pub fn write_csv(listing: Listing, style: CsvStyle, out: impl Write) -> io::Result<()> {
+pub fn write_csv(listing: &Listing, style: CsvStyle, out: impl Write) -> io::Result<()> {
     let wide_columns = if style.wide { &WIDE_COLUMNS[..] } else { &[] };
     let mut csv = CsvWriter::new(&[&COLUMNS, wide_columns].concat(), style.terminal, out)?;
-    for row in listing.rows() {
+    for row in rows(&listing.model, listing.experts) {
         let tensor = &row.tensor;
         csv.text(&tensor.name)?;
         csv.integer(tensor.offset)?;

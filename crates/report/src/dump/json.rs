@@ -1,13 +1,12 @@
 //! The listing as one JSON object.
 
-use std::fmt::Display;
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use tokenroof_model::{Component, DataType, Format, ModelFile, SizeSource};
+use tokenroof_model::{Format, ModelFile, SizeSource};
 
-use super::{Listing, Row, shard_number};
+use super::{Listing, Row, rows, shard_number};
 use crate::document;
 
 #[derive(Serialize)]
@@ -16,11 +15,11 @@ struct Document<'a> {
     name: Option<&'a str>,
     files: Vec<Value>,
     warnings: &'a [String],
-    tensors: Listing<'a>,
+    tensors: &'a Listing,
 }
 
-pub fn write_json(listing: Listing, warnings: &[String], out: impl Write) -> io::Result<()> {
-    let model = listing.model;
+pub fn write_json(listing: &Listing, warnings: &[String], out: impl Write) -> io::Result<()> {
+    let model = &listing.model;
     let whole = Document {
         architecture: model.architecture(),
         name: model.name(),
@@ -63,21 +62,20 @@ struct Fields<'a> {
     file_offset: u64,
     size_bytes: u64,
     layer_id: i64,
-    #[serde(serialize_with = "as_text")]
-    component_type: Component,
+    component_type: String,
     n_dims: usize,
     dims: &'a [u64],
-    #[serde(rename = "type", serialize_with = "as_text")]
-    data_type: DataType,
+    #[serde(rename = "type")]
+    data_type: String,
     shard: u32,
     expert: i64,
     file: &'a str,
     size_source: &'a str,
 }
 
-impl Serialize for Listing<'_> {
+impl Serialize for Listing {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.rows())
+        serializer.collect_seq(rows(&self.model, self.experts))
     }
 }
 
@@ -89,10 +87,10 @@ impl Serialize for Row<'_> {
             file_offset: tensor.offset,
             size_bytes: tensor.size,
             layer_id: self.layer_id(),
-            component_type: tensor.component,
+            component_type: tensor.component.to_string(),
             n_dims: tensor.dims.len(),
             dims: &tensor.dims,
-            data_type: tensor.data_type,
+            data_type: tensor.data_type.to_string(),
             shard: shard_number(self.file),
             expert: self.expert(),
             file: self.file_name(),
@@ -104,8 +102,4 @@ impl Serialize for Row<'_> {
         };
         fields.serialize(serializer)
     }
-}
-
-fn as_text<S: Serializer>(value: &impl Display, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(value)
 }

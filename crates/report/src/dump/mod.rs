@@ -15,26 +15,21 @@ use tokenroof_model::{Model, ModelFile, Tensor};
 pub use self::csv::{CsvStyle, write_csv};
 
 /// What is listed.
-#[derive(Clone, Copy)]
-pub struct Listing<'a> {
-    pub model: &'a Model,
+pub struct Listing {
+    pub model: Model,
     /// Whether each packed expert gets a row, in place of the tensor that holds it.
     pub experts: bool,
 }
 
-impl<'a> Listing<'a> {
-    pub(crate) fn rows(self) -> impl Iterator<Item = Row<'a>> {
-        self.model.tensors().iter().flat_map(move |tensor| {
-            let count = tensor.expert_count().filter(|_| self.experts);
-            let whole = count.is_none().then_some(Cow::Borrowed(tensor));
-            let slices = (0..count.unwrap_or(0)).filter_map(|index| tensor.expert(index));
-            let file = &self.model.files()[tensor.file];
-            whole
-                .into_iter()
-                .chain(slices.map(Cow::Owned))
-                .map(move |tensor| Row { tensor, file })
-        })
-    }
+pub(crate) fn rows(model: &Model, experts: bool) -> impl Iterator<Item = Row<'_>> {
+    model.tensors().iter().flat_map(move |tensor| {
+        let count = tensor.expert_count().filter(|_| experts);
+        let whole = count.is_none().then_some(Cow::Borrowed(tensor));
+        let slices = (0..count.unwrap_or(0)).filter_map(|index| tensor.expert(index));
+        let file = &model.files()[tensor.file];
+        let tensors = whole.into_iter().chain(slices.map(Cow::Owned));
+        tensors.map(move |tensor| Row { tensor, file })
+    })
 }
 
 pub(crate) struct Row<'a> {

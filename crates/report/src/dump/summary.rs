@@ -9,21 +9,11 @@ use super::csv::DIM_COLUMNS;
 pub fn summary(model: &Model) -> Vec<String> {
     let mut lines: Vec<_> = model.files().iter().map(describe).collect();
     lines.extend(model.name().map(|name| format!("name: {name}")));
-    lines.extend(
-        model
-            .architecture()
-            .map(|name| format!("architecture: {name}")),
-    );
-    let bytes: u128 = model
-        .tensors()
-        .iter()
-        .map(|tensor| u128::from(tensor.size))
-        .sum();
+    lines.extend(model.architecture().map(|it| format!("architecture: {it}")));
+    let (tensors, count) = (model.tensors().iter(), model.tensors().len());
+    let bytes: u128 = tensors.map(|tensor| u128::from(tensor.size)).sum();
     let rounded = tokenroof_units::bytes(bytes as f64);
-    lines.push(format!(
-        "tensors: {}, {bytes} bytes ({rounded})",
-        model.tensors().len()
-    ));
+    lines.push(format!("tensors: {count}, {bytes} bytes ({rounded})"));
     lines
 }
 
@@ -45,21 +35,18 @@ fn describe(file: &ModelFile) -> String {
         facts.push("safetensors".to_owned());
     }
     facts.push(format!("data from byte {}", file.data_offset));
-    facts.extend(
-        file.shard
-            .map(|shard| format!("shard {} of {}", shard.number, shard.count)),
-    );
-    facts.extend(
-        file.len
-            .is_none()
-            .then(|| "a stream, so not checked for missing data".to_owned()),
-    );
+    if let Some(shard) = file.shard {
+        facts.push(format!("shard {} of {}", shard.number, shard.count));
+    }
+    if file.len.is_none() {
+        facts.push("a stream, so not checked for missing data".to_owned());
+    }
     format!("file: {} ({})", file.location, facts.join(", "))
 }
 
 /// The model's own warnings, then what this listing leaves out.
-pub fn warnings(listing: Listing, as_csv: bool) -> Vec<String> {
-    let model = listing.model;
+pub fn warnings(listing: &Listing, as_csv: bool) -> Vec<String> {
+    let model = &listing.model;
     let mut warnings: Vec<_> = model.warnings().iter().map(ToString::to_string).collect();
     if let [file] = model.files()
         && let Some(shard) = file.shard

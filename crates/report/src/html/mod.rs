@@ -3,6 +3,7 @@
 mod data;
 mod devices;
 mod document;
+mod families;
 mod model;
 mod model_diff;
 mod plan;

@@ -1,13 +1,16 @@
 //! The page of `inspect`.
 
 use serde_json::{Value, json};
-use tokenroof_analysis::model::{Inspection, tensor_uses};
+use tokenroof_analysis::model::Inspection;
 use tokenroof_llama::redact::{file_name, without_folders};
+use tokenroof_llama::usage::tensor_uses;
 use tokenroof_model::Model;
-use tokenroof_trace::ModelTable;
+use tokenroof_trace::{ModelFile, ModelTable};
 
 use super::data::packed_json;
 use super::document::document;
+use super::families::styles;
+use crate::model_notes;
 
 /// A damaged file may have a problem with every tensor.
 const MOST_NOTICES: usize = 100;
@@ -18,29 +21,38 @@ pub fn model(model: &Model, inspection: &Inspection) -> String {
     let uses = tensor_uses(model).into_iter();
     tensors["bytes_per_token"] = uses.map(|usage| usage.bytes_per_token).collect();
 
-    let problems = inspection.problems.iter().map(|problem| &problem.message);
-    let cache_notes = inspection.kv_cache.iter().flat_map(|cache| &cache.notes);
-    let warnings: Vec<_> = model.warnings().iter().map(ToString::to_string).collect();
-    let notes = inspection.summary.notes.iter().chain(cache_notes);
-    let paths = || table.files.iter().map(|file| file.path.as_str());
-    let mut notices: Vec<_> = (notes.chain(&warnings).chain(problems).take(MOST_NOTICES))
-        .map(|notice| without_folders(notice, paths()))
-        .collect();
+    let mut notices = model_notes::of(inspection).concat();
+    notices.extend(model.warnings().iter().map(ToString::to_string));
+    notices.extend(inspection.problems.iter().map(|it| it.message.clone()));
+    notices.truncate(MOST_NOTICES);
+    for notice in &mut notices {
+        *notice = without_folders(notice, table.files.iter().map(|file| &*file.path));
+    }
     if notices.len() == MOST_NOTICES {
         notices.push("`tokenroof inspect --check` lists the other problems.".to_owned());
     }
 
     let mut figures = json!(inspection);
     figures["problems"].take();
-    let data = json!({ "inspection": figures, "notices": notices, "table": packed_json(&tensors) });
+    let labels = table.tensors.iter().map(|row| &row.component);
+    let components = model.tensors().iter().map(|tensor| tensor.component);
+    let groups = Vec::from_iter(components.clone().map(|it| it.any_expert().to_string()));
+    let weights = labels
+        .zip(components.clone())
+        .chain(groups.iter().zip(components));
+    let data = json!({
+        "inspection": figures,
+        "notices": notices,
+        "components": styles(weights, [].iter()),
+        "table": packed_json(&tensors),
+    });
     document("model", "inspect", &model_name(&table), &data)
 }
 
 /// What `page/src/model/layout.js` lays out.
 pub(super) fn tensor_table(table: &ModelTable) -> Value {
-    let files =
-        (table.files.iter()).map(|file| json!({ "name": file_name(&file.path), "len": file.len }));
-    json!({ "files": files.collect::<Value>(), "tensors": table.tensors })
+    let file = |file: &ModelFile| json!({ "name": file_name(&file.path), "len": file.len });
+    json!({ "files": table.files.iter().map(file).collect::<Value>(), "tensors": table.tensors })
 }
 
 pub(super) fn model_name(table: &ModelTable) -> String {

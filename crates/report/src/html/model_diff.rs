@@ -7,10 +7,11 @@ use tokenroof_model::Tensor;
 
 use super::data::packed_json;
 use super::document::document;
-use crate::model_diff::key_words;
+use crate::model_diff::{key_words, tensor_side};
 
 pub fn model_diff(difference: &Difference) -> String {
-    let [a, b] = (difference.models).map(|model| file_name(&model.files()[0].location));
+    let locations = difference.models.map(|model| &*model.files()[0].location);
+    let [a, b] = locations.map(file_name);
     let warnings = difference.models.iter().flat_map(|model| {
         let locations = || model.files().iter().map(|file| file.location.as_str());
         let warnings = model.warnings().iter();
@@ -31,11 +32,6 @@ pub fn model_diff(difference: &Difference) -> String {
 }
 
 fn tensor(change: &Change<Tensor>) -> Value {
-    let sides = change.sides.map(|side| {
-        side.map(|tensor| {
-            let data_type = tensor.data_type.to_string();
-            json!({ "type": data_type, "dims": tensor.dims, "size_bytes": tensor.size })
-        })
-    });
+    let sides = change.sides.map(|side| side.map(tensor_side));
     json!({ "name": change.name, "sides": sides })
 }

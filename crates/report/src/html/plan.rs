@@ -1,7 +1,7 @@
 //! The pages of `plan` and `plan --try`. Their commands are for pasting, so they keep their paths.
 
 use serde_json::Value;
-use tokenroof_analysis::plan::trial::Trial;
+use tokenroof_analysis::plan::trial::{Failure, Trial};
 use tokenroof_analysis::plan::{Caveat, Plan};
 use tokenroof_llama::redact::{self, file_name, without_folders};
 
@@ -20,10 +20,8 @@ pub fn plan(plan: &Plan) -> String {
         Caveat::OtherSetup { trace } | Caveat::Repeated { trace } => Some(trace.as_str()),
         _ => None,
     });
-    let notes = data["notes"].as_array().into_iter().flatten();
-    data["notes"] = (notes.filter_map(Value::as_str))
-        .map(|note| without_folders(note, traces.clone()))
-        .collect();
+    let notes = view::notes(&plan).into_iter();
+    data["notes"] = Value::from_iter(notes.map(|note| without_folders(&note, traces.clone())));
     data["model_path"].take();
     data["caveats"].take();
     data["advice"]["command"].take();
@@ -38,10 +36,9 @@ pub fn trial(trial: &Trial) -> String {
     for entrant in &mut trial.candidates {
         entrant.command = redact::command(&entrant.command, false);
         // llama.cpp may quote any of its arguments.
-        entrant
-            .failure
-            .iter_mut()
-            .for_each(|failure| failure.last_words = None);
+        if let Some(Failure::EndedSaying(status, _)) = &entrant.failure {
+            entrant.failure = Some(Failure::Ended(status.clone()));
+        }
     }
     let mut data = view::trial::document(&trial);
     let named = |entry: &mut Value, entrant| {

@@ -8,6 +8,7 @@ use tokenroof_trace::Info;
 
 use super::data::{packed, packed_json};
 use super::document::document;
+use super::families::styles;
 use super::model::{model_name, tensor_table};
 use super::timelines::timelines;
 use crate::trace::{Traced, caveats, finding, hot_experts};
@@ -60,7 +61,15 @@ pub fn trace(traces: &[Traced], details: &[(Series, Info)]) -> String {
         }
     }
     let files: Vec<_> = traces.iter().map(|each| file_name(&each.path)).collect();
-    let data = json!({ "runs": runs, "files": files, "hot_experts": hot_experts(traces) });
+    let models = details.iter().flat_map(|(_, info)| &info.models);
+    let rows = models.flat_map(|model| &model.tensors);
+    let weights = rows.map(|row| (&row.component, row.typed_component()));
+    let data = json!({
+        "runs": runs,
+        "files": files,
+        "hot_experts": hot_experts(traces),
+        "components": styles(weights, details.iter().flat_map(|(series, _)| series.labels())),
+    });
     document("trace", "report", &files.join(", "), &data)
 }
 

@@ -1,5 +1,6 @@
 //! What `--check` found.
 
+use serde_json::json;
 use tokenroof_analysis::model::Problem;
 use tokenroof_model::Model;
 
@@ -12,7 +13,8 @@ const SHOWN_OF_A_KIND: usize = 20;
 pub fn check_text(model: Option<&Model>, problems: &[Problem]) -> String {
     let mut lines = Vec::new();
     for alike in problems.chunk_by(|a, b| a.kind == b.kind) {
-        let kind = alike[0].kind.name().replace('_', " ");
+        let key = json!(alike[0].kind);
+        let kind = key.as_str().unwrap_or_default().replace('_', " ");
         let shown = alike.iter().take(SHOWN_OF_A_KIND);
         lines.extend(shown.map(|problem| format!("{kind}: {}", for_terminal(&problem.message))));
         if alike.len() > SHOWN_OF_A_KIND {

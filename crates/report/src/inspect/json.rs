@@ -4,17 +4,19 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
-use serde_json::{Map, Value, json};
-use tokenroof_analysis::model::{Inspection, Problem, tensor_uses};
+use serde_json::{Value, json};
+use tokenroof_analysis::model::{Inspection, Problem};
+use tokenroof_llama::usage::tensor_uses;
 use tokenroof_model::Model;
 
-use crate::dump::{Listing, Row, file_json};
+use crate::dump::{Row, file_json, rows};
 use crate::metadata::{Whole, type_name};
+use crate::model_notes;
 
 #[derive(Serialize)]
 struct Everything<'a> {
     #[serde(flatten)]
-    figures: Map<String, Value>,
+    figures: Value,
     #[serde(serialize_with = "as_map")]
     metadata: Vec<(&'a str, Whole<'a>)>,
     #[serde(serialize_with = "as_map")]
@@ -34,43 +36,28 @@ struct TensorEntry<'a> {
     bytes_per_token: Option<u64>,
 }
 
-/// The object without its long parts, which are the metadata and the tensors.
-pub fn document(model: &Model, inspection: &Inspection) -> Map<String, Value> {
-    let Value::Object(mut object) = json!(inspection) else {
-        unreachable!("a struct becomes an object");
-    };
-    let warnings = model.warnings().iter().map(ToString::to_string);
-    object.insert(
-        "files".to_owned(),
-        model.files().iter().map(file_json).collect(),
-    );
-    object.insert("warnings".to_owned(), warnings.collect());
-    object
-}
-
 pub fn write_json(model: &Model, inspection: &Inspection, out: impl Write) -> io::Result<()> {
     let mut seen = HashSet::new();
     let mut keys = Vec::from_iter(model.keys());
     keys.retain(|key| seen.insert(&key.name));
     let values = keys.iter().map(|key| (&*key.name, Whole(&key.value)));
     let types = keys.iter().map(|key| (&*key.name, type_name(key)));
-    let listing = Listing {
-        model,
-        experts: false,
-    };
-    let tensors = listing
-        .rows()
-        .zip(tensor_uses(model))
-        .map(|(row, usage)| TensorEntry {
-            row,
-            parameters: usage.parameters,
-            bytes_per_token: inspection
-                .summary
-                .bytes_per_token
-                .and(Some(usage.bytes_per_token)),
-        });
+    let reads_known = inspection.summary.bytes_per_token.is_some();
+    let tensors = rows(model, false).zip(tensor_uses(model));
+    let tensors = tensors.map(|(row, usage)| TensorEntry {
+        row,
+        parameters: usage.parameters,
+        bytes_per_token: reads_known.then_some(usage.bytes_per_token),
+    });
+    let (mut figures, [notes, cache_notes]) = (json!(inspection), model_notes::of(inspection));
+    if inspection.kv_cache.is_some() {
+        figures["kv_cache"]["notes"] = cache_notes.into();
+    }
+    figures["notes"] = notes.into();
+    figures["files"] = model.files().iter().map(file_json).collect();
+    figures["warnings"] = model.warnings().iter().map(ToString::to_string).collect();
     let everything = Everything {
-        figures: document(model, inspection),
+        figures,
         metadata: values.collect(),
         metadata_types: types.collect(),
         tensors: tensors.collect(),

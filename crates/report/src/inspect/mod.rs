@@ -6,5 +6,5 @@ mod text;
 pub(crate) mod words;
 
 pub use check::check_text;
-pub use json::{document, write_json, write_problems_json};
+pub use json::{write_json, write_problems_json};
 pub use text::{metadata_text, text};

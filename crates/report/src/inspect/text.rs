@@ -2,42 +2,39 @@
 
 use std::collections::BTreeMap;
 
-use tokenroof_analysis::model::{
-    Attention, Ceiling, Group, Inspection, KvCache, Layer, Shape, Summary, Totals,
-};
+use tokenroof_analysis::model::{Ceiling, Group, Inspection, Layer, Summary, Totals};
+use tokenroof_llama::kv_cache::{Attention, KvCache};
+use tokenroof_llama::settings::Shape;
 use tokenroof_model::{Format, Model};
 use tokenroof_units::{percent, significant, size};
 
 use super::words::{self, or_dash, parameters};
 use crate::figures::{count, paragraph};
 use crate::text::for_terminal;
-use crate::{metadata, table};
+use crate::{metadata, model_notes, table};
 
 const LABEL_WIDTH: usize = 17;
 
+/// A label and its value a line.
+#[derive(Default)]
+struct Facts(String);
+
+impl Facts {
+    fn add(&mut self, label: &str, value: &str) {
+        self.0 += &format!("{label:LABEL_WIDTH$}{}\n", for_terminal(value));
+    }
+}
+
 pub fn text(model: &Model, inspection: &Inspection) -> String {
     let summary = &inspection.summary;
-    let fact =
-        |(label, value): (&str, String)| format!("{label:LABEL_WIDTH$}{}\n", for_terminal(&value));
-    let mut sections = vec![facts(model, inspection).into_iter().map(fact).collect()];
-    let cache_notes = inspection.kv_cache.iter().flat_map(|cache| &cache.notes);
-    let notes: String = summary
-        .notes
-        .iter()
-        .chain(cache_notes)
-        .map(|note| paragraph(note))
-        .collect();
-    sections.extend((!notes.is_empty()).then_some(notes));
+    let mut sections = vec![facts(model, inspection).0];
+    let notes = model_notes::of(inspection).concat();
+    sections.extend((!notes.is_empty()).then(|| notes.iter().map(|it| paragraph(it)).collect()));
     if summary.tensors > 0 {
-        let named = |groups: &[Group]| {
-            groups
-                .iter()
-                .map(|group| (group.name.clone(), group.totals))
-                .collect()
-        };
+        let named = |group: &Group| (group.name.clone(), group.totals);
         sections.extend([
-            groups("component", named(&summary.components), summary),
-            groups("type", named(&summary.types), summary),
+            groups("component", summary.components.iter().map(named), summary),
+            groups("type", summary.types.iter().map(named), summary),
             groups("layer", runs_of_layers(&summary.layers), summary),
             largest(summary),
         ]);
@@ -46,79 +43,60 @@ pub fn text(model: &Model, inspection: &Inspection) -> String {
 }
 
 pub fn metadata_text(model: &Model) -> String {
-    let row = |key: &tokenroof_model::Key| {
+    let rows = model.keys().iter().map(|key| {
         // Each row is as wide as the widest.
-        let name = format!("{:.200}", key.name);
-        vec![
-            name,
-            metadata::type_name(key),
-            metadata::brief(&key.value, 0),
-        ]
-    };
-    let rows: Vec<_> = model.keys().iter().map(row).collect();
-    table::render(&["key", "type", "value"].map(str::to_owned), &rows, 3)
+        let (name, value) = (format!("{:.200}", key.name), metadata::brief(&key.value, 0));
+        vec![name, metadata::type_name(key), value]
+    });
+    table::render(&["key", "type", "value"], &Vec::from_iter(rows), 3)
 }
 
-fn facts(model: &Model, inspection: &Inspection) -> Vec<(&'static str, String)> {
-    let summary = &inspection.summary;
-    let mut facts = vec![("Source", source(model))];
-    facts.extend(summary.name.clone().map(|name| ("Name", name)));
+fn facts(model: &Model, inspection: &Inspection) -> Facts {
+    let (summary, mut facts) = (&inspection.summary, Facts::default());
+    facts.add("Source", &source(model));
+    if let Some(name) = &summary.name {
+        facts.add("Name", name);
+    }
     let architecture = summary.architecture.as_deref().unwrap_or("not stated");
-    facts.push(("Architecture", network(architecture, &summary.shape)));
-
-    let active = summary.active_parameters.map(|active| {
-        if active == summary.parameters {
-            ", all active".to_owned()
-        } else {
-            format!(", {} active", parameters(active))
-        }
-    });
-    facts.push((
-        "Parameters",
-        parameters(summary.parameters) + &active.unwrap_or_default(),
-    ));
-    let bits = summary
-        .bits_per_weight
-        .map(|bits| format!(", {bits:.2} bits per weight"));
+    facts.add("Architecture", &network(architecture, &summary.shape));
+    let active = match summary.active_parameters {
+        Some(active) if active == summary.parameters => ", all active",
+        Some(active) => &format!(", {} active", parameters(active)),
+        None => "",
+    };
+    facts.add("Parameters", &(parameters(summary.parameters) + active));
     let tensors = count(summary.tensors as usize, "tensor");
-    facts.push((
-        "Weights",
-        format!(
-            "{} in {tensors}{}",
-            size(summary.size_bytes),
-            bits.unwrap_or_default()
-        ),
-    ));
+    let mut weights = format!("{} in {tensors}", size(summary.size_bytes));
+    if let Some(bits) = summary.bits_per_weight {
+        weights += &format!(", {bits:.2} bits per weight");
+    }
+    facts.add("Weights", &weights);
 
     let cache = inspection.kv_cache.as_ref();
     if let Some(cache) = cache {
-        facts.extend(kv_cache(cache, &summary.shape));
-        let state = cache.recurrent_bytes.unwrap_or(0);
-        let all = summary
-            .size_bytes
-            .saturating_add(cache.size_bytes)
-            .saturating_add(state);
-        let together = format!(
-            "{} for weights and cache; compute buffers come on top",
-            size(all)
+        kv_cache(cache, &summary.shape, &mut facts);
+        let parts = [cache.size_bytes, cache.recurrent_bytes.unwrap_or(0)];
+        let all = size(
+            parts
+                .into_iter()
+                .fold(summary.size_bytes, u64::saturating_add),
         );
-        facts.extend((summary.tensors > 0).then_some(("Memory", together)));
+        if summary.tensors > 0 {
+            let memory = format!("{all} for weights and cache; compute buffers come on top");
+            facts.add("Memory", &memory);
+        }
     }
     if let Some(bytes) = summary.bytes_per_token {
-        let cached = cache
-            .filter(|cache| cache.bytes_per_token > 0)
-            .map(|cache| {
-                format!(
-                    ", and {} of KV cache once the context is full",
-                    size(cache.bytes_per_token)
-                )
-            });
-        facts.push((
-            "Bytes per token",
-            format!("{} of weights{}", size(bytes), cached.unwrap_or_default()),
-        ));
+        let mut read = format!("{} of weights", size(bytes));
+        if let Some(cache) = cache.filter(|cache| cache.bytes_per_token > 0) {
+            let cached = size(cache.bytes_per_token);
+            read += &format!(", and {cached} of KV cache once the context is full");
+        }
+        facts.add("Bytes per token", &read);
     }
-    facts.extend(inspection.ceiling.iter().flat_map(ceiling));
+    if let Some(limit) = &inspection.ceiling {
+        ceiling(limit, &mut facts);
+    }
     facts
 }
 
@@ -153,19 +131,15 @@ fn network(architecture: &str, shape: &Shape) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-fn kv_cache(cache: &KvCache, shape: &Shape) -> Vec<(&'static str, String)> {
+fn kv_cache(cache: &KvCache, shape: &Shape, facts: &mut Facts) {
     let trained = match shape.trained_context {
-        Some(trained) if trained == cache.context => {
-            " (as trained; --context sets another)".to_owned()
-        }
-        Some(trained) if trained < cache.context => format!(" (trained for only {trained})"),
-        _ => String::new(),
+        Some(trained) if trained == cache.context => " (as trained; --context sets another)",
+        Some(trained) if trained < cache.context => &format!(" (trained for only {trained})"),
+        _ => "",
     };
     let (bytes, types, context) = (size(cache.size_bytes), cache.types, cache.context);
-    let mut facts = vec![(
-        "KV cache",
-        format!("{bytes} as {types} at a context of {context}{trained}"),
-    )];
+    let sized = format!("{bytes} as {types} at a context of {context}{trained}");
+    facts.add("KV cache", &sized);
 
     let mut kinds = BTreeMap::<_, usize>::new();
     for layer in &cache.layers {
@@ -183,44 +157,30 @@ fn kv_cache(cache: &KvCache, shape: &Shape) -> Vec<(&'static str, String)> {
             };
             format!("{layers} {kind}")
         });
-        facts.push((
-            "",
-            format!("layers: {}", kinds.collect::<Vec<_>>().join(", ")),
-        ));
+        facts.add("", &format!("layers: {}", Vec::from_iter(kinds).join(", ")));
     }
     if cache.recurrent_bytes != Some(0) {
-        let state = cache
-            .recurrent_bytes
-            .map_or("of unknown size".to_owned(), size);
-        facts.push(("Recurrent state", format!("{state}, at any context")));
+        let state = cache.recurrent_bytes.map_or("of unknown size".into(), size);
+        facts.add("Recurrent state", &format!("{state}, at any context"));
     }
-    facts
 }
 
-fn ceiling(ceiling: &Ceiling) -> [(&'static str, String); 2] {
-    let full = ceiling.tokens_per_second_at_context;
-    let full = full.map(|speed| format!(", and {} once the context is full", significant(speed)));
-    let origin = if ceiling.bandwidth.measured {
-        "measured on this machine; --bandwidth sets another"
-    } else {
-        "as given"
+fn ceiling(ceiling: &Ceiling, facts: &mut Facts) {
+    let mut speeds = format!("{} tokens/s", significant(ceiling.tokens_per_second));
+    if let Some(speed) = ceiling.tokens_per_second_at_context {
+        speeds += &format!(", and {} once the context is full", significant(speed));
+    }
+    facts.add("Ceiling", &speeds);
+    let origin = match ceiling.bandwidth.measured {
+        true => "measured on this machine; --bandwidth sets another",
+        false => "as given",
     };
     let rate = significant(ceiling.bandwidth.bytes_per_second / 1e9);
-    [
-        (
-            "Ceiling",
-            format!(
-                "{} tokens/s{}",
-                significant(ceiling.tokens_per_second),
-                full.unwrap_or_default()
-            ),
-        ),
-        ("", format!("if memory is read at {rate} GB/s ({origin})")),
-    ]
+    facts.add("", &format!("if memory is read at {rate} GB/s ({origin})"));
 }
 
 /// Neighbours with the same figures share a row.
-fn runs_of_layers(layers: &[Layer]) -> Vec<(String, Totals)> {
+fn runs_of_layers(layers: &[Layer]) -> impl Iterator<Item = (String, Totals)> {
     let alike = |a: &Layer, b: &Layer| {
         a.layer_id >= 0 && (a.tower, a.layer_id + 1, a.totals) == (b.tower, b.layer_id, b.totals)
     };
@@ -233,10 +193,14 @@ fn runs_of_layers(layers: &[Layer]) -> Vec<(String, Totals)> {
         let tower = run[0].tower.map(|tower| format!("{tower} "));
         (tower.unwrap_or_default() + &name, run[0].totals)
     };
-    layers.chunk_by(alike).map(row).collect()
+    layers.chunk_by(alike).map(row)
 }
 
-fn groups(title: &str, groups: Vec<(String, Totals)>, summary: &Summary) -> String {
+fn groups(
+    title: &str,
+    groups: impl Iterator<Item = (String, Totals)>,
+    summary: &Summary,
+) -> String {
     let header = [
         title,
         "tensors",
@@ -259,8 +223,7 @@ fn groups(title: &str, groups: Vec<(String, Totals)>, summary: &Summary) -> Stri
         ];
         cells[..columns].to_vec()
     };
-    let rows: Vec<_> = groups.into_iter().map(row).collect();
-    table::render(&header.map(str::to_owned)[..columns], &rows, 1)
+    table::render(&header[..columns], &Vec::from_iter(groups.map(row)), 1)
 }
 
 fn largest(summary: &Summary) -> String {
@@ -272,6 +235,6 @@ fn largest(summary: &Summary) -> String {
             size(tensor.size_bytes),
         ]
     });
-    let header = ["largest tensors", "type", "shape", "size"].map(str::to_owned);
+    let header = ["largest tensors", "type", "shape", "size"];
     table::render(&header, &rows.collect::<Vec<_>>(), 3)
 }

@@ -60,9 +60,12 @@ pub fn write_json(difference: &Difference, out: impl Write) -> io::Result<()> {
 }
 
 fn tensor(change: &Change<Tensor>) -> Value {
-    let side = |tensor: &Tensor| json!({ "type": tensor.data_type.to_string(), "dims": tensor.dims, "size_bytes": tensor.size });
-    let [a, b] = change.sides.map(|tensor| tensor.map(side));
+    let [a, b] = change.sides.map(|tensor| tensor.map(tensor_side));
     json!({ "tensor_name": change.name, "change": kind(change), "a": a, "b": b })
+}
+
+pub(crate) fn tensor_side(tensor: &Tensor) -> Value {
+    json!({ "type": tensor.data_type.to_string(), "dims": tensor.dims, "size_bytes": tensor.size })
 }
 
 fn key<'a>(change: &Change<'a, Key>) -> KeyEntry<'a> {

@@ -3,6 +3,7 @@
 mod json;
 mod text;
 
+pub(crate) use json::tensor_side;
 pub use json::write_json;
 pub(crate) use text::key_words;
 pub use text::text;

@@ -6,40 +6,34 @@ use tokenroof_units::size;
 
 use crate::figures::count;
 use crate::inspect::words::{or_dash, parameters, shape};
+use crate::metadata::{brief, type_name};
+use crate::table;
 use crate::text::for_terminal;
-use crate::{metadata, table};
 
 /// Long values are shown from a little before the place where they part.
 const CHARACTERS_BEFORE: usize = 24;
 const ITEMS_BEFORE: usize = 2;
 
 pub fn text(difference: &Difference) -> String {
-    let [a, b] = difference
-        .models
-        .map(|model| for_terminal(&model.files()[0].location));
+    let locations = difference.models.map(|model| &model.files()[0].location);
+    let [a, b] = locations.map(|location| for_terminal(location));
     let mut sections = vec![format!("A: {a}\nB: {b}\n"), totals(&difference.summaries)];
     if !difference.tensors.is_empty() {
-        let header = ["tensor", "A", "B", "size in A", "size in B"].map(str::to_owned);
+        let header = ["tensor", "A", "B", "size in A", "size in B"];
         let rows: Vec<_> = difference.tensors.iter().map(tensor).collect();
         sections.push(table::render(&header, &rows, 3));
     }
     if !difference.keys.is_empty() {
         sections.push(difference.keys.iter().map(key).collect());
     }
-    let (tensors, keys) = (difference.tensors.len(), difference.keys.len());
-    let verdict = if difference.is_empty() {
-        "No differences".to_owned()
-    } else {
-        format!(
-            "{} and {} differ",
-            count(tensors, "tensor"),
-            count(keys, "key")
-        )
+    let both = |tensors, keys| format!("{} and {}", count(tensors, "tensor"), count(keys, "key"));
+    let verdict = match (difference.tensors.len(), difference.keys.len()) {
+        (0, 0) => "No differences".to_owned(),
+        (tensors, keys) => both(tensors, keys) + " differ",
     };
+    let alike = both(difference.same_tensors, difference.same_keys);
     sections.push(format!(
-        "{verdict}; {} and {} are alike. The weights themselves were not compared.\n",
-        count(difference.same_tensors, "tensor"),
-        count(difference.same_keys, "key")
+        "{verdict}; {alike} are alike. The weights themselves were not compared.\n"
     ));
     sections.join("\n")
 }
@@ -58,7 +52,7 @@ fn totals(summaries: &[Summary; 2]) -> String {
         }),
         row("bytes per token", |model| model.bytes_per_token.map(size)),
     ];
-    table::render(&["total", "A", "B"].map(str::to_owned), &rows, 1)
+    table::render(&["total", "A", "B"], &rows, 1)
 }
 
 fn tensor(change: &Change<Tensor>) -> Vec<String> {
@@ -76,24 +70,18 @@ fn key(change: &Change<Key>) -> String {
 
 /// The key, and its value in A and in B.
 pub(crate) fn key_words(change: &Change<Key>) -> [String; 3] {
-    let is_text = change.sides[0].is_some_and(|key| key.value.as_str().is_some());
-    let before = if is_text {
-        CHARACTERS_BEFORE
-    } else {
-        ITEMS_BEFORE
+    let (unit, before) = match change.sides[0].and_then(|key| key.value.as_str()) {
+        Some(_) => ("character", CHARACTERS_BEFORE),
+        None => ("item", ITEMS_BEFORE),
     };
-    let from = change.parts_at().unwrap_or(0).saturating_sub(before);
+    let at = change.parts_at().unwrap_or(0);
+    let from = at.saturating_sub(before);
     let [a, b] = change.sides.map(|key| match key {
-        Some(key) => format!(
-            "{} {}",
-            metadata::type_name(key),
-            metadata::brief(&key.value, from)
-        ),
+        Some(key) => format!("{} {}", type_name(key), brief(&key.value, from)),
         None => "absent".to_owned(),
     });
-    let place = change
-        .parts_at()
-        .filter(|_| from > 0)
-        .map(|at| format!(", from {} {at}", if is_text { "character" } else { "item" }));
-    [change.name.to_owned() + &place.unwrap_or_default(), a, b]
+    match from {
+        0 => [change.name.to_owned(), a, b],
+        _ => [format!("{}, from {unit} {at}", change.name), a, b],
+    }
 }

@@ -1,56 +1,48 @@
 //! `tokenroof plan`, as text and JSON.
 
+mod lines;
+mod notes;
 pub mod trial;
 mod words;
 
 use serde_json::{Value, json};
-use tokenroof_analysis::cache::{Policy, Strategy};
-use tokenroof_analysis::plan::{Curve, Footprint, Plan};
+use tokenroof_analysis::cache::Strategy;
+use tokenroof_analysis::plan::{Caveat, Curve, Footprint, Plan};
 use tokenroof_units::{bytes, counted, duration, percent, significant, size, whole};
-use words::Lines;
+
+use self::lines::Lines;
+pub(crate) use self::notes::notes;
 
 use crate::figures::paragraph;
-use crate::table;
+use crate::{model_notes, table};
 
 pub fn document(plan: &Plan) -> Value {
     let mut document = json!(plan);
     document["kind"] = "plan".into();
-    document["run_policy"] = Policy::default().name().into();
+    document["run_policy"] = Strategy::of_run().name().into();
     document["prediction"]["text"] = words::prediction(plan).into();
-    add_advice(
-        &mut document["advice"],
-        words::recommendation(plan),
-        &Lines::of_plan(plan),
-    );
-    document["notes"] = words::caveats(plan).into();
+    Lines::of_plan(plan).add_to(&mut document["advice"], words::recommendation(plan));
+    for (index, caveat) in plan.caveats.iter().enumerate() {
+        if let Caveat::Header(note) = caveat {
+            document["caveats"][index]["text"] = model_notes::note(note).into();
+        }
+    }
+    document["notes"] = notes(plan).into();
     document
 }
 
-fn add_advice(advice: &mut Value, text: String, lines: &Lines) {
-    advice["text"] = text.into();
-    if let (Some(advice), Value::Object(lines)) = (advice.as_object_mut(), json!(lines)) {
-        advice.extend(lines);
-    }
-}
-
 pub fn text(plan: &Plan) -> String {
-    let name = (plan.model_path.as_deref().or(plan.model_name.as_deref())).unwrap_or("The model");
+    let name = plan.model_path.as_deref().or(plan.model_name.as_deref());
+    let (name, bytes) = (name.unwrap_or("The model"), size(plan.model_bytes));
+    let tokens = counted(plan.generated_tokens, "generated token");
     let source = match plan.traces {
-        0 => "its header alone".to_owned(),
-        traces => format!(
-            "{} in {}",
-            counted(plan.generated_tokens, "generated token"),
-            counted(traces as u64, "trace")
-        ),
+        0 => "its header alone",
+        traces => &format!("{tokens} in {}", counted(traces as u64, "trace")),
     };
-    let context = plan
-        .context
-        .map(|tokens| format!(", with a context of {}", whole(tokens)));
-    let title = format!(
-        "{name}: {}{}, from {source}.",
-        size(plan.model_bytes),
-        context.unwrap_or_default()
-    );
+    let title = match plan.context.map(whole) {
+        Some(context) => format!("{name}: {bytes}, with a context of {context}, from {source}."),
+        None => format!("{name}: {bytes}, from {source}."),
+    };
     let sections = [
         paragraph(&title),
         paragraph(&words::recommendation(plan)) + &Lines::of_plan(plan).text(),
@@ -58,69 +50,41 @@ pub fn text(plan: &Plan) -> String {
         time_table(plan),
         memory_table(plan),
         curve_table(plan),
-        words::caveats(plan)
-            .iter()
-            .map(|text| paragraph(text))
-            .collect(),
+        notes(plan).iter().map(|text| paragraph(text)).collect(),
     ];
     Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty())).join("\n")
 }
 
 fn time_table(plan: &Plan) -> String {
-    let (prediction, speeds) = (&plan.prediction, &plan.speeds);
+    let (times, speeds) = (&plan.prediction, &plan.speeds);
     let parts = [
-        (
-            "CPU",
-            prediction.cpu_seconds,
-            speeds.memory_bytes_per_second,
-        ),
-        ("GPU", prediction.gpu_seconds, speeds.gpu_bytes_per_second),
-        (
-            "Disk",
-            prediction.disk_seconds,
-            speeds.disk_bytes_per_second,
-        ),
+        ("CPU", times.cpu_seconds, speeds.memory_bytes_per_second),
+        ("GPU", times.gpu_seconds, speeds.gpu_bytes_per_second),
+        ("Disk", times.disk_seconds, speeds.disk_bytes_per_second),
     ];
     let time = |seconds: f64| duration(seconds * 1e9);
-    let rows = parts.into_iter().filter_map(|(name, seconds, speed)| {
+    let rows = Vec::from_iter(parts.into_iter().filter_map(|(name, seconds, speed)| {
         let seconds = seconds.filter(|seconds| seconds.expected > 0.0)?;
-        let speed = speed
-            .map(|speed| format!("{}/s", bytes(speed)))
-            .unwrap_or_default();
-        Some(vec![
-            name.to_owned(),
-            time(seconds.expected),
-            words::range(seconds, time),
-            speed,
-        ])
-    });
-    let rows: Vec<_> = rows.collect();
-    let header = ["A token's time", "Predicted", "Range", "Bandwidth"].map(String::from);
-    if rows.is_empty() {
-        String::new()
-    } else {
-        table::render(&header, &rows, 1)
+        let speed = speed.map_or_else(String::new, |speed| format!("{}/s", bytes(speed)));
+        let range = words::range(seconds, time);
+        Some(vec![name.to_owned(), time(seconds.expected), range, speed])
+    }));
+    let header = ["A token's time", "Predicted", "Range", "Bandwidth"];
+    match rows.is_empty() {
+        true => String::new(),
+        false => table::render(&header, &rows, 1),
     }
 }
 
 fn memory_table(plan: &Plan) -> String {
-    let row = |name: &str, side: Footprint| {
-        let amounts = [
-            side.weight_bytes,
-            side.kv_bytes,
-            side.compute_bytes,
-            side.total_bytes,
-        ];
+    let row = |name: &str, side: Footprint, room: u64| {
+        let weights = side.weight_bytes.min(room);
+        let total = weights + side.buffer_bytes();
+        let amounts = [weights, side.kv_bytes, side.compute_bytes, total];
         Vec::from_iter([name.to_owned()].into_iter().chain(amounts.map(size)))
     };
-    let weight_bytes = plan.host.weight_bytes.min(plan.ram_bytes);
-    let host = Footprint {
-        weight_bytes,
-        total_bytes: plan.host.total_bytes - (plan.host.weight_bytes - weight_bytes),
-        ..plan.host
-    };
-    let mut rows = vec![row("RAM", host)];
-    rows.extend(plan.gpu.map(|gpu| row("GPU", gpu)));
+    let mut rows = vec![row("RAM", plan.host, plan.ram_bytes)];
+    rows.extend(plan.gpu.map(|gpu| row("GPU", gpu, u64::MAX)));
     let header = [
         "Memory",
         "Weights",
@@ -128,18 +92,15 @@ fn memory_table(plan: &Plan) -> String {
         "Compute (estimated)",
         "Total",
     ];
-    table::render(&header.map(String::from), &rows, 1)
+    table::render(&header, &rows, 1)
 }
 
 /// Every other point of the curves, with the budget among them.
 fn curve_table(plan: &Plan) -> String {
-    let run = Strategy::Online(Policy::default());
+    let run = Strategy::of_run();
     let at = |curves: &[Curve], index: usize, mark: &str| {
-        let own = curves
-            .iter()
-            .find(|curve| curve.policy == run)?
-            .points
-            .get(index)?;
+        let own = curves.iter().find(|curve| curve.policy == run)?;
+        let own = own.points.get(index)?;
         let share = own.ram_bytes as f64 / plan.host.weight_bytes as f64;
         let mut row = vec![format!("{mark}{}", size(own.ram_bytes)), percent(share)];
         let megabytes = |curve: &Curve| significant(curve.points[index].disk_bytes_per_token / 1e6);
@@ -148,9 +109,8 @@ fn curve_table(plan: &Plan) -> String {
         (share < 1.0).then_some((own.ram_bytes, row))
     };
     let points = plan.curves.first().map_or(0, |curve| curve.points.len());
-    let rows = (1..points)
-        .step_by(2)
-        .filter_map(|index| at(&plan.curves, index, ""));
+    let every_other = (1..points).step_by(2);
+    let rows = every_other.filter_map(|index| at(&plan.curves, index, ""));
     let rows = rows.filter(|row| row.0.abs_diff(plan.ram_bytes) > plan.host.weight_bytes / 100);
     let mut rows: Vec<_> = rows.chain(at(&plan.at_budget, 0, "> ")).collect();
     if rows.is_empty() {

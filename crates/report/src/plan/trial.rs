@@ -1,11 +1,11 @@
 //! `tokenroof plan --try`, as text and JSON.
 
 use serde_json::{Value, json};
-use tokenroof_analysis::plan::Setting;
 use tokenroof_analysis::plan::trial::{Entrant, Standing, Trial};
+use tokenroof_llama::command::Setting;
 use tokenroof_units::{factor, significant};
 
-use super::words::Lines;
+use super::lines::Lines;
 use crate::figures::paragraph;
 use crate::{shell, table};
 
@@ -23,11 +23,8 @@ fn winner(trial: &Trial) -> Option<&Entrant> {
 
 fn rounds(entrant: &Entrant) -> String {
     let speed_ups = || entrant.speed_ups.iter().copied();
-    match speed_ups()
-        .reduce(f64::min)
-        .zip(speed_ups().reduce(f64::max))
-    {
-        Some((low, high)) if low < high => format!("{} to {}", factor(low), factor(high)),
+    match (speed_ups().reduce(f64::min), speed_ups().reduce(f64::max)) {
+        (Some(low), Some(high)) if low < high => format!("{} to {}", factor(low), factor(high)),
         _ => String::new(),
     }
 }
@@ -65,11 +62,7 @@ fn lines(trial: &Trial) -> Lines {
 pub fn document(trial: &Trial) -> Value {
     let mut document = json!(trial);
     document["kind"] = "trial".into();
-    super::add_advice(
-        &mut document["advice"],
-        recommendation(trial),
-        &lines(trial),
-    );
+    lines(trial).add_to(&mut document["advice"], recommendation(trial));
     document
 }
 
@@ -104,23 +97,15 @@ pub fn text(trial: &Trial) -> String {
         "By round",
     ];
     let failures = entrants().filter_map(|entrant| {
-        Some(paragraph(&format!(
-            "{} failed: {}",
-            name(entrant),
-            entrant.failure.as_ref()?
-        )))
+        let (name, failure) = (name(entrant), entrant.failure.as_ref()?);
+        Some(paragraph(&format!("{name} failed: {failure}")))
     });
+    let scope =
+        "A speed-up is for the command's own prompt and generation together, without loading.";
     let sections = [
         paragraph(&recommendation(trial)) + &lines(trial).text(),
-        table::render(
-            &header.map(String::from),
-            &entrants().map(row).collect::<Vec<_>>(),
-            2,
-        ),
-        failures.collect::<String>()
-            + &paragraph(
-                "A speed-up is for the command's own prompt and generation together, without loading.",
-            ),
+        table::render(&header, &Vec::from_iter(entrants().map(row)), 2),
+        failures.collect::<String>() + &paragraph(scope),
     ];
     sections.join("\n")
 }

@@ -1,10 +1,11 @@
 //! The settings worth timing against a command.
 
+use tokenroof_llama::command::{CommandLine, Setting};
+use tokenroof_llama::flags::{Knob, USUAL_MICRO_BATCH};
+use tokenroof_llama::kv_type::KvType;
 use tokenroof_trace::{Machine, Phase};
 
 use crate::diff::Profile;
-use crate::plan::buffers::USUAL_MICRO_BATCH;
-use crate::plan::{CommandLine, Knob, Setting};
 
 /// `-ngl` for every layer of any model.
 const ALL_LAYERS: u32 = 999;
@@ -30,23 +31,17 @@ pub fn candidates(
     } else if setup.on_gpu && !setup.all_on_gpu {
         add(&[command.setting(Knob::GpuLayers, ALL_LAYERS)]);
     }
-    if !setup.all_on_gpu {
-        for threads in thread_counts(machine)
-            .into_iter()
-            .filter(|&it| Some(it) != setup.threads)
-        {
+    for threads in thread_counts(machine) {
+        if !setup.all_on_gpu && Some(threads) != setup.threads {
             add(&[command.setting(Knob::Threads, threads)]);
         }
     }
     if let Some(prompt) = prompt {
-        let current = command
-            .number(Knob::MicroBatch)
-            .unwrap_or(USUAL_MICRO_BATCH);
-        let largest = u64::from(prompt.setup.largest_batch);
+        let (current, largest) = (command.micro_batch(), u64::from(prompt.setup.largest_batch));
         if largest >= current {
             let larger = current.saturating_mul(4).max(USUAL_MICRO_BATCH);
             let mut settings = vec![command.setting(Knob::MicroBatch, larger)];
-            if command.number(Knob::Batch).unwrap_or(2048) < larger {
+            if command.batch() < larger {
                 settings.push(command.setting(Knob::Batch, larger));
             }
             add(&settings);
@@ -59,14 +54,11 @@ pub fn candidates(
     if !quantised {
         add(&[command.flash_attention(!setup.flash_attention)]);
     }
+    let other = if quantised { KvType::F16 } else { KvType::Q8_0 };
+    let types = [Knob::KeyType, Knob::ValueType].map(|knob| command.setting(knob, other.name()));
     // llama.cpp quantises values only under flash attention.
-    let name = if quantised { "f16" } else { "q8_0" };
-    let types = [Knob::KeyType, Knob::ValueType].map(|knob| command.setting(knob, name));
-    add(&types[..if setup.flash_attention || quantised {
-        2
-    } else {
-        1
-    }]);
+    let values_too = setup.flash_attention || quantised;
+    add(if values_too { &types } else { &types[..1] });
     found
 }
 

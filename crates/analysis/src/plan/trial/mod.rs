@@ -5,13 +5,13 @@
 
 mod candidates;
 
-use std::fmt;
-
 pub use candidates::candidates;
 use serde::{Serialize, Serializer};
+use tokenroof_llama::command::{CommandLine, Setting};
+use tokenroof_llama::flags::Knob;
+use tokenroof_stats::median;
 use tokenroof_trace::Phase;
 
-use super::{CommandLine, Knob, Setting};
 use crate::diff::Profile;
 
 /// A candidate whose first run is this slow gets no second.
@@ -71,28 +71,29 @@ pub enum Standing {
     Faster,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    pub cause: String,
-    /// What the command itself said of it.
-    pub last_words: Option<String>,
+/// Why a run gave no timing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("it ended with {0}")]
+    Ended(String),
+    /// With what the command itself said of it.
+    #[error("it ended with {0}, after \"{1}\"")]
+    EndedSaying(String, String),
+    #[error(
+        "it had not ended after {0} s; limit it with -n and -no-cnv or --single-turn, or raise --time-limit"
+    )]
+    TimedOut(u64),
+    #[error("it never called ggml's shared library; `tokenroof trace` says more")]
+    Unreached,
+    #[error("it processed no tokens; give it a prompt and -n")]
+    NoTokens,
+    #[error("it ended before it had done the same work")]
+    LessWork,
 }
 
-impl From<&str> for Failure {
-    fn from(cause: &str) -> Self {
-        Self {
-            cause: cause.to_owned(),
-            last_words: None,
-        }
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.cause)?;
-        (self.last_words.iter()).try_for_each(|words| write!(formatter, ", after \"{words}\""))
-    }
-}
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the unchanged command cannot be timed: {0}")]
+pub struct NoBaseline(pub Failure);
 
 impl Serialize for Failure {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -101,14 +102,7 @@ impl Serialize for Failure {
 }
 
 /// Runs a command. The inner error is the command's own failure, and the outer ends the trial.
-pub trait Runner {
-    type Error;
-
-    fn run(&mut self, entrant: &Entrant) -> Result<Result<Sample, Failure>, Self::Error>;
-
-    /// The error for an unchanged command that failed.
-    fn baseline_failed(&self, reason: Failure) -> Self::Error;
-}
+pub type Runner<'a, E> = &'a mut dyn FnMut(&Entrant) -> Result<Result<Sample, Failure>, E>;
 
 impl From<&Profile> for Sample {
     fn from(profile: &Profile) -> Self {
@@ -128,35 +122,22 @@ impl From<&Profile> for Sample {
 impl Sample {
     /// For the tokens of `baseline`, since sampling may end a text sooner or later.
     fn speed_up_over(self, baseline: Self) -> Option<f64> {
-        let phases = |it: Self| {
-            [
-                (it.prompt_tokens, it.prompt_seconds),
-                (it.generated_tokens, it.generate_seconds),
-            ]
-        };
-        let mut seconds = 0.0;
-        for (own, wanted) in phases(self).into_iter().zip(phases(baseline)) {
-            if wanted.0 > 0.0 {
-                seconds += own.1 / own.0 * wanted.0;
-            }
-        }
-        Some((baseline.prompt_seconds + baseline.generate_seconds) / seconds)
-            .filter(|it| it.is_finite())
+        let prompt = self.prompt_seconds / self.prompt_tokens * baseline.prompt_tokens;
+        let generation = self.generate_seconds / self.generated_tokens * baseline.generated_tokens;
+        let part = |seconds, tokens: f64| if tokens > 0.0 { seconds } else { 0.0 };
+        let seconds =
+            part(prompt, baseline.prompt_tokens) + part(generation, baseline.generated_tokens);
+        let speed_up = (baseline.prompt_seconds + baseline.generate_seconds) / seconds;
+        speed_up.is_finite().then_some(speed_up)
     }
-}
-
-fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let mut values: Vec<_> = values.into_iter().filter(|it| it.is_finite()).collect();
-    values.sort_by(f64::total_cmp);
-    Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
 }
 
 impl Entrant {
     fn new(command: &CommandLine, settings: Vec<Setting>, standing: Standing) -> Self {
+        let sets_precision = |it: &Setting| matches!(it.knob, Knob::KeyType | Knob::ValueType);
         Self {
             command: command.with(&settings),
-            changes_text: (settings.iter())
-                .any(|it| matches!(it.knob, Knob::KeyType | Knob::ValueType)),
+            changes_text: settings.iter().any(sets_precision),
             settings,
             standing,
             failure: None,
@@ -170,7 +151,9 @@ impl Entrant {
 
     fn record(&mut self, sample: Sample) {
         self.samples.push(sample);
-        let speed = |of: fn(&Sample) -> f64| median(self.samples.iter().map(of));
+        let speed = |of: fn(&Sample) -> f64| {
+            median(self.samples.iter().map(of).filter(|it| it.is_finite()))
+        };
         self.prompt_tokens_per_second = speed(|it| it.prompt_tokens / it.prompt_seconds);
         self.tokens_per_second = speed(|it| it.generated_tokens / it.generate_seconds);
     }
@@ -185,12 +168,12 @@ impl Entrant {
 }
 
 impl Trial {
-    pub fn run<R: Runner>(
+    pub fn run<E: From<NoBaseline>>(
         command: &CommandLine,
         candidates: Vec<Vec<Setting>>,
         rounds: u32,
-        runner: &mut R,
-    ) -> Result<Self, R::Error> {
+        runner: Runner<E>,
+    ) -> Result<Self, E> {
         let entrant = |settings| Entrant::new(command, settings, Standing::NotFaster);
         let mut trial = Self {
             baseline: Entrant::new(command, Vec::new(), Standing::Unchanged),
@@ -228,12 +211,12 @@ impl Trial {
     }
 
     /// To displace the winner, `challenger` must beat it as it beat the unchanged command.
-    fn run_off<R: Runner>(
+    fn run_off<E: From<NoBaseline>>(
         &mut self,
         holder: usize,
         challenger: Entrant,
-        runner: &mut R,
-    ) -> Result<(), R::Error> {
+        runner: Runner<E>,
+    ) -> Result<(), E> {
         let (as_confirmed, index) = (self.candidates[holder].clone(), self.candidates.len());
         self.candidates[holder].speed_ups.clear();
         self.candidates.push(challenger);
@@ -249,31 +232,23 @@ impl Trial {
     }
 
     fn rank(&self, field: &mut [usize]) {
-        field.sort_by(|&a, &b| self.speed_up(b).total_cmp(&self.speed_up(a)));
-    }
-
-    fn speed_up(&self, index: usize) -> f64 {
-        self.candidates[index].speed_up.unwrap_or(0.0)
+        let speed_up = |index: usize| self.candidates[index].speed_up.unwrap_or(0.0);
+        field.sort_by(|&a, &b| speed_up(b).total_cmp(&speed_up(a)));
     }
 
     fn beats(&self, challenger: usize, holder: usize) -> bool {
         let [own, other] = [challenger, holder].map(|index| &self.candidates[index].speed_ups);
-        let ratios: Vec<_> = own
-            .iter()
-            .zip(other)
-            .map(|(own, other)| own / other)
-            .collect();
-        ratios.iter().all(|&ratio| ratio > 1.0) && median(ratios) >= Some(WORTHWHILE)
+        let ratios = own.iter().zip(other).map(|(own, other)| own / other);
+        ratios.clone().all(|ratio| ratio > 1.0) && median(ratios) >= Some(WORTHWHILE)
     }
 
     /// The winners together, leaving out one that sets what a better one has set.
     fn combination(&self, winners: &[usize]) -> Option<Vec<Setting>> {
         let (mut all, mut joined) = (Vec::<Setting>::new(), 0);
-        for settings in winners
-            .iter()
-            .map(|&index| &self.candidates[index].settings)
-        {
-            if !(settings.iter()).any(|new| all.iter().any(|old| old.knob == new.knob)) {
+        for &index in winners {
+            let settings = &self.candidates[index].settings;
+            let is_set = |new: &Setting| all.iter().any(|old| old.knob == new.knob);
+            if !settings.iter().any(is_set) {
                 all.extend_from_slice(settings);
                 joined += 1;
             }
@@ -282,12 +257,12 @@ impl Trial {
     }
 
     /// The unchanged command runs in the middle, and every other round runs backwards.
-    fn round<R: Runner>(
+    fn round<E: From<NoBaseline>>(
         &mut self,
         field: &[usize],
         round: u32,
-        runner: &mut R,
-    ) -> Result<(), R::Error> {
+        runner: Runner<E>,
+    ) -> Result<(), E> {
         if field.is_empty() {
             return Ok(());
         }
@@ -299,10 +274,10 @@ impl Trial {
         let (mut baseline, mut results) = (Sample::default(), Vec::new());
         for index in order {
             if let Some(index) = index {
-                results.push((index, runner.run(&self.candidates[index])?));
+                results.push((index, runner(&self.candidates[index])?));
             } else {
-                let outcome = runner.run(&self.baseline)?;
-                baseline = outcome.map_err(|reason| runner.baseline_failed(reason))?;
+                let outcome = runner(&self.baseline)?;
+                baseline = outcome.map_err(NoBaseline)?;
                 self.baseline.record(baseline);
             }
         }
@@ -310,14 +285,11 @@ impl Trial {
             let entrant = &mut self.candidates[index];
             let compared = outcome.and_then(|sample| {
                 entrant.record(sample);
-                let speed_up = sample.speed_up_over(baseline);
-                speed_up.ok_or_else(|| "it ended before it had done the same work".into())
+                sample.speed_up_over(baseline).ok_or(Failure::LessWork)
             });
             match compared {
                 Ok(speed_up) => entrant.speed_ups.push(speed_up),
-                Err(reason) => {
-                    (entrant.standing, entrant.failure) = (Standing::Failed, Some(reason))
-                }
+                Err(why) => (entrant.standing, entrant.failure) = (Standing::Failed, Some(why)),
             }
             entrant.speed_up = median(entrant.speed_ups.iter().copied());
         }

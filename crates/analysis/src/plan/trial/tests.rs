@@ -1,8 +1,9 @@
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
+use tokenroof_llama::command::CommandLine;
+use tokenroof_llama::flags::Knob;
 
-use super::{Entrant, Failure, Runner, Sample, Standing, Trial};
-use crate::plan::{CommandLine, Knob};
+use super::{Entrant, Failure, NoBaseline, Sample, Standing, Trial};
 
 /// Slows by up to a quarter, in spells of a few runs, with a little noise on top.
 struct Drifting {
@@ -12,17 +13,15 @@ struct Drifting {
     effects: Vec<(&'static str, f64)>,
 }
 
-impl Runner for Drifting {
-    type Error = String;
-
-    fn run(&mut self, entrant: &Entrant) -> Result<Result<Sample, Failure>, String> {
+impl Drifting {
+    fn run(&mut self, entrant: &Entrant) -> Result<Result<Sample, Failure>, NoBaseline> {
         if self.random.random_bool(0.3) {
             self.slowness = self.random.random_range(1.0..1.25);
         }
         let given = |effect: &&(&str, f64)| entrant.command.iter().any(|word| word == effect.0);
         let speed: f64 = self.effects.iter().filter(given).map(|it| it.1).product();
         if speed == 0.0 {
-            return Ok(Err("out of memory".into()));
+            return Ok(Err(Failure::NoTokens));
         }
         let generated_tokens = self.random.random_range(20.0..200.0);
         let pace = self.slowness * self.random.random_range(0.97..1.03) / speed;
@@ -32,13 +31,9 @@ impl Runner for Drifting {
             ..Sample::default()
         }))
     }
-
-    fn baseline_failed(&self, reason: Failure) -> String {
-        reason.to_string()
-    }
 }
 
-fn trial(seed: u64, effects: &[(&'static str, f64)]) -> Result<Trial, String> {
+fn trial(seed: u64, effects: &[(&'static str, f64)]) -> Result<Trial, NoBaseline> {
     let command = CommandLine {
         words: vec!["llama-cli".into()],
         flags: None,
@@ -55,7 +50,7 @@ fn trial(seed: u64, effects: &[(&'static str, f64)]) -> Result<Trial, String> {
         slowness: 1.0,
         effects: effects.to_vec(),
     };
-    Trial::run(&command, candidates.into(), 5, &mut machine)
+    Trial::run(&command, candidates.into(), 5, &mut |it| machine.run(it))
 }
 
 /// How many of 200 trials advise exactly these flags.
@@ -100,9 +95,9 @@ fn two_gains_are_combined() {
 fn a_candidate_that_fails_is_reported_and_a_command_that_fails_ends_the_trial() {
     let failed = &trial(0, &[("-ngl", 0.0)]).unwrap().candidates[3];
     assert_eq!(failed.standing, Standing::Failed);
-    assert_eq!(failed.failure, Some("out of memory".into()));
+    assert_eq!(failed.failure, Some(Failure::NoTokens));
     assert_eq!(
         trial(0, &[("llama-cli", 0.0)]).unwrap_err(),
-        "out of memory"
+        NoBaseline(Failure::NoTokens)
     );
 }

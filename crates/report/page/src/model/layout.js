@@ -25,8 +25,8 @@ import { clamp, lastAtMost } from "../ui/numbers.js";
 /** @typedef {{ tensor: Tensor, expert?: number }} Piece A tensor, or one expert's slice of it. */
 
 export class Layout {
-  /** @param {TensorTable} table @param {string[]} [towers] Stacks of layers with numbers of their own. */
-  constructor({ files, tensors }, towers = []) {
+  /** @param {TensorTable} table @param {(component: string) => string} [towerOf] */
+  constructor({ files, tensors }, towerOf = () => "") {
     const ends = files.map(() => 0);
     for (const { file, offset, size } of tensors) ends[file] = Math.max(ends[file], offset + size);
     let length = 0;
@@ -36,13 +36,12 @@ export class Layout {
       return { ...file, start };
     });
     this.length = Math.max(length, 1);
-    const longestFirst = towers.toSorted((one, other) => other.length - one.length);
     /** In the table's order. @type {Tensor[]} */
     this.tensors = tensors.map((row, id) => ({
       ...row,
       id,
       start: this.files[row.file].start + row.offset,
-      tower: longestFirst.find((tower) => row.component.startsWith(tower)) ?? "",
+      tower: towerOf(row.component),
     }));
     this.inFileOrder = this.tensors
       .filter((tensor) => tensor.size > 0)

@@ -6,7 +6,7 @@ import { figure } from "../ui/dom.js";
 import { bandwidth, bytes, counted, quantity, rounded, whole } from "../ui/format.js";
 import { columns, notices, section, showPage, tile, tiles } from "../ui/shell.js";
 import { resolved } from "../ui/theme.js";
-import { componentColour, familyLegend } from "./families.js";
+import { componentColour, familyLegend, towerOf } from "./families.js";
 import { Layout } from "./layout.js";
 import { FileMap } from "./map.js";
 import { Selection } from "./selection.js";
@@ -74,7 +74,7 @@ showPage(async () => {
   const table = await unpackJson(data.table);
   /** @type {number[]} */
   const perToken = table.bytes_per_token;
-  const layout = new Layout(table, [...new Set(model.layers.flatMap((layer) => layer.tower ?? []))]);
+  const layout = new Layout(table, towerOf);
   const selection = new Selection();
   const map = new FileMap(layout, selection, {
     colour: (tensor) => resolved(componentColour(tensor.component)),

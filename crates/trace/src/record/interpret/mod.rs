@@ -17,7 +17,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use tokenroof_llama::redact;
+use tokenroof_llama::{flags, program, redact};
 use tokenroof_probe::records::{self as raw, Address, Record};
 use tokenroof_probe::wire::Name;
 use tokenroof_units::size;
@@ -146,10 +146,8 @@ self.graphs.insert(key, Slot::Raw(graph));
         let words = line.split_terminator('\0');
         let words: Vec<_> = words.map(|word| from_here(word, folder)).collect();
         self.executable = OsStr::from_bytes(&process.executable).into();
-        self.is_bench = self.executable.ends_with("llama-bench")
-            || (self.executable.ends_with("llama")
-                && words.get(1).is_some_and(|word| word == "bench"));
-        self.warms_up_silently = self.is_bench && !words.iter().any(|word| word == "--no-warmup");
+        self.is_bench = program::runs_bench(&self.executable.to_string_lossy(), &words);
+        self.warms_up_silently = self.is_bench && !flags::skips_warmup(&words);
         self.process.pid = process.pid;
         self.process.command = redact::command(&words, output.records_tokens);
         self.residency.page_bytes = process.page_bytes;

@@ -1,0 +1,185 @@
+//! `tokenroof plan`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use tokenroof_api::plan::{self, Amount, Options, Progress, Speeds, TrialOptions};
+use tokenroof_llama::kv_type::KvTypes;
+use tokenroof_report::{document, plan as view};
+
+use crate::flags::{ForkModel, Page};
+use crate::{console, values};
+
+const EXAMPLES: &str = "\
+Examples:
+  What to do with 8 GB for the weights, and the speed to expect:
+    tokenroof plan code.trace prose.trace --ram 8GB
+  The flags for a GPU with 12 GiB free, before downloading the model:
+    tokenroof plan hf:OWNER/REPO/model.gguf --context 32k --ram 24GiB --vram 12GiB --gpu-speed 500GB/s
+  The same run on a machine with a faster disk:
+    tokenroof plan run.trace --ram 40% --disk-speed 5GB/s
+  Time a few settings against a command:
+    tokenroof plan --try -- llama-completion -m model.gguf -f prompt.txt -n 64 -no-cnv";
+
+/// Says what to keep in which memory, and predicts the speed; or times candidate settings
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Traces of one model, or the model alone, from any source that `inspect` takes
+    #[arg(
+        value_name = "TRACE|MODEL",
+        required_unless_present = "times_candidates"
+    )]
+    inputs: Vec<PathBuf>,
+
+    /// Memory for the weights, as a size or a share of the model such as 40%. The KV cache and
+    /// compute buffers come on top [default: what the machine's memory leaves]
+    #[arg(long, value_name = "SIZE", value_parser = values::amount)]
+    ram: Option<Amount>,
+
+    /// Free GPU memory, for weights, KV cache and compute buffers together
+    #[arg(long, value_name = "SIZE", value_parser = values::amount)]
+    vram: Option<Amount>,
+
+    /// Tokens in the KV cache, such as 8192 or 32k [default: as traced, or 4096]
+    #[arg(long, short = 'c', value_name = "N", value_parser = values::context)]
+    context: Option<u64>,
+
+    /// How the KV cache is stored: f16, q8_0 and so on, or KEYS,VALUES [default: as traced, or f16]
+    #[arg(long, value_name = "TYPE")]
+    kv_type: Option<KvTypes>,
+
+    /// Replay no more accesses than this, from all traces together
+    #[arg(long, value_name = "N", default_value_t = 4_000_000,
+        value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
+    max_accesses: u32,
+
+    /// What to print
+    #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
+    format: Format,
+
+    #[command(flatten)]
+    page: Page,
+
+    #[command(flatten)]
+    fork: ForkModel,
+
+    #[command(flatten, next_help_heading = "Speeds")]
+    speeds: SpeedArgs,
+
+    /// Run COMMAND with a few other settings, in turns, and recommend only what wins (Linux)
+    #[arg(long = "try", requires = "command", help_heading = "Trying",
+        conflicts_with_all = ["inputs", "ram", "context", "kv_type", "speeds", "model"])]
+    times_candidates: bool,
+
+    /// The rounds that a candidate must win, after a first screening
+    #[arg(long, value_name = "N", default_value_t = 5, help_heading = "Trying",
+        requires = "times_candidates", value_parser = clap::value_parser!(u32).range(3..=100))]
+    rounds: u32,
+
+    /// Stop a run that takes longer than this many seconds
+    #[arg(long, value_name = "SECONDS", default_value_t = 600, help_heading = "Trying",
+        requires = "times_candidates", value_parser = clap::value_parser!(u32).range(1..))]
+    time_limit: u32,
+
+    /// Your llama.cpp command, to write the advice into. Without --try, only its --help is run
+    #[arg(last = true, value_name = "COMMAND", help_heading = "Arguments")]
+    command: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[group(id = "speeds", multiple = true)]
+struct SpeedArgs {
+    /// The speed of reading memory, such as 90GB/s [default: as traced, or measured here]
+    #[arg(long, visible_alias = "bandwidth", value_name = "RATE", value_parser = values::rate)]
+    memory_speed: Option<f64>,
+
+    /// The speed of scattered reads from the disk, such as 3GB/s [default: as traced, or measured here]
+    #[arg(long, value_name = "RATE", value_parser = values::rate)]
+    disk_speed: Option<f64>,
+
+    /// The time of one small read from the disk, such as 80us or 8ms [default: as traced, or 100us]
+    #[arg(long, value_name = "TIME", value_parser = values::latency)]
+    disk_latency: Option<f64>,
+
+    /// How long to time the disk that holds the model here (Linux) [default: 10, if weights must
+    /// come from it]
+    #[arg(long, value_name = "SECONDS", conflicts_with = "disk_speed",
+        value_parser = clap::value_parser!(u64).range(1..=600))]
+    measure_disk: Option<u64>,
+
+    /// The speed of reading the GPU's memory, such as 900GB/s
+    #[arg(long, value_name = "RATE", value_parser = values::rate)]
+    gpu_speed: Option<f64>,
+
+    /// Take the memory's and the GPU's speed from the results of `tokenroof bench -o`; repeatable
+    #[arg(long, value_name = "FILE")]
+    bench: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let (text, json) = if args.times_candidates {
+        let options = TrialOptions {
+            command: args.command.clone(),
+            vram: args.vram,
+            rounds: args.rounds,
+            time_limit: Duration::from_secs(args.time_limit.into()),
+            html: args.page.html.clone(),
+        };
+        let trial = plan::trial(&options, &mut show)?.data;
+        (view::trial::text(&trial), view::trial::document(&trial))
+    } else {
+        let plan = plan::plan(&options(args), &mut show)?.data;
+        (view::text(&plan), view::document(&plan))
+    };
+    console::print(|out| match args.format {
+        Format::Text => Ok(out.write_all(text.as_bytes())?),
+        Format::Json => Ok(document::write(json, out)?),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn options(args: &Args) -> Options {
+    Options {
+        inputs: args.inputs.clone(),
+        model: args.fork.model.clone(),
+        ram: args.ram,
+        vram: args.vram,
+        context: args.context,
+        kv_types: args.kv_type,
+        max_accesses: args.max_accesses as usize,
+        speeds: Speeds {
+            memory_bytes_per_second: args.speeds.memory_speed,
+            disk_bytes_per_second: args.speeds.disk_speed,
+            disk_latency_seconds: args.speeds.disk_latency,
+            gpu_bytes_per_second: args.speeds.gpu_speed,
+        },
+        bench_results: args.speeds.bench.clone(),
+        measure_disk: args.speeds.measure_disk.map(Duration::from_secs),
+        command: args.command.clone(),
+        html: args.page.html.clone(),
+    }
+}
+
+fn show(progress: Progress) {
+    console::note(match progress {
+        Progress::Warning(warning) => return console::warn(warning),
+        Progress::TimingDisk(time) => {
+            format!("Timing this machine's disk for {} s.", time.as_secs())
+        }
+        Progress::WarmingUp => {
+            "Running the command once, untimed, to see its settings and warm the page cache.".into()
+        }
+        Progress::Running(number, entrant) => {
+            format!("Run {number}: {}", view::trial::name(entrant))
+        }
+    });
+}

@@ -1,0 +1,83 @@
+//! What the reader of a plan should know.
+
+use tokenroof_analysis::plan::{Caveat, Plan};
+use tokenroof_llama::redact::BLANK;
+use tokenroof_units::counted;
+
+use super::lines::Lines;
+use crate::model_notes;
+use crate::trace::left_out;
+
+pub(crate) fn notes(plan: &Plan) -> Vec<String> {
+    let mut caveats: Vec<_> = plan.caveats.iter().map(caveat).collect();
+    let command = Lines::of_plan(plan).command_line;
+    if command.is_some_and(|line| line.contains(BLANK)) {
+        let text = "Traces and pages hold no prompts or keys, so fill in '<omitted>'. A command that you give after `--` is printed whole.";
+        caveats.insert(0, text.to_owned());
+    }
+    caveats
+}
+
+fn caveat(caveat: &Caveat) -> String {
+    let text = match caveat {
+        Caveat::EvenRouting => {
+            "Routing is assumed to be even. Real models have hot experts and miss less; a trace shows how much."
+        }
+        Caveat::Untimed => {
+            "No operator was timed, so speeds follow from bandwidth alone, with the context full."
+        }
+        Caveat::TracedFromDisk => {
+            "Nearly every traced token waited for the disk, so each layer's fastest time stands in for its usual one."
+        }
+        Caveat::TracedOnCopies => {
+            "The trace ran on repacked or copied weights, and `tokenroof run` uses the file's own. What that costs is estimated, not measured."
+        }
+        Caveat::TracedDepth => {
+            "Attention is taken to cost what it did in the trace, whatever the new context."
+        }
+        Caveat::BriefDiskReading => {
+            "The traced disk was timed for only a moment. Where the model's file is, `plan` times it at length."
+        }
+        Caveat::BoundByPages => {
+            "With a disk this fast, handling its pages is taken to be the limit. That cost was timed in a virtual machine, so yours may be nearer the top of the range."
+        }
+        Caveat::GpuNotValidated => {
+            "Speeds with a GPU are not validated: no prediction has been checked on one."
+        }
+        Caveat::OtherMachine => {
+            "The memory's speed is not the traced one. The cores are taken to be the same."
+        }
+        Caveat::FlagsAssumed => {
+            "The flags are those of a current llama.cpp. Give your command after `--` to have them checked against its --help."
+        }
+        Caveat::ReplacesFit => {
+            "These flags switch off llama.cpp's own placement (--fit), which may do as well. `tokenroof plan --try --vram SIZE` times both."
+        }
+        Caveat::KvUnknown => "The KV cache's size is not known, and is left out.",
+        Caveat::OtherModels => {
+            "Only the largest model is planned for. The others' memory and time come on top."
+        }
+        Caveat::Outliers(outliers) => &left_out(*outliers).unwrap_or_default(),
+        Caveat::FewTokens { tokens } => &format!(
+            "Miss rates rest on only {}. Trace a few hundred.",
+            counted(*tokens, "generated token")
+        ),
+        Caveat::NotReplayed { tokens } => &format!(
+            "The last {} were timed but not replayed; raise --max-accesses to include them.",
+            counted(*tokens, "generated token")
+        ),
+        Caveat::UnseenRouting { steps } => &format!(
+            "Left out for want of their routing: {}.",
+            counted(*steps, "step")
+        ),
+        Caveat::OtherSetup { trace } => &format!(
+            "{trace} ran with another machine, build or settings than the first trace, so only its routing is used."
+        ),
+        Caveat::Repeated { trace } => {
+            &format!("{trace} repeats another trace's routing, which counts once.")
+        }
+        Caveat::Notice { text } => &format!("Note: {text}"),
+        Caveat::Header(note) => &format!("Note: {}", model_notes::note(note)),
+    };
+    text.to_owned()
+}
