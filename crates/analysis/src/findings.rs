@@ -117,12 +117,12 @@ pub fn of(summary: &Summary) -> Vec<Finding> {
 }
 
 fn unused_cpu_features(summary: &Summary, phase: &PhaseSummary) -> Option<Finding> {
-    let timed = (phase.by_backend.iter()).filter_map(|backend| backend.share_of_time);
+    let timed = phase.by_backend.iter().filter_map(|it| it.share_of_time);
     if !phase.cpu_only && timed.sum::<f64>() < NOTABLE_SHARE {
         return None;
     }
     let has = |features: &[String], name: &str| features.iter().any(|feature| feature == name);
-    let builds = (summary.processes.iter()).filter_map(|process| process.cpu_features.as_ref());
+    let builds = summary.processes.iter().flat_map(|it| &it.cpu_features);
     let lacks = |name: &str, used: &[String]| !used.is_empty() && !has(used, name);
     let features: Vec<_> = FAST_FEATURES
         .into_iter()
@@ -141,7 +141,7 @@ fn disk_reads(summary: &Summary, model: &ModelSummary, phase: &PhaseSummary) -> 
         summary.machine.memory_limit_bytes,
         summary.ram_budget,
     ];
-    let speed = (summary.limits.disk_bytes_per_second).filter(|&speed| speed >= 1.0);
+    let speed = summary.limits.disk_bytes_per_second.filter(|&it| it >= 1.0);
     let mut phases = [phase].into_iter().chain(model.phase(Phase::Prompt));
     phases.find_map(|phase| {
         let bytes = phase.disk_bytes?;
@@ -153,7 +153,7 @@ fn disk_reads(summary: &Summary, model: &ModelSummary, phase: &PhaseSummary) -> 
             phase: phase.phase,
             bytes_per_token: ratio(bytes, phase.tokens)?,
             least_share_of_time,
-            exceeds_memory: (memory.iter().flatten()).any(|&memory| memory < model.size_bytes),
+            exceeds_memory: memory.iter().flatten().any(|&it| it < model.size_bytes),
         })
     })
 }
@@ -168,7 +168,7 @@ fn too_many_threads(summary: &Summary, model: &ModelSummary) -> Option<Finding> 
 }
 
 fn uploads(model: &ModelSummary) -> Option<Finding> {
-    let phases = (model.phases.iter()).filter(|phase| phase.phase != Phase::Warmup);
+    let phases = model.phases.iter().filter(|it| it.phase != Phase::Warmup);
     let phase = phases.max_by_key(|phase| phase.uploaded_bytes)?;
     let notable = ratio(phase.uploaded_bytes, phase.weight_bytes)? >= NOTABLE_SHARE;
     notable.then_some(Finding::Uploads {
@@ -178,11 +178,10 @@ fn uploads(model: &ModelSummary) -> Option<Finding> {
 }
 
 fn between_steps(phase: &PhaseSummary) -> Option<Finding> {
-    let between_ns = phase.between_steps_ns?;
-    let share_of_time = ratio(between_ns, between_ns.saturating_add(phase.time_ns))?;
+    let share_of_time = phase.share_between_steps()?;
     (share_of_time >= NOTABLE_SHARE).then_some(Finding::BetweenSteps {
         share_of_time,
-        ns_per_step: ratio(between_ns, phase.steps)?,
+        ns_per_step: ratio(phase.between_steps_ns?, phase.steps)?,
     })
 }
 
@@ -255,7 +254,7 @@ fn experts(summary: &Summary, model: &ModelSummary) -> Option<Finding> {
         return None;
     }
     let hot_share = experts.hot_share?;
-    let reuse = (experts.reuse.iter()).find(|reuse| reuse.phase == Phase::Generate);
+    let reuse = experts.reuse.iter().find(|it| it.phase == Phase::Generate);
     if hot_share >= 2.0 * experts.even_share? {
         Some(Finding::HotExperts { hot_share })
     } else {

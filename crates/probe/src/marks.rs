@@ -1,16 +1,20 @@
 //! The moments at which a step's nodes began. They are most of what the probe writes, so each is
 //! one word where it can be, and they are copied in bulk.
 
-use crate::wire::Wire;
+use crate::wire::{Bytes, Wire, structs};
 
 /// A word holds the distance to the last node in these bits, and the nanoseconds since in the rest.
 const NODE_BITS: u32 = 6;
 /// The next three words hold the node and its time in full.
 const ESCAPE: u32 = 0;
 
-/// Nodes by their place in the graph, each with the time since the step's start.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Marks(Vec<[u8; 4]>);
+structs! {
+    /// Nodes by their place in the graph, each with the time since the step's start.
+    #[derive(Default)]
+    pub struct Marks {
+        pub words: Bytes,
+    }
+}
 
 impl FromIterator<(u32, u64)> for Marks {
     fn from_iter<I: IntoIterator<Item = (u32, u64)>>(marks: I) -> Self {
@@ -27,13 +31,15 @@ impl FromIterator<(u32, u64)> for Marks {
             }
             (last_node, last_ns) = (node, time_ns);
         }
-        Self(words)
+        let words = Bytes(words.into_flattened());
+        Self { words }
     }
 }
 
 impl Marks {
     pub fn iter(&self) -> impl Iterator<Item = (u32, u64)> {
-        let mut words = self.0.iter().map(|&word| u32::from_le_bytes(word));
+        let (words, _) = self.words.0.as_chunks();
+        let mut words = words.iter().map(|&word| u32::from_le_bytes(word));
         let (mut node, mut time_ns) = (0_u32, 0_u64);
         std::iter::from_fn(move || {
             (node, time_ns) = match words.next()? {
@@ -48,18 +54,6 @@ impl Marks {
             };
             Some((node, time_ns))
         })
-    }
-}
-
-impl Wire for Marks {
-    fn put(&self, out: &mut Vec<u8>) {
-        self.0.len().put(out);
-        out.extend_from_slice(self.0.as_flattened());
-    }
-
-    fn take(input: &mut &[u8]) -> Option<Self> {
-        let bytes = usize::take(input)?.checked_mul(4)?;
-        Some(Self(input.split_off(..bytes)?.as_chunks().0.to_vec()))
     }
 }
 

@@ -89,7 +89,7 @@ impl<T: Wire> Wire for Vec<T> {
 }
 
 /// Stored as they are, which for megabytes is far quicker than a list of numbers.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bytes(pub Vec<u8>);
 
 impl Wire for Bytes {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use tokenroof_model::Component;
 use tokenroof_trace::{
-    Context, End, Extent, Fact, Graph, Machine, ModelFile, ModelTable, Node, Operand, Phase, Place,
-    Process, Role, Routing, Run, Speeds, Step, TensorRow, Timing, Token, Weight, Writer,
+    Context, End, Extent, Fact, Graph, Invocation, Machine, ModelFile, ModelTable, Node, Operand,
+    Phase, Place, Process, Role, Routing, Speeds, Step, TensorRow, Timing, Token, Weight, Writer,
 };
 
 pub const TOKEN_BYTES: u64 = 15_232;
@@ -134,9 +134,9 @@ impl Tiny {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let run = Run {
+        let run = Invocation {
             machine: self.machine.clone(),
-            ..Run::default()
+            ..Invocation::default()
         };
         let mut facts = vec![Fact::Run(run), Fact::Process(self.process.clone())];
         for (model, table) in (0..).zip(&self.models) {

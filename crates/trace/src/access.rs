@@ -40,8 +40,9 @@ impl Step {
                         None => accesses.push(access(None, 0, source.bytes)),
                         Some(rows) => {
                             let bytes = source.bytes / rows.numbers.len().max(1) as u64;
-                            let starts = (rows.numbers.iter())
-                                .map(|&row| bytes.saturating_mul(row.into()).min(tensor.size));
+                            let start_of =
+                                |&row: &u32| bytes.saturating_mul(row.into()).min(tensor.size);
+                            let starts = rows.numbers.iter().map(start_of);
                             accesses.extend(starts.map(|start| access(None, start, bytes)));
                         }
                     },

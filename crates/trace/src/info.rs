@@ -11,7 +11,7 @@ use crate::{Step, Weight};
 /// The facts read so far. Processes, models and contexts are numbered in the order they appear.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Info {
-    pub run: Run,
+    pub run: Invocation,
     pub processes: Vec<Process>,
     pub models: Vec<ModelTable>,
     pub contexts: Vec<Context>,
@@ -26,7 +26,7 @@ pub struct Info {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fact {
-    Run(Run),
+    Run(Invocation),
     Process(Process),
     Model(ModelTable),
     Context(Context),
@@ -48,6 +48,11 @@ pub enum Fact {
 impl Info {
     pub fn context_of(&self, step: &Step) -> &Context {
         &self.contexts[step.context as usize]
+    }
+
+    /// In bytes a second, if it was measured.
+    pub fn memory_speed(&self) -> Option<f64> {
+        self.end.as_ref()?.speeds.memory_bytes_per_second
     }
 
     pub fn row_of(&self, weight: Weight) -> &TensorRow {
@@ -79,7 +84,7 @@ impl Info {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Run {
+pub struct Invocation {
     /// The program that made the trace, with its version.
     pub recorder: String,
     pub started_unix_seconds: Option<u64>,

@@ -17,10 +17,11 @@ mod step;
 
 pub use access::Access;
 pub use error::{Error, Fault};
-pub use format::{Reader, VERSION, Writer, is_trace};
+pub use format::{Reader, Writer, is_trace};
 pub use graph::{Extent, Graph, Node, Operand, Place, Role, Weight};
 pub use info::{
-    Context, End, Fact, Info, Load, Machine, ModelFile, ModelTable, Process, Run, Speeds, TensorRow,
+    Context, End, Fact, Info, Invocation, Load, Machine, ModelFile, ModelTable, Process, Speeds,
+    TensorRow,
 };
 pub use outcome::{Obstacle, Outcome};
 pub use step::{Miss, Phase, Routing, Rows, Step, Stop, Timing, Token};

@@ -128,7 +128,8 @@ impl<'a> Pair<'a> {
         name: fn(&Weight) -> String,
     ) {
         let (a, b) = (self.a, self.b);
-        if (a.weights.iter()).any(|(slot, a)| b.weights.get(slot).is_some_and(|b| differs(a, b))) {
+        let mut weights = a.weights.iter();
+        if weights.any(|(slot, a)| b.weights.get(slot).is_some_and(|b| differs(a, b))) {
             self.note(aspect, [a, b], |setup| {
                 let mut shares = BTreeMap::<_, u64>::new();
                 for weight in setup.weights.values() {
@@ -193,28 +194,20 @@ impl<'a> Pair<'a> {
         self.changes.iter().any(|change| change.aspect == aspect)
     }
 
-    /// The changes that bear on every operator, which one pair of traces cannot tell apart. The
-    /// command is one only if nothing else accounts for its words.
-    fn general(&self) -> Vec<Aspect> {
-        use Aspect::{Batch, Build, Command, CpuFeatures, Machine, Model, Threads};
-        let mut aspects = vec![Model, Threads, Batch, CpuFeatures, Build, Machine];
-        aspects.extend((self.changes.len() == 1).then_some(Command));
-        aspects.retain(|&aspect| self.has(aspect));
-        aspects
-    }
-
     /// What is named for the parts of which [`Self::particular`] says this.
     pub(super) fn suspects(&self, particular: Option<Aspect>) -> Vec<Aspect> {
-        match particular {
-            None => self.general(),
+        use Aspect::{Batch, Build, Command, Copying, CpuFeatures, Machine, Model, Threads};
+        let mut aspects = match particular {
+            // The command is named only if nothing else accounts for its words.
+            None if self.changes.len() == 1 && self.has(Command) => vec![Command],
+            // These bear on every operator, and one pair of traces cannot tell them apart.
+            None => vec![Model, Threads, Batch, CpuFeatures, Build, Machine],
             // Another build or machine also has other kernels for the same weights.
-            Some(Aspect::Copying) => {
-                let mut aspects = vec![Aspect::Copying, Aspect::Build, Aspect::Machine];
-                aspects.retain(|&aspect| self.has(aspect));
-                aspects
-            }
-            Some(aspect) => vec![aspect],
-        }
+            Some(Copying) => vec![Copying, Build, Machine],
+            Some(aspect) => return vec![aspect],
+        };
+        aspects.retain(|&aspect| self.has(aspect));
+        aspects
     }
 
     /// The change that bears on this part in particular.
@@ -239,19 +232,15 @@ impl<'a> Pair<'a> {
             || label.holder == Holder::Activations
                 && matches!(label.operator, Operator::SoftMax | Operator::Contiguous);
         let fused_in_one = self.a.fused.symmetric_difference(&self.b.fused);
-        let fuses = (fused_in_one.flat_map(|ops| ops.split('+')))
-            .any(|op| label.op.split('+').any(|own| own == op));
+        let mut fused_ops = fused_in_one.flat_map(|ops| ops.split('+'));
+        let fuses = fused_ops.any(|op| label.op.split('+').any(|own| own == op));
+        let is_moved = differs(moved) || backends.is_some_and(|(a, b)| a != b);
+        // Whether llama.cpp repacks follows from the CPU's features, and matters far less.
+        let is_copied = differs(copied) && !self.has(Aspect::CpuFeatures);
         let candidates = [
-            (
-                Placement,
-                differs(moved) || backends.is_some_and(|(a, b)| a != b),
-            ),
+            (Placement, is_moved),
             (WeightType, differs(retyped)),
-            // Whether llama.cpp repacks follows from the CPU's features, and matters far less.
-            (
-                Aspect::Copying,
-                differs(copied) && !self.has(Aspect::CpuFeatures),
-            ),
+            (Aspect::Copying, is_copied),
             (FlashAttention, attends),
             (KvType, attends),
             (Depth, attends),

@@ -56,6 +56,13 @@ pub struct Difference {
     pub left_out: [LeftOut; 2],
 }
 
+impl Difference {
+    /// All but the start.
+    pub fn phases_with_tokens(&self) -> impl Iterator<Item = &PhaseDifference> {
+        self.phases.iter().filter(|it| it.phase != Phase::Load)
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct PhaseDifference {
     /// `load` stands for the whole start, with the warm-up.
@@ -70,6 +77,16 @@ pub struct PhaseDifference {
     pub causes: Vec<Cause>,
     #[serde(flatten)]
     pub tables: Tables,
+}
+
+impl PhaseDifference {
+    pub fn change(&self, aspect: Aspect) -> Option<&Change> {
+        self.changes.iter().find(|change| change.aspect == aspect)
+    }
+
+    pub fn real_causes(&self) -> impl Iterator<Item = &Cause> {
+        self.causes.iter().filter(|cause| cause.times.real)
+    }
 }
 
 /// Each adds up to the change. Layers are in order, and other rows by the size of their change.
@@ -174,14 +191,12 @@ fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDif
     let sides = &Sides { runs, drift };
     let times = sides.rows(|_| ())[0].1;
     let notable = |part: &Times| part.change_ms.abs() >= NOTABLE_SHARE * times.a_ms.min(times.b_ms);
-    let causes = sides.rows(|part| pair.particular(part)).into_iter();
-    let mut causes: Vec<_> = (causes.filter(|(_, times)| took_time(times)))
-        .map(|(aspect, mut times)| {
-            times.real &= notable(&times);
-            let aspects = pair.suspects(aspect);
-            Cause { aspects, times }
-        })
-        .collect();
+    let mut causes = Vec::new();
+    for (aspect, mut times) in sides.rows(|part| pair.particular(part)) {
+        times.real &= notable(&times);
+        let aspects = pair.suspects(aspect);
+        causes.extend(took_time(&times).then_some(Cause { aspects, times }));
+    }
     causes.sort_by(|a, b| larger_first(&a.times, &b.times));
     causes.sort_by_key(|cause| !cause.times.real);
     let tables = Tables::of(sides);
@@ -192,12 +207,12 @@ fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDif
         let claimed = pair.particular(part).is_some_and(|aspect| pair.has(aspect));
         (!claimed).then(|| RowName::of(part, |label| RowName::Named(label.component.clone())))
     });
-    let mut with_a_change = (causes.iter())
-        .filter(|cause| cause.aspects.iter().any(|&aspect| pair.has(aspect)))
-        .map(|cause| &cause.times);
+    let changed = |cause: &&Cause| cause.aspects.iter().any(|&aspect| pair.has(aspect));
+    let mut with_a_change = causes.iter().filter(changed).map(|cause| &cause.times);
+    let mut unclaimed = unclaimed.iter().filter(|(key, _)| key.is_some());
     let verdict = if times.real
         || with_a_change.clone().any(|part| part.real)
-        || (unclaimed.iter()).any(|(key, times)| key.is_some() && stands_out(times))
+        || unclaimed.any(|(_, times)| stands_out(times))
     {
         Verdict::beyond_noise(!pair.changes.is_empty(), sides.repeated())
     } else if with_a_change.any(|part| notable(part) && part.change_ms.abs() > part.spread_ms) {

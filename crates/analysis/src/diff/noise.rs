@@ -17,9 +17,8 @@ pub(super) fn of_paired_difference([a, b]: [&[f64]; 2]) -> f64 {
         return of_difference([a, b]);
     }
     // At the slower side's scale, where a stall shows at its full size.
-    let residuals: Vec<_> = (a.iter().zip(b))
-        .map(|(a, b)| (b - ratio * a) / ratio.min(1.0))
-        .collect();
+    let residual = |(a, b): (&f64, &f64)| (b - ratio * a) / ratio.min(1.0);
+    let residuals: Vec<_> = a.iter().zip(b).map(residual).collect();
     let paired =
         student_95(residuals.len().saturating_sub(1)) * variance_of_mean(&residuals).sqrt();
     paired.min(of_difference([a, b]))

@@ -78,6 +78,7 @@ impl Setup {
         let caches = sources.filter(|source| source.role == Role::KvCache);
         let count = |dims: &[u64]| dims.iter().map(|&dim| dim as f64).product::<f64>();
         let mut in_layers = weights.iter().filter(|(slot, _)| slot.1.is_some());
+        let path = model.files.first().map(|file| &file.path);
         Self {
             process: info.processes[context.process as usize].clone(),
             threads: sample.threads,
@@ -88,9 +89,7 @@ impl Setup {
             largest_batch: sample.tokens,
             on_gpu: weights.values().any(|weight| weight.place == Place::Device),
             all_on_gpu: in_layers.all(|(_, weight)| weight.place == Place::Device),
-            model: (model.files.first().map(|file| file.path.clone()))
-                .or_else(|| model.name.clone())
-                .unwrap_or_default(),
+            model: path.or(model.name.as_ref()).cloned().unwrap_or_default(),
             parameters: model.tensors.iter().map(|tensor| count(&tensor.dims)).sum(),
             model_bytes: model.weight_bytes() as f64,
             machine: info.run.machine.cpu.clone(),

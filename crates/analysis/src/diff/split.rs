@@ -64,7 +64,7 @@ impl Sides<'_> {
     }
 
     pub(super) fn tokens(&self) -> [f64; 2] {
-        (self.runs.each_ref()).map(|runs| runs.iter().map(|run| run.tokens()).sum())
+        [0, 1].map(|side| self.runs[side].iter().map(|run| run.tokens()).sum())
     }
 
     /// Rows in the order of their first appearance.
@@ -100,7 +100,9 @@ impl Sides<'_> {
             let Samples { steady, disk } = &mut samples[side];
             let mean = (steady.iter().sum::<f64>() + *disk) / totals[side] / 1e6;
             steady.resize(tokens[side].len(), 0.0);
-            (steady.iter_mut().zip(&tokens[side])).for_each(|(time, tokens)| *time /= tokens * 1e6);
+            for (time, tokens) in steady.iter_mut().zip(&tokens[side]) {
+                *time /= tokens * 1e6;
+            }
             mean
         });
         let sides = samples.each_ref().map(|side| &side.steady[..]);

@@ -3,6 +3,7 @@
 
 use tokenroof_trace::Phase;
 
+use super::Aspect::{Build, Copying, Machine, Model, Placement, WeightType};
 use super::profile::Start;
 use super::{Aspect, Cause, Change, PhaseDifference, Profile, Tables, Times, Value, Verdict};
 
@@ -12,6 +13,7 @@ const NOISE_MS: f64 = 1000.0;
 /// The least change beyond drift, when the slower run is seen to have read the model from disk.
 const EXPLAINED_NOISE_MS: f64 = 50.0;
 const NOTABLE_DISK_SHARE: f64 = 0.1;
+const BEAR_ON_START: [Aspect; 6] = [Model, WeightType, Placement, Copying, Build, Machine];
 
 fn mean(runs: &[Profile], of: fn(Start) -> Option<f64>) -> Option<f64> {
     let sum: Option<f64> = runs.iter().map(|run| of(run.start?)).sum();
@@ -27,13 +29,7 @@ pub(super) fn difference(
     let [a_ms, b_ms] = [a, b].map(|runs| mean(runs, |start| Some(start.nanoseconds / 1e6)));
     let (a_ms, b_ms) = (a_ms?, b_ms?);
     let mut changes = settings.to_vec();
-    changes.retain(|change| {
-        use Aspect::{Build, Copying, Machine, Model, Placement, WeightType};
-        matches!(
-            change.aspect,
-            Model | WeightType | Placement | Copying | Build | Machine
-        )
-    });
+    changes.retain(|change| BEAR_ON_START.contains(&change.aspect));
     let mut aspects: Vec<_> = changes.iter().map(|change| change.aspect).collect();
     let factor = if aspects.is_empty() { 3.0 } else { 1.0 };
     let mut noise_ms = NOISE_MS.max(factor * a_ms.min(b_ms));
@@ -51,10 +47,9 @@ pub(super) fn difference(
     let times = Times::new(a_ms, b_ms, 0.0, noise_ms);
     Some(PhaseDifference {
         phase: Phase::Load,
-        verdict: if times.real {
-            Verdict::beyond_noise(!aspects.is_empty(), a.len() > 1 && b.len() > 1)
-        } else {
-            Verdict::Noise
+        verdict: match times.real {
+            true => Verdict::beyond_noise(!aspects.is_empty(), a.len() > 1 && b.len() > 1),
+            false => Verdict::Noise,
         },
         a_tokens: 0,
         b_tokens: 0,

@@ -20,7 +20,7 @@ pub(super) enum Part {
 }
 
 /// Consecutive steps of one phase.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(super) struct Stretch {
     pub(super) tokens: f64,
     pub(super) nanoseconds: Vec<(Part, f64)>,
@@ -109,11 +109,9 @@ impl Sums {
                 products.add(*warm);
             }
         }
-        let memory = info
-            .end
-            .as_ref()
-            .and_then(|end| end.speeds.memory_bytes_per_second);
-        let memory = memory.filter(|&speed| speed > 0.0).map(|speed| 1e9 / speed);
+
+        let memory = info.memory_speed().filter(|&speed| speed > 0.0);
+        let memory = memory.map(|speed| 1e9 / speed);
         let pace = |(label, [warm, _]): (&Label, &[Work; 2])| {
             let known = [*warm, alike[&(&label.op, &label.data_type)], products];
             let known = known.into_iter().find(|work| work.bytes > 0.0);

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
-use tokenroof_trace::{Extent, Info, Phase, Routing, Step};
+use tokenroof_trace::{Extent, Info, Phase, Step};
 
 use super::{ratio, sum};
 use crate::routing::by_token;
 
 /// The part of a router's experts that counts as hot.
-pub const HOT_SHARE: f64 = 0.25;
+const HOT_SHARE: f64 = 0.25;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Experts {
@@ -60,10 +60,6 @@ impl Router {
         experts
     }
 
-    pub fn choices(&self) -> u64 {
-        self.counts.iter().sum()
-    }
-
     pub(super) fn choices_of(&self, experts: &[usize]) -> u64 {
         experts.iter().map(|&expert| self.counts[expert]).sum()
     }
@@ -107,17 +103,18 @@ impl ExpertTally {
                 Some((layer, place)) if layer == routing.layer => place + 1,
                 _ => 0,
             };
-            let tally = (self.routers.entry(*key.insert((routing.layer, place))))
-                .or_insert_with(|| RouterTally::new(step, index, info));
+            let entry = self.routers.entry(*key.insert((routing.layer, place)));
+            let tally = entry.or_insert_with(|| RouterTally::new(step, index, info));
             self.incomplete += u64::from(!routing.complete);
             for (token, experts) in by_token(step, routing) {
                 tally.count(experts);
-                self.cuts_choices |= !is_whole(routing, experts);
+                let is_whole = experts.len() == routing.per_token as usize;
+                self.cuts_choices |= !is_whole;
                 let whose = match token.and_then(|token| step.batch.get(token as usize)) {
                     Some(token) => Some((token.sequence, token.position)),
                     None => lone_token.map(|position| (0, position)),
                 };
-                if let Some((sequence, position)) = whose.filter(|_| is_whole(routing, experts)) {
+                if let Some((sequence, position)) = whose.filter(|_| is_whole) {
                     tally.follow((step.context, sequence), position, experts, reuse);
                 }
             }
@@ -152,14 +149,10 @@ impl ExpertTally {
 }
 
 /// The hot experts' part of all experts, which rounding may put above a quarter.
-pub(super) fn even_share(routers: &[Router]) -> Option<f64> {
+fn even_share(routers: &[Router]) -> Option<f64> {
     let hot = sum(routers.iter().map(|router| router.hot().len() as u64));
     let all = sum(routers.iter().map(|router| router.counts.len() as u64));
     ratio(hot, all)
-}
-
-fn is_whole(routing: &Routing, experts: &[u32]) -> bool {
-    experts.len() == routing.per_token as usize
 }
 
 impl RouterTally {
@@ -168,7 +161,8 @@ impl RouterTally {
             layer: step.routing[routing as usize].layer,
             ..Router::default()
         };
-        let nodes = (step.graph.nodes.iter()).filter(|node| node.routing == Some(routing));
+        let nodes = step.graph.nodes.iter();
+        let nodes = nodes.filter(|node| node.routing == Some(routing));
         for (_, weight) in nodes.flat_map(|node| node.weights()) {
             let tensor = info.row_of(weight);
             if let (Extent::Experts, Some(experts)) = (weight.extent, tensor.experts) {

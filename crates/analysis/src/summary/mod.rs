@@ -12,7 +12,7 @@ mod phase;
 use std::collections::BTreeMap;
 
 pub use breakdown::Share;
-pub use experts::{Experts, HOT_SHARE, Reuse, Router};
+pub use experts::{Experts, Reuse, Router};
 use model::ModelTally;
 pub use model::{ContextSpeed, ModelSummary, NeverRead, Resident};
 pub use order::FileOrder;
@@ -116,7 +116,7 @@ impl Summarizer {
         for (number, tally) in totals.models {
             let table = &info.models[number as usize];
             let tensors = totals.usage.tensors(number as usize, table);
-            let mut model = tally.finish(number, tensors, totals.costs.labels(), &end.speeds, info);
+            let mut model = tally.finish(number, tensors, totals.costs.labels(), info);
             if settled.left_out.start {
                 (model.first_token_ns, model.first_prompt_ns) = (None, None);
             }

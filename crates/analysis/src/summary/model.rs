@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tokenroof_trace::{Access, Info, Load, Miss, ModelFile, Phase, Speeds};
+use tokenroof_trace::{Access, Info, Load, Miss, ModelFile, Phase};
 
 use super::experts::{ExpertTally, Experts};
 use super::phase::{PhaseSummary, PhaseTally};
@@ -103,9 +103,11 @@ impl ModelTally {
         let step = &sifted.step;
         if !sifted.is_outlier {
             let phase = self.phases.entry(step.phase).or_default();
-            phase.add(step, costs, accesses, sifted.gap_ns, info);
+            phase.add(sifted, costs, accesses, info);
             let key = (step.context, step.phase, step.threads);
             let context = self.contexts.entry(key).or_default();
+            (context.context, context.phase, context.threads) = key;
+            context.pid = info.processes[info.context_of(step).process as usize].pid;
             context.steps += 1;
             grow(&mut context.tokens, step.tokens.into());
             grow(&mut context.time_ns, step.call_ns());
@@ -134,22 +136,16 @@ impl ModelTally {
         model: u32,
         tensors: Vec<TensorUse>,
         labels: &[Label],
-        speeds: &Speeds,
         info: &Info,
     ) -> ModelSummary {
         let table = &info.models[model as usize];
-        let limit = speeds.memory_bytes_per_second.filter(|&limit| limit >= 1.0);
+        let limit = info.memory_speed().filter(|&limit| limit >= 1.0);
         let finish = |(phase, tally): (_, PhaseTally)| tally.finish(phase, labels, limit);
         let phases: Vec<_> = self.phases.into_iter().map(finish).collect();
-        let contexts =
-            (self.contexts.into_iter()).map(|((context, phase, threads), speed)| ContextSpeed {
-                context,
-                pid: info.processes[info.contexts[context as usize].process as usize].pid,
-                phase,
-                threads,
-                tokens_per_second: per_second(speed.tokens, speed.time_ns),
-                ..speed
-            });
+        let mut contexts: Vec<_> = self.contexts.into_values().collect();
+        for speed in &mut contexts {
+            speed.tokens_per_second = per_second(speed.tokens, speed.time_ns);
+        }
         let mut shares = phases.iter().flat_map(|phase| &phase.by_holder);
         let all_joined = shares.all(|share| share.key.0 != Holder::UnknownWeight);
         let loads = info.loads.iter().filter(|load| load.model == model);
@@ -164,7 +160,7 @@ impl ModelTally {
             first_token_ns: self.first_token_ns,
             first_prompt_ns: first_prompt.map(|(end, start)| end.saturating_sub(start)),
             phases,
-            contexts: contexts.collect(),
+            contexts,
             experts: self.experts.finish(),
             never_read: all_joined.then(|| NeverRead::of(&tensors)),
             resident: self.resident,

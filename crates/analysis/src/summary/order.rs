@@ -19,15 +19,16 @@ pub struct FileOrder {
     pub sequential_share: Option<f64>,
     /// The bytes read between one jump and the next.
     pub mean_run_bytes: Option<f64>,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct OrderTally {
-    order: FileOrder,
+    #[serde(skip)]
     bytes: u64,
 }
 
-impl OrderTally {
+impl FileOrder {
+    /// The accesses that are not the first of their step.
+    pub fn followers(&self) -> u64 {
+        self.sequential + self.forward_jumps + self.backward_jumps
+    }
+
     pub(super) fn add(&mut self, accesses: &[Access], info: &Info) {
         let mut last = None;
         for access in accesses {
@@ -36,23 +37,15 @@ impl OrderTally {
             let leap = |(last_file, end)| (last_file == file, access.file_offset.checked_sub(end));
             match last.map(leap) {
                 None => {}
-                Some((true, Some(..PAGE))) => self.order.sequential += 1,
-                Some((true, Some(_))) => self.order.forward_jumps += 1,
-                Some(_) => self.order.backward_jumps += 1,
+                Some((true, Some(..PAGE))) => self.sequential += 1,
+                Some((true, Some(_))) => self.forward_jumps += 1,
+                Some(_) => self.backward_jumps += 1,
             }
             last = Some((file, access.file_offset + access.bytes));
             grow(&mut self.bytes, access.bytes);
         }
-        self.order.accesses += accesses.len() as u64;
-    }
-
-    pub(super) fn finish(self) -> FileOrder {
-        let order = self.order;
-        let followers = order.sequential + order.forward_jumps + order.backward_jumps;
-        FileOrder {
-            sequential_share: ratio(order.sequential, followers),
-            mean_run_bytes: ratio(self.bytes, order.accesses - order.sequential),
-            ..order
-        }
+        self.accesses += accesses.len() as u64;
+        self.sequential_share = ratio(self.sequential, self.followers());
+        self.mean_run_bytes = ratio(self.bytes, self.accesses - self.sequential);
     }
 }

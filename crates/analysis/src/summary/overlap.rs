@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::experts::even_share;
-use super::{Experts, ModelSummary, Summary, ratio};
+use super::{Experts, ModelSummary, Router, Summary, ratio};
 
 /// One trace's hottest quarter of each router's experts, scored on another trace.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -23,45 +22,44 @@ pub struct Overlap {
 
 /// Every ordered pair of traces whose main models have the same experts, each with itself too.
 pub fn overlaps(summaries: &[&Summary]) -> Vec<Overlap> {
-    let routed: Vec<_> = (summaries.iter().enumerate())
-        .filter_map(|(index, summary)| {
-            let model = summary.models.first()?;
-            let experts = (model.experts.as_ref()).filter(|experts| experts.choices > 0)?;
-            let hot: Vec<_> = experts.routers.iter().map(|router| router.hot()).collect();
-            Some((index, model, experts, hot))
-        })
-        .collect();
-    let pairs = (routed.iter()).flat_map(|first| routed.iter().map(move |second| (first, second)));
-    let overlaps = pairs.filter_map(|(first, second)| {
-        let (&(chosen_on, model, experts, ref hot), (scored_on, other, scored, other_hot)) =
-            (first, second);
-        if !is_same_model((model, experts), (other, scored)) {
-            return None;
-        }
-        let (mut picked, mut shared, mut covered) = (0, 0, 0);
-        for ((hot, other_hot), router) in hot.iter().zip(other_hot).zip(&scored.routers) {
-            let other_hot: HashSet<_> = other_hot.iter().collect();
-            picked += hot.len() as u64;
-            shared += (hot.iter().filter(|expert| other_hot.contains(expert))).count() as u64;
-            covered += router.choices_of(hot);
-        }
-        Some(Overlap {
-            chosen_on,
-            scored_on: *scored_on,
-            shared: ratio(shared, picked)?,
-            coverage: ratio(covered, scored.choices)?,
-            chance: even_share(&experts.routers)?,
-        })
+    let routed = summaries.iter().enumerate().filter_map(|(index, summary)| {
+        let model = summary.models.first()?;
+        let experts = model.experts.as_ref().filter(|it| it.choices > 0)?;
+        Some((index, (model, experts)))
     });
-    overlaps.collect()
+    let mut overlaps = Vec::new();
+    for (chosen_on, first) in routed.clone() {
+        for (scored_on, second) in routed.clone().filter(|it| is_same_model(first, it.1)) {
+            overlaps.extend(score((chosen_on, first.1), (scored_on, second.1)));
+        }
+    }
+    overlaps
+}
+
+fn score(
+    (chosen_on, chosen): (usize, &Experts),
+    (scored_on, scored): (usize, &Experts),
+) -> Option<Overlap> {
+    let (mut picked, mut shared, mut covered) = (0, 0, 0);
+    for (own, other) in chosen.routers.iter().zip(&scored.routers) {
+        let (hot, other_hot) = (own.hot(), HashSet::<_>::from_iter(other.hot()));
+        picked += hot.len() as u64;
+        shared += hot.iter().filter(|it| other_hot.contains(it)).count() as u64;
+        covered += other.choices_of(&hot);
+    }
+    Some(Overlap {
+        chosen_on,
+        scored_on,
+        shared: ratio(shared, picked)?,
+        coverage: ratio(covered, scored.choices)?,
+        chance: chosen.even_share?,
+    })
 }
 
 /// Quantisations of one model pass. The fork's CSV names no model.
 fn is_same_model(first: (&ModelSummary, &Experts), second: (&ModelSummary, &Experts)) -> bool {
-    let shape = |experts: &Experts| -> Vec<_> {
-        let routers = experts.routers.iter();
-        (routers.map(|router| (router.layer, router.counts.len()))).collect()
-    };
+    let shape = |router: &Router| (router.layer, router.counts.len());
+    let [own, other] = [first, second].map(|it| it.1.routers.iter().map(shape));
     let names = first.0.name.as_ref().zip(second.0.name.as_ref());
-    names.is_none_or(|(name, other)| name == other) && shape(first.1) == shape(second.1)
+    names.is_none_or(|(name, other)| name == other) && own.eq(other)
 }

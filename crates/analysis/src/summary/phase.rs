@@ -2,14 +2,15 @@
 
 use serde::Serialize;
 use tokenroof_stats::{median, percentile};
-use tokenroof_trace::{Access, Info, Phase, Step};
+use tokenroof_trace::{Access, Info, Phase};
 
 use super::breakdown::{Breakdown, Share, Tally};
-use super::order::{FileOrder, OrderTally};
+use super::order::FileOrder;
 use super::{grow, grow_measured, per_second, ratio};
 use crate::cost::{Cost, Holder, Label};
+use crate::outliers::Sifted;
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct PhaseSummary {
     pub phase: Phase,
     pub steps: u64,
@@ -58,19 +59,20 @@ pub struct PhaseSummary {
 
 #[derive(Clone, Default)]
 pub(super) struct PhaseTally {
-    tokens: u64,
-    prompt_tokens: u64,
+    /// The figures that are plain sums.
+    sums: PhaseSummary,
     step_times: Vec<u64>,
     graph_ns: u64,
-    overhead_ns: Option<u64>,
-    between_steps_ns: Option<u64>,
-    major_faults: Option<u64>,
-    disk_bytes: Option<u64>,
     by_label: Vec<Tally>,
-    order: OrderTally,
 }
 
 impl PhaseSummary {
+    /// Of its own time and that between its steps together.
+    pub fn share_between_steps(&self) -> Option<f64> {
+        let between_ns = self.between_steps_ns?;
+        ratio(between_ns, between_ns.saturating_add(self.time_ns))
+    }
+
     /// Several of its shares as one.
     pub fn total<'a, Key: 'a>(&self, shares: impl Iterator<Item = &'a Share<Key>>) -> Share<()> {
         let tally = Tally::sum(shares.map(|share| &share.tally));
@@ -81,27 +83,29 @@ impl PhaseSummary {
 impl PhaseTally {
     pub(super) fn add(
         &mut self,
-        step: &Step,
+        sifted: &Sifted,
         costs: &[Cost],
         accesses: &[Access],
-        gap_ns: Option<u64>,
         info: &Info,
     ) {
-        grow(&mut self.tokens, step.tokens.into());
-        grow(&mut self.prompt_tokens, step.prompt_tokens.into());
+        let (step, sums) = (&sifted.step, &mut self.sums);
+        sums.steps += 1;
+        grow(&mut sums.tokens, step.tokens.into());
+        grow(&mut sums.prompt_tokens, step.prompt_tokens.into());
+        grow(&mut sums.time_ns, step.call_ns());
+        grow_measured(&mut sums.overhead_ns, step.overhead_ns);
+        grow_measured(&mut sums.between_steps_ns, sifted.gap_ns);
+        grow_measured(&mut sums.major_faults, step.major_faults);
+        grow_measured(&mut sums.disk_bytes, step.disk_bytes);
+        sums.file_order.add(accesses, info);
         self.step_times.push(step.call_ns());
         grow(&mut self.graph_ns, step.duration_ns);
-        grow_measured(&mut self.overhead_ns, step.overhead_ns);
-        grow_measured(&mut self.between_steps_ns, gap_ns);
-        grow_measured(&mut self.major_faults, step.major_faults);
-        grow_measured(&mut self.disk_bytes, step.disk_bytes);
         for cost in costs {
             if self.by_label.len() <= cost.label {
                 self.by_label.resize(cost.label + 1, Tally::default());
             }
             self.by_label[cost.label].add(cost);
         }
-        self.order.add(accesses, info);
     }
 
     pub(super) fn finish(
@@ -110,7 +114,7 @@ impl PhaseTally {
         labels: &[Label],
         limit: Option<f64>,
     ) -> PhaseSummary {
-        let time_ns = self.graph_ns.saturating_add(self.overhead_ns.unwrap_or(0));
+        let (time_ns, tokens) = (self.sums.time_ns, self.sums.tokens);
         let all = Tally::sum(self.by_label.iter());
         let tallies = labels.iter().zip(self.by_label);
         let breakdown = Breakdown {
@@ -129,30 +133,24 @@ impl PhaseTally {
         let flops = per_second(1, time_ns).map(|rate| rate * all.flops);
         PhaseSummary {
             phase,
-            steps: self.step_times.len() as u64,
-            tokens: self.tokens,
-            prompt_tokens: self.prompt_tokens,
-            time_ns,
-            tokens_per_second: per_second(self.tokens, time_ns).filter(|_| self.tokens > 0),
+            tokens_per_second: per_second(tokens, time_ns).filter(|_| tokens > 0),
             median_step_ns: median_step_ns.unwrap_or(0.0) as u64,
             p95_step_ns: percentile(&mut self.step_times, 95).unwrap_or(0),
-            overhead_ns: self.overhead_ns,
+
             untimed_ns: self.graph_ns.saturating_sub(all.time_ns),
-            between_steps_ns: self.between_steps_ns,
+
             weight_bytes: all.weight_bytes,
             kv_bytes: all.kv_bytes,
             uploaded_bytes: all.uploaded_bytes,
             partial: all.partial,
-            weight_bytes_per_token: ratio(all.weight_bytes, self.tokens),
+            weight_bytes_per_token: ratio(all.weight_bytes, tokens),
             bytes_per_second: rate,
             share_of_limit: rate
                 .zip(limit.filter(|_| cpu_only))
                 .map(|(rate, limit)| rate / limit),
             flops_per_second: flops.filter(|&rate| rate > 0.0),
             cpu_only,
-            major_faults: self.major_faults,
-            disk_bytes: self.disk_bytes,
-            file_order: self.order.finish(),
+
             by_op: breakdown.ranked(|label| label.op.clone()),
             by_component: breakdown.ranked(|label| label.component.clone()),
             by_holder: breakdown.ranked(|label| (label.holder, label.component.clone())),
@@ -160,6 +158,7 @@ impl PhaseTally {
             by_layer: breakdown.by(|label| label.layer),
             by_backend: breakdown.ranked(|label| label.backend.clone()),
             limit,
+            ..self.sums
         }
     }
 }

@@ -51,16 +51,17 @@ impl Symbol {
         // After a tail call the return address lies in some other library.
         let anywhere = || {
             let paths = system::mappings().into_iter().map(|mapping| mapping.path);
-            (paths.filter_map(|path| CString::new(path).ok()))
-                .filter(|path| path.to_string_lossy().contains(".so"))
-                .find_map(|path| find(Scope::of_library(&path)?))
+            let paths = paths.filter_map(|path| CString::new(path).ok());
+            let mut libraries = paths.filter(|path| path.to_string_lossy().contains(".so"));
+            libraries.find_map(|path| find(Scope::of_library(&path)?))
         };
-        let real = (find(Scope::NEXT))
+        let real = find(Scope::NEXT)
             .or_else(|| find(Scope::around(caller)?))
             .or_else(anywhere)
             .unwrap_or(absent as *const () as Address);
         let entry = (caller, real);
-        (self.known.iter()).find(|slot| *slot.get_or_init(|| entry) == entry);
+        let mut slots = self.known.iter();
+        slots.find(|slot| *slot.get_or_init(|| entry) == entry);
         real
     }
 }

@@ -187,10 +187,6 @@ impl Cache {
     pub fn is_resident(&self, item: u32) -> bool {
         self.items[item as usize].resident
     }
-
-    pub fn resident_bytes(&self) -> u64 {
-        self.resident_bytes
-    }
 }
 
 #[cfg(test)]

@@ -56,8 +56,8 @@ fn every_policy_evicts_what_a_plain_search_would() {
                 }
             }
             let held = (resident.iter().zip(&sizes)).map(|(&held, size)| u64::from(held) * size);
-            assert_eq!(cache.resident_bytes(), held.sum::<u64>());
-            assert!(cache.resident_bytes() <= 50);
+            assert_eq!(cache.resident_bytes, held.sum::<u64>());
+            assert!(cache.resident_bytes <= 50);
             assert!(request.iter().all(|&item| cache.is_resident(item)));
         }
     }
@@ -68,9 +68,9 @@ fn a_request_larger_than_the_budget_stays_whole_until_the_next() {
     for policy in Policy::ALL {
         let mut cache = Cache::new(policy, &[4; 4], 4);
         assert_eq!(changes(&mut cache, &[0, 1, 2]), [0, 1, 2].map(Change::Load));
-        assert_eq!(cache.resident_bytes(), 12);
+        assert_eq!(cache.resident_bytes, 12);
         changes(&mut cache, &[3]);
-        assert_eq!(cache.resident_bytes(), 4);
+        assert_eq!(cache.resident_bytes, 4);
     }
 }
 

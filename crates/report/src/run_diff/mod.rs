@@ -4,7 +4,6 @@ pub(crate) mod words;
 
 use serde_json::{Value, json};
 use tokenroof_analysis::diff::{Difference, PhaseDifference, Row, RowName, Times, Verdict};
-use tokenroof_trace::Phase;
 use tokenroof_units::{counted, decimals, whole};
 
 use crate::figures::paragraph;
@@ -34,15 +33,9 @@ pub fn document(difference: &Difference) -> Value {
 pub fn text(difference: &Difference, everything: bool) -> String {
     let sides = [("A", &difference.a), ("B", &difference.b)];
     let sides = sides.map(|(side, names)| paragraph(&format!("{side}: {}", names.join(", "))));
-    let verdicts = difference
-        .phases
-        .iter()
-        .map(|phase| paragraph(&words::verdict(phase)));
-    let mut sections = vec![sides.concat(), verdicts.collect()];
-    let phases = difference
-        .phases
-        .iter()
-        .filter(|phase| phase.phase != Phase::Load);
+    let verdicts = difference.phases.iter().map(words::verdict);
+    let mut sections = vec![sides.concat(), verdicts.map(|it| paragraph(&it)).collect()];
+    let phases = difference.phases_with_tokens();
     for phase in phases.take(if everything { usize::MAX } else { 1 }) {
         sections.extend(details(phase, everything));
     }
@@ -58,7 +51,7 @@ fn details(phase: &PhaseDifference, everything: bool) -> Vec<String> {
             let [a, b] = [&change.a, &change.b].map(|side| words::value(change.aspect, side));
             vec![words::aspect(change.aspect).to_owned(), a, b]
         });
-        let header = ["What differs", "A", "B"].map(String::from);
+        let header = ["What differs", "A", "B"];
         sections.push(table::render(&header, &rows.collect::<Vec<_>>(), 3));
     }
     sections.push(paragraph(&format!(
@@ -67,7 +60,10 @@ fn details(phase: &PhaseDifference, everything: bool) -> Vec<String> {
         counted(phase.a_tokens, "token"),
         whole(phase.b_tokens)
     )));
-    let causes = (phase.causes.iter()).map(|cause| (words::cause_name(cause), cause.times));
+    let causes = phase
+        .causes
+        .iter()
+        .map(|it| (words::cause_name(it), it.times));
     sections.push(times_table("Cause", causes.collect(), phase.times));
     let tables = &phase.tables;
     let named = |row: &&Row| matches!(row.name, RowName::Named(_));
@@ -80,14 +76,9 @@ fn details(phase: &PhaseDifference, everything: bool) -> Vec<String> {
         ("Layer", &tables.by_layer, changed),
     ] {
         if everything || telling {
-            let rows = rows
-                .iter()
-                .map(|row| (words::row_name(&row.name), row.times));
-            let rows = if everything {
-                rows.collect()
-            } else {
-                largest(rows.collect())
-            };
+            let rows = rows.iter().map(|it| (words::row_name(&it.name), it.times));
+            let rows = Vec::from_iter(rows);
+            let rows = if everything { rows } else { largest(rows) };
             sections.push(times_table(title, rows, phase.times));
         }
     }
@@ -126,6 +117,6 @@ fn times_table(title: &str, mut rows: Vec<(String, Times)>, total: Times) -> Str
             if times.real { "*" } else { "" }.to_owned(),
         ]
     };
-    let header = [title, "A", "B", "Change", "Noise", ""].map(String::from);
+    let header = [title, "A", "B", "Change", "Noise", ""];
     table::render(&header, &rows.into_iter().map(cells).collect::<Vec<_>>(), 1)
 }

@@ -44,12 +44,12 @@ pub(crate) fn value(aspect: Aspect, value: &Value) -> String {
             let total: f64 = shares.iter().map(|share| share.1 as f64).sum();
             let named = shares
                 .iter()
-                .map(|(name, bytes)| (name, *bytes as f64 / total.max(1.0)));
+                .map(|it| (&it.0, it.1 as f64 / total.max(1.0)));
             let named: Vec<_> = named.filter(|it| it.1 >= NAMED_SHARE).collect();
+            let parts = named.iter().map(|it| format!("{} {}", percent(it.1), it.0));
             match named[..] {
                 [(name, _)] => name.clone(),
-                _ => Vec::from_iter(named.iter().map(|it| format!("{} {}", percent(it.1), it.0)))
-                    .join(", "),
+                _ => Vec::from_iter(parts).join(", "),
             }
         }
     }
@@ -57,11 +57,8 @@ pub(crate) fn value(aspect: Aspect, value: &Value) -> String {
 
 pub(super) fn change(change: &Change, phase: Phase) -> String {
     let [a, b] = [&change.a, &change.b].map(|side| value(change.aspect, side));
-    let each = match (change.aspect, phase) {
-        (Aspect::Disk, Phase::Load) => "",
-        (Aspect::Disk, _) => ", for each token",
-        _ => "",
-    };
+    let is_rate = change.aspect == Aspect::Disk && phase != Phase::Load;
+    let each = if is_rate { ", for each token" } else { "" };
     format!("{} (A: {a}; B: {b}{each})", aspect(change.aspect))
 }
 
@@ -106,52 +103,36 @@ fn comparison(phase: &PhaseDifference) -> String {
         ..1.5 => format!("{} {direction}", percent(ratio - 1.0)),
         _ => format!("{} {direction}", factor(ratio)),
     };
-    let each = if phase.phase == Phase::Load {
-        ""
-    } else {
-        " a token"
-    };
-    format!(
-        "{amount} in {}, {}{each} against {}",
-        subject(phase.phase),
-        time(b_ms),
-        time(a_ms)
-    )
+    let is_start = phase.phase == Phase::Load;
+    let each = if is_start { "" } else { " a token" };
+    let (subject, a, b) = (subject(phase.phase), time(a_ms), time(b_ms));
+    format!("{amount} in {subject}, {b}{each} against {a}")
 }
 
 fn explanation(cause: &Cause, phase: &PhaseDifference) -> String {
-    let described = cause.aspects.iter().map(|&wanted| {
-        let found = phase.changes.iter().find(|it| it.aspect == wanted);
-        found.map_or_else(
-            || aspect(wanted).to_owned(),
-            |found| change(found, phase.phase),
-        )
+    let described = cause.aspects.iter().map(|&it| match phase.change(it) {
+        Some(found) => change(found, phase.phase),
+        None => aspect(it).to_owned(),
     });
     let mut text = described.collect::<Vec<_>>().join(", or ");
     if phase.phase != Phase::Load {
-        let verb = if cause.times.change_ms > 0.0 {
-            "adds"
-        } else {
-            "saves"
-        };
-        text += &format!(", which {verb} {}", time(cause.times.change_ms));
+        let change_ms = cause.times.change_ms;
+        let verb = if change_ms > 0.0 { "adds" } else { "saves" };
+        text += &format!(", which {verb} {}", time(change_ms));
     }
     text
 }
 
 pub(crate) fn verdict(phase: &PhaseDifference) -> String {
     let comparison = comparison(phase);
-    let named = phase
-        .causes
-        .iter()
-        .filter(|cause| !cause.aspects.is_empty());
+    let named = phase.causes.iter().filter(|it| !it.aspects.is_empty());
     match phase.verdict {
         Verdict::Noise => {
             let noise = time(phase.times.noise_ms);
             let mut text =
                 format!("No real change: B is {comparison}, and noise alone can make {noise}.");
             // A cold file that cost little here may cost more on another disk.
-            if let Some(disk) = phase.changes.iter().find(|it| it.aspect == Aspect::Disk) {
+            if let Some(disk) = phase.change(Aspect::Disk) {
                 text += &format!(" They do differ in {}.", change(disk, phase.phase));
             }
             text
@@ -173,12 +154,7 @@ pub(crate) fn verdict(phase: &PhaseDifference) -> String {
 
 fn causes(comparison: &str, phase: &PhaseDifference) -> String {
     let mut text = format!("B is {comparison}.");
-    for (index, cause) in phase
-        .causes
-        .iter()
-        .filter(|cause| cause.times.real)
-        .enumerate()
-    {
+    for (index, cause) in phase.real_causes().enumerate() {
         text += &match (cause.aspects.is_empty(), index) {
             (true, 0) => " No recorded setting explains it. Suspect the machine's state: \
                 other load, heat or power saving."
@@ -192,58 +168,41 @@ fn causes(comparison: &str, phase: &PhaseDifference) -> String {
         };
     }
     let row = phase.tables.by_component.iter().find(|row| row.times.real);
-    let explained =
-        (phase.causes.first()).is_some_and(|it| it.times.real && !it.aspects.is_empty());
+    let first = phase.real_causes().next();
+    let explained = first.is_some_and(|cause| !cause.aspects.is_empty());
     if explained && !phase.times.real {
         text += " That part is beyond noise, though the total alone is not.";
     } else if let Some(row) = row.filter(|_| !phase.times.real) {
-        let times = row.times;
-        text += &format!(
-            " The total alone could be noise, but {} went from {} to {}.",
+        let (name, a, b) = (
             row_name(&row.name),
-            time(times.a_ms),
-            time(times.b_ms)
+            time(row.times.a_ms),
+            time(row.times.b_ms),
         );
+        text += &format!(" The total alone could be noise, but {name} went from {a} to {b}.");
     }
     text
 }
 
 pub(crate) fn caveats(difference: &Difference) -> Vec<String> {
-    let mut caveats = Vec::from_iter(
-        difference
-            .notices
-            .iter()
-            .map(|text| format!("A trace says: {text}")),
-    );
+    let notices = difference.notices.iter();
+    let mut caveats: Vec<_> = notices.map(|it| format!("A trace says: {it}")).collect();
     for (side, outliers) in ["A", "B"].into_iter().zip(difference.left_out) {
         caveats.extend(left_out(outliers).map(|text| format!("{side}: {text}")));
     }
     if !difference.unmatched_phases.is_empty() {
-        let phases = difference
-            .unmatched_phases
-            .iter()
-            .map(|&phase| activity(phase).to_owned());
-        caveats.push(format!(
-            "Only one side has {}.",
-            listed(&phases.collect::<Vec<_>>())
-        ));
+        let phases = difference.unmatched_phases.iter();
+        let phases: Vec<_> = phases.map(|&it| activity(it).to_owned()).collect();
+        caveats.push(format!("Only one side has {}.", listed(&phases)));
     }
-    let tokens = || {
-        difference
-            .phases
-            .iter()
-            .filter(|phase| phase.phase != Phase::Load)
-    };
+    let mut phases = difference.phases_with_tokens();
     let general =
         |cause: &Cause| cause.aspects.contains(&Aspect::Threads) || cause.aspects.len() > 1;
     let settings = |phase: &PhaseDifference| {
-        let causes = phase
-            .causes
-            .iter()
-            .filter(|it| it.times.real && it.aspects != [Aspect::BetweenSteps]);
+        let causes = phase.real_causes();
+        let causes = causes.filter(|it| it.aspects != [Aspect::BetweenSteps]);
         causes.map(|cause| cause.aspects.len()).sum::<usize>()
     };
-    if tokens().any(|phase| settings(phase) > 1 && phase.causes.iter().any(general)) {
+    if phases.any(|phase| settings(phase) > 1 && phase.causes.iter().any(general)) {
         caveats.push(
             "Several settings bear on the same operators, and one pair of runs cannot tell them \
              apart. Change one at a time."

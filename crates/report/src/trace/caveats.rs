@@ -7,76 +7,56 @@ use tokenroof_analysis::summary::Summary;
 use tokenroof_trace::Phase;
 use tokenroof_units::{counted, duration, listed};
 
+const NO_STEPS: &str = "The trace has no steps: the command ended before it evaluated a token.";
+const NO_END: &str =
+    "The trace has no end, so it may lack steps, and the machine's limits were not measured.";
+const PARTIAL: &str =
+    "Some routing was not seen, so bytes marked > are lower bounds and have no bandwidth.";
+const DRAFT: &str = "Each model's tokens are those that it evaluated. With a draft model they \
+    include rejected ones, so text appears more slowly than either figure.";
+const RANDOM_TOKENS: &str = "llama-bench feeds random tokens, which route differently from text.";
+
 /// Why there is nothing to show, the trace's own notices, and then what the summary shows.
 pub fn caveats(summary: &Summary) -> Vec<String> {
     let mut caveats = Vec::new();
-    let mut say = |holds: bool, caveat: &str| caveats.extend(holds.then(|| caveat.to_owned()));
     let phases = || summary.models.iter().flat_map(|model| &model.phases);
     if summary.models.is_empty() {
-        say(
-            summary.warmup_steps == 0,
-            "The trace has no steps: the command ended before it evaluated a token.",
-        );
         let steps = counted(summary.warmup_steps, "step");
-        say(
-            summary.warmup_steps > 0,
-            &format!("The trace has only warm-up ({steps}); add --warmup to count it."),
-        );
+        caveats.push(match summary.warmup_steps {
+            0 => NO_STEPS.into(),
+            _ => format!("The trace has only warm-up ({steps}); add --warmup to count it."),
+        });
     }
-    for notice in &summary.notices {
-        say(true, &sentence(notice));
-    }
-    say(
-        !summary.complete,
-        "The trace has no end, so it may lack steps, and the machine's limits were not measured.",
-    );
-    if let Some(text) = left_out(summary.left_out) {
-        say(true, &text);
-    }
+    caveats.extend(summary.notices.iter().map(|notice| sentence(notice)));
+    caveats.extend((!summary.complete).then(|| NO_END.into()));
+    caveats.extend(left_out(summary.left_out));
     if let Some(signal) = summary.signal {
-        say(true, &format!("The command was ended by signal {signal}."));
+        caveats.push(format!("The command was ended by signal {signal}."));
     }
-    if let Some(code) = summary.exit_code {
-        say(
-            code != 0,
-            &format!("The command exited with status {code}."),
-        );
+    if let Some(code) = summary.exit_code.filter(|&code| code != 0) {
+        caveats.push(format!("The command exited with status {code}."));
     }
-    let untimed: BTreeSet<_> = (phases().flat_map(|phase| &phase.by_backend))
-        .filter(|backend| backend.time_ns.is_none())
-        .map(|backend| backend.key.clone())
-        .collect();
+    let backends = phases().flat_map(|phase| &phase.by_backend);
+    let untimed = backends.filter(|backend| backend.time_ns.is_none());
+    let untimed: BTreeSet<_> = untimed.map(|backend| backend.key.clone()).collect();
     let untimed = listed(&Vec::from_iter(untimed));
-    say(
-        !untimed.is_empty(),
-        &format!("Operator times on {untimed} are not measured; steps and bytes are."),
-    );
-    say(
-        phases().any(|phase| phase.partial),
-        "Some routing was not seen, so bytes marked > are lower bounds and have no bandwidth.",
-    );
-    say(
-        summary
-            .models
-            .iter()
-            .filter(|model| model.phase(Phase::Generate).is_some())
-            .count()
-            > 1,
-        "Each model's tokens are those that it evaluated. With a draft model they include \
-         rejected ones, so text appears more slowly than either figure.",
-    );
-    say(
-        summary.has_random_tokens() && summary.models.iter().any(|model| model.experts.is_some()),
-        "llama-bench feeds random tokens, which route differently from text.",
-    );
+    if !untimed.is_empty() {
+        caveats.push(format!(
+            "Operator times on {untimed} are not measured; steps and bytes are."
+        ));
+    }
+    caveats.extend(phases().any(|it| it.partial).then(|| PARTIAL.into()));
+    let generating = phases().filter(|phase| phase.phase == Phase::Generate);
+    caveats.extend((generating.count() > 1).then(|| DRAFT.into()));
+    if summary.has_random_tokens() && summary.models.iter().any(|it| it.experts.is_some()) {
+        caveats.push(RANDOM_TOKENS.into());
+    }
     caveats
 }
 
 pub fn left_out(left_out: LeftOut) -> Option<String> {
-    let (steps, time) = (
-        counted(left_out.steps, "step"),
-        duration(left_out.time_ns as f64),
-    );
+    let steps = counted(left_out.steps, "step");
+    let time = duration(left_out.time_ns as f64);
     let parts = [
         (left_out.steps > 0).then(|| format!("{steps} ({time})")),
         left_out.start.then(|| "the time to start".to_owned()),

@@ -19,11 +19,8 @@ pub fn finding(finding: &Finding) -> String {
             least_share_of_time,
             exceeds_memory,
         } => {
-            let cost = least_share_of_time.map(|share| {
-                format!(
-                    ", which at the disk's measured speed takes {} of the time",
-                    percent(share)
-                )
+            let cost = least_share_of_time.map(percent).map(|share| {
+                format!(", which at the disk's measured speed takes {share} of the time")
             });
             let advice = if exceeds_memory {
                 "The model is larger than the memory it may use; `tokenroof plan` says what to keep"
@@ -82,11 +79,8 @@ pub fn finding(finding: &Finding) -> String {
             most_tokens_per_second,
             idle_cores,
         } => {
-            let advice = match idle_cores {
-                Some(cores) => format!(
-                    "It leaves {} idle; try more threads",
-                    counted(cores.into(), "core")
-                ),
+            let advice = match idle_cores.map(|cores| counted(cores.into(), "core")) {
+                Some(cores) => format!("It leaves {cores} idle; try more threads"),
                 None => "The CPU holds it back, by its arithmetic or by other work on it".into(),
             };
             format!(
@@ -117,12 +111,9 @@ pub fn finding(finding: &Finding) -> String {
             percent(hot_share)
         ),
         Finding::EvenExperts { hot_share, reuse } => {
-            let reuse = reuse.map(|share| {
-                format!(
-                    " Keeping the last token's experts would serve {}.",
-                    percent(share)
-                )
-            });
+            let reuse = reuse
+                .map(percent)
+                .map(|share| format!(" Keeping the last token's experts would serve {share}."));
             format!(
                 "Routing is even: the hottest quarter of the experts takes only {} of the \
                  choices, so pinning them gains little.{}",

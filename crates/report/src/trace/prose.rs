@@ -26,22 +26,16 @@ fn named(text: &str) -> Option<String> {
 }
 
 pub(super) fn program(summary: &Summary) -> Option<String> {
-    let Some(process) = summary
-        .processes
-        .first()
-        .filter(|first| first.program.is_some())
-    else {
+    let process = summary.processes.first();
+    let Some(process) = process.filter(|first| first.program.is_some()) else {
         return named(&summary.recorder).map(|recorder| format!("recorded by {recorder}"));
     };
     let contexts = summary.models.iter().flat_map(|model| &model.contexts);
     let threads = contexts.filter_map(|speed| speed.threads);
-    let threads = (threads.clone().min().zip(threads.max())).map(|(least, most)| {
-        let most_threads = counted(most.into(), "thread");
-        if least == most {
-            most_threads
-        } else {
-            format!("{least} to {most_threads}")
-        }
+    let range = threads.clone().min().zip(threads.max());
+    let threads = range.map(|(least, most)| match counted(most.into(), "thread") {
+        threads if least == most => threads,
+        threads => format!("{least} to {threads}"),
     });
     let processes = summary.processes.len();
     let parts = [
@@ -56,19 +50,16 @@ pub(super) fn program(summary: &Summary) -> Option<String> {
 pub(super) fn machine(summary: &Summary) -> Option<String> {
     let (machine, limits) = (&summary.machine, &summary.limits);
     let rate = |what: &str, rate: Option<f64>| Some(format!("{what} {}/s", bytes(rate?)));
-    let cores = machine
-        .physical_cores
-        .map(|cores| counted(cores.into(), "core"));
+    let cores = machine.physical_cores.map(|it| counted(it.into(), "core"));
+    let rates = [
+        rate("reads memory at", limits.memory_bytes_per_second),
+        rate("disk at", limits.disk_bytes_per_second),
+    ];
+    let limit = machine.memory_limit_bytes.map(size);
     let parts = [
         joined([named(&machine.cpu), cores], ", "),
-        joined(
-            [
-                rate("reads memory at", limits.memory_bytes_per_second),
-                rate("disk at", limits.disk_bytes_per_second),
-            ],
-            ", ",
-        ),
-        (machine.memory_limit_bytes).map(|limit| format!("memory limited to {}", size(limit))),
+        joined(rates, ", "),
+        limit.map(|limit| format!("memory limited to {limit}")),
     ];
     joined(parts, "; ")
 }
@@ -86,62 +77,42 @@ pub(super) fn model(model: &ModelSummary) -> String {
 }
 
 pub(super) fn start(model: &ModelSummary) -> Option<String> {
-    let load = model.loads.first().map(|load| {
-        let disk = (load.disk_bytes.filter(|&read| read > 0))
-            .map(|read| format!(" with {} from disk", size(read)));
-        format!(
-            "loaded in {}{}",
-            time(load.duration_ns),
-            disk.unwrap_or_default()
-        )
-    });
-    let first_token = (model.first_token_ns.zip(model.first_prompt_ns)).map(|(at, prompt)| {
-        format!(
-            "first token at {}, {} after its prompt began",
-            time(at),
-            time(prompt)
-        )
-    });
     // Without a load, the trace's clock did not start with the command.
-    joined([load.clone(), first_token.filter(|_| load.is_some())], "; ")
+    let load = model.loads.first()?;
+    let mut text = format!("loaded in {}", time(load.duration_ns));
+    if let Some(read @ 1..) = load.disk_bytes {
+        text += &format!(" with {} from disk", size(read));
+    }
+    if let Some((at, prompt)) = model.first_token_ns.zip(model.first_prompt_ns) {
+        let (at, prompt) = (time(at), time(prompt));
+        text += &format!("; first token at {at}, {prompt} after its prompt began");
+    }
+    Some(text)
 }
 
 pub(super) fn pace(summary: &Summary, model: &ModelSummary) -> Option<String> {
     let phase = model.main_phase().filter(|phase| phase.steps > 1)?;
-    let between = (phase.between_steps_ns.filter(|&time_ns| time_ns > 0)).and_then(|time_ns| {
-        let share = ratio(time_ns, time_ns.saturating_add(phase.time_ns))?;
-        (share >= 0.001).then(|| {
-            format!(
-                "a further {} of the time passes between steps",
-                percent(share)
-            )
-        })
-    });
-    let idle = (summary.idle_ns >= 100_000_000).then(|| {
-        format!(
-            "{} idle or setting up is not counted",
-            time(summary.idle_ns)
-        )
-    });
-    let slowest = format!(
-        "95% of the steps in {} take at most {}",
-        activity(phase.phase),
-        time(phase.p95_step_ns)
-    );
-    joined([Some(slowest), between, idle], "; ")
+    let (activity, slowest) = (activity(phase.phase), time(phase.p95_step_ns));
+    let mut text = format!("95% of the steps in {activity} take at most {slowest}");
+    if let Some(share @ 0.001..) = phase.share_between_steps() {
+        let share = percent(share);
+        text += &format!("; a further {share} of the time passes between steps");
+    }
+    if summary.idle_ns >= 100_000_000 {
+        let idle = time(summary.idle_ns);
+        text += &format!("; {idle} idle or setting up is not counted");
+    }
+    Some(text)
 }
 
 /// The tensors with the most of `amount`, each with its part of the whole.
 fn leaders(model: &ModelSummary, amount: fn(&TensorUse) -> u64) -> Option<String> {
-    let mut tensors: Vec<_> = (model.tensors.iter().filter(|&tensor| amount(tensor) > 0)).collect();
+    let mut tensors: Vec<_> = model.tensors.iter().filter(|it| amount(it) > 0).collect();
     tensors.sort_by_key(|&tensor| Reverse(amount(tensor)));
     let total: f64 = tensors.iter().map(|&tensor| amount(tensor) as f64).sum();
-    let leaders = (tensors.iter().take(EXAMPLES)).map(|&tensor| {
-        format!(
-            "{} ({})",
-            tensor.name,
-            percent(amount(tensor) as f64 / total)
-        )
+    let leaders = tensors.iter().take(EXAMPLES).map(|&tensor| {
+        let share = percent(amount(tensor) as f64 / total);
+        format!("{} ({share})", tensor.name)
     });
     named(&leaders.collect::<Vec<_>>().join(", "))
 }
@@ -159,9 +130,9 @@ pub(super) fn cold(model: &ModelSummary) -> Option<String> {
     };
     let part =
         |amount: u64, what: &str| (amount > 0).then(|| format!("{} in {what}", size(amount)));
-    let largest = (model.tensors.iter().filter(|tensor| tensor.accesses == 0))
-        .max_by_key(|tensor| tensor.never_read_bytes)
-        .map(|tensor| format!(" such as {}", tensor.name));
+    let untouched = model.tensors.iter().filter(|tensor| tensor.accesses == 0);
+    let largest = untouched.max_by_key(|tensor| tensor.never_read_bytes);
+    let largest = largest.map(|tensor| format!(" such as {}", tensor.name));
     let tensors = counted(unread.whole_tensors, "whole tensor") + &largest.unwrap_or_default();
     let parts = [
         part(unread.row_bytes, "embedding rows"),
@@ -170,23 +141,18 @@ pub(super) fn cold(model: &ModelSummary) -> Option<String> {
     ];
     let partial = model.tensors.iter().any(|tensor| tensor.partial);
     let Some(parts) = joined(parts, ", ") else {
-        let verdict = if partial {
-            "no byte is known to have gone unread"
-        } else {
-            "nothing: every tensor was read"
-        };
-        return Some(verdict.into());
+        return Some(match partial {
+            true => "no byte is known to have gone unread".into(),
+            false => "nothing: every tensor was read".into(),
+        });
     };
-    Some(format!(
-        "{}{} ({}) never read: {parts}",
-        if partial || unread.row_bytes > 0 {
-            "at least "
-        } else {
-            ""
-        },
+    let is_bound = partial || unread.row_bytes > 0;
+    let bound = if is_bound { "at least " } else { "" };
+    let (size, share) = (
         size(unread.bytes),
-        percent(ratio(unread.bytes, model.size_bytes)?)
-    ))
+        percent(ratio(unread.bytes, model.size_bytes)?),
+    );
+    Some(format!("{bound}{size} ({share}) never read: {parts}"))
 }
 
 pub(super) fn experts(model: &ModelSummary) -> Option<String> {
@@ -194,31 +160,29 @@ pub(super) fn experts(model: &ModelSummary) -> Option<String> {
     let Some(hot_share) = experts.hot_share else {
         return Some("the trace does not have every choice".into());
     };
-    let mut all: Vec<_> = (experts.routers.iter())
-        .flat_map(|router| (router.counts.iter().enumerate()).map(move |entry| (router, entry)))
-        .collect();
+    let mut all = Vec::new();
+    for router in &experts.routers {
+        all.extend((0..).zip(&router.counts).map(|entry| (router, entry)));
+    }
     all.sort_by_key(|&(_, (_, &count))| Reverse(count));
-    let hottest = all
-        .iter()
-        .take(EXAMPLES)
-        .filter_map(|&(router, (expert, &count))| {
-            let share = percent(ratio(count, router.tokens)?);
-            Some(format!("{expert} in layer {} ({share})", router.layer?))
-        });
+    all.truncate(EXAMPLES);
+    let hottest = all.into_iter().filter_map(|(router, (expert, &count))| {
+        let share = percent(ratio(count, router.tokens)?);
+        Some(format!("{expert} in layer {} ({share})", router.layer?))
+    });
     let hottest = named(&listed(&hottest.collect::<Vec<_>>()));
-    let seen = if experts.incomplete_routings > 0 {
-        " seen"
-    } else {
-        ""
-    };
+    let (never, is_partial) = (
+        experts.never_chosen.map(whole),
+        experts.incomplete_routings > 0,
+    );
+    let seen = if is_partial { " seen" } else { "" };
     let parts = [
         Some(format!(
             "each layer's hottest quarter takes {} of the {} choices{seen}",
             percent(hot_share),
             whole(experts.choices)
         )),
-        (experts.never_chosen)
-            .map(|never| format!("{} of {} never chosen", whole(never), whole(experts.count))),
+        never.map(|never| format!("{never} of {} never chosen", whole(experts.count))),
         hottest.map(|hottest| format!("hottest, by share of tokens: {hottest}")),
     ];
     joined(parts, "; ")
@@ -226,8 +190,8 @@ pub(super) fn experts(model: &ModelSummary) -> Option<String> {
 
 pub(super) fn reuse(model: &ModelSummary) -> Option<String> {
     let reuse = &model.experts.as_ref()?.reuse;
-    let shares = (reuse.iter().rev())
-        .map(|reuse| format!("{} in {}", percent(reuse.share), activity(reuse.phase)));
+    let shares = reuse.iter().rev();
+    let shares = shares.map(|it| format!("{} in {}", percent(it.share), activity(it.phase)));
     Some(format!(
         "of the previous token's experts, a token keeps {}; chance gives {}",
         listed(&shares.collect::<Vec<_>>()),
@@ -237,13 +201,13 @@ pub(super) fn reuse(model: &ModelSummary) -> Option<String> {
 
 pub(super) fn order(model: &ModelSummary) -> Option<String> {
     let order = model.main_phase()?.file_order;
-    let followers = order.sequential + order.forward_jumps + order.backward_jumps;
+
     Some(format!(
         "{} of accesses start where the last ended, {} jump forward and {} back; a run is {} on \
          average",
         percent(order.sequential_share?),
-        percent(ratio(order.forward_jumps, followers)?),
-        percent(ratio(order.backward_jumps, followers)?),
+        percent(ratio(order.forward_jumps, order.followers())?),
+        percent(ratio(order.backward_jumps, order.followers())?),
         bytes(order.mean_run_bytes?)
     ))
 }
@@ -252,28 +216,20 @@ pub(super) fn disk(model: &ModelSummary) -> String {
     let measured = model.phases.iter().any(|phase| phase.disk_bytes.is_some());
     let reads = model.phases.iter().rev().filter_map(|phase| {
         let read = phase.disk_bytes.filter(|&read| read > 0)?;
-        let per_token = (ratio(read, phase.tokens).filter(|_| phase.phase == Phase::Generate))
-            .map(|read| format!("{} a token", bytes(read)));
-        let faults = phase
-            .major_faults
-            .map(|faults| counted(faults, "major fault"));
-        let details = joined([per_token, faults], ", ").map(|details| format!(" ({details})"));
-        Some(format!(
-            "{} in {}{}",
-            size(read),
-            activity(phase.phase),
-            details.unwrap_or_default()
-        ))
+        let per_token = ratio(read, phase.tokens).filter(|_| phase.phase == Phase::Generate);
+        let per_token = per_token.map(|read| format!("{} a token", bytes(read)));
+        let faults = phase.major_faults.map(|it| counted(it, "major fault"));
+        let details = joined([per_token, faults], ", ").map(|details| format!("({details})"));
+        let read = format!("{} in {}", size(read), activity(phase.phase));
+        joined([Some(read), details], " ")
     });
     let reads = named(&listed(&reads.collect::<Vec<_>>()));
     let resident = model.resident.map(|resident| {
         let (least, most) = (size(resident.least_bytes), size(resident.most_bytes));
-        let span = if least == most {
-            most
-        } else {
-            format!("{least} to {most}")
-        };
-        format!("{span} of the model resident")
+        match least == most {
+            true => format!("{most} of the model resident"),
+            false => format!("{least} to {most} of the model resident"),
+        }
     });
     let parts = [
         reads.or(measured.then(|| "no reads during steps".into())),

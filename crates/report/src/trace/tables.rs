@@ -23,10 +23,12 @@ fn shown(value: Option<f64>, spell: impl Fn(f64) -> String) -> String {
     value.map_or_else(|| ABSENT.to_owned(), spell)
 }
 
-fn read(weight_bytes: u64, kv_bytes: u64, partial: bool, tokens: u64) -> String {
-    let amount = ratio(weight_bytes.saturating_add(kv_bytes), tokens).filter(|&read| read > 0.0);
-    let bound = if partial { ">" } else { "" };
-    shown(amount, |amount| format!("{bound}{}", bytes(amount)))
+fn read(share: &Share<()>, tokens: u64) -> String {
+    let amount = ratio(share.weight_bytes.saturating_add(share.kv_bytes), tokens);
+    let bound = if share.partial { ">" } else { "" };
+    shown(amount.filter(|&read| read > 0.0), |read| {
+        format!("{bound}{}", bytes(read))
+    })
 }
 
 pub(super) fn phases(model: &ModelSummary) -> String {
@@ -37,12 +39,7 @@ pub(super) fn phases(model: &ModelSummary) -> String {
             whole(phase.tokens),
             shown(phase.tokens_per_second, number),
             duration(phase.median_step_ns as f64),
-            read(
-                phase.weight_bytes,
-                phase.kv_bytes,
-                phase.partial,
-                phase.tokens,
-            ),
+            read(&phase.total(phase.by_op.iter()), phase.tokens),
             shown(phase.bytes_per_second, billions),
             shown(phase.share_of_limit, percent),
         ]
@@ -65,11 +62,8 @@ pub(super) fn contexts(model: &ModelSummary, everything: bool) -> String {
     if model.contexts.len() == model.phases.len() {
         return String::new();
     }
-    let rows = (model
-        .contexts
-        .iter()
-        .take(most_rows(everything, ROWS_OF_CONTEXTS)))
-    .map(|speed| {
+    let shown_rows = most_rows(everything, ROWS_OF_CONTEXTS);
+    let rows = model.contexts.iter().take(shown_rows).map(|speed| {
         vec![
             speed.phase.name().to_owned(),
             speed.context.to_string(),
@@ -89,18 +83,17 @@ pub(super) fn contexts(model: &ModelSummary, everything: bool) -> String {
         "Tokens/s",
     ];
     let mut text = render(&header, &rows, 1);
-    if rows.len() < model.contexts.len() {
-        text += &format!(
-            "and {} more, which --all lists\n",
-            model.contexts.len() - rows.len()
-        );
+    if let more @ 1.. = model.contexts.len() - rows.len() {
+        text += &format!("and {more} more, which --all lists\n");
     }
     text
 }
 
 /// One phase by operator, component and layer, with the prompt's shares of time beside it.
 pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, everything: bool) -> String {
-    let prompt = (model.phase(Phase::Prompt)).filter(|prompt| prompt.phase != phase.phase);
+    let prompt = model
+        .phase(Phase::Prompt)
+        .filter(|&it| it.phase != phase.phase);
     let mut rows = Rows {
         phase,
         prompt,
@@ -111,12 +104,8 @@ pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, everything: 
     rows.ranked("By operator", |phase| &phase.by_op, name, most);
     rows.outside("untimed", |phase| Some(phase.untimed_ns));
     rows.outside("outside the graph", |phase| phase.overhead_ns);
-    rows.ranked(
-        "By component",
-        |phase| &phase.by_component,
-        name,
-        most.saturating_add(2),
-    );
+    let more = most.saturating_add(2);
+    rows.ranked("By component", |phase| &phase.by_component, name, more);
     rows.layers(most_rows(everything, ROWS_OF_LAYERS));
     if phase.by_backend.len() > 1 {
         rows.ranked("By back end", |phase| &phase.by_backend, name, most);
@@ -154,11 +143,8 @@ impl Rows<'_> {
     ) {
         self.rows.push(vec![title.to_owned()]);
         let all = shares(self.phase);
-        let named = if all.len() > most.saturating_add(1) {
-            &all[..most]
-        } else {
-            all
-        };
+        let folds = all.len() > most.saturating_add(1);
+        let named = if folds { &all[..most] } else { all };
         for share in named {
             self.row(&name(&share.key), shares, |key| *key == share.key);
         }
@@ -172,24 +158,19 @@ impl Rows<'_> {
 
     fn layers(&mut self, most: usize) {
         self.rows.push(vec!["By layer".to_owned()]);
-        let layers: Vec<_> = (self.phase.by_layer.iter().filter_map(|share| share.key)).collect();
+        let layers: Vec<_> = self.phase.by_layer.iter().filter_map(|it| it.key).collect();
         for span in layers.chunks(layers.len().div_ceil(most).max(1)) {
             let (first, last) = (span[0], span[span.len() - 1]);
-            let name = if first == last {
-                first.to_string()
-            } else {
-                format!("{first} to {last}")
+            let name = match first == last {
+                true => first.to_string(),
+                false => format!("{first} to {last}"),
             };
             let is_inside =
                 |key: &Option<u32>| key.is_some_and(|key| (first..=last).contains(&key));
             self.row(&name, |phase| &phase.by_layer, is_inside);
         }
         if layers.len() < self.phase.by_layer.len() {
-            self.row(
-                "outside the layers",
-                |phase| &phase.by_layer,
-                Option::is_none,
-            );
+            self.row("outside the layers", |it| &it.by_layer, Option::is_none);
         }
     }
 
@@ -209,12 +190,7 @@ impl Rows<'_> {
             format!("  {name}"),
             time_share(&share),
             shown(self.per_token(share.time_ns), duration),
-            read(
-                share.weight_bytes,
-                share.kv_bytes,
-                share.partial,
-                self.phase.tokens,
-            ),
+            read(&share, self.phase.tokens),
             shown(share.bytes_per_second, billions),
             shown(share.share_of_limit, percent),
         ];
@@ -268,10 +244,7 @@ pub(super) fn hot_experts(traces: &[Traced], overlaps: &[Overlap]) -> String {
         let name = format!("{}: {}", chosen_on + 1, file_name(&traces[chosen_on].path));
         [name].into_iter().chain(cells).collect()
     });
-    let columns = compared.iter().map(|trace| format!("In {}", trace + 1));
-    let header: Vec<_> = ["Hot experts of".to_owned()]
-        .into_iter()
-        .chain(columns)
-        .collect();
+    let mut header = vec!["Hot experts of".to_owned()];
+    header.extend(compared.iter().map(|trace| format!("In {}", trace + 1)));
     render(&header, &rows.collect::<Vec<_>>(), 1)
 }

@@ -35,13 +35,8 @@ fn describe(trace: &Traced, in_detail: usize, everything: bool, blocks: &mut Vec
         ("Machine", prose::machine(summary).filter(|_| in_detail > 0)),
     ]);
     for (index, model) in summary.models.iter().enumerate() {
-        head += &entries([
-            ("Model", Some(prose::model(model))),
-            (
-                "Start",
-                prose::start(model).filter(|_| index < in_detail && !summary.left_out.start),
-            ),
-        ]);
+        let start = prose::start(model).filter(|_| index < in_detail && !summary.left_out.start);
+        head += &entries([("Model", Some(prose::model(model))), ("Start", start)]);
         blocks.extend([std::mem::take(&mut head), tables::phases(model)]);
         if index < in_detail {
             details(trace, model, everything, blocks);

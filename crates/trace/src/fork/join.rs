@@ -62,8 +62,8 @@ impl Join {
                 self.shifts.insert(tensor.file, shift);
             }
         }
-        let strangers: Vec<_> =
-            (weights().filter(|source| self.candidates(source, table).is_empty())).collect();
+        let is_stranger = |source: &&Input| self.candidates(source, table).is_empty();
+        let strangers: Vec<_> = weights().filter(is_stranger).collect();
         if 2 * strangers.len() > weights().count() {
             return Err(Fault::OtherModel(strangers[0].name.clone()));
         }

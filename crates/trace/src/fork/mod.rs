@@ -19,7 +19,7 @@ use tokenroof_llama::Operator;
 
 use crate::format::validate;
 use crate::{
-    Context, End, Error, Fact, Fault, Info, ModelTable, Phase, Process, Run, Source, Step,
+    Context, End, Error, Fact, Fault, Info, Invocation, ModelTable, Phase, Process, Source, Step,
 };
 
 /// More operators than any graph has. A longer run without a boundary is cut into steps.
@@ -54,10 +54,13 @@ impl<R: Read> Reader<R> {
     pub fn new(location: &str, input: R, layout: Layout, table: ModelTable) -> Result<Self, Error> {
         let mut info = Info::default();
         let join = Join::new(&table, layout);
-        let has_sinks = (table.tensors.iter()).any(|tensor| tensor.name.contains("attn_sinks"));
-        let run = Run {
+        let has_sinks = table
+            .tensors
+            .iter()
+            .any(|it| it.name.contains("attn_sinks"));
+        let run = Invocation {
             recorder: format!("the llama.cpp fork, in records of {} bytes", layout.len()),
-            ..Run::default()
+            ..Invocation::default()
         };
         for fact in [
             Fact::Run(run),
@@ -103,7 +106,8 @@ impl<R: Read> Reader<R> {
             }
             if !record::is_empty(&bytes) {
                 let record = Record::parse(&bytes, self.layout);
-                return (record.map(Some)).ok_or_else(|| Fault::damaged("a record makes no sense"));
+                let record = record.ok_or_else(|| Fault::damaged("a record makes no sense"))?;
+                return Ok(Some(record));
             }
         }
     }

@@ -27,11 +27,10 @@ impl Layout {
     /// A short record's first source lies where a long one pads its name with zeros.
     pub fn of(start: &[u8]) -> Option<Self> {
         [Self::Long, Self::Short].into_iter().find(|&layout| {
-            let filled = (start.chunks_exact(layout.len())).filter(|bytes| !is_empty(bytes));
-            let records: Option<Vec<_>> =
-                filled.map(|bytes| Record::parse(bytes, layout)).collect();
-            (records.iter().flatten().flat_map(|record| &record.sources))
-                .any(|source| source.size > 0 && !source.name.is_empty())
+            let records = start.chunks_exact(layout.len()).filter(|it| !is_empty(it));
+            let records: Option<Vec<_>> = records.map(|it| Record::parse(it, layout)).collect();
+            let mut sources = records.iter().flatten().flat_map(|record| &record.sources);
+            sources.any(|source| source.size > 0 && !source.name.is_empty())
         })
     }
 

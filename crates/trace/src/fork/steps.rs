@@ -37,8 +37,8 @@ pub(super) fn build(
     }
     let mut start_ns = 0;
     for (index, record) in records.iter().enumerate() {
-        let end_ns = (records.get(index + 1)).map(|after| after.time_ns.saturating_sub(start));
-        let end_ns = end_ns.map(|end_ns| end_ns.max(start_ns));
+        let after = records.get(index + 1);
+        let end_ns = after.map(|after| after.time_ns.saturating_sub(start).max(start_ns));
         if record.operator() != Operator::View {
             draft.add_node(record, join, table);
             draft.timings.push(match end_ns.filter(|_| !only_experts) {
@@ -153,8 +153,9 @@ impl<'a> Draft<'a> {
     fn finish(self, generating: bool, may_warm_up: bool) -> Step {
         let routed = self.routers.first().and_then(Router::tokens);
         let tokens = self.tokens.or(routed).unwrap_or(1);
-        let outputs = (self.outputs.unwrap_or(if generating { tokens } else { 1 })).min(tokens);
-        let routing: Vec<_> = (self.routers.iter().map(|router| router.routing(tokens))).collect();
+        let usual_outputs = if generating { tokens } else { 1 };
+        let outputs = self.outputs.unwrap_or(usual_outputs).min(tokens);
+        let routing: Vec<_> = self.routers.iter().map(|it| it.routing(tokens)).collect();
         let takes_all = |(router, routing): (&Router, &Routing)| {
             router.expert_count == Some(routing.per_token)
                 && routing.per_token >= FEWEST_EXPERTS_TO_TELL

@@ -9,7 +9,7 @@ mod writer;
 pub use reader::Reader;
 pub use writer::Writer;
 
-pub const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 const MAGIC: &[u8; 8] = b"TOKROOF\0";
 
 /// How many graphs a reader has to remember.

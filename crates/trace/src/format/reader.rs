@@ -59,9 +59,9 @@ impl<R: Read> Reader<R> {
                 (self.frame, self.position) = (frame, 0);
                 continue;
             };
-            let body = (rest.split_first_chunk())
-                .and_then(|(len, rest)| rest.get(..u32::from_le_bytes(*len) as usize))
-                .ok_or_else(|| Fault::damaged("a record runs past its frame"))?;
+            let body = rest.split_first_chunk();
+            let body = body.and_then(|(len, rest)| rest.get(..u32::from_le_bytes(*len) as usize));
+            let body = body.ok_or_else(|| Fault::damaged("a record runs past its frame"))?;
             self.position += 5 + body.len();
             match tag {
                 tag::FACT => self.records.add_fact(body)?,
@@ -133,8 +133,8 @@ impl Records {
         let ((slot, words, mut step), rest): ((u32, Vec<u64>, Step), _) =
             postcard::take_from_bytes(body).map_err(Fault::damaged)?;
         step.stop = postcard::from_bytes(rest).ok();
-        let slot = (self.slots.get(slot as usize).and_then(Option::as_ref))
-            .ok_or_else(|| Fault::damaged("a step names an unknown graph"))?;
+        let slot = self.slots.get(slot as usize).and_then(Option::as_ref);
+        let slot = slot.ok_or_else(|| Fault::damaged("a step names an unknown graph"))?;
         step.graph = Arc::clone(&slot.graph);
         step.timings = timings::decode(&words, step.duration_ns)
             .ok_or_else(|| Fault::damaged("an operator's time lies outside its step"))?;

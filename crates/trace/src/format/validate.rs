@@ -15,9 +15,9 @@ fn require(holds: bool, otherwise: &'static str) -> Checked {
 }
 
 fn tensor(info: &Info, model: u32, tensor: u32) -> Result<&TensorRow, &'static str> {
-    (info.models.get(model as usize))
-        .and_then(|model| model.tensors.get(tensor as usize))
-        .ok_or("a record names a tensor that no table has")
+    let model = info.models.get(model as usize);
+    let row = model.and_then(|model| model.tensors.get(tensor as usize));
+    row.ok_or("a record names a tensor that no table has")
 }
 
 fn layer_is_plausible(layer: Option<u32>) -> bool {

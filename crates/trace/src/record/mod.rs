@@ -22,7 +22,7 @@ use tokenroof_probe::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
 use self::interpret::Output;
 pub use self::obstacle::obstacle;
 use self::spools::Spools;
-use crate::{End, Fact, Info, Machine, Run, Step};
+use crate::{End, Fact, Info, Invocation, Machine, Step};
 
 /// How often spools are read. With the time that a step may be held back, it stays under a second.
 const POLL: Duration = Duration::from_millis(400);
@@ -178,11 +178,11 @@ pub fn record(
     })
 }
 
-fn describe(command: &Command, options: &Options) -> Run {
+fn describe(command: &Command, options: &Options) -> Invocation {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let since_epoch = SystemTime::UNIX_EPOCH.elapsed().ok();
     let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
-    Run {
+    Invocation {
         recorder: concat!("tokenroof ", env!("CARGO_PKG_VERSION")).to_owned(),
         started_unix_seconds: since_epoch.map(|time| time.as_secs()),
         command: redact::command(&words, options.records_tokens),

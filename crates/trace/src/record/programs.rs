@@ -17,7 +17,7 @@ pub(super) fn ask<'a>(programs: impl Iterator<Item = (u32, &'a Path)>, output: &
                 .clone()
         };
         let flags = flags::parse(&answer("--help"));
-        let seen = output.info().processes[process as usize].build.clone();
+        let seen = output.info.processes[process as usize].build.clone();
         // Older programs keep their build number where the probe cannot read it.
         if flags.contains_key("--version")
             && seen.as_ref().is_none_or(|seen| seen.starts_with("ggml"))

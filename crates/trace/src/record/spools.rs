@@ -40,7 +40,7 @@ struct Spool {
 }
 
 #[derive(PartialEq)]
-enum Writer {
+enum Liveness {
     Running,
     Gone,
     Unknown,
@@ -118,7 +118,7 @@ impl Spools {
         self.adopt_new();
         for spool in self.spools.iter_mut().filter(|spool| spool.file.is_some()) {
             // What a process wrote before it let go of its lock, or gave a reason, is all that it wrote.
-            let (writer, now_ns) = (spool.writer(), system::now_ns());
+            let (liveness, now_ns) = (spool.liveness(), system::now_ns());
             let reason = spool.reason_for_stopping();
             let tail = self.tails.as_ref().and_then(|it| it.0.get(spool.tail?));
             let pieces = if last_time { usize::MAX } else { PIECES_A_TURN };
@@ -134,10 +134,10 @@ impl Spools {
                     "the probe switched off, so later steps are missing: {reason}"
                 ));
                 spool.file = None;
-            } else if last_time && writer == Writer::Running {
+            } else if last_time && liveness == Liveness::Running {
                 output.notice("a traced process outlived the command, and its later steps are missing; run it in the foreground".to_owned());
             }
-            if last_time || (at_end && writer == Writer::Gone) {
+            if last_time || (at_end && liveness == Liveness::Gone) {
                 spool.file = None;
             }
             match spool.file {
@@ -172,12 +172,12 @@ impl Spools {
 
 impl Spool {
     /// The probe locks its spool before it writes the header.
-    fn writer(&self) -> Writer {
+    fn liveness(&self) -> Liveness {
         let begun = |file: &&File| file.metadata().is_ok_and(|file| file.len() > 0);
         match self.file.as_ref().filter(begun).map(File::try_lock_shared) {
-            Some(Ok(())) => Writer::Gone,
-            Some(Err(TryLockError::WouldBlock)) => Writer::Running,
-            _ => Writer::Unknown,
+            Some(Ok(())) => Liveness::Gone,
+            Some(Err(TryLockError::WouldBlock)) => Liveness::Running,
+            _ => Liveness::Unknown,
         }
     }
 

@@ -30,8 +30,8 @@ impl Lookout {
         let due_ns = std::mem::replace(&mut self.last_look_ns, now_ns) + POLL.as_nanos() as u64;
         // Ctrl-Z stops this process too, which then knows it only by being continued, and late.
         let own = signals::take_continued_ns().map(|time_ns| time_ns - MARGIN_NS);
-        let own = (own.filter(|&time_ns| time_ns > due_ns))
-            .map(|time_ns| Sighting { time_ns, pid: None });
+        let own = own.filter(|&time_ns| time_ns > due_ns);
+        let own = own.map(|time_ns| Sighting { time_ns, pid: None });
         let stopped = pids.filter(|&pid| is_stopped(pid));
         let others = stopped.map(|pid| Sighting {
             time_ns: now_ns,

@@ -9,7 +9,7 @@ use crate::record::{Options, Sink};
 use crate::{Fact, Info, Step, Stop};
 
 pub(crate) struct Output<'a> {
-    pub(super) info: Info,
+    pub(crate) info: Info,
     pub(super) records_tokens: bool,
     pub(super) records_pages: bool,
     /// The tensor tables read so far, whether or not a step has used them.
@@ -40,10 +40,6 @@ impl<'a> Output<'a> {
             error: None,
             start_ns,
         }
-    }
-
-    pub(crate) fn info(&self) -> &Info {
-        &self.info
     }
 
     pub(crate) fn since_start(&self, time_ns: u64) -> u64 {
