@@ -2,10 +2,16 @@
 
 use tokenroof_trace::Info;
 
-const NO_END: &str = "the recording was cut off, so its last steps may be missing";
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Notice {
+    /// In the words of whatever made the trace.
+    Stored(String),
+    CutOff,
+}
 
 /// `info` is that of a trace that has been read to its last byte.
-pub fn of(info: &Info) -> Vec<String> {
-    let cut_off = info.end.is_none().then(|| NO_END.to_owned());
-    info.notices.iter().cloned().chain(cut_off).collect()
+pub fn of(info: &Info) -> Vec<Notice> {
+    let stored = info.notices.iter().cloned().map(Notice::Stored);
+    let cut_off = info.end.is_none().then_some(Notice::CutOff);
+    stored.chain(cut_off).collect()
 }

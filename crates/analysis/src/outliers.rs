@@ -62,7 +62,7 @@ pub trait Counter: Clone {
 
 /// Takes every step of one trace, and hands each to its counter a few steps later.
 #[derive(Clone, Default)]
-pub struct Sieve<C = ()> {
+pub struct Sieve<C> {
     pub(crate) counter: C,
     pub(crate) left_out: LeftOut,
     pub(crate) gaps: Gaps,
@@ -128,23 +128,6 @@ impl Sifted {
 impl<C: Counter> Sieve<C> {
     /// Takes every step, in order, warm-up included.
     pub fn add(&mut self, step: &Step, info: &Info) {
-        if let Some(sifted) = self.push(step, info) {
-            self.counter.count(&sifted, info);
-        }
-    }
-
-    /// A copy that has counted the waiting steps too, as if the trace ended here.
-    pub(crate) fn settled(&self, info: &Info) -> Self {
-        let mut copy = self.clone();
-        while let Some(sifted) = copy.pop() {
-            copy.counter.count(&sifted, info);
-        }
-        copy
-    }
-}
-
-impl<C> Sieve<C> {
-    pub(crate) fn push(&mut self, step: &Step, info: &Info) -> Option<Sifted> {
         let process = info.context_of(step).process;
         let gap_ns = (step.phase != Phase::Load).then(|| self.gaps.before(step, process));
         let position = step.batch.iter().map(|token| token.position).max();
@@ -161,11 +144,26 @@ impl<C> Sieve<C> {
             is_outlier: false,
         };
         self.waiting.push_back((sifted, likeness));
-        (self.waiting.len() > REACH).then(|| self.pop())?
+        self.release(REACH, info);
     }
 
-    pub(crate) fn pop(&mut self) -> Option<Sifted> {
-        let (mut sifted, likeness) = self.waiting.pop_front()?;
+    /// A copy that has counted the waiting steps too, as if the trace ended here.
+    pub(crate) fn settled(&self, info: &Info) -> Self {
+        let mut copy = self.clone();
+        copy.release(0, info);
+        copy
+    }
+
+    fn release(&mut self, keep: usize, info: &Info) {
+        while self.waiting.len() > keep
+            && let Some((mut sifted, likeness)) = self.waiting.pop_front()
+        {
+            sifted.is_outlier = self.judge(&sifted, likeness);
+            self.counter.count(&sifted, info);
+        }
+    }
+
+    fn judge(&mut self, sifted: &Sifted, likeness: Likeness) -> bool {
         let (step, span) = (&sifted.step, sifted.span());
         let earlier = self.earlier.entry(likeness).or_default();
         let later = self.waiting.iter().filter(|(_, other)| *other == likeness);
@@ -187,8 +185,7 @@ impl<C> Sieve<C> {
             start: !self.has_output && (is_outlier || step.stop.is_some()),
         });
         self.has_output |= !is_start && step.outputs > 0;
-        sifted.is_outlier = is_outlier;
-        Some(sifted)
+        is_outlier
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use tokenroof_analysis::notices;
 use tokenroof_report::export::{Coverage, Encoding, Exporter, TraceTable};
+use tokenroof_report::trace::notice;
 use tokenroof_trace::{Phase, Source};
 
 use crate::output::{Content, Output, Sink};
@@ -65,7 +66,8 @@ pub fn export(options: &Options, sink: Sink) -> anyhow::Result<Answer<()>> {
             let path = path.display().to_string();
             let coverage = feed(options, &path, &mut *source, &mut exporter)?;
             let gap = coverage.gap(table, options.steps.is_some());
-            let notices = notices::of(source.info()).into_iter().chain(gap);
+            let notices = notices::of(source.info());
+            let notices = notices.iter().map(notice).chain(gap.as_deref());
             warnings.extend(notices.map(|notice| format!("{path}: {notice}")));
         }
         Ok(exporter.finish()?)

@@ -11,6 +11,14 @@ const MAX_INDENT: usize = 8;
 pub(crate) const USUAL_BATCH: u64 = 2048;
 pub const USUAL_MICRO_BATCH: u64 = 512;
 
+/// How each generation of llama.cpp is told to map its model. They reach it through a script too.
+pub const MAPPING_VARIABLES: [(&str, Option<&str>); 4] = [
+    ("LLAMA_ARG_LOAD_MODE", Some("mmap")),
+    ("LLAMA_ARG_MMAP", Some("1")),
+    ("LLAMA_ARG_NO_MMAP", None),
+    ("LLAMA_ARG_DIO", None),
+];
+
 const NUMBERS: &str = "-t --threads -tb --threads-batch -td --threads-draft -tbd \
     --threads-batch-draft --threads-http -c --ctx-size -cd --ctx-size-draft -n --predict \
     --n-predict -b --batch-size -ub --ubatch-size -np --parallel -ns --sequences --keep -ts \

@@ -22,6 +22,7 @@ use sums::Part;
 use tokenroof_trace::Phase;
 
 use crate::cost::Label;
+use crate::notices::Notice;
 use crate::outliers::LeftOut;
 
 /// How much two runs of one command may differ on a busy machine, as a share of the faster.
@@ -51,7 +52,8 @@ pub struct Difference {
     pub phases: Vec<PhaseDifference>,
     /// Those that only one side has.
     pub unmatched_phases: Vec<Phase>,
-    pub notices: BTreeSet<String>,
+    #[serde(skip)]
+    pub notices: BTreeSet<Notice>,
     /// Of A's runs, and of B's.
     pub left_out: [LeftOut; 2],
 }

@@ -8,6 +8,7 @@ use super::setup::Setup;
 use super::sums::{Stretch, Sums, merged};
 use crate::by_model::ByModel;
 use crate::cost::{Costs, Label};
+use crate::notices::{self, Notice};
 use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
 
 /// A phase keeps between half this many stretches and this many.
@@ -37,7 +38,7 @@ pub struct Profile {
     pub(super) location: String,
     pub(crate) phases: BTreeMap<Phase, PhaseProfile>,
     pub(super) start: Option<Start>,
-    pub(super) notices: Vec<String>,
+    pub(super) notices: Vec<Notice>,
     pub(super) left_out: LeftOut,
 }
 
@@ -158,7 +159,7 @@ impl Profiler {
                     .map(|bytes| bytes as f64 + gathered.warm_up_disk_bytes),
             }),
             phases: phases.collect(),
-            notices: crate::notices::of(info),
+            notices: notices::of(info),
             left_out: *left_out,
         })
     }

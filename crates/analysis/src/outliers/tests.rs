@@ -37,13 +37,16 @@ fn stall(steps: &mut [Step], time_ns: u64) {
     delay(&mut steps[1..], time_ns);
 }
 
+impl Counter for Vec<Sifted> {
+    fn count(&mut self, sifted: &Sifted, _: &Info) {
+        self.push(sifted.clone());
+    }
+}
+
 fn outliers(change: impl FnOnce(&mut [Step])) -> Vec<usize> {
-    let ((steps, info), mut sieve) = (trace(change), Sieve::<()>::default());
-    let mut sifted: Vec<_> = steps
-        .iter()
-        .filter_map(|step| sieve.push(step, &info))
-        .collect();
-    sifted.extend(std::iter::from_fn(|| sieve.pop()));
+    let ((steps, info), mut sieve) = (trace(change), Sieve::<Vec<Sifted>>::default());
+    steps.iter().for_each(|step| sieve.add(step, &info));
+    let sifted = sieve.settled(&info).counter;
     assert!(sifted.iter().map(|it| &it.step).eq(&steps));
     (0..steps.len())
         .filter(|&at| sifted[at].is_outlier)

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::model::{Note, UnknownReads};
+use crate::notices::Notice;
 use crate::outliers::LeftOut;
 
 #[derive(Debug, thiserror::Error)]
@@ -85,9 +86,7 @@ pub enum Caveat {
     Repeated {
         trace: String,
     },
-    Notice {
-        text: String,
-    },
+    Notice(#[serde(skip)] Notice),
     /// What the model's header leaves in doubt.
     #[serde(rename = "notice")]
     Header(#[serde(skip)] Note),

@@ -242,6 +242,6 @@ fn doubts(traces: &[Collected], runs: &[AccessLog]) -> Vec<Caveat> {
         (first.other_models > 0).then_some(Caveat::OtherModels),
     ];
     let notices: BTreeSet<_> = all().flat_map(|trace| notices::of(&trace.info)).collect();
-    let notices = notices.into_iter().map(|text| Caveat::Notice { text });
+    let notices = notices.into_iter().map(Caveat::Notice);
     caveats.into_iter().flatten().chain(notices).collect()
 }

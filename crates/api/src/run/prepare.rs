@@ -7,21 +7,13 @@ use std::process::Command;
 
 use tokenroof_analysis::plan::usable_memory;
 use tokenroof_llama::command::CommandLine;
-use tokenroof_llama::flags::Knob;
+use tokenroof_llama::flags::{Knob, MAPPING_VARIABLES};
 use tokenroof_machine::memory::Memory;
 use tokenroof_model::Model;
 use tokenroof_probe::budget::Budget;
 
 use super::{Options, Progress};
 use crate::trace::launch;
-
-/// How each generation of llama.cpp is told to map its model. They reach it through a script too.
-const MAPPING: [(&str, Option<&str>); 4] = [
-    ("LLAMA_ARG_LOAD_MODE", Some("mmap")),
-    ("LLAMA_ARG_MMAP", Some("1")),
-    ("LLAMA_ARG_NO_MMAP", None),
-    ("LLAMA_ARG_DIO", None),
-];
 
 pub(super) fn budget(
     options: &Options,
@@ -51,10 +43,7 @@ pub(super) fn command(
     observe: &mut dyn FnMut(Progress),
 ) -> anyhow::Result<Command> {
     let lossy = |word: &OsString| word.to_string_lossy().into_owned();
-    let given = CommandLine {
-        words: words.iter().map(lossy).collect(),
-        flags: None,
-    };
+    let given = CommandLine::new(&Vec::from_iter(words.iter().map(lossy)), None);
     let bytes = model_bytes(&given);
     bytes.map_or(Ok(()), |bytes| super::require_address_space(bytes, memory))?;
     if bytes.is_some_and(|bytes| bytes <= budget) {
@@ -70,12 +59,11 @@ pub(super) fn command(
     let is_kept = |word: &OsString| wanted.next_if_eq(&&lossy(word)).is_some();
     let (kept, dropped): (Vec<_>, Vec<_>) = words.iter().cloned().partition(is_kept);
     if !dropped.is_empty() {
-        observe(Progress::Dropped(&Vec::from_iter(
-            dropped.iter().map(lossy),
-        )));
+        let dropped: Vec<_> = dropped.iter().map(lossy).collect();
+        observe(Progress::Dropped(&dropped));
     }
     let mut command = launch::command(&kept)?;
-    for (variable, value) in MAPPING {
+    for (variable, value) in MAPPING_VARIABLES {
         match value {
             Some(value) => command.env(variable, value),
             None => command.env_remove(variable),

@@ -1,7 +1,7 @@
 //! Recording as a program calls it.
 
-use tokenroof_api::WrongCall;
 use tokenroof_api::trace::{Options, Progress, trace};
+use tokenroof_api::{WrongCall, run};
 use tokenroof_trace::Outcome;
 
 use crate::llama;
@@ -43,5 +43,7 @@ fn an_observer_gets_every_step_that_the_file_gets() {
 #[test]
 fn no_command_is_a_wrong_call() {
     let error = trace(&Options::default(), None, &mut |_| {}).unwrap_err();
+    assert!(error.is::<WrongCall>());
+    let error = run::run(&run::Options::default(), &mut |_| {}).unwrap_err();
     assert!(error.is::<WrongCall>());
 }

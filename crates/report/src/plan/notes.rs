@@ -76,7 +76,7 @@ fn caveat(caveat: &Caveat) -> String {
         Caveat::Repeated { trace } => {
             &format!("{trace} repeats another trace's routing, which counts once.")
         }
-        Caveat::Notice { text } => &format!("Note: {text}"),
+        Caveat::Notice(notice) => &format!("Note: {}", crate::trace::notice(notice)),
         Caveat::Header(note) => &format!("Note: {}", model_notes::note(note)),
     };
     text.to_owned()

@@ -8,6 +8,7 @@ use tokenroof_units::{counted, decimals, whole};
 
 use crate::figures::paragraph;
 use crate::table;
+use crate::trace::notice;
 
 const BRIEF_ROWS: usize = 6;
 
@@ -23,6 +24,7 @@ pub fn document(difference: &Difference) -> Value {
             entry["causes"][index]["text"] = words::cause_name(cause).into();
         }
     }
+    document["notices"] = difference.notices.iter().map(notice).collect();
     document["kind"] = "traces".into();
     document["verdict"] = document["phases"][0]["text"].clone();
     document["caveats"] = words::caveats(difference).into();

@@ -7,7 +7,7 @@ use tokenroof_trace::Phase;
 use tokenroof_units::{bytes, duration, factor, listed, number, percent};
 
 use crate::figures::activity;
-use crate::trace::left_out;
+use crate::trace::{left_out, notice};
 
 /// Types or back ends with less of the weights go unnamed.
 const NAMED_SHARE: f64 = 0.02;
@@ -184,7 +184,7 @@ fn causes(comparison: &str, phase: &PhaseDifference) -> String {
 }
 
 pub(crate) fn caveats(difference: &Difference) -> Vec<String> {
-    let notices = difference.notices.iter();
+    let notices = difference.notices.iter().map(notice);
     let mut caveats: Vec<_> = notices.map(|it| format!("A trace says: {it}")).collect();
     for (side, outliers) in ["A", "B"].into_iter().zip(difference.left_out) {
         caveats.extend(left_out(outliers).map(|text| format!("{side}: {text}")));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use tokenroof_analysis::notices::Notice;
 use tokenroof_analysis::outliers::LeftOut;
 use tokenroof_analysis::summary::Summary;
 use tokenroof_trace::Phase;
@@ -64,6 +65,13 @@ pub fn left_out(left_out: LeftOut) -> Option<String> {
     let parts = listed(&Vec::from_iter(parts.into_iter().flatten()));
     (!left_out.is_empty())
         .then(|| format!("The run was paused or stalled, so the figures leave out {parts}."))
+}
+
+pub fn notice(notice: &Notice) -> &str {
+    match notice {
+        Notice::Stored(text) => text,
+        Notice::CutOff => "the recording was cut off, so its last steps may be missing",
+    }
 }
 
 /// Notices are worded as messages are: in lower case, without a full stop.

@@ -7,7 +7,7 @@ mod prose;
 mod tables;
 mod text;
 
-pub use caveats::{caveats, left_out};
+pub use caveats::{caveats, left_out, notice};
 pub use findings::finding;
 pub use json::write_json;
 pub use text::text;
