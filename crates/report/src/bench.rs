@@ -9,7 +9,7 @@ use tokenroof_stats::geometric_mean;
 use tokenroof_units::{factor, percent, significant};
 
 use crate::bench_cases;
-use crate::figures::{count, paragraph};
+use crate::figures::{count, marked, paragraph};
 use crate::table;
 use crate::text::for_terminal;
 
@@ -39,7 +39,11 @@ fn line_a_case(cases: &[&[Record]], names: &[&str], figures: fn(&Record) -> Vec<
     let header = [&["operator", "case"], names].concat();
     let row = |record: &Record| {
         let mut label = bench_cases::label(&record.op_name, &record.arguments);
-        label.extend(reduced_precision(record).map(|dtype| format!(" (in {dtype})")));
+        label.extend(
+            record
+                .reduced_precision()
+                .map(|dtype| format!(" (in {dtype})")),
+        );
         [vec![record.op_name.clone(), label], figures(record)].concat()
     };
     let rows: Vec<_> = cases.iter().copied().flatten().map(row).collect();
@@ -56,7 +60,11 @@ fn line_a_provider(cases: &[&[Record]]) -> String {
             row.extend(figures(record));
             row.extend((at > 0).then(|| ratio_cell(&records[0], record)));
             rows.push(row);
-            rows.extend(reduced_precision(record).map(|dtype| vec![format!("  (in {dtype})")]));
+            rows.extend(
+                record
+                    .reduced_precision()
+                    .map(|dtype| vec![format!("  (in {dtype})")]),
+            );
         }
         rows
     };
@@ -70,10 +78,6 @@ fn line_a_provider(cases: &[&[Record]]) -> String {
         text.extend(lines.by_ref().take(rows.len()));
     }
     text
-}
-
-fn reduced_precision(record: &Record) -> Option<&String> {
-    record.method.as_ref()?.reduced_precision.as_ref()
 }
 
 fn lacks_graph(record: &Record) -> bool {
@@ -139,11 +143,7 @@ fn ratio(first: &Record, other: &Record) -> Option<(f64, Noise)> {
 }
 
 fn ratio_cell(first: &Record, other: &Record) -> String {
-    match ratio(first, other) {
-        Some((ratio, Noise::Within)) => format!("~{}", factor(ratio)),
-        Some((ratio, _)) => factor(ratio),
-        None => String::new(),
-    }
+    ratio(first, other).map_or_else(String::new, |(ratio, noise)| marked(ratio, noise))
 }
 
 /// The geometric mean of each provider's ratios, and of the best rival's in each case.
@@ -172,7 +172,7 @@ fn means(cases: &[&[Record]]) -> String {
             }
             if let Some((ratio, rival)) = timed.flatten().min_by(|a, b| a.0.total_cmp(&b.0)) {
                 ratios.push(ratio);
-                let narrower = reduced_precision(rival).or(reduced_precision(first));
+                let narrower = rival.reduced_precision().or(first.reduced_precision());
                 reduced += usize::from(narrower.is_some());
             }
         }

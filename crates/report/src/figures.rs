@@ -3,8 +3,9 @@
 use serde_json::Value;
 use textwrap::{Options, WordSplitter};
 use tokenroof_ops::params::plain;
+use tokenroof_results::compare::Noise;
 use tokenroof_trace::Phase;
-use tokenroof_units::counted;
+use tokenroof_units::{counted, factor};
 
 use crate::text::for_terminal;
 
@@ -12,6 +13,12 @@ const LINE_WIDTH: usize = 110;
 
 pub(crate) fn count(number: usize, noun: &str) -> String {
     counted(number as u64, noun)
+}
+
+/// A ratio of two times, behind `~` if it is within the noise.
+pub(crate) fn marked(ratio: f64, noise: Noise) -> String {
+    let mark = if noise == Noise::Within { "~" } else { "" };
+    mark.to_owned() + &factor(ratio)
 }
 
 /// `key=value` words, as `--set` takes them.

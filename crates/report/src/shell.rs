@@ -13,7 +13,8 @@ pub fn quote(word: &str) -> String {
     let escaped = word.chars().map(|sign| match sign {
         '\n' => r"\n".to_owned(),
         _ if steers_terminal(sign) || matches!(sign, '\'' | '\\' | '!') => {
-            (sign.to_string().bytes().map(|byte| format!(r"\{byte:03o}"))).collect()
+            let bytes = sign.to_string().into_bytes();
+            bytes.iter().map(|byte| format!(r"\{byte:03o}")).collect()
         }
         _ => sign.to_string(),
     });

@@ -242,6 +242,10 @@ pub struct Description {
 }
 
 impl Record {
+    pub fn reduced_precision(&self) -> Option<&str> {
+        self.method.as_ref()?.reduced_precision.as_deref()
+    }
+
     /// Whether its output failed the check.
     pub fn is_wrong(&self) -> bool {
         matches!(&self.check, Some(check) if check.status == Status::Fail)

@@ -12,9 +12,13 @@ pub struct Line<'a> {
 #[error("line {0} has bytes that are not UTF-8, which read as \u{fffd}; save the file as UTF-8")]
 pub struct NotUtf8(pub usize);
 
-/// UTF-8, or UTF-16 behind a byte-order mark, with `\n` for every line ending. `None` if it is not
-/// text.
+/// `None` if it is not text.
 pub fn text(bytes: &[u8]) -> Option<(String, Option<NotUtf8>)> {
+    Some(lossy(bytes)).filter(|(text, _)| !text.contains('\0'))
+}
+
+/// UTF-8, or UTF-16 behind a byte-order mark, with `\n` for every line ending.
+pub fn lossy(bytes: &[u8]) -> (String, Option<NotUtf8>) {
     let (text, _, has_faults) = encoding_rs::UTF_8.decode(bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     // A power cut may leave zeros at the end, and DOS tools leave a Ctrl-Z.
@@ -23,7 +27,7 @@ pub fn text(bytes: &[u8]) -> Option<(String, Option<NotUtf8>)> {
     let first_fault = text.split_once(char::REPLACEMENT_CHARACTER);
     let first_fault = first_fault.filter(|(_, after)| has_faults && !after.is_empty());
     let fault = first_fault.map(|(before, _)| NotUtf8(before.split('\n').count()));
-    (!text.contains('\0')).then(|| (text.to_owned(), fault))
+    (text.to_owned(), fault)
 }
 
 /// Files joined with `cat` have byte-order marks in the middle.

@@ -11,6 +11,22 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
+/// What is wrong with one file.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+pub struct FileError<P> {
+    pub path: PathBuf,
+    pub problem: P,
+}
+
+/// For `map_err`.
+pub fn at<P, E: Into<P>>(path: &Path) -> impl Fn(E) -> FileError<P> {
+    move |problem| FileError {
+        path: path.to_owned(),
+        problem: problem.into(),
+    }
+}
+
 /// A file's bytes, taken from `bytes_left`. `None` if it has more than that.
 pub fn load(path: &Path, bytes_left: &mut u64) -> io::Result<Option<Vec<u8>>> {
     let file = File::open(path)?;

@@ -34,6 +34,28 @@ pub fn size(amount: u64) -> String {
     bytes(amount as f64)
 }
 
+/// A size that is enough when it is typed back.
+pub fn size_at_least(amount: u64) -> String {
+    let step = 10_u64.pow(amount.max(1).ilog10().saturating_sub(2));
+    size(amount.div_ceil(step).saturating_mul(step))
+}
+
+/// As `--ram` takes it: exact if a unit divides it, and otherwise rounded down.
+pub fn size_argument(amount: u64) -> String {
+    let units = [
+        ("GiB", 1 << 30),
+        ("GB", 1_000_000_000),
+        ("MiB", 1 << 20),
+        ("MB", 1_000_000),
+    ];
+    let exact = units.into_iter().find(|unit| amount.is_multiple_of(unit.1));
+    let (name, unit) = exact.unwrap_or(match amount {
+        ..100_000_000 => ("kB", 1000),
+        _ => ("MB", 1_000_000),
+    });
+    format!("{}{name}", (amount / unit).max(1))
+}
+
 /// Microseconds are `us`, as in the columns and keys of results.
 pub fn duration(nanoseconds: f64) -> String {
     scaled(nanoseconds, &["ns", "us", "ms", "s"])

@@ -225,7 +225,7 @@ fn the_command_is_quoted_and_loses_what_would_defeat_run() {
     let trace = Trace::new(1).program(&command, "--no-repack=LLAMA_ARG_REPACK --no-mmap --mlock");
     let advice = json(&home([&trace]), "plan a --ram 128MiB")["advice"].take();
     let line =
-        r"tokenroof run --ram 128MiB -- llama-cli -m 'my $model'\''s.gguf' -p --mlock --no-repack";
+        r#"tokenroof run --ram 128MiB -- llama-cli -m 'my $model'"'s.gguf" -p --mlock --no-repack"#;
     assert_eq!(advice["command_line"], line);
     assert_eq!(advice["environment_line"], "LLAMA_ARG_REPACK=0");
 }

@@ -6,8 +6,8 @@ mod sweep;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use tokenroof_saved::decode;
 use tokenroof_saved::sheet::Sheet;
+use tokenroof_saved::{FileError, at, decode};
 use tokenroof_units::size;
 
 use self::sweep::Sweep;
@@ -51,12 +51,7 @@ pub struct Skipped {
     pub refusal: Refusal,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {problem}", path.display())]
-pub struct ReadError {
-    pub path: PathBuf,
-    pub problem: Problem,
-}
+pub type ReadError = FileError<Problem>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
@@ -193,13 +188,6 @@ fn parse_rows(sheet: &Sheet) -> Result<Vec<Sweep>, Problem> {
         sweeps.extend(sweep);
     }
     Ok(sweeps)
-}
-
-fn at<P: Into<Problem>>(path: &Path) -> impl Fn(P) -> ReadError {
-    move |problem| ReadError {
-        path: path.to_owned(),
-        problem: problem.into(),
-    }
 }
 
 #[derive(Default)]

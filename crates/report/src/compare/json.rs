@@ -99,7 +99,7 @@ pub(super) fn result(comparison: &Comparison, column: &Column, outcome: &Outcome
         "median_low_us": interval.map(|(low, _)| low),
         "median_high_us": interval.map(|(_, high)| high),
         "stable": record.spread.as_ref().map(|spread| spread.stable),
-        "reduced_precision": outcome.reduced_precision(),
+        "reduced_precision": record.reduced_precision(),
         "note": outcome.note,
         "method": record.method,
         "roofline_us": floor.map(|floor| floor.latency_us),
@@ -155,8 +155,8 @@ fn gate(comparison: &Comparison, gate: &Gate) -> Value {
             "regression": finding.verdict.is_regression(),
             "before_us": finding.before.median_us(),
             "after_us": after.and_then(Outcome::median_us),
-            "reduced_precision_before": finding.before.reduced_precision(),
-            "reduced_precision_after": after.and_then(Outcome::reduced_precision),
+            "reduced_precision_before": finding.before.record.reduced_precision(),
+            "reduced_precision_after": after.and_then(|after| after.record.reduced_precision()),
         })
     });
     json!({

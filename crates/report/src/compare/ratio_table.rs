@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tokenroof_results::compare::{
-    CaseId, Choice, Column, Comparison, Noise, Outcome, Pair, Ratio, RatioTable, Subject,
+    CaseId, Choice, Column, Comparison, Outcome, Pair, Ratio, RatioTable, Subject,
 };
 use tokenroof_units::{duration, factor, percent, significant};
 
 use super::words::{self, CaseLabel};
-use crate::figures::{count, paragraph};
+use crate::figures::{count, marked, paragraph};
 use crate::table;
 
 /// A table wider than this goes on below, with its baseline repeated.
@@ -184,12 +184,6 @@ impl<'a> TableView<'a> {
         let (name, total) = (self.heading(column), duration(total_us * 1e3));
         (!ranking.is_empty()).then(|| format!("{name} could win back {total}: {leaders}."))
     }
-}
-
-/// A ratio of two times, behind `~` if it is within the noise.
-pub(crate) fn marked(ratio: f64, noise: Noise) -> String {
-    let mark = if noise == Noise::Within { "~" } else { "" };
-    mark.to_owned() + &factor(ratio)
 }
 
 fn width(strips: &[Strip]) -> usize {

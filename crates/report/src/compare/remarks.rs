@@ -112,7 +112,8 @@ fn describe(finding: &Finding) -> String {
 fn time(outcome: &Outcome) -> (f64, String) {
     let time_us = outcome.median_us().unwrap_or_default();
     let mut text = duration(time_us * 1e3);
-    text.extend(outcome.reduced_precision().map(|it| format!(" in {it}")));
+    let precision = outcome.record.reduced_precision();
+    text.extend(precision.map(|name| format!(" in {name}")));
     (time_us, text)
 }
 

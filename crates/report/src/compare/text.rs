@@ -121,7 +121,7 @@ fn key(comparison: &Comparison) -> String {
     if any_cell(|cell| cell.traffic().is_some()) {
         key.push("algo, bus: the bandwidths of nccl-tests, in GB/s.");
     }
-    if any_cell(|cell| cell.reduced_precision().is_some()) {
+    if any_cell(|cell| cell.record.reduced_precision().is_some()) {
         key.push("(in TYPE): computed in that lower precision.");
     }
     paragraph(&key.join(" "))

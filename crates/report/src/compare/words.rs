@@ -64,7 +64,7 @@ pub(super) fn failure(Outcome { record, timing, .. }: &Outcome) -> Option<String
 
 /// What must stand beside a time wherever it is shown, in brackets after any `provider`.
 pub(super) fn qualifiers(outcome: &Outcome, provider: Option<&str>) -> Option<String> {
-    let precision = outcome.timing.and(outcome.reduced_precision());
+    let precision = outcome.timing.and(outcome.record.reduced_precision());
     let precision = precision.map(|name| format!("in {name}"));
     let all = [provider, outcome.note.as_deref(), precision.as_deref()];
     let given: Vec<_> = all.into_iter().flatten().collect();

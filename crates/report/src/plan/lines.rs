@@ -3,6 +3,7 @@
 use serde_json::Value;
 use tokenroof_analysis::plan::{Plan, Verdict};
 use tokenroof_llama::command::Setting;
+use tokenroof_units::size_argument;
 
 use crate::shell;
 
@@ -39,7 +40,7 @@ impl Lines {
         }
         let mut lines = Self::of(&advice.command, &advice.settings);
         if matches!(advice.verdict, Verdict::Run { .. }) {
-            let (ram, command) = (argument(plan.ram_bytes), shell::line(&advice.command));
+            let (ram, command) = (size_argument(plan.ram_bytes), shell::line(&advice.command));
             lines.command_line = Some(format!("tokenroof run --ram {ram} -- {command}"));
         }
         lines
@@ -61,20 +62,4 @@ impl Lines {
         advice["flags_line"] = self.flags_line.into();
         advice["environment_line"] = self.environment_line.into();
     }
-}
-
-/// As `--ram` takes it: exact if a unit divides it, and otherwise rounded down.
-fn argument(amount: u64) -> String {
-    let units = [
-        ("GiB", 1 << 30),
-        ("GB", 1_000_000_000),
-        ("MiB", 1 << 20),
-        ("MB", 1_000_000),
-    ];
-    let exact = units.into_iter().find(|unit| amount.is_multiple_of(unit.1));
-    let (name, unit) = exact.unwrap_or(match amount {
-        ..100_000_000 => ("kB", 1000),
-        _ => ("MB", 1_000_000),
-    });
-    format!("{}{name}", (amount / unit).max(1))
 }

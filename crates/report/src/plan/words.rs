@@ -1,15 +1,9 @@
 //! The sentences of a plan's advice and prediction.
 
 use tokenroof_analysis::plan::{Estimate, Plan, Split, Verdict};
-use tokenroof_units::{bytes, listed, percent, significant, size};
+use tokenroof_units::{bytes, listed, percent, significant, size, size_at_least};
 
 const IN_MACHINE: &str = "memory in the machine";
-
-/// A size that is enough when it is typed back.
-fn at_least(amount: u64) -> String {
-    let step = 10_u64.pow(amount.max(1).ilog10().saturating_sub(2));
-    size(amount.div_ceil(step).saturating_mul(step))
-}
 
 pub(super) fn range(estimate: Estimate, spell: impl Fn(f64) -> String) -> String {
     format!("{} to {}", spell(estimate.low), spell(estimate.high))
@@ -64,7 +58,7 @@ pub(super) fn recommendation(plan: &Plan) -> String {
             "{weights} need {} and do not fit in {ram}. Start llama.cpp under `tokenroof run`, \
              which keeps the dense weights and the hot experts, and fetches the others as they \
              are chosen.",
-            at_least(ram_to_fit_bytes)
+            size_at_least(ram_to_fit_bytes)
         ),
         Verdict::TooSmall {
             ram_to_run_bytes,
@@ -79,10 +73,10 @@ pub(super) fn recommendation(plan: &Plan) -> String {
                 false => (IN_MACHINE, memory_to_run_bytes, memory_to_fit_bytes),
             };
             let smaller = percent((share * 100.0).floor() / 100.0);
-            let vram = vram_to_fit_bytes.map(at_least);
+            let vram = vram_to_fit_bytes.map(size_at_least);
             let ways = [
-                to_run.map(|ram| format!("{} of {of} under `tokenroof run`", at_least(ram))),
-                Some(format!("{} of {of} for all of them", at_least(to_fit))),
+                to_run.map(|ram| format!("{} of {of} under `tokenroof run`", size_at_least(ram))),
+                Some(format!("{} of {of} for all of them", size_at_least(to_fit))),
                 vram.map(|vram| format!("{vram} of GPU memory beside this RAM")),
                 (share >= 0.25).then(|| format!("a quantisation of {smaller} of this size")),
             ];

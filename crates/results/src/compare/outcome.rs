@@ -95,10 +95,6 @@ impl Outcome {
         Some(slowest?.rank.number)
     }
 
-    pub fn reduced_precision(&self) -> Option<&str> {
-        self.record.method.as_ref()?.reduced_precision.as_deref()
-    }
-
     /// Whether the time cap came before the median settled.
     pub fn is_unsettled(&self) -> bool {
         matches!(&self.record.spread, Some(spread) if !spread.stable)

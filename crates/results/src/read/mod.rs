@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use tokenroof_saved::decode::{self, NotUtf8};
 use tokenroof_saved::number::{Doubt, Notation};
 use tokenroof_saved::sheet::Sheet;
+use tokenroof_saved::{FileError, at};
 use tokenroof_units::size;
 
 pub use self::jobs::read_all;
@@ -39,12 +40,7 @@ pub struct Entry {
     pub note: Option<String>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {problem}", path.display())]
-pub struct ReadError {
-    pub path: PathBuf,
-    pub problem: Problem,
-}
+pub type ReadError = FileError<Problem>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
@@ -168,13 +164,6 @@ impl ResultSet {
 
     fn add_empty(&mut self, file: &Path) {
         self.warnings.push(at(file)(Problem::EmptyPart));
-    }
-}
-
-fn at<P: Into<Problem>>(path: &Path) -> impl Fn(P) -> ReadError {
-    move |problem| ReadError {
-        path: path.to_owned(),
-        problem: problem.into(),
     }
 }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use join::Join;
 pub use record::Layout;
 use record::Record;
-pub use table::{MAX_CSV_BYTES, TableError, table_from_csv};
+pub use table::{MAX_CSV_BYTES, table_from_csv};
 use tokenroof_llama::Operator;
 
 use crate::format::validate;

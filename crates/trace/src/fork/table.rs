@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use tokenroof_model::NameParts;
 use tokenroof_saved::sheet::{Row, Sheet};
-use tokenroof_saved::{decode, number};
+use tokenroof_saved::{FileError, at, decode, number};
+use tokenroof_units::size;
 
 use crate::{ModelFile, ModelTable, TensorRow};
 
@@ -15,28 +16,10 @@ const MAX_EXPERTS: u32 = 1 << 16;
 /// 256 TiB, so that no sum overflows.
 const MAX_NUMBER: u64 = 1 << 48;
 
-#[derive(Debug, thiserror::Error)]
-#[error("{location}: {cause}")]
-pub struct TableError {
-    location: String,
-    cause: String,
-}
-
 /// `location` names the input in messages.
-pub fn table_from_csv(location: &str, bytes: &[u8]) -> Result<ModelTable, TableError> {
-    let tensors = if bytes.len() > MAX_CSV_BYTES {
-        Err(
-            "this is neither a GGUF file nor a tensor table of up to 67.1 MB; check the path"
-                .into(),
-        )
-    } else {
-        read(bytes)
-    };
-    let location = location.to_owned();
-    match tensors {
-        Ok(tensors) => Ok(table(location, tensors)),
-        Err(cause) => Err(TableError { location, cause }),
-    }
+pub fn table_from_csv(location: &str, bytes: &[u8]) -> Result<ModelTable, FileError<String>> {
+    let tensors = read(bytes).map_err(at(location.as_ref()))?;
+    Ok(table(location.to_owned(), tensors))
 }
 
 fn table(path: String, mut tensors: Vec<TensorRow>) -> ModelTable {
@@ -100,8 +83,14 @@ fn mend_sizes(tensors: &mut [TensorRow]) {
 }
 
 fn read(bytes: &[u8]) -> Result<Vec<TensorRow>, String> {
+    if bytes.len() > MAX_CSV_BYTES {
+        let limit = size(MAX_CSV_BYTES as u64);
+        return Err(format!(
+            "this is neither a GGUF file nor a tensor table of up to {limit}; check the path"
+        ));
+    }
     // Rows join a trace by offset, so a spoiled letter changes no figure.
-    let (text, _) = decode::text(bytes).unwrap_or_default();
+    let (text, _) = decode::lossy(bytes);
     let spellings = ["tensor_name", "tensor name", "tensor-name"];
     let sheet = Sheet::find_with(&text, &spellings, b",;\t|").ok_or(
         "this is neither a GGUF file nor a CSV with a tensor_name column; name the model, or what \

@@ -17,7 +17,8 @@ use super::{Out, Site};
 
 /// Whether a file that begins with `start` is one of ours, which all begin by naming a track.
 pub fn is_timeline(start: &[u8]) -> bool {
-    let first = (start.strip_prefix(b"\n")).map(TracePacket::decode_length_delimited);
+    let packets = start.strip_prefix(b"\n");
+    let first = packets.map(TracePacket::decode_length_delimited);
     first.is_some_and(|packet| packet.is_ok_and(|packet| packet.track_descriptor.is_some()))
 }
 
