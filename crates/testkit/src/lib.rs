@@ -1,6 +1,8 @@
 //! Internal to tokenroof, with no stable API: what the tests of several crates share.
 #![doc(hidden)]
 
+pub mod gguf;
+pub mod models;
 pub mod replay;
 pub mod results;
 pub mod signal;

@@ -1,16 +1,13 @@
 //! Writes the binary seeds into the corpus folder that is its argument.
 
-#[path = "../../../crates/model/tests/reader/writer.rs"]
-mod writer;
-
 use std::path::PathBuf;
 use std::{env, fs, io};
 
 // The libraries are instrumented, and call into it.
 use libfuzzer_sys as _;
 use tokenroof_fuzz::{FRAME_HEAD_BYTES, TRACE_HEADER_BYTES, fork_records};
+use tokenroof_testkit::gguf::{Gguf, Q8_0, Value};
 use tokenroof_testkit::synthetic::Synthetic;
-use writer::{Gguf, Q8_0, Value};
 
 fn main() -> io::Result<()> {
     let corpus = PathBuf::from(env::args_os().nth(1).expect("a folder is given"));

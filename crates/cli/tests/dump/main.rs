@@ -3,8 +3,6 @@
 mod gguf_py;
 #[cfg(unix)]
 mod shell;
-#[path = "../../../model/tests/reader/writer.rs"]
-mod writer;
 
 use std::fs;
 use std::path::Path;
@@ -12,7 +10,7 @@ use std::process::Command;
 
 use serde_json::json;
 use tempfile::TempDir;
-use writer::{Gguf, Q8_0, Value};
+use tokenroof_testkit::gguf::{Gguf, Q8_0, Value};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_llama-gguf-dump");
 

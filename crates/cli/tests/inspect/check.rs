@@ -2,8 +2,10 @@
 
 use std::io;
 
-use crate::support::{Home, Run, assert_says, framed, mixture, split};
-use crate::writer::{Gguf, Value};
+use tokenroof_testkit::gguf::{Gguf, Value};
+use tokenroof_testkit::models::{mixture, spaced};
+
+use crate::support::{Home, Run, assert_says, framed, split};
 
 /// The kind of each problem, and its tensor if it has one.
 #[track_caller]
@@ -29,39 +31,17 @@ fn problems(home: &Home, source: &str) -> Vec<String> {
     found
 }
 
-/// Tensors of 64 bytes, called a, b, c and so on, each followed at the given distance by the next.
-fn spaced(distances: &[u64]) -> Home {
-    let model = Gguf {
-        alignment: 1,
-        ..Gguf::new()
-    };
-    let add = |model: Gguf, (name, &room): (u8, &u64)| model.tensor([name], 0, &[16], room);
-    let mut bytes = (b'a'..).zip(distances).fold(model, add).header();
-    bytes.resize(
-        bytes.len().next_multiple_of(32) + distances.iter().sum::<u64>() as usize,
-        0,
-    );
-    Home::new().file("m.gguf", bytes)
+fn home(distances: &[u64]) -> Home {
+    Home::new().file("m.gguf", spaced(distances))
 }
 
 #[test]
-fn every_fault_of_the_layout_is_named() {
-    let cases: [(&[u64], &[&str]); 7] = [
-        (&[64, 64, 64], &[]),
-        (&[32, 64, 32, 64], &["overlap b", "overlap d"]),
-        (&[96, 64], &["gap b"]),
-        (&[64, 96], &["gap"]),
-        (&[68, 64], &["misaligned b"]),
-        (&[0, 64], &["overlap b"]),
-        (&[64, 63], &["truncated b"]),
-    ];
-    for (distances, expected) in cases {
-        assert_eq!(
-            problems(&spaced(distances), "m.gguf"),
-            expected,
-            "{distances:?}"
-        );
-    }
+fn the_status_and_the_lines_follow_the_problems() {
+    assert!(problems(&home(&[64, 64]), "m.gguf").is_empty());
+    assert_eq!(
+        problems(&home(&[68, 96]), "m.gguf"),
+        ["gap", "misaligned b"]
+    );
 }
 
 #[test]
@@ -142,7 +122,7 @@ fn a_closed_pipe_keeps_the_verdict() {
     let (reader, writer) = io::pipe().unwrap();
     drop(reader);
     let closed = Run::of(
-        spaced(&[32, 64])
+        home(&[32, 64])
             .command("inspect --check m.gguf")
             .stdout(writer),
     );

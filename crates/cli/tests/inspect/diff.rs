@@ -1,9 +1,9 @@
 //! `diff` of two models.
 
 use serde_json::json;
+use tokenroof_testkit::gguf::{Gguf, Q8_0, Value};
 
 use crate::support::{Home, assert_says, split};
-use crate::writer::{Gguf, Q8_0, Value};
 
 fn vocabulary(odd_one: &str) -> Value {
     let token = |token| Value::text(if token == 4500 { odd_one } else { "same" });

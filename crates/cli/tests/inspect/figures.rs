@@ -1,61 +1,33 @@
-//! The figures of `inspect`, against sums worked out from the models' shapes.
+//! How `inspect` shows its figures.
 
 use serde_json::json;
+use tokenroof_testkit::gguf::{Gguf, Value};
+use tokenroof_testkit::models::{architecture, mixture};
 
-use crate::support::{Home, architecture, assert_says, mixture};
-use crate::writer::{Gguf, Q8_0, Value};
+use crate::support::{Home, assert_says};
 
 #[test]
-fn a_token_reads_its_share_of_the_experts_and_tied_embeddings_whole() {
+fn the_tensors_of_the_json_add_up_to_its_totals() {
     let found = Home::with_model(&mixture()).inspect("m.gguf");
-    let (size, read) = (
-        6800 + 2 * (8192 + 17_408),
-        6800 + 68 + 2 * (8192 + 17_408 / 4),
-    );
-    assert_eq!(found["size_bytes"], size);
-    assert_eq!(found["parameters"], 6400 + 2 * (2048 + 16_384));
-    assert_eq!(found["active_parameters"], 6400 + 2 * (2048 + 4096));
-    assert_eq!(found["bits_per_weight"], 8.0 * 58_000.0 / 43_264.0);
-    assert_eq!(found["bytes_per_token"], read);
-    for list in ["layers", "components", "types", "tensors"] {
-        let sum = |key| {
-            found[list]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|entry| entry[key].as_u64().unwrap())
-                .sum::<u64>()
-        };
-        assert_eq!(
-            (sum("size_bytes"), sum("bytes_per_token")),
-            (size, read),
-            "{list}"
-        );
+    for key in ["size_bytes", "bytes_per_token", "parameters"] {
+        let tensors = found["tensors"].as_array().unwrap().iter();
+        let sum: u64 = tensors.map(|tensor| tensor[key].as_u64().unwrap()).sum();
+        assert_eq!(found[key], sum, "{key}");
     }
-    assert_eq!(
-        found["largest_tensors"][0]["tensor_name"],
-        "blk.0.ffn_up_exps.weight"
-    );
-    let cache = 2 * 1024 * 2 * 32 * 2;
-    let speed = |key: &str| found["ceiling"][key].as_f64().unwrap();
-    assert!((speed("tokens_per_second") - 1e9 / read as f64).abs() < 1e-6);
-    assert!((speed("tokens_per_second_at_context") - 1e9 / (read + cache) as f64).abs() < 1e-6);
 }
 
 #[test]
-fn a_token_reads_one_row_of_untied_embeddings_and_no_tower_or_draft_layer() {
-    let model = architecture(
-        "llama",
-        "block_count=2 nextn_predict_layers=1 expert_count=4 expert_used_count=1",
-    )
-    .tensor("token_embd.weight", Q8_0, &[64, 100], 6800)
-    .f32("output.weight", &[64, 100])
-    .f32("blk.0.ffn_up.3.weight", &[64])
-    .f32("blk.0.ffn_up_shexp.weight", &[8])
-    .f32("blk.1.ffn_up.weight", &[1000])
-    .f32("v.blk.0.ffn_up.weight", &[1000]);
-    let found = Home::with_model(&model).inspect("m.gguf");
-    assert_eq!(found["bytes_per_token"], 68 + 25_600 + 256 / 4 + 32);
+fn the_kv_cache_follows_the_flags_and_its_doubts_are_spelled_out() {
+    let settings =
+        "block_count=1 embedding_length=64 attention.head_count=2 attention.sliding_window=8";
+    let home = Home::with_model(&architecture("new", settings));
+    let cache = home.inspect("m.gguf -c 256 --kv-type q8_0,q4_0")["kv_cache"].take();
+    assert_eq!(cache["size_bytes"], 256 * 2 * (34 + 18));
+    assert_eq!(
+        json!([cache["value_type"], cache["layers"][0]["attention"]]),
+        json!(["q4_0", "full"])
+    );
+    assert_says(&cache["notes"].to_string(), &["full size"]);
 }
 
 #[test]

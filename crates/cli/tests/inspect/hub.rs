@@ -1,9 +1,10 @@
 //! `hf:` sources, against a stand-in for the hub.
 
 use serde_json::json;
+use tokenroof_testkit::models::mixture;
 
 use crate::server::{Reply, Request, Server};
-use crate::support::{Home, assert_says, mixture, safetensors, split};
+use crate::support::{Home, assert_says, safetensors, split};
 
 const TOKEN: &str = "hf_NotToBeSeen";
 

@@ -3,9 +3,10 @@
 use std::fs::File;
 
 use serde_json::json;
+use tokenroof_testkit::gguf::{Gguf, Value};
+use tokenroof_testkit::models::mixture;
 
-use crate::support::{Home, Run, assert_says, mixture, split};
-use crate::writer::{Gguf, Value};
+use crate::support::{Home, Run, assert_says, split};
 
 #[test]
 fn a_folder_gives_its_one_model_with_every_shard() {

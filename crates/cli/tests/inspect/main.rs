@@ -5,11 +5,8 @@ mod diff;
 mod figures;
 mod help;
 mod hub;
-mod kv_cache;
 mod local;
 mod remote;
 mod safetensors;
 mod server;
 mod support;
-#[path = "../../../model/tests/reader/writer.rs"]
-mod writer;

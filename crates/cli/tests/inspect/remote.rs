@@ -3,8 +3,10 @@
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
+use tokenroof_testkit::models::mixture;
+
 use crate::server::{Reply, Request, Server};
-use crate::support::{Home, assert_says, mixture, split};
+use crate::support::{Home, assert_says, split};
 
 const MIB: usize = 1 << 20;
 

@@ -4,9 +4,9 @@ use std::process::Command;
 use std::{env, fs};
 
 use serde_json::{Value as Json, json};
+use tokenroof_testkit::gguf::Gguf;
 
 use crate::support::{Home, Run, assert_says, framed, safetensors};
-use crate::writer::Gguf;
 
 /// Runs one job of oracles.py in `home`, and returns what it printed.
 fn oracle(home: &Home, job: &str) -> String {

@@ -7,7 +7,8 @@ use std::process::Command;
 use serde_json::{Map, Value as Json, json};
 use tempfile::TempDir;
 
-use crate::writer::{Gguf, Q8_0, Value};
+use tokenroof_testkit::gguf::{Gguf, Value};
+use tokenroof_testkit::models::architecture;
 
 pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_tokenroof");
 
@@ -117,41 +118,6 @@ pub(crate) fn assert_says(text: &str, words: &[&str]) {
     for word in words {
         assert!(squeezed.contains(word), "no {word:?} in:\n{text}");
     }
-}
-
-/// A header with the numeric `settings` of an architecture, written as `key=1 key=2`.
-pub(crate) fn architecture(name: &str, settings: &str) -> Gguf {
-    let model = Gguf::new().key("general.architecture", Value::text(name));
-    settings.split_whitespace().fold(model, |model, setting| {
-        let (key, numbers) = setting.split_once('=').unwrap();
-        let mut values: Vec<_> = numbers
-            .split(',')
-            .map(|number| Value::u32(number.parse().unwrap()))
-            .collect();
-        let value = if values.len() == 1 {
-            values.remove(0)
-        } else {
-            Value::Array(4, values)
-        };
-        model.key(&format!("{name}.{key}"), value)
-    })
-}
-
-/// Two layers, each with 2 of 8 experts in use, and an output tied to the embeddings.
-pub(crate) fn mixture() -> Gguf {
-    let settings = "block_count=2 context_length=1024 embedding_length=64 attention.head_count=4 \
-                    attention.head_count_kv=2 expert_count=8 expert_used_count=2";
-    let model = architecture("llama", settings).tensor("token_embd.weight", Q8_0, &[64, 100], 6800);
-    (0..2).fold(model, |model, layer| {
-        model
-            .f32(&format!("blk.{layer}.attn_k.weight"), &[64, 32])
-            .tensor(
-                format!("blk.{layer}.ffn_up_exps.weight"),
-                Q8_0,
-                &[64, 32, 8],
-                17_408,
-            )
-    })
 }
 
 /// The files of a split model. The first has `tokens` strings, and each has `data` bytes of weights.

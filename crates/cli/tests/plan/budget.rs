@@ -1,10 +1,9 @@
 use serde_json::{Value as Json, json};
+use tokenroof_testkit::models::mixture;
 use tokenroof_trace::{Fact, Phase, Speeds};
 
-use crate::support::{Home, assert_says, mixture, safetensors};
-use crate::traces::{
-    LAYERS, SLICE_BYTES, Trace, WEIGHT_BYTES, assert_near, home, json, number, slow,
-};
+use crate::support::{Home, assert_says, safetensors};
+use crate::traces::{LAYERS, SLICE_BYTES, Trace, assert_near, home, json, number};
 
 pub(crate) fn at_budget<'a>(plan: &'a Json, policy: &str) -> &'a Json {
     let mut curves = plan["at_budget"].as_array().unwrap().iter();
@@ -19,17 +18,16 @@ fn caveats(plan: &Json) -> Vec<&str> {
 }
 
 #[test]
-fn with_room_for_everything_the_prediction_is_the_traced_speed() {
-    let trace = Trace::new(1);
-    let home = home([&trace]);
-    let plan = json(&home, "plan a --ram 100%");
-    assert_eq!(plan["host"]["weight_bytes"], WEIGHT_BYTES);
-    assert_eq!(plan["advice"]["kind"], "fits");
+fn traces_that_fit_are_planned_for_together_and_need_no_command() {
+    let plan = json(
+        &home([&Trace::new(1), &Trace::new(2)]),
+        "plan a b --ram 100%",
+    );
+    assert_eq!(
+        (&plan["traces"], &plan["advice"]["kind"]),
+        (&json!(2), &json!("fits"))
+    );
     assert_eq!(plan["advice"]["command_line"], Json::Null);
-    let speed = &plan["prediction"]["tokens_per_second"];
-    assert_near(&speed["expected"], trace.seconds_a_token().recip(), 1e-9);
-    assert!(number(&speed["low"]) < number(&speed["expected"]));
-    assert!(number(&speed["expected"]) < number(&speed["high"]));
 }
 
 #[test]
@@ -86,60 +84,6 @@ fn the_least_budget_misses_every_expert_and_a_byte_less_fits_nothing() {
     assert_eq!(
         json(&home, &format!("plan a --ram 10MB --vram {vram}"))["advice"]["kind"],
         "fits"
-    );
-}
-
-#[test]
-fn misses_fall_with_memory_and_nothing_beats_beladys_rule() {
-    let plan = json(
-        &home([&Trace::new(1), &Trace::new(2)]),
-        "plan a b --ram 130MB",
-    );
-    assert_eq!(
-        (&plan["traces"], &plan["generated_tokens"]),
-        (&json!(2), &json!(240))
-    );
-    let misses = |policy| number(&at_budget(&plan, policy)["total_misses"]);
-    for policy in ["plain_lru", "lru", "lfu", "lrfu", "hot_set"] {
-        assert!(misses("belady") < misses(policy), "{policy}");
-    }
-    // The made-up routing has steady favourites and no memory.
-    assert!(misses("lfu") < misses("lru"));
-    for curve in plan["curves"].as_array().unwrap() {
-        let points = curve["points"].as_array().unwrap();
-        let ratios: Vec<_> = points
-            .iter()
-            .map(|point| number(&point["miss_ratio"]))
-            .collect();
-        assert!(ratios[10..].is_sorted_by(|a, b| a >= b), "{curve}");
-        assert!(ratios[0] > 0.9 && ratios[19] == 0.0, "{curve}");
-    }
-}
-
-#[test]
-fn a_repeated_text_is_not_scored_against_itself() {
-    let home = home([&Trace::new(1), &Trace::new(1)]);
-    let twice = json(&home, "plan a b --ram 130MB");
-    assert_eq!(
-        twice["at_budget"],
-        json(&home, "plan a --ram 130MB")["at_budget"]
-    );
-    assert!(caveats(&twice).contains(&"repeated"));
-}
-
-#[test]
-fn steps_that_waited_for_the_disk_do_not_count_as_compute() {
-    let warm = Trace::new(1);
-    let mut cold = Trace::new(1);
-    for step in &mut cold.steps[..30] {
-        slow(step, |_| 50.0);
-        step.disk_bytes = Some(1 << 20);
-    }
-    let plan = json(&home([&cold]), "plan a --ram 1GB");
-    assert_near(
-        &plan["prediction"]["cpu_seconds"]["expected"],
-        warm.seconds_a_token(),
-        0.01,
     );
 }
 

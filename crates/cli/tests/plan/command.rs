@@ -2,10 +2,11 @@
 
 use serde_json::Value as Json;
 use tokenroof_model::Model;
+use tokenroof_testkit::models::{architecture, mixture};
 use tokenroof_trace::{Fact, ModelTable};
 
 use crate::server::{Reply, Server};
-use crate::support::{Home, architecture, assert_says, mixture};
+use crate::support::{Home, assert_says};
 use crate::traces::{Trace, home, json, number};
 
 const SPEEDS: &str = "--bandwidth 10GB/s --disk-speed 1GB/s";

@@ -1,6 +1,7 @@
+use tokenroof_testkit::models::mixture;
 use tokenroof_trace::Phase;
 
-use crate::support::{assert_says, mixture};
+use crate::support::assert_says;
 use crate::traces::{Trace, home, json};
 
 #[test]

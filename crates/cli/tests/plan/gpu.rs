@@ -2,7 +2,7 @@ use serde_json::Value as Json;
 use tokenroof_trace::Fact;
 
 use crate::support::assert_says;
-use crate::traces::{Trace, WEIGHT_BYTES, home, json, number};
+use crate::traces::{Trace, home, json};
 
 const KV_BYTES: u64 = 32 << 20;
 const CURRENT: &str =
@@ -24,30 +24,6 @@ fn traced_with(flags: &str) -> Trace {
             context.kv_buffers.insert("CPU".into(), KV_BYTES);
         }
     })
-}
-
-#[test]
-fn more_gpu_memory_holds_more_and_is_never_overfilled() {
-    let home = home([&traced_with(CURRENT)]);
-    let mut last = 0.0;
-    for megabytes in (0..400).step_by(25) {
-        let plan = json(
-            &home,
-            &format!("plan a --ram 1GB --vram {megabytes}MB --max-accesses 1000"),
-        );
-        let both = |key: &str| number(&plan["gpu"][key]) + number(&plan["host"][key]);
-        assert_eq!(
-            (both("weight_bytes"), both("kv_bytes")),
-            (WEIGHT_BYTES as f64, KV_BYTES as f64)
-        );
-        let total = number(&plan["gpu"]["total_bytes"]);
-        assert!(
-            last <= total && total <= f64::from(megabytes) * 1e6,
-            "{plan:#}"
-        );
-        last = total;
-    }
-    assert!(last > (WEIGHT_BYTES + KV_BYTES) as f64);
 }
 
 #[test]

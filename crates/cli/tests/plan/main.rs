@@ -16,5 +16,3 @@ mod server;
 #[allow(dead_code, reason = "these tests use a part")]
 mod support;
 mod traces;
-#[path = "../../../model/tests/reader/writer.rs"]
-mod writer;

@@ -6,8 +6,6 @@ mod fork_records;
 mod fork_tables;
 mod text;
 mod tiny;
-#[path = "../../../model/tests/reader/writer.rs"]
-mod writer;
 
 use std::collections::HashMap;
 use std::fs;

@@ -1,11 +1,11 @@
 //! The tiny mixture of experts, as files.
 
 use tokenroof_model::Model;
+use tokenroof_testkit::gguf::{Gguf, Q8_0};
 use tokenroof_testkit::tiny::{Tiny, table};
 use tokenroof_trace::ModelTable;
 
 use crate::Folder;
-use crate::writer::{Gguf, Q8_0};
 
 /// No step of ours reads the last three tensors.
 pub(crate) fn gguf() -> Gguf {

@@ -10,14 +10,13 @@ mod signals;
 #[path = "../inspect/support.rs"]
 #[allow(dead_code, reason = "these tests use a part")]
 mod support;
-#[path = "../../../model/tests/reader/writer.rs"]
-mod writer;
 
 use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use support::{Home, PROGRAM, mixture};
+use support::{Home, PROGRAM};
+use tokenroof_testkit::models::mixture;
 use tokenroof_testkit::synthetic::Synthetic;
 
 const SMALL_CASE: &str = "--set batch_size=2 --set dim_size=8 --max-time 0";

@@ -3,8 +3,8 @@
 use std::io::{self, Read};
 
 use tokenroof_model::{ErrorKind, Model, WarningKind};
+use tokenroof_testkit::gguf::{F32, Gguf, Value};
 
-use crate::writer::{F32, Gguf, Value};
 use crate::{assert_warns, read, sizes, try_read};
 
 #[track_caller]

@@ -1,9 +1,9 @@
 //! Slices of packed expert tensors.
 
 use tokenroof_model::Tensor;
+use tokenroof_testkit::gguf::{F32, Gguf, Q8_0};
 
 use crate::read;
-use crate::writer::{F32, Gguf, Q8_0};
 
 fn only(name: &str, type_id: u32, dims: &[u64], size: u64) -> Tensor {
     read(&Gguf::new().tensor(format!("blk.1.{name}"), type_id, dims, size)).tensors()[0].clone()

@@ -1,7 +1,8 @@
 //! The layer and the label that a name gets.
 
+use tokenroof_testkit::gguf::{Gguf, Value};
+
 use crate::read;
-use crate::writer::{Gguf, Value};
 
 /// Name, layer, label.
 const CASES: &str = "\

@@ -6,7 +6,6 @@ mod labels;
 mod properties;
 mod shards;
 mod sizes;
-mod writer;
 
 use tokenroof_model::{Error, Model, WarningKind};
 
@@ -14,7 +13,7 @@ fn try_read(bytes: &[u8]) -> Result<Model, Error> {
     Model::from_reader("test.gguf", bytes, Some(bytes.len() as u64))
 }
 
-fn read(file: &writer::Gguf) -> Model {
+fn read(file: &tokenroof_testkit::gguf::Gguf) -> Model {
     try_read(&file.bytes()).unwrap()
 }
 

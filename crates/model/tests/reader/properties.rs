@@ -7,9 +7,9 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use tokenroof_model::{ErrorKind, Model, Value as Found, WarningKind};
+use tokenroof_testkit::gguf::{Entry, Gguf, Value};
 
 use crate::try_read;
-use crate::writer::{Entry, Gguf, Value};
 
 fn value() -> impl Strategy<Value = Value> {
     const WIDTHS: [(u32, usize); 11] = [

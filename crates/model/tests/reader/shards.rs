@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 use tokenroof_model::{ErrorKind, Model, WarningKind};
+use tokenroof_testkit::gguf::{Gguf, Value};
 
 use crate::assert_warns;
-use crate::writer::{Gguf, Value};
 
 struct Set(TempDir);
 

@@ -2,8 +2,8 @@
 
 use tokenroof_model::WarningKind::{InexactSize, MissingData, SizeMismatch};
 use tokenroof_model::{Model, SizeSource};
+use tokenroof_testkit::gguf::{Gguf, Q8_0};
 
-use crate::writer::{Gguf, Q8_0};
 use crate::{assert_warns, read, sizes, try_read};
 
 const MXFP4: u32 = 39;

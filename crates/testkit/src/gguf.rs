@@ -1,11 +1,10 @@
 //! Writes GGUF files, sound or broken, sharing no code with the reader.
-#![allow(dead_code, reason = "the tests of two crates each use a part")]
 
-pub(crate) const F32: u32 = 0;
-pub(crate) const Q8_0: u32 = 8;
+pub const F32: u32 = 0;
+pub const Q8_0: u32 = 8;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Value {
+pub enum Value {
     /// A value type, its width in bytes, and its bits.
     Number(u32, usize, u64),
     Text(Vec<u8>),
@@ -14,11 +13,11 @@ pub(crate) enum Value {
 }
 
 impl Value {
-    pub(crate) fn u32(value: u64) -> Self {
+    pub fn u32(value: u64) -> Self {
         Self::Number(4, 4, value)
     }
 
-    pub(crate) fn text(text: &str) -> Self {
+    pub fn text(text: &str) -> Self {
         Self::Text(text.into())
     }
 
@@ -32,25 +31,31 @@ impl Value {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Entry {
-    pub(crate) name: Vec<u8>,
-    pub(crate) type_id: u32,
-    pub(crate) dims: Vec<u64>,
-    pub(crate) size: u64,
+pub struct Entry {
+    pub name: Vec<u8>,
+    pub type_id: u32,
+    pub dims: Vec<u64>,
+    pub size: u64,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Gguf {
-    pub(crate) version: u32,
-    pub(crate) big_endian: bool,
-    pub(crate) alignment: u64,
-    pub(crate) pad_end: bool,
-    pub(crate) keys: Vec<(String, Value)>,
-    pub(crate) tensors: Vec<Entry>,
+pub struct Gguf {
+    pub version: u32,
+    pub big_endian: bool,
+    pub alignment: u64,
+    pub pad_end: bool,
+    pub keys: Vec<(String, Value)>,
+    pub tensors: Vec<Entry>,
+}
+
+impl Default for Gguf {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Gguf {
-    pub(crate) fn new() -> Self {
+    pub fn new() -> Self {
         Self {
             version: 3,
             big_endian: false,
@@ -61,23 +66,23 @@ impl Gguf {
         }
     }
 
-    pub(crate) fn key(mut self, name: &str, value: Value) -> Self {
+    pub fn key(mut self, name: &str, value: Value) -> Self {
         self.keys.push((name.to_owned(), value));
         self
     }
 
-    pub(crate) fn aligned(self, alignment: u64) -> Self {
+    pub fn aligned(self, alignment: u64) -> Self {
         Self { alignment, ..self }.key("general.alignment", Value::u32(alignment))
     }
 
     /// Shard `number` (from 1) of `count`, in a set of `total` tensors.
-    pub(crate) fn shard(self, number: u64, count: u64, total: u64) -> Self {
+    pub fn shard(self, number: u64, count: u64, total: u64) -> Self {
         self.key("split.no", Value::Number(2, 2, number - 1))
             .key("split.count", Value::Number(2, 2, count))
             .key("split.tensors.count", Value::Number(5, 4, total))
     }
 
-    pub(crate) fn tensor(
+    pub fn tensor(
         mut self,
         name: impl Into<Vec<u8>>,
         type_id: u32,
@@ -93,12 +98,12 @@ impl Gguf {
         self
     }
 
-    pub(crate) fn f32(self, name: &str, dims: &[u64]) -> Self {
+    pub fn f32(self, name: &str, dims: &[u64]) -> Self {
         self.tensor(name, F32, dims, 4 * dims.iter().product::<u64>())
     }
 
     /// Everything up to the end of the tensor table.
-    pub(crate) fn header(&self) -> Vec<u8> {
+    pub fn header(&self) -> Vec<u8> {
         let mut out = b"GGUF".to_vec();
         self.number(&mut out, 4, self.version.into());
         self.length(&mut out, self.tensors.len() as u64);
@@ -124,7 +129,7 @@ impl Gguf {
     }
 
     /// The whole file, and where each tensor's bytes were put.
-    pub(crate) fn build(&self) -> (Vec<u8>, Vec<u64>) {
+    pub fn build(&self) -> (Vec<u8>, Vec<u64>) {
         let pad = |out: &mut Vec<u8>| {
             while !(out.len() as u64).is_multiple_of(self.alignment) {
                 out.push(0);
@@ -143,7 +148,7 @@ impl Gguf {
         (out, offsets)
     }
 
-    pub(crate) fn bytes(&self) -> Vec<u8> {
+    pub fn bytes(&self) -> Vec<u8> {
         self.build().0
     }
 
