@@ -21,51 +21,25 @@ pub fn machine(memory: &Memory) -> Machine {
     }
 }
 
-/// The speeds of the disk that holds `model`. Scattered reads, which predictions rest on, are timed
-/// for `time`.
+/// The speeds of the disk that holds `model`, if it can be timed. Then `announce` is called, and
+/// scattered reads, which predictions rest on, are timed for `time`.
 #[cfg(target_os = "linux")]
-pub fn disk_speeds(model: &ModelTable, time: Duration) -> Speeds {
-    disk_of(model).map_or_else(Speeds::default, |disk| Speeds {
+pub fn disk_speeds(model: &ModelTable, time: Duration, announce: impl FnOnce()) -> Option<Speeds> {
+    let largest = model.files.iter().max_by_key(|file| file.len)?;
+    let disk = tokenroof_machine::disk::Disk::holding(largest.path.as_ref())?;
+    let latency_ns = disk.latency_ns()?;
+    announce();
+    Some(Speeds {
         memory_bytes_per_second: None,
         disk_bytes_per_second: disk.sequential_bytes_per_second(),
         disk_scattered_bytes_per_second: disk.scattered_bytes_per_second(slice_bytes(model), time),
-        disk_latency_ns: disk.latency_ns(),
-    })
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn disk_speeds(_: &ModelTable, _: Duration) -> Speeds {
-    Speeds::default()
-}
-
-/// Only what predictions rest on. `announce` is called if the disk can be timed, before that takes
-/// `time`.
-#[cfg(target_os = "linux")]
-pub(crate) fn steady_disk_speeds(
-    model: &ModelTable,
-    time: Duration,
-    announce: impl FnOnce(),
-) -> Option<Speeds> {
-    let disk = disk_of(model)?;
-    let latency_ns = disk.latency_ns()?;
-    announce();
-    let scattered = disk.scattered_bytes_per_second(slice_bytes(model), time)?;
-    Some(Speeds {
-        disk_scattered_bytes_per_second: Some(scattered),
         disk_latency_ns: Some(latency_ns),
-        ..Speeds::default()
     })
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn steady_disk_speeds(_: &ModelTable, _: Duration, _: impl FnOnce()) -> Option<Speeds> {
+pub fn disk_speeds(_: &ModelTable, _: Duration, _: impl FnOnce()) -> Option<Speeds> {
     None
-}
-
-#[cfg(target_os = "linux")]
-fn disk_of(model: &ModelTable) -> Option<tokenroof_machine::disk::Disk<'_>> {
-    let largest = model.files.iter().max_by_key(|file| file.len)?;
-    tokenroof_machine::disk::Disk::holding(largest.path.as_ref())
 }
 
 /// The mean size of an expert's slice. Larger reads are faster, so the largest would flatter the disk.

@@ -4,9 +4,8 @@ use std::{fmt, io};
 
 /// Why a model could not be read. Displays the file, the cause and what to do next.
 #[derive(Debug, thiserror::Error)]
-#[error("{location}: {message}")]
+#[error("{message}")]
 pub struct Error {
-    location: String,
     kind: ErrorKind,
     message: String,
 }
@@ -48,11 +47,8 @@ impl Error {
     }
 
     pub(crate) fn into_warning(self, kind: WarningKind) -> Warning {
-        Warning {
-            location: self.location,
-            kind,
-            message: self.message,
-        }
+        let message = self.message;
+        Warning { kind, message }
     }
 }
 
@@ -91,13 +87,9 @@ impl Fault {
         Self::new(ErrorKind::InvalidSource, message)
     }
 
-    pub(crate) fn at(self, location: impl ToString) -> Error {
-        let (kind, message) = *self.0;
-        Error {
-            location: location.to_string(),
-            kind,
-            message,
-        }
+    pub(crate) fn at(self, location: impl fmt::Display) -> Error {
+        let (kind, message) = (self.0.0, format!("{location}: {self}"));
+        Error { kind, message }
     }
 }
 
@@ -119,7 +111,6 @@ impl From<io::Error> for Fault {
 /// Something amiss in a file that could be listed all the same. Displays the file and the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {
-    location: String,
     kind: WarningKind,
     message: String,
 }
@@ -159,7 +150,7 @@ impl Warning {
 
 impl fmt::Display for Warning {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}: {}", self.location, self.message)
+        formatter.write_str(&self.message)
     }
 }
 
@@ -178,11 +169,8 @@ impl<'a> Warnings<'a> {
     }
 
     pub(crate) fn add(&mut self, kind: WarningKind, message: String) {
-        self.list.push(Warning {
-            location: self.location.to_owned(),
-            kind,
-            message,
-        });
+        let message = format!("{}: {message}", self.location);
+        self.list.push(Warning { kind, message });
     }
 
     /// One warning for any number of like cases, so that a bad file cannot flood the terminal.

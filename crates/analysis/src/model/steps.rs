@@ -208,13 +208,10 @@ impl<'a> Step<'a> {
             }
             [first, second] if !matches!(purpose, Purpose::Convolution | Purpose::State) => {
                 // GPT-2 stores its matrices the other way round.
+                let (reads_width, gives_width) = (first == self.width, second == self.width);
                 let is_turned = match (block, purpose) {
-                    (Attention, Purpose::Projection) | (FeedForward, Purpose::Down) => {
-                        first == self.width
-                    }
-                    (Attention, Purpose::Fused) | (FeedForward, Purpose::Up) => {
-                        second == self.width
-                    }
+                    (Attention, Purpose::Projection) | (FeedForward, Purpose::Down) => reads_width,
+                    (Attention, Purpose::Fused) | (FeedForward, Purpose::Up) => gives_width,
                     _ => false,
                 };
                 let sides = match is_turned {

@@ -59,11 +59,11 @@ impl<'a> Host<'a> {
     pub(super) fn new(
         subject: &'a Subject,
         placement: Placement,
-        weight_bytes: u64,
         speeds: Speeds,
         compute_seconds: Option<Estimate>,
     ) -> Self {
         let on_host = BTreeMap::from_iter(placement.sites(subject, Side::Host));
+        let weight_bytes = on_host.values().map(|usage| usage.weight_bytes).sum();
         let on_host = Vec::from_iter(subject.site_of.iter().map(|it| on_host.contains_key(it)));
         let items = &subject.items;
         let keep = |item: u32| on_host[items.tensors[item as usize] as usize];

@@ -293,13 +293,7 @@ pub fn plan(
         false => cpu_seconds,
     };
     let (weight_bytes, fits) = (host.weight_bytes, ram >= host.weight_bytes);
-    let simulated = Host::new(
-        subject,
-        placement,
-        weight_bytes,
-        speeds,
-        with_gpu(under_run),
-    );
+    let simulated = Host::new(subject, placement, speeds, with_gpu(under_run));
     let cpu_seconds = if fits { cpu_seconds } else { under_run };
     let (disk_bytes, disk_seconds) = simulated.disk(ram);
 

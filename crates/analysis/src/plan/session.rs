@@ -11,7 +11,7 @@ use tokenroof_model::Model;
 const SHORTEST_USEFUL_CONTEXT: u64 = 512;
 
 /// The settings that size the buffers.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Session {
     /// 0 if not known.
     pub(super) context: u64,
@@ -33,14 +33,10 @@ impl Session {
     pub(super) fn new(context: u64, experts_used: u64) -> Self {
         Self {
             context,
-            context_given: false,
-            kv_types: KvTypes::default(),
-            kv_bytes: BTreeMap::new(),
             micro_batch: USUAL_MICRO_BATCH,
             experts_used,
-            heads: 0,
             flash_attention: true,
-            shorter_caches: Vec::new(),
+            ..Self::default()
         }
     }
 

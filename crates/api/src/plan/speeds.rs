@@ -36,7 +36,8 @@ pub(super) fn measured(
 
 /// `None` if the disk that holds `model` cannot be timed.
 pub(super) fn steady_disk(model: &ModelTable, time: Duration, observe: Observer) -> Option<Speeds> {
-    let speeds = here::steady_disk_speeds(model, time, || observe(Progress::TimingDisk(time)))?;
+    let speeds = here::disk_speeds(model, time, || observe(Progress::TimingDisk(time)))?;
+    speeds.disk_scattered_bytes_per_second?;
     Some(Speeds::from(&speeds))
 }
 
@@ -70,10 +71,9 @@ pub(super) fn benchmarked(path: &Path, observe: Observer) -> anyhow::Result<Spee
 
 /// Brief readings on this machine of what was not given.
 pub(super) fn lacking_here(given: Speeds, model: &ModelTable) -> Speeds {
-    let mut speeds = match given.disk_bytes_per_second {
-        None => Speeds::from(&here::disk_speeds(model, here::BRIEFLY)),
-        Some(_) => Speeds::default(),
-    };
+    let lacks_disk = given.disk_bytes_per_second.is_none();
+    let disk = lacks_disk.then(|| here::disk_speeds(model, here::BRIEFLY, || {}));
+    let mut speeds = Speeds::from(&disk.flatten().unwrap_or_default());
     if given.memory_bytes_per_second.is_none() {
         speeds.memory_bytes_per_second = limits::read_bandwidth().ok();
     }

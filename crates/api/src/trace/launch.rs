@@ -132,7 +132,7 @@ impl Destination<'_> {
 
 fn speeds(info: &Info) -> Speeds {
     let model = info.models.iter().max_by_key(|model| model.weight_bytes());
-    let disk = model.map(|model| here::disk_speeds(model, here::BRIEFLY));
+    let disk = model.and_then(|model| here::disk_speeds(model, here::BRIEFLY, || {}));
     Speeds {
         memory_bytes_per_second: limits::read_bandwidth().ok(),
         ..disk.unwrap_or_default()

@@ -144,15 +144,8 @@ fn speeds_come_from_benchmark_results() {
     let home = home([&Trace::new(1)]).file("r.jsonl", results);
     let speed =
         json(&home, "plan a --ram 1GB --bench r.jsonl")["speeds"]["memory_bytes_per_second"].take();
-    let mut lines = results
-        .lines()
-        .map(|line| serde_json::from_str::<Json>(line).unwrap());
-    assert!(lines.any(|line| {
-        line["roofline"]["limits"]["read_bw(GB/s)"]
-            .as_f64()
-            .map(|it| it * 1e9)
-            == speed.as_f64()
-    }));
+    // The median of the file's two readings.
+    assert_near(&speed, 31.15392e9_f64.midpoint(26.47e9), 1e-12);
 }
 
 #[test]

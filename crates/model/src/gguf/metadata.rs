@@ -39,16 +39,12 @@ pub(super) fn alignment(keys: &[Key]) -> Result<u64, Fault> {
     let mut found = None;
     for key in keys.iter().filter(|key| key.name == "general.alignment") {
         let Value::Natural(alignment @ 1..) = key.value else {
-            return Err(Fault::corrupt(
-                "general.alignment is not a positive integer",
-            ));
+            let cause = "general.alignment is not a positive integer";
+            return Err(Fault::corrupt(cause));
         };
-        if let Some(earlier) = found.replace(alignment)
-            && earlier != alignment
-        {
-            return Err(Fault::corrupt(format_args!(
-                "general.alignment is both {earlier} and {alignment}"
-            )));
+        if let Some(earlier) = found.replace(alignment).filter(|&it| it != alignment) {
+            let cause = format!("general.alignment is both {earlier} and {alignment}");
+            return Err(Fault::corrupt(cause));
         }
     }
     Ok(found.unwrap_or(DEFAULT_ALIGNMENT))

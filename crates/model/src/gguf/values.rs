@@ -43,9 +43,10 @@ pub(super) fn read(
     cursor: &mut Cursor,
     allowance: &mut Allowance,
 ) -> Result<(&'static str, Value), Fault> {
-    match ValueType::read(cursor)? {
-        ValueType::Array => read_array(cursor, allowance, 0),
-        other => Ok((other.name(), other.value(cursor, allowance, 0)?)),
+    let stored = ValueType::read(cursor)?;
+    match stored.form {
+        Form::Array => read_array(cursor, allowance, 0),
+        _ => Ok((stored.name, stored.value(cursor, allowance, 0)?)),
     }
 }
 
@@ -67,7 +68,7 @@ fn read_array(
     }
     item_type.skip(cursor, len - items.len() as u64, depth + 1)?;
     let items = items.into();
-    Ok((item_type.name(), Value::Array { len, items }))
+    Ok((item_type.name, Value::Array { len, items }))
 }
 
 /// The type and the number of an array's items, which are checked to fit the file.
@@ -79,17 +80,23 @@ fn array_head(cursor: &mut Cursor, depth: u32) -> Result<(ValueType, u64), Fault
     }
     let item_type = ValueType::read(cursor)?;
     let len = cursor.length()?;
-    let (least_bytes, items) = match item_type {
-        ValueType::Number(_, bytes) => (bytes, "values"),
-        ValueType::String => (cursor.length_bytes(), "strings"),
-        ValueType::Array => (4 + cursor.length_bytes(), "arrays"),
+    let (least_bytes, items) = match item_type.form {
+        Form::Number(_, bytes) => (bytes, "values"),
+        Form::String => (cursor.length_bytes(), "strings"),
+        Form::Array => (4 + cursor.length_bytes(), "arrays"),
     };
     cursor.expect(len, least_bytes, items)?;
     Ok((item_type, len))
 }
 
 #[derive(Clone, Copy)]
-enum ValueType {
+struct ValueType {
+    name: &'static str,
+    form: Form,
+}
+
+#[derive(Clone, Copy)]
+enum Form {
     /// With its width in bytes.
     Number(Number, u64),
     String,
@@ -107,40 +114,26 @@ enum Number {
 impl ValueType {
     fn read(cursor: &mut Cursor) -> Result<Self, Fault> {
         let position = cursor.position();
-        let id = cursor.u32()?;
-        let integer = [Number::Unsigned, Number::Signed][id as usize % 2];
-        Ok(match id {
-            0 | 1 => Self::Number(integer, 1),
-            2 | 3 => Self::Number(integer, 2),
-            4 | 5 => Self::Number(integer, 4),
-            10 | 11 => Self::Number(integer, 8),
-            6 => Self::Number(Number::Float, 4),
-            7 => Self::Number(Number::Bool, 1),
-            12 => Self::Number(Number::Float, 8),
-            8 => Self::String,
-            9 => Self::Array,
-            _ => {
-                return Err(Fault::corrupt(format_args!(
-                    "unknown value type {id} at byte {position}"
-                )));
+        let (name, form) = match cursor.u32()? {
+            0 => ("u8", Form::Number(Number::Unsigned, 1)),
+            1 => ("i8", Form::Number(Number::Signed, 1)),
+            2 => ("u16", Form::Number(Number::Unsigned, 2)),
+            3 => ("i16", Form::Number(Number::Signed, 2)),
+            4 => ("u32", Form::Number(Number::Unsigned, 4)),
+            5 => ("i32", Form::Number(Number::Signed, 4)),
+            6 => ("f32", Form::Number(Number::Float, 4)),
+            7 => ("bool", Form::Number(Number::Bool, 1)),
+            8 => ("string", Form::String),
+            9 => ("array", Form::Array),
+            10 => ("u64", Form::Number(Number::Unsigned, 8)),
+            11 => ("i64", Form::Number(Number::Signed, 8)),
+            12 => ("f64", Form::Number(Number::Float, 8)),
+            id => {
+                let cause = format!("unknown value type {id} at byte {position}");
+                return Err(Fault::corrupt(cause));
             }
-        })
-    }
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Number(number, bytes) => {
-                let names = match number {
-                    Number::Unsigned => ["u8", "u16", "u32", "u64"],
-                    Number::Signed => ["i8", "i16", "i32", "i64"],
-                    Number::Float => ["f8", "f16", "f32", "f64"],
-                    Number::Bool => ["bool"; 4],
-                };
-                names[bytes.ilog2() as usize]
-            }
-            Self::String => "string",
-            Self::Array => "array",
-        }
+        };
+        Ok(Self { name, form })
     }
 
     fn value(
@@ -149,9 +142,9 @@ impl ValueType {
         allowance: &mut Allowance,
         depth: u32,
     ) -> Result<Value, Fault> {
-        match self {
-            Self::Number(number, bytes) => number.read(cursor, bytes),
-            Self::String => {
+        match self.form {
+            Form::Number(number, bytes) => number.read(cursor, bytes),
+            Form::String => {
                 let bytes = cursor.length()?;
                 if bytes <= allowance.longest_text && allowance.spend(bytes) {
                     Ok(Value::Text(value::lossy(cursor.bytes(bytes)?)))
@@ -159,20 +152,20 @@ impl ValueType {
                     cursor.skip(bytes).map(|()| Value::SkippedText { bytes })
                 }
             }
-            Self::Array => Ok(read_array(cursor, allowance, depth)?.1),
+            Form::Array => Ok(read_array(cursor, allowance, depth)?.1),
         }
     }
 
     /// Skips `count` items that [`array_head`] has checked, inside `depth` arrays.
     fn skip(self, cursor: &mut Cursor, count: u64, depth: u32) -> Result<(), Fault> {
-        match self {
-            Self::Number(_, bytes) => cursor.skip(count * bytes),
+        match self.form {
+            Form::Number(_, bytes) => cursor.skip(count * bytes),
             // A vocabulary spends nearly all its time here.
-            Self::String => (0..count).try_for_each(|_| {
+            Form::String => (0..count).try_for_each(|_| {
                 let len = cursor.length()?;
                 cursor.skip(len)
             }),
-            Self::Array => (0..count).try_for_each(|_| {
+            Form::Array => (0..count).try_for_each(|_| {
                 let (item_type, len) = array_head(cursor, depth)?;
                 item_type.skip(cursor, len, depth + 1)
             }),

@@ -45,23 +45,21 @@ fn whole(tower: Tower, label: &'static str) -> Component {
 
 /// What a tensor of the tower at `path` is if its part is not known, and the path in that tower.
 pub(super) fn tower(path: &str) -> Option<(Component, &str)> {
-    const TOWERS: [(&str, Tower, &str); 12] = [
-        ("v.sam.", Tower::VisionSam, "Encoder"),
-        ("v.", Tower::Vision, "Encoder"),
-        ("a.gen.", Tower::AudioGenerator, ""),
-        ("a.codec.", Tower::AudioCodec, ""),
-        ("a.spk.", Tower::AudioSpeaker, "Encoder"),
-        ("a.", Tower::Audio, "Encoder"),
-        ("enc.", Tower::Encoder, ""),
-        ("encoder.", Tower::Encoder, ""),
-        ("model.encoder.", Tower::Encoder, ""),
-        ("dec.", Tower::Decoder, ""),
-        ("decoder.", Tower::Decoder, ""),
-        ("model.decoder.", Tower::Decoder, ""),
-    ];
-    TOWERS
-        .iter()
-        .find_map(|&(prefix, tower, label)| Some((whole(tower, label), path.strip_prefix(prefix)?)))
+    let (first, rest) = path.split_once('.')?;
+    let (tower, label, rest) = match (first, rest.split_once('.').unwrap_or_default()) {
+        ("v", ("sam", rest)) => (Tower::VisionSam, "Encoder", rest),
+        ("v", _) => (Tower::Vision, "Encoder", rest),
+        ("a", ("gen", rest)) => (Tower::AudioGenerator, "", rest),
+        ("a", ("codec", rest)) => (Tower::AudioCodec, "", rest),
+        ("a", ("spk", rest)) => (Tower::AudioSpeaker, "Encoder", rest),
+        ("a", _) => (Tower::Audio, "Encoder", rest),
+        ("enc" | "encoder", _) => (Tower::Encoder, "", rest),
+        ("model", ("encoder", rest)) => (Tower::Encoder, "", rest),
+        ("dec" | "decoder", _) => (Tower::Decoder, "", rest),
+        ("model", ("decoder", rest)) => (Tower::Decoder, "", rest),
+        _ => return None,
+    };
+    Some((whole(tower, label), rest))
 }
 
 pub(super) fn outside_layers(stem: &str) -> Option<Part> {
@@ -135,10 +133,8 @@ fn attention(stem: &str) -> Option<Part> {
         "attn_ssmax" | "attn_q_clip" | "attn_xsa_alpha" | "cca_temp" => {
             Part(Attention, Misc, "Attention Scale")
         }
-        "attn_norm" | "attn_norm_2" | "attn_pre_norm" => Part(Attention, Norm, "Attention Norm"),
-        "attn_q_inp_norm" | "attn_k_inp_norm" | "attn_v_inp_norm" => {
-            Part(Attention, Norm, "Attention Norm")
-        }
+        "attn_norm" | "attn_norm_2" | "attn_pre_norm" | "attn_q_inp_norm" | "attn_k_inp_norm"
+        | "attn_v_inp_norm" => Part(Attention, Norm, "Attention Norm"),
         "attn_q_norm" => Part(Attention, QueryNorm, "Attention Q Norm"),
         "attn_k_norm" => Part(Attention, KeyNorm, "Attention K Norm"),
         "attn_sub_norm" => Part(Attention, Norm, "Attention Sub Norm"),

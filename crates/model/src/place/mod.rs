@@ -28,7 +28,7 @@ impl Place {
             Self::Path(path) => path.display().to_string(),
             Self::Stdin => "stdin".to_owned(),
             #[cfg(feature = "remote")]
-            Self::Remote(remote) => remote.location(),
+            Self::Remote(remote) => remote.url.to_string(),
         }
     }
 

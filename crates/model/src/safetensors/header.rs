@@ -51,9 +51,8 @@ impl Entry<'_> {
     fn tensor(self, name: String, data_offset: u64) -> Result<Tensor, String> {
         let ([start, end], Shape(mut dims)) = (self.data_offsets, self.shape);
         if end < start || end.checked_add(data_offset).is_none() {
-            return Err(format!(
-                "tensor \"{name}\" lies from byte {start} to byte {end}"
-            ));
+            let cause = format!("tensor \"{name}\" lies from byte {start} to byte {end}");
+            return Err(cause);
         }
         dims.reverse();
         let size = end - start;

@@ -40,7 +40,7 @@ pub struct Trial {
     pub rounds: u32,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Entrant {
     pub settings: Vec<Setting>,
     pub command: Vec<String>,
@@ -59,9 +59,10 @@ pub struct Entrant {
     pub tokens_per_second: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
+    #[default]
     Unchanged,
     Failed,
     /// Dropped in screening.
@@ -140,12 +141,7 @@ impl Entrant {
             changes_text: settings.iter().any(sets_precision),
             settings,
             standing,
-            failure: None,
-            speed_ups: Vec::new(),
-            speed_up: None,
-            samples: Vec::new(),
-            prompt_tokens_per_second: None,
-            tokens_per_second: None,
+            ..Self::default()
         }
     }
 

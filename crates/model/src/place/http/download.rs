@@ -31,17 +31,12 @@ pub(crate) struct Download {
     target: Target,
     extent: Extent,
     position: u64,
-    /// What the first reply said of the file.
-    version: Option<Version>,
+    /// What the first reply said of the file: its length and its tag.
+    version: Option<(Option<u64>, Option<String>)>,
     reply: Option<Reply>,
     ended: bool,
     failures: u32,
     failures_in_a_row: u32,
-}
-
-struct Version {
-    len: Option<u64>,
-    tag: Option<String>,
 }
 
 struct Reply {
@@ -68,7 +63,7 @@ impl Download {
     }
 
     pub(crate) fn len(&self) -> Option<u64> {
-        self.version.as_ref()?.len
+        self.version.as_ref()?.0
     }
 
     fn persist<T>(
@@ -121,12 +116,9 @@ impl Download {
             }
         };
         let tag = header(&reply, "etag").map(str::to_owned);
-        let first = self.version.get_or_insert_with(|| Version {
-            len,
-            tag: tag.clone(),
-        });
-        let tags = first.tag.as_ref().zip(tag.as_ref());
-        if first.len.zip(len).is_some_and(|(a, b)| a != b) || tags.is_some_and(|(a, b)| a != b) {
+        let (first_len, first_tag) = self.version.get_or_insert((len, tag.clone()));
+        let tags = first_tag.as_ref().zip(tag.as_ref());
+        if first_len.zip(len).is_some_and(|(a, b)| a != b) || tags.is_some_and(|(a, b)| a != b) {
             return Err(Failure::changed());
         }
         // A server that ignores ranges starts over. It is hung up on once the header is read.

@@ -43,11 +43,8 @@ impl From<Fault> for Failure {
 
 impl Failure {
     fn network(tries: u32, message: impl Into<String>) -> Self {
-        let fault = Fault::new(ErrorKind::Network, message);
-        Self {
-            tries,
-            ..fault.into()
-        }
+        let once = Self::from(Fault::new(ErrorKind::Network, message));
+        Self { tries, ..once }
     }
 
     pub(super) fn unusable(deed: &str) -> Self {

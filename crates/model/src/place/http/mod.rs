@@ -17,21 +17,14 @@ pub(crate) use download::Extent;
 pub(crate) use url::Url;
 
 pub(crate) struct Remote {
-    client: Arc<Client>,
-    url: Url,
+    pub(crate) client: Arc<Client>,
+    pub(crate) url: Url,
 }
 
 impl Remote {
-    pub(crate) fn new(client: Arc<Client>, url: Url) -> Self {
-        Self { client, url }
-    }
-
-    pub(crate) fn location(&self) -> String {
-        self.url.to_string()
-    }
-
     pub(crate) fn sibling(&self, name: &str) -> Self {
-        Self::new(self.client.clone(), self.url.sibling(name))
+        let (client, url) = (self.client.clone(), self.url.sibling(name));
+        Self { client, url }
     }
 
     pub(crate) fn download(&self, extent: Extent) -> Result<Download, Fault> {

@@ -71,7 +71,7 @@ pub(crate) fn open_url(reader: Reader, text: &str) -> Result<Model, Error> {
             return super::open(reader, &url::decode(&name));
         }
     }
-    reader.read(&Place::Remote(Remote::new(hub.client, given)))
+    reader.read(&hub.place(given))
 }
 
 impl Hub {
@@ -89,20 +89,23 @@ impl Hub {
         Ok(Self { endpoint, client })
     }
 
-    fn place(&self, path: &str) -> Place {
-        Place::Remote(Remote::new(self.client.clone(), self.endpoint.below(path)))
+    fn place(&self, url: Url) -> Place {
+        let client = self.client.clone();
+        Place::Remote(Remote { client, url })
     }
 
     fn file(&self, name: &Name, file: &str) -> Place {
         let [repository, file] = [name.repository, file].map(url::encode_path);
         let revision = url::encode_part(name.revision);
-        self.place(&format!("{repository}/resolve/{revision}/{file}"))
+        let path = format!("{repository}/resolve/{revision}/{file}");
+        self.place(self.endpoint.below(&path))
     }
 
     fn files(&self, name: &Name) -> Result<Vec<String>, Fault> {
         let repository = url::encode_path(name.repository);
         let revision = url::encode_part(name.revision);
-        let place = self.place(&format!("api/models/{repository}/revision/{revision}"));
+        let path = format!("api/models/{repository}/revision/{revision}");
+        let place = self.place(self.endpoint.below(&path));
         let text = place.text(MAX_LISTING_BYTES)?;
         let listing: Listing = serde_json::from_str(&text).map_err(|_| {
             let message = "the server's answer is no list of files; check HF_ENDPOINT and your \
