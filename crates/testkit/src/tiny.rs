@@ -12,7 +12,7 @@ use tokenroof_trace::{
 };
 
 pub const TOKEN_BYTES: u64 = 15_232;
-const HEADER_BYTES: u64 = 672;
+const HEADER_BYTES: u64 = 704;
 
 /// Laid out as in a GGUF file. No step of ours reads the last three tensors.
 pub fn table() -> ModelTable {

@@ -2,9 +2,11 @@
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
+
+use tokenroof_testkit::signal::kill;
 
 use crate::Bench;
 
@@ -47,14 +49,7 @@ fn ctrl_c_and_sigkill_leave_nothing_but_the_finished_results() {
         assert!(processes_in(&folder) >= 4 && files() > 0);
 
         // To the whole group, as a terminal sends it.
-        let kill = format!("kill -s {signal} -- -{}", child.id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .unwrap()
-                .success()
-        );
+        assert!(kill(signal, child.id(), true));
         eventually("all processes end", || processes_in(&folder) == 0);
         assert!(!child.wait().unwrap().success());
         assert_eq!(files(), 0);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use serde_json::{Value, json};
+use tokenroof_testkit::signal::kill;
 
 use crate::{Folder, PROGRAM, Ran, lines};
 
@@ -82,14 +83,8 @@ fn a_job_under_torchrun_outlives_a_killed_rank_and_is_merged() {
 
     let mut job = log_to(&folder, &mut torchrun(&folder, ""));
     await_lines(&folder, files[1], 2, &mut job);
-    let kill = format!("kill -s KILL {}", folder.read("pid1").trim());
-    assert!(
-        Command::new("sh")
-            .args(["-c", &kill])
-            .status()
-            .unwrap()
-            .success()
-    );
+    let pid = folder.read("pid1").trim().parse().unwrap();
+    assert!(kill("KILL", pid, false));
     assert!(!job.wait().unwrap().success());
     let log = folder.read("log");
     assert!(
