@@ -35,7 +35,7 @@ impl Case {
             .filter_map(|param| Some((param, arguments.get(param.name)?)))
             .try_for_each(|(param, value)| param.admit(value))
             .and_then(|()| (operator.define)(Args(&arguments)))
-            .map_err(|error| ParamError(format!("{}: {error}", operator.name)))?;
+            .map_err(|error| operator.refusal(error))?;
         Ok(Self {
             operator,
             arguments,

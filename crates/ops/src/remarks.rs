@@ -12,7 +12,8 @@ pub(crate) fn is_heading(heading: &str) -> bool {
     let mut words = heading.split(|sign: char| !sign.is_alphanumeric() && sign != '_');
     words.any(|word| {
         let singular = word.strip_suffix('s').unwrap_or(word);
-        (REMARKS.split_whitespace()).any(|known| known == word || known == singular)
+        let mut known = REMARKS.split_whitespace();
+        known.any(|known| known == word || known == singular)
     })
 }
 

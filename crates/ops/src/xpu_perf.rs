@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::dtype::Dtype;
 use crate::operators::{self, Operator};
-use crate::params::{Arguments, ParamError, plain, require, whole};
+use crate::params::{Arguments, ParamError, plain, whole};
 use crate::remarks;
 
 /// The newer generation's names, and ours.
@@ -55,11 +55,13 @@ const UNUSED: &[(&str, &str)] = &[
 
 /// The parameter that `key` names, in any letter case and either generation.
 pub(crate) fn parameter(operator: &Operator, key: &str) -> Option<&'static str> {
-    let own = |key: &str| (operator.param_names()).find(|name| name.eq_ignore_ascii_case(key));
+    let own = |key: &str| {
+        operator
+            .param_names()
+            .find(|it| it.eq_ignore_ascii_case(key))
+    };
     own(key).or_else(|| {
-        let (theirs, ours) = RENAMED
-            .iter()
-            .find(|(theirs, _)| theirs.eq_ignore_ascii_case(key))?;
+        let (theirs, ours) = RENAMED.iter().find(|it| it.0.eq_ignore_ascii_case(key))?;
         // Elsewhere the cache is an input, and `dst_dtype` is another tensor's.
         own(ours).filter(|_| *theirs != "cache_dtype" || operator.name == "store_kv_cache")
     })
@@ -69,15 +71,17 @@ pub(crate) fn parameter(operator: &Operator, key: &str) -> Option<&'static str> 
 pub(crate) fn parameter_in_file(operator: &Operator, key: &str) -> Option<&'static str> {
     parameter(operator, key).or_else(|| {
         SHAPES.iter().find_map(|(theirs, ours)| {
-            let at = (theirs.iter()).position(|name| name.eq_ignore_ascii_case(key))?;
-            (ours.iter().all(|name| operator.has(name))).then_some(ours[at])
+            let at = theirs.iter().position(|it| it.eq_ignore_ascii_case(key))?;
+            let has_all = ours.iter().all(|name| operator.has(name));
+            has_all.then_some(ours[at])
         })
     })
 }
 
 /// A case from a workload or result file, in its canonical spelling.
 pub fn from_file(operator: &Operator, given: &Arguments) -> Result<Arguments, ParamError> {
-    let mut arguments: Arguments = (given.iter())
+    let mut arguments: Arguments = given
+        .iter()
         .filter(|(key, value)| !is_annotation(key) && !value.is_null())
         .map(|(key, value)| (key.trim().to_lowercase(), value.clone()))
         .collect();
@@ -101,10 +105,25 @@ pub fn is_annotation(key: &str) -> bool {
     key.trim().eq_ignore_ascii_case("arg_type") || key.starts_with("__") || remarks::is_heading(key)
 }
 
-/// Whether a table's cell is no parameter of its row's case. Under a parameter's name, a phrase is a mistake.
-pub fn is_remark(heading: &str, cell: &str) -> bool {
-    let has_it = |operator: &&Operator| parameter_in_file(operator, heading).is_some();
-    remarks::is_heading(heading) || remarks::is_cell(cell) && !operators::ALL.iter().any(has_it)
+/// The heading of a table's column, which may hold parameters, remarks or both.
+pub struct Heading {
+    pub name: String,
+    is_over_remarks: bool,
+}
+
+impl Heading {
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            is_over_remarks: remarks::is_heading(name),
+        }
+    }
+
+    /// Whether a cell is no parameter of its row's case. Under a parameter's name, a phrase is a mistake.
+    pub fn is_remark(&self, cell: &str) -> bool {
+        let has_it = |operator: &&Operator| parameter_in_file(operator, &self.name).is_some();
+        self.is_over_remarks || remarks::is_cell(cell) && !operators::ALL.iter().any(has_it)
+    }
 }
 
 /// Gives parameters our names. One that has none keeps its own, for `canonical` to report.
@@ -113,13 +132,10 @@ pub(crate) fn rename(operator: &Operator, given: Arguments) -> Result<Arguments,
     let mut arguments = Arguments::new();
     for (key, value) in given {
         let name = parameter_in_file(operator, &key).unwrap_or(&key);
-        require(
-            arguments.insert(name.to_owned(), value).is_none(),
-            &format!(
-                "{}: {name} is given under two names; keep one",
-                operator.name
-            ),
-        )?;
+        if arguments.insert(name.to_owned(), value).is_some() {
+            let cause = format!("{name} is given under two names; keep one");
+            return Err(operator.refusal(cause));
+        }
     }
     if per_sequence
         && is_prefill(arguments.get("mode"))
@@ -151,15 +167,12 @@ fn even_batch(operator: &Operator, arguments: &mut Arguments) -> Result<(), Para
             && let Some(first) = lengths.first()
         {
             let count = Value::from(lengths.len());
-            require(
-                lengths.iter().all(|length| length == first)
-                    && whole(arguments.entry("batch_size").or_insert(count.clone()))
-                        == whole(&count),
-                &format!(
-                    "{}: sequences of different lengths are not supported; give batch_size, q_len and cache_len",
-                    operator.name
-                ),
-            )?;
+            let given_count = whole(arguments.entry("batch_size").or_insert(count.clone()));
+            if lengths.iter().any(|length| length != first) || given_count != whole(&count) {
+                return Err(operator.refusal(
+                    "sequences of different lengths are not supported; give batch_size, q_len and cache_len",
+                ));
+            }
             arguments.insert(single.into(), first.clone());
             arguments.shift_remove(list);
         }
@@ -207,10 +220,9 @@ fn sequence_parallel(operator: &Operator, arguments: &mut Arguments) -> Result<(
     if !operator.has("sp_size")
         && let [Some(tokens), Some(ranks)] = ["num_tokens", "sp_size"].map(size)
     {
-        require(
-            (1..=tokens).contains(&ranks),
-            &format!("{}: sp_size must be from 1 to num_tokens", operator.name),
-        )?;
+        if !(1..=tokens).contains(&ranks) {
+            return Err(operator.refusal("sp_size must be from 1 to num_tokens"));
+        }
         arguments.insert("num_tokens".into(), (tokens / ranks).into());
         arguments.shift_remove("sp_size");
     }
@@ -227,7 +239,6 @@ fn drop_harmless(operator: &Operator, arguments: &mut Arguments) -> Result<(), P
             .then(|| arguments.shift_remove(key))?
             .map(|value| word(&value))
     };
-    let name = operator.name;
     for key in FOLLOW_DTYPE {
         if let (Some(given), Some(dtype)) = (take(key), &dtype) {
             // Float arithmetic is in float32 whatever the tensors' type.
@@ -240,22 +251,19 @@ fn drop_harmless(operator: &Operator, arguments: &mut Arguments) -> Result<(), P
                     || format!("{key}={given} is not supported; it must be the same as dtype"),
                     |error| error.0,
                 );
-                return Err(ParamError(format!("{name}: {cause}")));
+                return Err(operator.refusal(cause));
             }
         }
     }
     for (key, only, otherwise) in ONE_VALUE {
-        if let Some(given) = take(key) {
-            require(
-                given == *only,
-                &format!(
-                    "{name}: {key}={given} asks for {otherwise}, which is not supported; \
-                     --set {key}={only} runs it without"
-                ),
-            )?;
+        if let Some(given) = take(key).filter(|given| given != only) {
+            return Err(operator.refusal(format_args!(
+                "{key}={given} asks for {otherwise}, which is not supported; \
+                 --set {key}={only} runs it without"
+            )));
         }
     }
-    for (_, key) in UNUSED.iter().filter(|(owner, _)| *owner == name) {
+    for (_, key) in UNUSED.iter().filter(|(owner, _)| *owner == operator.name) {
         take(key);
     }
     Ok(())

@@ -153,6 +153,10 @@ impl Operator {
         self.param_names().any(|name| name == param)
     }
 
+    pub(crate) fn refusal(&self, cause: impl std::fmt::Display) -> ParamError {
+        ParamError(format!("{}: {cause}", self.name))
+    }
+
     /// The one spelling of a case: every parameter in order, defaults filled in, no `arg_type`.
     /// Values need not be ones that our back ends can run.
     pub fn canonical(&self, arguments: &Arguments) -> Result<Arguments, ParamError> {

@@ -75,7 +75,7 @@ fn sweep(operator: &str, group: Value) -> Result<Sweep, String> {
     group.retain(|key, _| !is_comment(key));
     let lists_sequences = group.iter().any(|(key, value)| {
         key.eq_ignore_ascii_case("arg_type")
-            && (value.as_str()).is_some_and(|kind| kind.to_lowercase().contains("batch"))
+            && matches!(value, Value::String(set) if set.to_lowercase().contains("batch"))
     });
     if lists_sequences {
         return Ok(Sweep::single(operator, group));

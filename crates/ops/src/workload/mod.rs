@@ -14,7 +14,7 @@ use self::sweep::Sweep;
 use crate::case::Case;
 use crate::params::{Arguments, ParamError, unknown};
 use crate::selection::{MOST_CASES, Setting, require_distinct};
-use crate::xpu_perf::is_remark;
+use crate::xpu_perf::Heading;
 use crate::{operators, xpu_perf};
 
 /// Of all files together.
@@ -112,7 +112,8 @@ pub fn read(paths: &[PathBuf]) -> Result<Workload, ReadError> {
                     problem: Problem::NotAWorkload | Problem::Results,
                     ..
                 }) if is_folder => {
-                    (workload.warnings).push(format!("skipping {}: not a workload", file.display()))
+                    let warning = format!("skipping {}: not a workload", file.display());
+                    workload.warnings.push(warning);
                 }
                 Err(error) => return Err(error),
             }
@@ -167,21 +168,25 @@ fn parse_rows(sheet: &Sheet) -> Result<Vec<Sweep>, Problem> {
     if sheet.rows().nth(MOST_CASES).is_some() {
         return Err(Problem::TooMany);
     }
-    let operator = (OPERATOR_COLUMNS.iter().find_map(|name| sheet.column(name)))
-        .ok_or(Problem::NotAWorkload)?;
+    let operator = OPERATOR_COLUMNS.iter().find_map(|name| sheet.column(name));
+    let operator = operator.ok_or(Problem::NotAWorkload)?;
+    let headings: Vec<_> = sheet.header.iter().map(|it| Heading::new(it)).collect();
     let notation = sheet.notation();
     let (mut sweeps, mut size) = (Vec::new(), Size::default());
     for row in sheet.rows() {
-        let unnamed = (row.cell(operator).is_empty())
-            .then(|| "the row names no operator; fill in its `task_name`, or remove it".to_owned());
+        let advice = "the row names no operator; fill in its `task_name`, or remove it";
+        let unnamed = row.cell(operator).is_empty().then(|| advice.to_owned());
         if let Some(cause) = sheet.misfit(&row).or(unnamed) {
             let place = format!("line {}", row.line);
             return Err(Problem::At { place, cause });
         }
-        let arguments = (sheet.header.iter().zip(&row.cells).enumerate())
-            .filter(|&(at, (name, cell))| at != operator && !name.is_empty() && !cell.is_empty())
-            .filter(|(_, (name, cell))| !is_remark(name, cell))
-            .map(|(_, (name, cell))| (name.clone(), notation.value(cell)));
+        let arguments = headings
+            .iter()
+            .zip(&row.cells)
+            .enumerate()
+            .filter(|&(at, (_, cell))| at != operator && !cell.is_empty())
+            .filter(|(_, (heading, cell))| !heading.name.is_empty() && !heading.is_remark(cell))
+            .map(|(_, (heading, cell))| (heading.name.clone(), notation.value(cell)));
         let sweep = [Sweep::single(row.cell(operator), arguments)];
         // Each row holds its own copy of the header.
         size.add(&sweep)?;
@@ -221,13 +226,12 @@ impl Workload {
         let is_named = |sweep: &Sweep, name: &String| {
             operators::own_name(name).eq_ignore_ascii_case(operators::own_name(&sweep.operator))
         };
-        if let Some(name) =
-            (names.iter()).find(|name| !self.sweeps.iter().any(|sweep| is_named(sweep, name)))
-        {
+        let is_absent = |name: &&String| !self.sweeps.iter().any(|sweep| is_named(sweep, name));
+        if let Some(name) = names.iter().find(is_absent) {
             let known = self.sweeps.iter().map(|sweep| sweep.operator.as_str());
             return Err(unknown("operator of this workload", name, known.take(1000)));
         }
-        (self.sweeps)
+        self.sweeps
             .retain(|sweep| names.is_empty() || names.iter().any(|name| is_named(sweep, name)));
         require_distinct(settings)?;
         for setting in settings {
@@ -236,7 +240,8 @@ impl Workload {
                 let known = self.sweeps.iter().flat_map(Sweep::names);
                 return Err(unknown("parameter", &setting.key, known.take(1000)));
             }
-            (Size::default().add(&self.sweeps))
+            Size::default()
+                .add(&self.sweeps)
                 .map_err(|problem| ParamError(format!("--set {} {problem}", setting.key)))?;
         }
         Ok(())

@@ -57,13 +57,16 @@ impl Sweep {
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
-        (self.axes.iter().flat_map(|axis| &axis.names)).map(String::as_str)
+        let names = self.axes.iter().flat_map(|axis| &axis.names);
+        names.map(String::as_str)
     }
 
     pub(super) fn cases(&self) -> impl Iterator<Item = Request> {
         (0..self.len()).map(|number| {
             let mut period = self.len();
-            let mut chosen: Vec<_> = (self.axes.iter())
+            let mut chosen: Vec<_> = self
+                .axes
+                .iter()
                 .map(|axis| {
                     period /= axis.steps.len();
                     (&axis.names, &axis.steps[number / period % axis.steps.len()])
@@ -103,7 +106,7 @@ impl Sweep {
         }
         self.axes.push(Axis {
             names: vec![key.clone()],
-            steps: (values.iter().map(|value| vec![value.as_str().into()])).collect(),
+            steps: values.iter().map(|it| vec![it.as_str().into()]).collect(),
         });
         true
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Map, Value};
-use tokenroof_ops::xpu_perf::is_remark;
+use tokenroof_ops::xpu_perf::Heading;
 use tokenroof_saved::number::Notation;
 use tokenroof_saved::sheet::{Row, Sheet};
 
@@ -38,13 +38,21 @@ pub(super) fn parse(path: &Path, sheet: &Sheet) -> Result<Vec<Record>, Problem> 
     // The older layout names the provider only in the file's name, and the device nowhere.
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let provider = stem.split('-').next().unwrap_or_default();
+    let headings: Vec<_> = sheet.header.iter().map(|it| Heading::new(it)).collect();
     let record_of = |row: Row| {
-        record(sheet, &row, notation, provider).map_err(|cause| Problem::Line(row.line, cause))
+        record(sheet, &headings, &row, notation, provider)
+            .map_err(|cause| Problem::Line(row.line, cause))
     };
     sheet.rows().map(record_of).collect()
 }
 
-fn record(sheet: &Sheet, row: &Row, notation: Notation, provider: &str) -> Result<Record, String> {
+fn record(
+    sheet: &Sheet,
+    headings: &[Heading],
+    row: &Row,
+    notation: Notation,
+    provider: &str,
+) -> Result<Record, String> {
     if let Some(cause) = sheet.misfit(row) {
         return Err(cause);
     }
@@ -64,14 +72,16 @@ fn record(sheet: &Sheet, row: &Row, notation: Notation, provider: &str) -> Resul
         ..Record::default()
     };
     let mut targets = Map::from_iter([(LATENCY.to_owned(), latency_us.into())]);
-    for (name, cell) in sheet.header.iter().zip(&row.cells) {
+    for (heading @ Heading { name, .. }, cell) in headings.iter().zip(&row.cells) {
         if cell.is_empty() {
             continue;
         }
         let value = notation.value(cell);
         if let Some(target) = TARGETS.iter().find(|key| key.eq_ignore_ascii_case(name)) {
             targets.insert((*target).to_owned(), value);
-        } else if !NAMES.contains(&name.as_str()) && !name.ends_with(')') && !is_remark(name, cell)
+        } else if !NAMES.contains(&name.as_str())
+            && !name.ends_with(')')
+            && !heading.is_remark(cell)
         {
             record.arguments.insert(name.clone(), value);
         }

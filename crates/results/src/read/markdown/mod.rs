@@ -5,7 +5,7 @@ mod headings;
 use std::collections::HashSet;
 
 use tokenroof_ops::params::Arguments;
-use tokenroof_ops::xpu_perf::is_remark;
+use tokenroof_ops::xpu_perf::Heading;
 use tokenroof_saved::decode::Line;
 use tokenroof_saved::number::Notation;
 use tokenroof_saved::sheet::{self, Sheet};
@@ -20,7 +20,7 @@ const MAX_LINE_BYTES: usize = 8 << 10;
 
 enum Column {
     RowTitle,
-    Parameter(String),
+    Parameter(Heading),
     Device(String),
 }
 
@@ -177,7 +177,7 @@ fn header(cells: &[String]) -> Result<Option<Vec<Column>>, String> {
             }
             unit => {
                 other_unit = other_unit.or(["ns", "ms", "s"].contains(&unit).then_some(cell));
-                Column::Parameter(cell.clone())
+                Column::Parameter(Heading::new(cell))
             }
         });
     }
@@ -223,8 +223,8 @@ fn row(
         match column {
             _ if is_absent(cell) => {}
             Column::Device(device) => times.push((device, cell)),
-            Column::Parameter(name) if !is_remark(name, cell) => {
-                arguments.insert(name.clone(), notation.value(cell));
+            Column::Parameter(heading) if !heading.is_remark(cell) => {
+                arguments.insert(heading.name.clone(), notation.value(cell));
             }
             _ => {}
         }
