@@ -178,7 +178,7 @@ fn first_node(list: &str) -> String {
     let mut characters = list.chars();
     while let Some(character) = characters.next().filter(|&character| character != ',') {
         if character == '[' {
-            let range: String = (characters.by_ref().take_while(|&inner| inner != ']')).collect();
+            let range: String = characters.by_ref().take_while(|&it| it != ']').collect();
             name.extend(range.chars().take_while(char::is_ascii_digit));
         } else {
             name.push(character);

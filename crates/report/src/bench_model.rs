@@ -85,7 +85,7 @@ fn step_table(step: &StepCost) -> String {
                     .map(|cost| (cost.total_us, cost.share, cost.stable))
             });
             let words = [
-                parts(&line.parts),
+                parts(line),
                 line.op_name.to_owned(),
                 shape(line),
                 line.count.to_string(),
@@ -127,8 +127,8 @@ fn figures(cells: Vec<Option<(f64, Option<f64>, bool)>>) -> Vec<String> {
 }
 
 /// `Attention K, V` for `Attention K` and `Attention V`.
-fn parts(parts: &[String]) -> String {
-    if parts.len() > 1 && parts.iter().all(|part| part.ends_with("Norm")) {
+fn parts(Line { parts, op_name, .. }: &Line) -> String {
+    if parts.len() > 1 && ["rms_norm", "layer_norm"].contains(op_name) {
         return "Norms".to_owned();
     }
     let family = parts[0].rsplit_once(' ').map_or("", |(family, _)| family);

@@ -120,7 +120,7 @@ impl Timed {
             operations: 0.0,
             ..work
         });
-        let excess = (self.samples.median()).map_or(0.0, |time_us| least_us / time_us);
+        let excess = self.samples.median().map_or(0.0, |us| least_us / us);
         if excess <= IMPOSSIBLE_FRACTION {
             return Ok(());
         }

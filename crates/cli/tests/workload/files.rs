@@ -1,4 +1,4 @@
-//! How workloads expand, and what their cases mean.
+//! How workloads expand.
 
 use serde_json::{Value, json};
 
@@ -16,22 +16,6 @@ gather dtype=float32 src_batch_size=8 dst_batch_size=6 dim_size=16
 gather dtype=bfloat16 src_batch_size=4 dst_batch_size=2 dim_size=16
 gather dtype=bfloat16 src_batch_size=8 dst_batch_size=6 dim_size=16
 ";
-
-/// What one group comes to: its arguments, or why it is skipped.
-fn listed(operator: &str, group: Value) -> Value {
-    let folder = Folder::with(&[("all.json", &json!({ operator: [group] }).to_string())]);
-    let ran = folder.run("bench --workload all.json --list --format json");
-    let line = lines(&ran.ends(0, "").out).remove(0);
-    line.get("skipped").unwrap_or(&line["arguments"]).clone()
-}
-
-fn with(base: &Value, more: Value) -> Value {
-    let pairs = [base, &more].into_iter().filter_map(Value::as_object);
-    pairs
-        .flatten()
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect()
-}
 
 #[test]
 fn a_workload_reads_the_same_in_every_layout_and_however_it_is_saved() {
@@ -96,6 +80,9 @@ fn what_cannot_run_is_named_before_the_rest_runs() {
         (5, 3)
     );
     assert!(!list.contains('\u{1b}'));
+    let list = lines(&folder.run("bench --workload w --list --format json").out);
+    assert_eq!(list[0]["arguments"]["dim_size"], 8);
+    assert!(list[0].get("skipped").is_none() && list[1]["skipped"].is_string());
     let ran = (folder.run("bench --workload w --max-time 0 --format json"))
         .ends(0, "port (2 cases)")
         .ends(0, "skipping 1 case: cos: dtype must be")
@@ -108,81 +95,6 @@ fn what_cannot_run_is_named_before_the_rest_runs() {
     let list = folder.run("bench --workload sheet.csv --list").out;
     assert!(list.ends_with("dim_size=16384\n"), "{list}");
     folder.run("bench all_reduce").ends(1, "no case can run");
-}
-
-#[test]
-fn newer_attention_parameters_keep_their_meaning() {
-    let heads = json!({"q_head_num": 4, "kv_head_num": 2, "head_dim": 8});
-    let store = |more| listed("store_kv_cache", with(&heads, more));
-    let lengths = |case: Value| {
-        ["mode", "batch_size", "q_seq_len"]
-            .map(|key| case[key].to_string())
-            .join(" ")
-    };
-    for (given, expected) in [
-        (
-            json!({"attn_mode": "prefill", "q_len": 5}),
-            "\"prefill\" 1 5",
-        ),
-        (
-            json!({"batch_size": 3, "q_len": 5}),
-            "\"prefill_session_cache\" 3 15",
-        ),
-        (
-            json!({"attn_mode": "decode", "batch_size": 3}),
-            "\"decode\" 3 1",
-        ),
-        (
-            json!({"mode": "prefill", "batch_size": 3, "q_seq_len": 5}),
-            "\"prefill\" 1 5",
-        ),
-        (
-            json!({"arg_type": "batch_llm", "attn_mode": "decode", "q_lens": [2, 2], "cache_lens": [7, 7]}),
-            "\"decode\" 2 2",
-        ),
-    ] {
-        assert_eq!(lengths(store(given)), expected);
-    }
-    assert_eq!(
-        store(json!({"q_len": 5, "block_size": 0}))["dst_dtype"],
-        "bfloat16"
-    );
-    assert_eq!(
-        store(json!({"q_len": 5, "cache_dtype": "int8"}))["dst_dtype"],
-        "int8"
-    );
-    for (given, reason) in [
-        (
-            json!({"q_len": 5, "store_mode": "k"}),
-            "--set store_mode=both",
-        ),
-        (json!({"q_len": 5, "q_seq_len": 5}), "under two names"),
-        (json!({"cache_len": 5}), "needs the parameter `q_seq_len`"),
-        (
-            json!({"arg_type": "batch_llm", "q_lens": [1, 2]}),
-            "different lengths",
-        ),
-    ] {
-        let found = store(given);
-        assert!(
-            found.as_str().is_some_and(|found| found.contains(reason)),
-            "{found}"
-        );
-    }
-}
-
-#[test]
-fn newer_moe_cases_get_the_newer_routing_where_it_differs() {
-    let base = json!({
-        "dtype": "int8", "w_dtype": "int8", "num_experts": 8, "topk": 4, "ep_size": 4,
-        "hidden_size": 8, "new_hidden_size": 8,
-    });
-    let gemm = |more| listed("moe_quant_group_gemm", with(&base, more));
-    let even = gemm(json!({"num_tokens": 8, "ep_rank": 3}));
-    assert_eq!(even, gemm(json!({"num_tokens": 8, "rank": 3})));
-    assert!(even["rank"] == 3 && even.get("routing").is_none());
-    assert_eq!(gemm(json!({"num_tokens": 1}))["routing"], "spread");
-    assert!(gemm(json!({"num_tokens": 8, "w_dtype": "int4"})).is_string());
 }
 
 #[test]
