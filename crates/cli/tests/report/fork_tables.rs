@@ -51,7 +51,7 @@ fn every_spelling_of_the_table_gives_what_the_model_itself_gives() {
         ours.clone().into_bytes(),
         folder.output("dump m.gguf --experts --wide").into(),
         forks_own().into(),
-        forks_own().replace("Other", "Other\0").into(),
+        forks_own().replacen("Other", "Other\0", 1).into(),
         ours.replace(',', "|").into(),
         respelled(&ours, |number| {
             format!("{:.8E}", number as f64).replace('E', "E+0")
