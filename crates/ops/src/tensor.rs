@@ -153,7 +153,7 @@ impl Tensor {
         (row * self.width()..(row + 1) * self.width()).map(|at| self.at(at))
     }
 
-    /// See [`Spec::counts`].
+    /// See [`Spec::counts`]. A negative one comes out beyond any place.
     pub(crate) fn counts(&self) -> impl Iterator<Item = usize> {
         self.elements::<i32>().iter().map(|&count| count as usize)
     }

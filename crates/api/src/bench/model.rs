@@ -33,7 +33,7 @@ pub(super) fn run(
     let tokens = context.options.tokens.unwrap_or(TOKENS).into();
     let cases = ModelCases::new(&model, tokens, dtype).context(source.display().to_string())?;
     if context.options.lists {
-        context.warn_once(&model_notes::omissions(&cases.omissions));
+        context.warn_once(model_notes::omissions(&cases.omissions));
         return Ok(Benched::ModelListed(cases));
     }
     let results = session::run(context, &cases.cases, output)?;

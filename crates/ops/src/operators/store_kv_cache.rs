@@ -61,11 +61,12 @@ fn define(args: Args) -> Definition {
 }
 
 fn verify(batch: Batch, inputs: &Tensors, checker: &Checker) -> Verdict {
-    let (x, slots) = (&inputs["packed_qkv"], &inputs["cache_slot_ids"]);
+    let x = &inputs["packed_qkv"];
+    let slots: Vec<usize> = inputs["cache_slot_ids"].counts().collect();
     let (dim, positions) = (batch.head_dim, checker.before["k_cache"].shape[2]);
     let token_at: HashMap<(usize, usize), usize> = qkv::places(inputs)
         .into_iter()
-        .map(|(sequence, position)| (slots.at(sequence) as usize, position))
+        .map(|(sequence, position)| (slots[sequence], position))
         .zip(0..)
         .collect();
     let check = |cache, scale, first_head: usize| {
