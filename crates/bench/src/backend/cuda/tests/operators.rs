@@ -287,7 +287,7 @@ fn rotary_embedding_follows_each_sequences_lengths() {
 fn the_kv_cache_follows_lengths_and_slots_and_clamps() {
     check_shapes(&["store_kv_cache"], |data| {
         uneven_sequences(data);
-        let last = data.inputs["q_lens"].element_count() as f64 - 1.0;
+        let last = data.outputs["k_cache"].shape[0] as f64 - 1.0;
         rewrite(input(data, "cache_slot_ids"), |_, slot| last - slot);
         awkward_rows(input(data, "packed_qkv"), [1e-4, 1e4]);
     });
