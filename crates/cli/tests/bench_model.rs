@@ -3,60 +3,9 @@
 use std::fs;
 
 use assert_cmd::cargo::cargo_bin_cmd;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 use tempfile::TempDir;
-
-/// Shapes are in PyTorch's order. `{}` in a name stands for each of two layers.
-fn model(config: Value, tensors: &[(&str, &[u64])]) -> TempDir {
-    let (mut header, mut end) = (Map::new(), 0);
-    for (name, shape) in tensors {
-        for layer in 0..if name.contains("{}") { 2 } else { 1 } {
-            let start = end;
-            end += 4 * shape.iter().product::<u64>();
-            let dtype = if name.ends_with("qweight") {
-                "I32"
-            } else {
-                "F32"
-            };
-            let entry = json!({ "dtype": dtype, "shape": shape, "data_offsets": [start, end] });
-            header.insert(name.replace("{}", &layer.to_string()), entry);
-        }
-    }
-    let (header, folder) = (Value::from(header).to_string(), TempDir::new().unwrap());
-    let file = [
-        &(header.len() as u64).to_le_bytes(),
-        header.as_bytes(),
-        &vec![0; end as usize],
-    ]
-    .concat();
-    fs::write(folder.path().join("model.safetensors"), file).unwrap();
-    fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
-    folder
-}
-
-fn llama(feed_forward: &[(&str, &[u64])]) -> TempDir {
-    let config = json!({
-        "model_type": "llama", "num_hidden_layers": 2, "hidden_size": 32, "num_attention_heads": 4,
-        "num_key_value_heads": 2, "num_local_experts": 8, "num_experts_per_tok": 2,
-    });
-    let rest: &[(&str, &[u64])] = &[
-        ("model.embed_tokens.weight", &[48, 32]),
-        ("model.norm.weight", &[32]),
-        ("model.layers.{}.input_layernorm.weight", &[32]),
-        ("model.layers.{}.post_attention_layernorm.weight", &[32]),
-        ("model.layers.{}.self_attn.q_proj.weight", &[32, 32]),
-        ("model.layers.{}.self_attn.k_proj.weight", &[16, 32]),
-        ("model.layers.{}.self_attn.v_proj.weight", &[16, 32]),
-        ("model.layers.{}.self_attn.o_proj.weight", &[32, 32]),
-    ];
-    model(config, &[rest, feed_forward].concat())
-}
-
-const DENSE: &[(&str, &[u64])] = &[
-    ("model.layers.{}.mlp.gate_proj.weight", &[48, 32]),
-    ("model.layers.{}.mlp.up_proj.weight", &[48, 32]),
-    ("model.layers.{}.mlp.down_proj.weight", &[32, 48]),
-];
+use tokenroof_testkit::checkpoint::{DENSE, llama};
 
 fn bench(model: &TempDir, arguments: &str) -> (i32, String, String) {
     let done = cargo_bin_cmd!("tokenroof")
@@ -99,50 +48,6 @@ fn a_dense_model_runs_each_matrix_once_a_step() {
         ],
     );
     assert_eq!(listed.lines().count(), 22, "{listed}");
-}
-
-#[test]
-fn a_token_runs_only_its_own_experts() {
-    let experts: &[(&str, &[u64])] = &[
-        ("model.layers.{}.mlp.gate.weight", &[8, 32]),
-        ("model.layers.{}.mlp.experts.gate_up_proj", &[8, 48, 32]),
-        ("model.layers.{}.mlp.experts.down_proj", &[8, 32, 24]),
-    ];
-    assert_lists(
-        &llama(experts),
-        &[
-            "prompt 16 x gemm dtype=float32 M=3 K=24 N=32",
-            "generation 8 x gemm dtype=float32 M=1 K=32 N=24",
-            "prompt 2 x moe_softmax_topk dtype=float32 num_tokens=12 num_experts=8 topk=2",
-            "prompt 2 x moe_gather ",
-        ],
-    );
-}
-
-#[test]
-fn gpt2_has_layer_norms_no_rotation_and_its_matrices_the_other_way_round() {
-    let config = json!({ "model_type": "gpt2", "n_layer": 2, "n_embd": 32, "n_head": 4 });
-    let gpt2 = model(
-        config,
-        &[
-            ("wte.weight", &[48, 32]),
-            ("wpe.weight", &[64, 32]),
-            ("h.{}.ln_1.weight", &[32]),
-            ("h.{}.ln_1.bias", &[32]),
-            ("h.{}.attn.c_attn.weight", &[32, 96]),
-            ("h.{}.attn.c_proj.weight", &[32, 32]),
-            ("h.{}.mlp.c_fc.weight", &[32, 128]),
-            ("h.{}.mlp.c_proj.weight", &[128, 32]),
-        ],
-    );
-    let wanted = [
-        "2 x layer_norm",
-        "2 x gelu",
-        "K=32 N=96",
-        "K=32 N=128",
-        "K=128 N=32",
-    ];
-    assert!(!assert_lists(&gpt2, &wanted).contains("rotary"));
 }
 
 #[test]

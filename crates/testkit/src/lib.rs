@@ -1,6 +1,7 @@
 //! Internal to tokenroof, with no stable API: what the tests of several crates share.
 #![doc(hidden)]
 
+pub mod checkpoint;
 pub mod gguf;
 pub mod models;
 pub mod replay;
