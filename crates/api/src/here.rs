@@ -7,9 +7,9 @@ use tokenroof_machine::memory::Memory;
 use tokenroof_trace::{Machine, ModelTable, Speeds};
 
 /// For a reading of the disk that nobody has asked to wait for.
-pub const BRIEFLY: Duration = Duration::from_millis(200);
+pub(crate) const BRIEFLY: Duration = Duration::from_millis(200);
 
-pub fn machine(memory: &Memory) -> Machine {
+pub(crate) fn machine(memory: &Memory) -> Machine {
     Machine {
         cpu: host::cpu_name(),
         cpu_features: host::cpu_features(),
@@ -24,7 +24,11 @@ pub fn machine(memory: &Memory) -> Machine {
 /// The speeds of the disk that holds `model`, if it can be timed. Then `announce` is called, and
 /// scattered reads, which predictions rest on, are timed for `time`.
 #[cfg(target_os = "linux")]
-pub fn disk_speeds(model: &ModelTable, time: Duration, announce: impl FnOnce()) -> Option<Speeds> {
+pub(crate) fn disk_speeds(
+    model: &ModelTable,
+    time: Duration,
+    announce: impl FnOnce(),
+) -> Option<Speeds> {
     let largest = model.files.iter().max_by_key(|file| file.len)?;
     let disk = tokenroof_machine::disk::Disk::holding(largest.path.as_ref())?;
     let latency_ns = disk.latency_ns()?;
@@ -38,7 +42,7 @@ pub fn disk_speeds(model: &ModelTable, time: Duration, announce: impl FnOnce()) 
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn disk_speeds(_: &ModelTable, _: Duration, _: impl FnOnce()) -> Option<Speeds> {
+pub(crate) fn disk_speeds(_: &ModelTable, _: Duration, _: impl FnOnce()) -> Option<Speeds> {
     None
 }
 

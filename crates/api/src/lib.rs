@@ -5,23 +5,19 @@
 #![doc(hidden)]
 
 mod answer;
-pub mod here;
-pub mod output;
-pub mod traces;
-
 pub mod bench;
-pub mod devices;
-
 pub mod compare;
-
-pub mod dump;
-pub mod inspect;
-pub mod plan;
-
+pub mod devices;
 pub mod diff;
+pub mod dump;
 pub mod export;
+mod here;
+pub mod inspect;
+pub mod output;
+pub mod plan;
 pub mod report;
 pub mod run;
 pub mod trace;
+mod traces;
 
 pub use self::answer::{Answer, WrongCall};

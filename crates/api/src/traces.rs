@@ -16,7 +16,7 @@ use crate::Answer;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 const GGUF_MAGIC: &[u8] = b"GGUF";
 
-pub struct Opener {
+pub(crate) struct Opener {
     /// For the fork's traces, which name no model: the GGUF file, or its `dump` CSV.
     model: Option<PathBuf>,
     /// Read once, since the model may be a pipe.
@@ -24,7 +24,7 @@ pub struct Opener {
 }
 
 impl Opener {
-    pub fn new(model: Option<&Path>) -> Self {
+    pub(crate) fn new(model: Option<&Path>) -> Self {
         Self {
             model: model.map(Path::to_owned),
             table: OnceCell::new(),
@@ -32,7 +32,7 @@ impl Opener {
     }
 
     /// Tells the kind of trace from its content, also through gzip.
-    pub fn open(&self, path: &Path) -> anyhow::Result<Box<dyn Source>> {
+    pub(crate) fn open(&self, path: &Path) -> anyhow::Result<Box<dyn Source>> {
         // The message leaves it out: a URL may hold a password.
         if is_model_address(path) {
             bail!(
@@ -64,7 +64,7 @@ impl Opener {
     }
 
     /// Shows every step to `visit`, warm-up included, and gives what the whole trace says.
-    pub fn read(
+    pub(crate) fn read(
         &self,
         path: &Path,
         mut visit: impl FnMut(&Step, &Info) -> anyhow::Result<()>,
@@ -77,19 +77,19 @@ impl Opener {
     }
 
     /// `--model`, unless a trace that was opened took its tensor table from it.
-    pub fn unused_model(&self) -> Option<&Path> {
+    pub(crate) fn unused_model(&self) -> Option<&Path> {
         self.model.as_deref().filter(|_| self.table.get().is_none())
     }
 
     /// What was wrong with the model that the fork's traces took their table from.
-    pub fn model_warnings(&self) -> Vec<String> {
+    pub(crate) fn model_warnings(&self) -> Vec<String> {
         self.table
             .get()
             .map_or_else(Vec::new, |table| table.warnings.clone())
     }
 
     /// For a command that has no other use for the model. Call it once every trace is open.
-    pub fn warnings(&self) -> Vec<String> {
+    pub(crate) fn warnings(&self) -> Vec<String> {
         let unused = "--model is not used: tokenroof's own traces hold their tensor tables";
         match self.unused_model() {
             Some(_) => vec![unused.to_owned()],
@@ -164,13 +164,13 @@ fn peek(input: impl Read + 'static) -> io::Result<Peeked> {
 }
 
 /// Only a plain file can be looked into without using it up.
-pub fn is_trace_file(path: &Path) -> bool {
+pub(crate) fn is_trace_file(path: &Path) -> bool {
     let begins_trace = |(start, _): Peeked| is_trace(&start) || Layout::of(&start).is_some();
     path.is_file() && open(path).and_then(unzip).is_ok_and(begins_trace)
 }
 
 /// Whether it names a model on a server, or one of Ollama's.
-pub fn is_model_address(path: &Path) -> bool {
+pub(crate) fn is_model_address(path: &Path) -> bool {
     let text = path.to_string_lossy().to_lowercase();
     let schemes = ["http://", "https://", "hf:", "ollama:"];
     schemes.iter().any(|scheme| text.starts_with(scheme)) && !path.exists()

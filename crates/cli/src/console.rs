@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-pub use tokenroof_api::WrongCall;
+use tokenroof_api::WrongCall;
 use tokenroof_api::output::{self, Sink};
 use tokenroof_report::text::for_terminal;
 

@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::ValueEnum;
 use tokenroof_api::diff::{Compared, Options, diff};
 use tokenroof_report::{document, model_diff, run_diff};
 
 use crate::console;
-use crate::flags::{ForkModel, Page};
+use crate::flags::{ForkModel, Page, TextOrJson};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -31,8 +30,8 @@ pub struct Args {
     b: PathBuf,
 
     /// What to print
-    #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = TextOrJson::Text, ignore_case = true)]
+    format: TextOrJson,
 
     #[command(flatten)]
     page: Page,
@@ -63,12 +62,6 @@ struct TraceArgs {
     fork: ForkModel,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let traces = &args.traces;
     let answer = diff(&Options {
@@ -81,16 +74,16 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     })?;
     let status = console::print_verdict(false, |out| {
         Ok(match (&answer.data, args.format) {
-            (Compared::Traces(runs), Format::Text) => {
+            (Compared::Traces(runs), TextOrJson::Text) => {
                 out.write_all(run_diff::text(runs, traces.all).as_bytes())
             }
-            (Compared::Traces(runs), Format::Json) => {
+            (Compared::Traces(runs), TextOrJson::Json) => {
                 document::write(run_diff::document(runs), out)
             }
-            (Compared::Models(models), Format::Text) => {
+            (Compared::Models(models), TextOrJson::Text) => {
                 out.write_all(model_diff::text(&models.difference()).as_bytes())
             }
-            (Compared::Models(models), Format::Json) => {
+            (Compared::Models(models), TextOrJson::Json) => {
                 model_diff::write_json(&models.difference(), out)
             }
         }?)

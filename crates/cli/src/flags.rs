@@ -1,4 +1,4 @@
-//! The flags that several commands share. Flatten them into a command's arguments.
+//! The flags that several commands share.
 
 use std::path::PathBuf;
 
@@ -14,4 +14,10 @@ pub(crate) struct ForkModel {
     /// For the fork's traces, which name no model: the GGUF file, or its `dump` CSV
     #[arg(long, value_name = "PATH")]
     pub(crate) model: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum TextOrJson {
+    Text,
+    Json,
 }

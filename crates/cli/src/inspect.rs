@@ -3,12 +3,11 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::ValueEnum;
 use tokenroof_api::inspect::{Inspected, Options, inspect};
 use tokenroof_llama::kv_type::KvTypes;
 use tokenroof_report::inspect as view;
 
-use crate::flags::Page;
+use crate::flags::{Page, TextOrJson};
 use crate::{console, dump, values};
 
 const EXAMPLES: &str = "\
@@ -52,24 +51,16 @@ pub struct Args {
     #[arg(long)]
     check: bool,
 
-    /// What to print
-    #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
-    format: Format,
+    /// What to print. JSON is one object with everything, all keys and tensors included
+    #[arg(long, value_enum, default_value_t = TextOrJson::Text, ignore_case = true)]
+    format: TextOrJson,
 
     #[command(flatten)]
     page: Page,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    /// Tables
-    Text,
-    /// One object with everything, all keys and tensors included
-    Json,
-}
-
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let as_json = args.format == Format::Json;
+    let as_json = args.format == TextOrJson::Json;
     let shows_figures = as_json || !(args.check || args.metadata);
     let answer = inspect(&Options {
         model: args.model.clone(),

@@ -11,7 +11,6 @@ pub mod dump;
 pub mod export;
 mod flags;
 pub mod inspect;
-mod moving;
 pub mod plan;
 pub mod python;
 pub mod report;

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::ValueEnum;
 use tokenroof_api::plan::{self, Amount, Options, Progress, Speeds, TrialOptions};
 use tokenroof_llama::kv_type::KvTypes;
 use tokenroof_report::{document, plan as view};
 
-use crate::flags::{ForkModel, Page};
+use crate::flags::{ForkModel, Page, TextOrJson};
 use crate::{console, values};
 
 const EXAMPLES: &str = "\
@@ -57,8 +56,8 @@ pub struct Args {
     max_accesses: u32,
 
     /// What to print
-    #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = TextOrJson::Text, ignore_case = true)]
+    format: TextOrJson,
 
     #[command(flatten)]
     page: Page,
@@ -119,12 +118,6 @@ struct SpeedArgs {
     bench: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (text, json) = if args.times_candidates {
         let options = TrialOptions {
@@ -141,8 +134,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         (view::text(&plan), view::document(&plan))
     };
     console::print(|out| match args.format {
-        Format::Text => Ok(out.write_all(text.as_bytes())?),
-        Format::Json => Ok(document::write(json, out)?),
+        TextOrJson::Text => Ok(out.write_all(text.as_bytes())?),
+        TextOrJson::Json => Ok(document::write(json, out)?),
     })?;
     Ok(ExitCode::SUCCESS)
 }

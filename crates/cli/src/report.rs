@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::ValueEnum;
 use tokenroof_api::report::{Options, report};
 use tokenroof_report::trace as view;
 
 use crate::console;
-use crate::flags::{ForkModel, Page};
+use crate::flags::{ForkModel, Page, TextOrJson};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -28,8 +27,8 @@ pub struct Args {
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<PathBuf>,
     /// How to print the report
-    #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = TextOrJson::Text, ignore_case = true)]
+    format: TextOrJson,
     /// Show every operator, component, layer and type, for each phase, model and trace
     #[arg(long)]
     all: bool,
@@ -42,12 +41,6 @@ pub struct Args {
     page: Page,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let answer = report(&Options {
         traces: args.traces.clone(),
@@ -58,8 +51,8 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     answer.warnings.iter().for_each(console::warn);
     console::print(|out| {
         Ok(match args.format {
-            Format::Text => out.write_all(view::text(&answer.data, args.all).as_bytes()),
-            Format::Json => view::write_json(&answer.data, out),
+            TextOrJson::Text => out.write_all(view::text(&answer.data, args.all).as_bytes()),
+            TextOrJson::Json => view::write_json(&answer.data, out),
         }?)
     })?;
     Ok(ExitCode::SUCCESS)
