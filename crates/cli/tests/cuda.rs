@@ -27,7 +27,12 @@ fn without_a_gpu_it_names_the_driver() {
 
 #[test]
 fn a_misspelt_name_is_a_wrong_call() {
-    let (status, errors) = bench("cuda:one");
-    assert_eq!(status, Some(2), "{errors}");
-    assert!(errors.contains("did you mean `cuda`?"), "{errors}");
+    for (backend, advice) in [
+        ("cdua", "did you mean `cuda`?"),
+        ("cuda:one", "as in cuda:0"),
+    ] {
+        let (status, errors) = bench(backend);
+        assert_eq!(status, Some(2), "{errors}");
+        assert!(errors.contains(advice), "{errors}");
+    }
 }
