@@ -24,6 +24,9 @@ impl<T> Answer<T> {
     }
 }
 
+/// Is given each warning that may explain a later error, and so cannot wait for an [`Answer`].
+pub type Warn<'a> = &'a mut dyn FnMut(String);
+
 /// Options that cannot go together, as opposed to an input that is wrong.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

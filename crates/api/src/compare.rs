@@ -8,7 +8,7 @@ use tokenroof_results::compare::{self, CompareError, Comparison};
 use tokenroof_results::read::read_all;
 
 use crate::output::PageFile;
-use crate::{Answer, WrongCall};
+use crate::{Answer, Warn, WrongCall};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -19,15 +19,16 @@ pub struct Options {
 }
 
 /// A regression is no error: it is in [`Comparison::gate`].
-pub fn compare(options: &Options) -> anyhow::Result<Answer<Comparison>> {
+pub fn compare(options: &Options, warn: Warn) -> anyhow::Result<Answer<Comparison>> {
     let page = PageFile::claim(options.html.as_deref(), &options.files)?;
-    let mut runs = read_all(&options.files)?;
-    let faults = Vec::from_iter(runs.iter_mut().flat_map(|run| run.warnings.drain(..)));
+    let runs = read_all(&options.files)?;
+    let faults = runs.iter().flat_map(|run| &run.warnings);
+    faults.map(ToString::to_string).for_each(warn);
     let comparison = compare::compare(runs, &options.comparing).map_err(|error| match error {
         CompareError::TooManyDevices | CompareError::TooManyProviders => anyhow::Error::new(error),
         _ => WrongCall(error.to_string()).into(),
     })?;
     page.write(|| html::devices(&comparison, "compare"))?;
     let warnings = warnings(&comparison);
-    Ok(Answer::new(comparison).warn(faults).warn(warnings))
+    Ok(Answer::new(comparison).warn(warnings))
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::bail;
+use anyhow::{Result, bail};
 use tokenroof_analysis::diff::{self, Difference, Profile, Profiler, USUAL_DRIFT};
 use tokenroof_analysis::model;
 use tokenroof_model::{Model, Reader};
@@ -10,7 +10,7 @@ use tokenroof_report::html;
 
 use crate::output::PageFile;
 use crate::traces::{Opener, is_model_address, is_trace_file};
-use crate::{Answer, WrongCall};
+use crate::{Answer, Warn, WrongCall};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -40,7 +40,7 @@ impl Models {
     }
 }
 
-pub fn diff(options: &Options) -> anyhow::Result<Answer<Compared>> {
+pub fn diff(options: &Options, warn: Warn) -> Result<Answer<Compared>> {
     let others = || options.repeats.iter().flatten().chain(&options.model);
     let inputs = options.sides.iter().chain(others());
     let page = PageFile::claim(options.html.as_deref(), inputs)?;
@@ -61,7 +61,7 @@ pub fn diff(options: &Options) -> anyhow::Result<Answer<Compared>> {
         }
         // Pipes cannot be looked into, so there an option for traces decides.
         (None, _) if !expects_traces => of_models(&options.sides, page),
-        _ => of_traces(options, page),
+        _ => of_traces(options, page, warn),
     }
 }
 
@@ -70,7 +70,7 @@ fn is_model(path: &Path) -> bool {
         || path.is_file() && !is_trace_file(path) && Reader::new().open(path).is_ok()
 }
 
-fn of_models([a, b]: &[PathBuf; 2], page: PageFile) -> anyhow::Result<Answer<Compared>> {
+fn of_models([a, b]: &[PathBuf; 2], page: PageFile) -> Result<Answer<Compared>> {
     if a.as_os_str() == "-" && b.as_os_str() == "-" {
         let message = "only one model can come from standard input";
         bail!(WrongCall(message.to_owned()));
@@ -83,22 +83,19 @@ fn of_models([a, b]: &[PathBuf; 2], page: PageFile) -> anyhow::Result<Answer<Com
     Ok(Answer::new(Compared::Models(models)).warn(warnings))
 }
 
-fn of_traces(options: &Options, page: PageFile) -> anyhow::Result<Answer<Compared>> {
-    let opener = Opener::new(options.model.as_deref());
-    let side = |side: usize| profiles(&opener, &options.sides[side], &options.repeats[side]);
+fn of_traces(options: &Options, page: PageFile, warn: Warn) -> Result<Answer<Compared>> {
+    let mut opener = Opener::new(options.model.as_deref(), warn);
+    let mut side = |at: usize| profiles(&mut opener, &options.sides[at], &options.repeats[at]);
     let difference = diff::diff(&side(0)?, &side(1)?, options.drift.unwrap_or(USUAL_DRIFT))?;
     page.write(|| html::run_diff(&difference))?;
-    Ok(Answer::new(Compared::Traces(difference)).warn(opener.model_warnings()))
+    Ok(Answer::new(Compared::Traces(difference)))
 }
 
-fn profiles(opener: &Opener, first: &PathBuf, repeats: &[PathBuf]) -> anyhow::Result<Vec<Profile>> {
+fn profiles(opener: &mut Opener, first: &PathBuf, repeats: &[PathBuf]) -> Result<Vec<Profile>> {
     let mut runs = Vec::<Profile>::new();
     for path in [first].into_iter().chain(repeats) {
         let mut profiler = Profiler::default();
-        let info = opener.read(path, |step, info| {
-            profiler.add(step, info);
-            Ok(())
-        })?;
+        let info = opener.read(path, |step, info| profiler.add(step, info))?;
         let path = path.display().to_string();
         let run = profiler.snapshot(&path, &info)?;
         // A run that is counted twice would make the noise look smaller.

@@ -11,7 +11,7 @@ use tokenroof_trace::{Phase, Source};
 
 use crate::output::{Content, Output, Sink};
 use crate::traces::Opener;
-use crate::{Answer, WrongCall};
+use crate::{Answer, Warn, WrongCall};
 
 /// Extensions that promise something other than plain CSV.
 const OTHER_FORMATS: [&str; 15] = [
@@ -34,7 +34,7 @@ pub struct Options {
     pub sink_is_terminal: bool,
 }
 
-pub fn export(options: &Options, sink: Sink) -> anyhow::Result<Answer<()>> {
+pub fn export(options: &Options, sink: Sink, warn: Warn) -> anyhow::Result<Answer<()>> {
     let output = options.output.as_deref();
     let encoding = options.encoding.map_or_else(|| encoding_of(output), Ok)?;
     let terminal = output.is_none() && options.sink_is_terminal;
@@ -55,10 +55,11 @@ pub fn export(options: &Options, sink: Sink) -> anyhow::Result<Answer<()>> {
     let file = output.map(|file| Output::claim(file, content, inputs));
     let file = file.transpose()?;
     // A wrong path should stop the command before it writes anything.
-    let opener = Opener::new(options.model.as_deref());
+    let mut opener = Opener::new(options.model.as_deref(), warn);
     let sources = options.traces.iter().map(|path| opener.open(path));
     let sources = sources.collect::<anyhow::Result<Vec<_>>>()?;
-    let mut warnings = opener.warnings();
+    opener.warn_of_unused_model();
+    let mut warnings = Vec::new();
     let fill = |out: Sink| {
         let table = options.table.unwrap_or_default();
         let mut exporter = Exporter::new(encoding, table, terminal, out)?;

@@ -20,4 +20,4 @@ pub mod run;
 pub mod trace;
 mod traces;
 
-pub use self::answer::{Answer, WrongCall};
+pub use self::answer::{Answer, Warn, WrongCall};

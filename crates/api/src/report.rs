@@ -7,9 +7,9 @@ use tokenroof_analysis::summary::Summarizer;
 use tokenroof_report::html;
 use tokenroof_report::trace::Traced;
 
-use crate::Answer;
 use crate::output::PageFile;
 use crate::traces::Opener;
+use crate::{Answer, Warn};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -20,10 +20,10 @@ pub struct Options {
     pub html: Option<PathBuf>,
 }
 
-pub fn report(options: &Options) -> anyhow::Result<Answer<Vec<Traced>>> {
+pub fn report(options: &Options, warn: Warn) -> anyhow::Result<Answer<Vec<Traced>>> {
     let inputs = options.traces.iter().chain(&options.model);
     let page = PageFile::claim(options.html.as_deref(), inputs)?;
-    let opener = Opener::new(options.model.as_deref());
+    let mut opener = Opener::new(options.model.as_deref(), warn);
     let (mut traces, mut details) = (Vec::new(), Vec::new());
     for path in &options.traces {
         let mut summarizer = Summarizer::new(options.includes_warmup);
@@ -33,7 +33,6 @@ pub fn report(options: &Options) -> anyhow::Result<Answer<Vec<Traced>>> {
             if page.is_wanted() {
                 series.add(step, info);
             }
-            Ok(())
         })?;
         traces.push(Traced {
             path: path.display().to_string(),
@@ -42,5 +41,6 @@ pub fn report(options: &Options) -> anyhow::Result<Answer<Vec<Traced>>> {
         details.push((series, info));
     }
     page.write(|| html::trace(&traces, &details))?;
-    Ok(Answer::new(traces).warn(opener.warnings()))
+    opener.warn_of_unused_model();
+    Ok(Answer::new(traces))
 }

@@ -1,9 +1,8 @@
 //! The one way in which commands open a trace, ours or the fork's.
 
-use std::cell::OnceCell;
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, bail};
 use flate2::read::MultiGzDecoder;
@@ -11,28 +10,27 @@ use tokenroof_model::Model;
 use tokenroof_trace::fork::{self, Layout};
 use tokenroof_trace::{Fault, Info, ModelTable, Reader, Source, Step, is_trace};
 
-use crate::Answer;
+use crate::Warn;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 const GGUF_MAGIC: &[u8] = b"GGUF";
 
-pub(crate) struct Opener {
+pub(crate) struct Opener<'a> {
     /// For the fork's traces, which name no model: the GGUF file, or its `dump` CSV.
-    model: Option<PathBuf>,
+    model: Option<&'a Path>,
     /// Read once, since the model may be a pipe.
-    table: OnceCell<Answer<ModelTable>>,
+    table: Option<ModelTable>,
+    warn: Warn<'a>,
 }
 
-impl Opener {
-    pub(crate) fn new(model: Option<&Path>) -> Self {
-        Self {
-            model: model.map(Path::to_owned),
-            table: OnceCell::new(),
-        }
+impl<'a> Opener<'a> {
+    pub(crate) fn new(model: Option<&'a Path>, warn: Warn<'a>) -> Self {
+        let table = None;
+        Self { model, table, warn }
     }
 
     /// Tells the kind of trace from its content, also through gzip.
-    pub(crate) fn open(&self, path: &Path) -> anyhow::Result<Box<dyn Source>> {
+    pub(crate) fn open(&mut self, path: &Path) -> anyhow::Result<Box<dyn Source>> {
         // The message leaves it out: a URL may hold a password.
         if is_model_address(path) {
             bail!(
@@ -48,9 +46,8 @@ impl Opener {
         match Layout::of(&start) {
             Some(layout) => {
                 let table = self.table(&location)?;
-                Ok(Box::new(fork::Reader::new(
-                    &location, input, layout, table,
-                )?))
+                let reader = fork::Reader::new(&location, input, layout, table)?;
+                Ok(Box::new(reader))
             }
             None if start.starts_with(GGUF_MAGIC) => bail!(
                 "{location}: this is a model, not a trace; list it with `tokenroof dump`, or record \
@@ -65,58 +62,50 @@ impl Opener {
 
     /// Shows every step to `visit`, warm-up included, and gives what the whole trace says.
     pub(crate) fn read(
-        &self,
+        &mut self,
         path: &Path,
-        mut visit: impl FnMut(&Step, &Info) -> anyhow::Result<()>,
+        mut visit: impl FnMut(&Step, &Info),
     ) -> anyhow::Result<Info> {
         let mut source = self.open(path)?;
         while let Some(step) = source.next_step()? {
-            visit(&step, source.info())?;
+            visit(&step, source.info());
         }
         Ok(source.info().clone())
     }
 
     /// `--model`, unless a trace that was opened took its tensor table from it.
-    pub(crate) fn unused_model(&self) -> Option<&Path> {
-        self.model.as_deref().filter(|_| self.table.get().is_none())
-    }
-
-    /// What was wrong with the model that the fork's traces took their table from.
-    pub(crate) fn model_warnings(&self) -> Vec<String> {
-        self.table
-            .get()
-            .map_or_else(Vec::new, |table| table.warnings.clone())
+    pub(crate) fn unused_model(&self) -> Option<&'a Path> {
+        self.model.filter(|_| self.table.is_none())
     }
 
     /// For a command that has no other use for the model. Call it once every trace is open.
-    pub(crate) fn warnings(&self) -> Vec<String> {
+    pub(crate) fn warn_of_unused_model(&mut self) {
         let unused = "--model is not used: tokenroof's own traces hold their tensor tables";
-        match self.unused_model() {
-            Some(_) => vec![unused.to_owned()],
-            None => self.model_warnings(),
+        if self.unused_model().is_some() {
+            (self.warn)(unused.to_owned());
         }
     }
 
-    fn table(&self, trace: &str) -> anyhow::Result<ModelTable> {
-        let Some(path) = &self.model else {
+    fn table(&mut self, trace: &str) -> anyhow::Result<ModelTable> {
+        let Some(path) = self.model else {
             bail!(
                 "{trace}: this trace is from the llama.cpp fork and names no model; add --model \
                  with the GGUF file, or its `dump` CSV"
             );
         };
-        if let Some(table) = self.table.get() {
-            return Ok(table.data.clone());
+        if let Some(table) = &self.table {
+            return Ok(table.clone());
         }
-        let table = read_table(path)?;
-        Ok(self.table.get_or_init(|| table).data.clone())
+        let table = read_table(path, self.warn)?;
+        Ok(self.table.insert(table).clone())
     }
 }
 
-fn read_table(path: &Path) -> anyhow::Result<Answer<ModelTable>> {
+fn read_table(path: &Path, warn: Warn) -> anyhow::Result<ModelTable> {
     let by_name = || tokenroof_model::Reader::new().all_shards(true).open(path);
     // A folder, a URL or a model's name.
     if path.as_os_str() != "-" && (path.is_dir() || !path.exists()) {
-        return Ok(table_of(&by_name()?));
+        return Ok(table_of(&by_name()?, warn));
     }
     let location = path.display().to_string();
     let unreadable = || format!("cannot read --model {location}");
@@ -125,18 +114,21 @@ fn read_table(path: &Path) -> anyhow::Result<Answer<ModelTable>> {
         let mut bytes = Vec::new();
         let mut input = input.take(fork::MAX_CSV_BYTES as u64 + 1);
         input.read_to_end(&mut bytes).with_context(unreadable)?;
-        return Ok(Answer::new(fork::table_from_csv(&location, &bytes)?));
+        return Ok(fork::table_from_csv(&location, &bytes)?);
     }
     let model = if path.is_file() {
         by_name()?
     } else {
         Model::from_reader(&location, input, None)?
     };
-    Ok(table_of(&model))
+    Ok(table_of(&model, warn))
 }
 
-fn table_of(model: &Model) -> Answer<ModelTable> {
-    Answer::new(ModelTable::from(model)).warn(model.warnings())
+fn table_of(model: &Model, warn: Warn) -> ModelTable {
+    for warning in model.warnings() {
+        warn(warning.to_string());
+    }
+    ModelTable::from(model)
 }
 
 /// The start of an input, and all of it. A pipe cannot be opened twice.

@@ -74,7 +74,7 @@ enum View {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let answer = compare(&Options {
+    let options = Options {
         files: args.files,
         comparing: compare::Options {
             names: args.names,
@@ -84,7 +84,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             fail_slower: args.fail_slower,
         },
         html: args.page.html,
-    })?;
+    };
+    let answer = compare(&options, &mut console::warn)?;
     let comparison = &answer.data;
     let failed = comparison.gate.as_ref().is_some_and(|gate| !gate.passed());
     let status = console::print_verdict(failed, |out| {

@@ -64,14 +64,15 @@ struct TraceArgs {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let traces = &args.traces;
-    let answer = diff(&Options {
+    let options = Options {
         sides: [args.a.clone(), args.b.clone()],
         repeats: [traces.also_a.clone(), traces.also_b.clone()],
         drift: traces.drift,
         model: traces.fork.model.clone(),
         expects_traces: traces.all,
         html: args.page.html.clone(),
-    })?;
+    };
+    let answer = diff(&options, &mut console::warn)?;
     let status = console::print_verdict(false, |out| {
         Ok(match (&answer.data, args.format) {
             (Compared::Traces(runs), TextOrJson::Text) => {

@@ -105,7 +105,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         sink_is_terminal: io::stdout().is_terminal(),
     };
     let mut warnings = Vec::new();
-    console::print(|out| export(&options, out).map(|answer| warnings = answer.warnings))?;
+    console::print(|out| {
+        warnings = export(&options, out, &mut console::warn)?.warnings;
+        Ok(())
+    })?;
     warnings.iter().for_each(console::warn);
     Ok(ExitCode::SUCCESS)
 }

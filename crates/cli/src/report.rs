@@ -42,13 +42,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let answer = report(&Options {
+    let options = Options {
         traces: args.traces.clone(),
         includes_warmup: args.warmup,
         model: args.fork.model.clone(),
         html: args.page.html.clone(),
-    })?;
-    answer.warnings.iter().for_each(console::warn);
+    };
+    let answer = report(&options, &mut console::warn)?;
     console::print(|out| {
         Ok(match args.format {
             TextOrJson::Text => out.write_all(view::text(&answer.data, args.all).as_bytes()),

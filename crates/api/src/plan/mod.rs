@@ -158,16 +158,14 @@ fn subject(
         }
         _ => {}
     }
-    let (opener, mut traces) = (Opener::new(options.model.as_deref()), Vec::new());
+    let mut warn_of_model = |warning| observe(Progress::Warning(warning));
+    let mut opener = Opener::new(options.model.as_deref(), &mut warn_of_model);
+    let mut traces = Vec::new();
     for path in &options.inputs {
         let mut collector = Collector::new(options.max_accesses / options.inputs.len());
-        let info = opener.read(path, |step, info| {
-            collector.add(step, info);
-            Ok(())
-        })?;
+        let info = opener.read(path, |step, info| collector.add(step, info))?;
         traces.push(collector.snapshot(&path.display().to_string(), &info)?);
     }
-    warn(opener.model_warnings(), observe);
     let mut subject = Subject::of_traces(&traces)?;
     let model = match opener.unused_model().map(open_model).transpose()? {
         Some(model) if !subject.is_of(&model) => bail!(

@@ -40,6 +40,17 @@ fn a_repeated_case_and_a_torn_line_are_warnings() {
 }
 
 #[test]
+fn a_torn_line_is_told_of_before_the_error_that_it_causes() {
+    let folder = Folder::with(&[]);
+    let first = timed("A", "own", "cos", 20.0);
+    folder.write("a", &format!("{first}\n{{\"provider\":\"eager\","));
+    let ran = folder.compare("a --provider eager");
+    assert_eq!(ran.code, 2);
+    assert_has(&ran.stderr, "warning: a: line 2 is cut off");
+    assert_has(&ran.stderr, "error: no file has the provider `eager`");
+}
+
+#[test]
 fn bad_files_exit_with_1_and_wrong_calls_with_2() {
     let crowd: Vec<_> = (0..65)
         .map(|n| timed(&n.to_string(), "own", "cos", 1.0))
