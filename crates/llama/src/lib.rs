@@ -9,6 +9,7 @@ pub mod kv_type;
 pub mod program;
 pub mod redact;
 pub mod settings;
+pub mod tensor_names;
 pub mod usage;
 pub mod windows;
 

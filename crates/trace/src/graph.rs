@@ -88,6 +88,18 @@ pub enum Place {
     Unknown,
 }
 
+impl Place {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mapped => "mapped",
+            Self::Copied => "copied",
+            Self::Device => "device",
+            Self::Uploaded => "uploaded",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
 impl Node {
     pub fn operator(&self) -> Operator {
         Operator::named(&self.op)

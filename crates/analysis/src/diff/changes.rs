@@ -156,9 +156,7 @@ impl<'a> Pair<'a> {
             Place::Uploaded => format!("uploaded to {}", weight.backend),
             _ => weight.backend.clone(),
         });
-        self.compare_shares(Aspect::Copying, copied, |weight| {
-            format!("{:?}", weight.place).to_lowercase()
-        });
+        self.compare_shares(Aspect::Copying, copied, |it| it.place.name().to_owned());
     }
 
     fn compare_settings(&mut self) {

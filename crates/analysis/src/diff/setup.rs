@@ -6,10 +6,10 @@ use tokenroof_llama::Operator;
 use tokenroof_trace::{Info, Node, Place, Process, Role, Step};
 
 use super::sums::Sums;
-use crate::cost::{Costs, Label};
+use crate::cost::{Costs, Holder, Label};
 
 /// A component of one layer.
-pub(super) type Slot = (String, Option<u32>);
+pub(super) type Slot = (Holder, Option<u32>);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Setup {
@@ -47,7 +47,7 @@ pub(super) struct Weight {
 }
 
 pub(super) fn slot(label: &Label) -> Slot {
-    (label.component.clone(), label.layer)
+    (label.holder, label.layer)
 }
 
 impl Setup {

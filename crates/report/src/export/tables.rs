@@ -270,13 +270,7 @@ fn node_starts(step: &Step) -> Vec<u64> {
 }
 
 fn place(access: &Access) -> Option<&'static str> {
-    match access.place {
-        Place::Mapped => Some("mapped"),
-        Place::Copied => Some("copied"),
-        Place::Device => Some("device"),
-        Place::Uploaded => Some("uploaded"),
-        Place::Unknown => None,
-    }
+    (access.place != Place::Unknown).then(|| access.place.name())
 }
 
 /// Whether the offset is where the bytes lie, or only their tensor's.

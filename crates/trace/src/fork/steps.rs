@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokenroof_llama::Operator;
+use tokenroof_llama::tensor_names::{is_cache, is_outside_layers};
 
 use super::join::Join;
 use super::record::{Input, Record};
@@ -113,7 +114,7 @@ impl<'a> Draft<'a> {
         let last_layer = last_layer.filter(|_| !is_outside_layers(&record.name));
         let of_weight = first_weight.and_then(|tensor| tensor.layer);
         node.layer = of_weight.or(layer_in_name(record)).or(last_layer);
-        if is_kv_cache(&record.name) {
+        if is_cache(&record.name) {
             node.result.role = Role::KvCache;
         }
         let width = first_weight.and_then(|tensor| tensor.dims.first().copied());
@@ -237,7 +238,7 @@ fn weight_operand(record: &Record, source: &Input, index: u32, tensor: &TensorRo
 fn other_operand(record: &Record, source: &Input) -> Operand {
     let role = match source.file_offset {
         Some(_) => Role::UnknownWeight,
-        None if is_kv_cache(&source.name) => Role::KvCache,
+        None if is_cache(&source.name) => Role::KvCache,
         None => Role::Activation,
     };
     // These name the whole cache and touch a few rows, whose size the record lacks.
@@ -249,14 +250,6 @@ fn other_operand(record: &Record, source: &Input) -> Operand {
         role,
         ..Operand::default()
     }
-}
-
-fn is_kv_cache(name: &str) -> bool {
-    name.starts_with("cache_")
-}
-
-fn is_outside_layers(name: &str) -> bool {
-    name == "norm" || name.starts_with("result_") || name.starts_with("inp_")
 }
 
 /// llama.cpp names a layer's results as in `ffn_out-12`.

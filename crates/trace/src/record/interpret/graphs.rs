@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use tokenroof_llama::{Operator, is_cpu_backend};
+use tokenroof_llama::{Operator, is_cpu_backend, tensor_names as names};
 use tokenroof_probe::records::{self as raw, Address, Buffer};
 use tokenroof_probe::wire::Name;
 
 use super::loads::Loads;
-use super::{Output, names};
+use super::{Output, shareable};
 use crate::{Extent, Graph, Node, Operand, Place, Role, Weight};
 
 /// A graph, and what its steps need to know of it.
@@ -64,7 +64,7 @@ pub(super) fn join(
     let (mut nodes, mut routers) = (Vec::<Node>::with_capacity(raw.nodes.len()), Vec::new());
     for node in &raw.nodes {
         let part = parts.partition_point(|part| part.first_node + part.node_count <= node.index);
-        let backend = parts.get(part).map(|part| names::shareable(part.backend));
+        let backend = parts.get(part).map(|part| shareable(part.backend));
         let last_layer = nodes.last().and_then(|node| node.layer);
         nodes.push(joiner.node(node, backend.unwrap_or_default(), last_layer, &mut routers));
     }
@@ -97,7 +97,7 @@ pub(super) fn join(
 fn totals(buffers: impl Iterator<Item = (Name, u64)>) -> BTreeMap<String, u64> {
     let mut totals = BTreeMap::new();
     for (name, bytes) in buffers.filter(|&(_, bytes)| bytes > 0) {
-        *totals.entry(names::shareable(name)).or_default() += bytes;
+        *totals.entry(shareable(name)).or_default() += bytes;
     }
     totals
 }
@@ -192,13 +192,13 @@ impl Joiner<'_, '_> {
 
     fn operand(&mut self, raw: &raw::Operand) -> Operand {
         let mut operand = Operand {
-            name: names::shareable(raw.name),
+            name: shareable(raw.name),
             data_type: raw.data_type.to_string(),
             dims: raw.dims,
             bytes: raw.bytes,
             role: Role::Activation,
         };
-        let joined = match (&raw.stored, names::copied(&operand.name)) {
+        let joined = match (&raw.stored, names::copied(&operand.name, Name::MAX_LEN)) {
             (Some(stored), _) if names::is_cache(&stored.name.text()) => Some(Role::KvCache),
             (Some(stored), _) => self.stored_weight(stored),
             (None, Some(copied)) if names::is_cache(copied.name) => Some(Role::KvCache),

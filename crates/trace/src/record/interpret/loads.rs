@@ -9,7 +9,7 @@ use tokenroof_probe::records::{self as raw, Address, Buffer, Loaded, Opened, Usa
 
 use super::pages::{Residency, Runs};
 use super::tables::Header;
-use super::{Output, names};
+use super::{Output, shareable};
 
 /// llama.cpp also loads models only to measure them, so a load counts once a step uses it.
 pub(super) struct Load {
@@ -82,7 +82,7 @@ impl Loads {
             let headers: Vec<_> = files.iter().map(|file| &self.headers[file]).collect();
             let mut buffers = BTreeMap::new();
             for buffer in group.iter().flat_map(|opening| &opening.buffers) {
-                *buffers.entry(names::shareable(buffer.name)).or_default() += buffer.bytes;
+                *buffers.entry(shareable(buffer.name)).or_default() += buffer.bytes;
                 self.owners.insert(buffer.address, self.loads.len());
             }
             let resident_bytes = residency.resident_bytes(&files);

@@ -3,7 +3,6 @@
 mod graphs;
 mod held;
 mod loads;
-mod names;
 mod output;
 mod pages;
 mod phases;
@@ -210,6 +209,11 @@ self.graphs.insert(key, Slot::Raw(graph));
         self.held.settle(thread);
         Some(())
     }
+}
+
+/// A remote back end has its server's address in its own name, its buffers' and its tensors'.
+fn shareable(name: Name) -> String {
+    redact::addresses(&name.text()).into_owned()
 }
 
 /// Behind a wrapper that changed folder, the path of a program or a model would lead nowhere.

@@ -1,32 +1,28 @@
 //! What the names of llama.cpp's tensors tell.
 
-use tokenroof_llama::redact;
-use tokenroof_probe::wire::Name;
-
 const MAX_LAYER: u32 = u16::MAX as u32;
-
-/// A remote back end has its server's address in its own name, its buffers' and its tensors'.
-pub(super) fn shareable(name: Name) -> String {
-    redact::addresses(&name.text()).into_owned()
-}
 
 /// Without what ggml appends to a view's name, such as ` (reshaped)`.
 fn base(name: &str) -> &str {
     name.split_once(" (").map_or(name, |(base, _)| base)
 }
 
-pub(super) fn is_cache(name: &str) -> bool {
+pub fn is_cache(name: &str) -> bool {
     name.starts_with("cache_")
 }
 
+pub fn is_outside_layers(name: &str) -> bool {
+    name == "norm" || name.starts_with("result_") || name.starts_with("inp_")
+}
+
 /// Whether ggml made the name up.
-pub(super) fn is_unnamed(name: &str) -> bool {
+pub fn is_unnamed(name: &str) -> bool {
     let name = base(name);
     name.is_empty() || name.starts_with("node_") || name.starts_with("leaf_")
 }
 
 /// From `ffn_out-3` or `cache_k_l3`.
-pub(super) fn layer(name: &str) -> Option<u32> {
+pub fn layer(name: &str) -> Option<u32> {
     let name = base(name);
     let (_, number) = name.rsplit_once(if is_cache(name) { "_l" } else { "-" })?;
     number.parse().ok().filter(|&layer| layer <= MAX_LAYER)
@@ -34,17 +30,18 @@ pub(super) fn layer(name: &str) -> Option<u32> {
 
 /// The scheduler's copy of a tensor for another back end, named like `CUDA0#output.weight#0`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Copied<'a> {
-    pub(super) backend: &'a str,
-    pub(super) name: &'a str,
+pub struct Copied<'a> {
+    pub backend: &'a str,
+    pub name: &'a str,
     /// Whether `name` may lack its end.
-    pub(super) is_cut: bool,
+    pub is_cut: bool,
 }
 
-pub(super) fn copied(whole: &str) -> Option<Copied<'_>> {
+/// ggml cuts a name at `max_len` bytes.
+pub fn copied(whole: &str, max_len: usize) -> Option<Copied<'_>> {
     let (backend, rest) = whole.split_once('#')?;
     let name = base(rest.split_once('#').map_or(rest, |(name, _)| name));
-    let is_cut = whole.len() >= Name::MAX_LEN && name.len() == rest.len();
+    let is_cut = whole.len() >= max_len && name.len() == rest.len();
     Some(Copied {
         backend,
         name,
@@ -66,7 +63,7 @@ mod tests {
 
     #[test]
     fn a_copy_names_its_original() {
-        let original = |name| copied(name).map(|copy| (copy.backend, copy.name, copy.is_cut));
+        let original = |name| copied(name, 63).map(|copy| (copy.backend, copy.name, copy.is_cut));
         assert_eq!(
             original("CUDA0#output.weight (reshaped)#0"),
             Some(("CUDA0", "output.weight", false))
