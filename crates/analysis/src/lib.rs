@@ -17,4 +17,5 @@ pub mod routing;
 pub mod series;
 pub mod step_cost;
 pub mod summary;
+mod tallies;
 pub mod usage;

@@ -1,5 +1,6 @@
 //! A model's prompt and generation steps as cases for `bench`, each with how often it runs.
 
+use indexmap::IndexMap;
 use tokenroof_model::Model;
 use tokenroof_ops::case::Case;
 use tokenroof_ops::dtype::Dtype;
@@ -38,16 +39,13 @@ pub enum Error {
 impl ModelCases {
     pub fn new(model: &Model, tokens: u64, dtype: Dtype) -> Result<Self, Error> {
         let derived = steps(model, tokens)?;
-        let mut cases: Vec<Case> = Vec::new();
+        let mut cases = IndexMap::new();
         let mut step = |name, tokens, cached_tokens, calls: Vec<CountedCase>| {
             let placed = calls.into_iter().map(|call| {
                 let cannot_run = |cause| Error::Part(call.parts[0].to_string(), cause);
                 let case = case_of(&call, dtype).map_err(cannot_run)?;
-                let place = cases.iter().position(|known| {
-                    known.operator.name == case.operator.name && known.arguments == case.arguments
-                });
-                let place = place.unwrap_or(cases.len());
-                cases.extend((place == cases.len()).then_some(case));
+                let (place, _) =
+                    cases.insert_full((case.operator.name, case.arguments.clone()), case);
                 Ok((call, place))
             });
             let calls = placed.collect::<Result<_, Error>>()?;
@@ -64,7 +62,7 @@ impl ModelCases {
         ];
         Ok(Self {
             dtype,
-            cases,
+            cases: cases.into_values().collect(),
             steps,
             omissions: Vec::from_iter(derived.omissions),
         })

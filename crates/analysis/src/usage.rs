@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use tokenroof_trace::{Access, Extent, Info, ModelTable, Step, TensorRow};
 
+use crate::tallies::{entry, grow};
+
 /// Counts the accesses of one trace.
 #[derive(Clone, Default)]
 pub struct Usage {
@@ -58,14 +60,14 @@ impl Usage {
         }
         for miss in step.misses.iter().flatten() {
             let tally = &mut self.by_model[miss.model as usize][miss.tensor as usize];
-            tally.disk_bytes = tally.disk_bytes.saturating_add(miss.bytes);
+            grow(&mut tally.disk_bytes, miss.bytes);
         }
         if step.routing.is_empty() || step.routing.iter().any(|routing| !routing.complete) {
             self.mark_unseen_routing(step);
             for access in unnamed_experts(step, info) {
                 let tally = &mut self.by_model[access.model as usize][access.tensor as usize];
                 tally.accesses += 1;
-                tally.bytes_read = tally.bytes_read.saturating_add(access.bytes);
+                grow(&mut tally.bytes_read, access.bytes);
             }
         }
     }
@@ -109,15 +111,12 @@ impl Usage {
 impl Tally {
     fn add(&mut self, access: &Access, tensor: &TensorRow, step: &Step) {
         self.accesses += 1;
-        self.bytes_read = self.bytes_read.saturating_add(access.bytes);
-        if let Some(expert) = access.expert.map(|expert| expert as usize) {
-            if self.experts.len() <= expert {
-                self.experts.resize(expert + 1, false);
-            }
-            self.experts[expert] = true;
+        grow(&mut self.bytes_read, access.bytes);
+        if let Some(expert) = access.expert {
+            *entry(&mut self.experts, expert as usize) = true;
         } else if self.whole {
         } else if has_unnumbered_rows(access, step) {
-            self.unplaced_bytes = self.unplaced_bytes.saturating_add(access.bytes);
+            grow(&mut self.unplaced_bytes, access.bytes);
         } else if access.bytes >= tensor.size {
             self.whole = true;
         } else {

@@ -53,10 +53,8 @@ fn slice_bytes(model: &ModelTable) -> u64 {
     let (mut bytes, mut slices) = (0_u64, 0);
     for tensor in &model.tensors {
         if let Some(experts) = tensor.experts {
-            (bytes, slices) = (
-                bytes.saturating_add(tensor.size),
-                slices + u64::from(experts),
-            );
+            bytes = bytes.saturating_add(tensor.size);
+            slices += u64::from(experts);
         }
     }
     bytes.checked_div(slices).unwrap_or(WITHOUT_EXPERTS)

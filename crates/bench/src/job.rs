@@ -105,7 +105,7 @@ impl Job {
 
     /// Slurm binds a task to its cores. Under torchrun the machine's ranks share them.
     pub fn own_threads(&self) -> usize {
-        let all = std::thread::available_parallelism().map_or(1, usize::from);
+        let all = tokenroof_machine::host::logical_cpus().unwrap_or(1);
         self.cores.unwrap_or(all / self.neighbours).clamp(1, all)
     }
 

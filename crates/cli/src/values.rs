@@ -27,12 +27,11 @@ pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
 }
 
 pub(crate) fn amount(text: &str) -> Result<Amount, &'static str> {
-    share(text)
-        .map(Amount::Share)
-        .or_else(|_| size(text).map(Amount::Bytes))
-        .or(Err(
-            "give a size with its unit, such as 8GB or 512MiB, or a share such as 40%",
-        ))
+    let amount = share(text).map(Amount::Share);
+    let amount = amount.or_else(|_| size(text).map(Amount::Bytes));
+    amount.or(Err(
+        "give a size with its unit, such as 8GB or 512MiB, or a share such as 40%",
+    ))
 }
 
 /// A number of tokens, where `k` is 1,024.
@@ -41,10 +40,8 @@ pub(crate) fn context(text: &str) -> Result<u64, String> {
     let mut units = [("k", 1 << 10), ("m", 1 << 20)].into_iter();
     let scaled = units.find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)));
     let (digits, unit) = scaled.unwrap_or((&text, 1));
-    match digits
-        .parse::<u64>()
-        .map(|number| number.saturating_mul(unit))
-    {
+    let number = digits.parse::<u64>();
+    match number.map(|number| number.saturating_mul(unit)) {
         Ok(tokens @ 1..=MAX_CONTEXT) => Ok(tokens),
         _ => Err(format!(
             "give a number of tokens from 1 to {MAX_CONTEXT}, such as 8192 or 32k"

@@ -38,7 +38,6 @@ pub struct Disk<'a> {
 
 struct Reader {
     file: File,
-    piece: Piece,
     buffer: Vec<u8>,
 }
 
@@ -86,35 +85,22 @@ impl<'a> Disk<'a> {
             let (mut buffer, len) = (Vec::new(), (spread * piece_bytes + PAGE) as usize);
             buffer.try_reserve_exact(len).ok()?;
             buffer.resize(len, 1);
-            Some((
-                list,
-                Reader {
-                    file,
-                    piece,
-                    buffer,
-                },
-            ))
+            Some((list, Reader { file, buffer }))
         };
         let mut readers: Vec<_> = lists.into_iter().map(with_reader).collect::<Option<_>>()?;
         // With a clock each, a reader that starts late would count time in which it was alone.
         let (before, start) = (bytes_from_disk()?, Instant::now());
         let bytes: Option<usize> = thread::scope(|scope| {
-            let threads: Vec<_> = (readers.iter_mut())
-                .map(|(list, reader)| {
-                    let offsets = list
-                        .take_while(|_| start.elapsed() < time)
-                        .map(|number| number % (self.len / piece_bytes) * piece_bytes);
-                    thread::Builder::new().spawn_scoped(scope, || {
-                        offsets
-                            .map(|offset| reader.read(offset))
-                            .sum::<Option<usize>>()
-                    })
-                })
-                .collect();
-            threads
-                .into_iter()
-                .map(|thread| thread.ok()?.join().ok()?)
-                .sum()
+            let mut threads = Vec::new();
+            for (list, reader) in &mut readers {
+                let in_time = list.take_while(|_| start.elapsed() < time);
+                let offsets = in_time.map(|number| number % (self.len / piece_bytes) * piece_bytes);
+                let reads = offsets.map(move |offset| reader.read(piece, offset));
+                threads.push(
+                    thread::Builder::new().spawn_scoped(scope, || reads.sum::<Option<usize>>()),
+                );
+            }
+            threads.into_iter().map(|it| it.ok()?.join().ok()?).sum()
         });
         let (bytes, seconds) = (bytes? as f64, start.elapsed().as_secs_f64());
         // A file system may accept O_DIRECT and still answer from memory.
@@ -134,11 +120,11 @@ fn bytes_from_disk() -> Option<u64> {
 
 impl Reader {
     /// Gives the bytes read, which are fewer if the piece has more pages than one call takes.
-    fn read(&mut self, offset: u64) -> Option<usize> {
+    fn read(&mut self, piece: Piece, offset: u64) -> Option<usize> {
         let aligned = self.buffer.as_ptr().align_offset(PAGE as usize);
         let buffer = &mut self.buffer[aligned..];
         self.file.seek(SeekFrom::Start(offset)).ok()?;
-        match self.piece {
+        match piece {
             Piece::Whole(bytes) => self.file.read(&mut buffer[..bytes as usize]).ok(),
             Piece::Paged(bytes) => {
                 let pages = buffer[..2 * bytes as usize]

@@ -38,12 +38,8 @@ pub enum Error {
 
 /// The size of each buffer that bandwidth is measured on.
 pub fn buffer_bytes() -> usize {
-    let (cache, free) = (
-        host::cache_bytes(),
-        Memory::now()
-            .free(1)
-            .map_or(usize::MAX, |free| free as usize),
-    );
+    let cache = host::cache_bytes();
+    let free = Memory::now().free(1).map_or(usize::MAX, |it| it as usize);
     (free / 12)
         .clamp(FEWEST_CACHES_PER_BUFFER * cache, CACHES_PER_BUFFER * cache)
         .next_multiple_of(limits::PAGE)

@@ -1,5 +1,6 @@
 //! An operator's parameters: what each may be, and what to say when it is not.
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use crate::dtype::Dtype;
@@ -152,12 +153,7 @@ pub fn unknown<'a>(
     given: &str,
     known: impl IntoIterator<Item = &'a str>,
 ) -> ParamError {
-    let mut names: Vec<&str> = Vec::new();
-    for name in known {
-        if !names.contains(&name) {
-            names.push(name);
-        }
-    }
+    let names = Vec::from_iter(IndexSet::<_>::from_iter(known));
     let lower = given.to_ascii_lowercase();
     let likeness = |name: &str| {
         let contains = lower.len() > 3 && name.contains(&lower);

@@ -1,5 +1,6 @@
 //! The table that `bench` prints.
 
+use indexmap::IndexSet;
 use tokenroof_ops::check::Status;
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::operators;
@@ -39,11 +40,8 @@ fn line_a_case(cases: &[&[Record]], names: &[&str], figures: fn(&Record) -> Vec<
     let header = [&["operator", "case"], names].concat();
     let row = |record: &Record| {
         let mut label = bench_cases::label(&record.op_name, &record.arguments);
-        label.extend(
-            record
-                .reduced_precision()
-                .map(|dtype| format!(" (in {dtype})")),
-        );
+        let precision = record.reduced_precision();
+        label.extend(precision.map(|dtype| format!(" (in {dtype})")));
         [vec![record.op_name.clone(), label], figures(record)].concat()
     };
     let rows: Vec<_> = cases.iter().copied().flatten().map(row).collect();
@@ -60,11 +58,8 @@ fn line_a_provider(cases: &[&[Record]]) -> String {
             row.extend(figures(record));
             row.extend((at > 0).then(|| ratio_cell(&records[0], record)));
             rows.push(row);
-            rows.extend(
-                record
-                    .reduced_precision()
-                    .map(|dtype| vec![format!("  (in {dtype})")]),
-            );
+            let precision = record.reduced_precision();
+            rows.extend(precision.map(|dtype| vec![format!("  (in {dtype})")]));
         }
         rows
     };
@@ -120,11 +115,8 @@ fn figures(record: &Record) -> Vec<String> {
     if let Some(targets) = &record.targets {
         let operations = format!("{} TOP/s", significant(targets.tera_ops_per_s));
         let bytes = format!("{} GB/s", significant(targets.gb_per_s));
-        cells = match record
-            .roofline
-            .as_ref()
-            .map(|it| (it.bound, percent(it.fraction)))
-        {
+        let roofline = record.roofline.as_ref();
+        cells = match roofline.map(|it| (it.bound, percent(it.fraction))) {
             Some((Bound::Copy, reached)) => [bytes, reached, "copy".to_owned()],
             Some((Bound::Read, reached)) => [bytes, reached, "read".to_owned()],
             Some((Bound::Compute, reached)) => [operations, reached, "compute".to_owned()],
@@ -156,12 +148,8 @@ fn means(cases: &[&[Record]]) -> String {
         .iter()
         .filter(|records| records.first().is_some_and(|first| name(first) == baseline))
         .collect();
-    let mut rivals: Vec<String> = Vec::new();
-    for rival in cases.iter().flat_map(|records| &records[1..]).map(name) {
-        if !rivals.contains(&rival) {
-            rivals.push(rival);
-        }
-    }
+    let others = cases.iter().flat_map(|records| &records[1..]);
+    let rivals: IndexSet<String> = others.map(name).collect();
     let line = |title: &str, counts: &dyn Fn(&Record) -> bool| {
         let (mut ratios, mut failed, mut reduced) = (Vec::new(), Vec::new(), 0);
         for records in &cases {

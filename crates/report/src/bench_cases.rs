@@ -1,7 +1,6 @@
 //! What `bench` says of single cases: their names, their list, and why some do not run.
 
-use std::collections::HashMap;
-
+use indexmap::IndexMap;
 use serde_json::json;
 use tokenroof_ops::case::Case;
 use tokenroof_ops::operators;
@@ -60,31 +59,23 @@ pub fn list_json(case: &Result<Case, Skipped>) -> String {
 
 /// Says what will not run, and why.
 pub fn skipped_warnings(cases: &[Result<Case, Skipped>]) -> Vec<String> {
-    let mut places = HashMap::new();
-    let mut reasons: Vec<(&Skipped, u64)> = Vec::new();
-    for case in cases.iter().filter_map(|case| case.as_ref().err()) {
-        let key = (&case.request.operator, &case.refusal);
-        let place = *places.entry(key).or_insert(reasons.len());
-        match reasons.get_mut(place) {
-            Some((_, count)) => *count += 1,
-            None => reasons.push((case, 1)),
-        }
+    let mut reasons = IndexMap::<_, u64>::new();
+    for Skipped { request, refusal } in cases.iter().filter_map(|case| case.as_ref().err()) {
+        *reasons.entry((&request.operator, refusal)).or_default() += 1;
     }
     let (mut lacked, mut refused, mut rest) = (Vec::new(), Vec::new(), 0);
-    for (Skipped { request, refusal }, count) in reasons {
+    for ((operator, refusal), count) in reasons {
         let cases = counted(count, "case");
         match refusal {
-            Refusal::NoOperator => lacked.push(format!("{} ({cases})", request.operator)),
+            Refusal::NoOperator => lacked.push(format!("{operator} ({cases})")),
             _ if refused.len() == MOST_REASONS => rest += count,
             _ => refused.push(format!("skipping {cases}: {refusal}")),
         }
     }
     if !lacked.is_empty() {
         let names = lacked.join(", ");
-        refused.insert(
-            0,
-            format!("skipping operators that tokenroof lacks: {names}"),
-        );
+        let warning = format!("skipping operators that tokenroof lacks: {names}");
+        refused.insert(0, warning);
     }
     if rest > 0 {
         let cases = counted(rest, "case");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tokenroof_analysis::model_cases::ModelCases;
-use tokenroof_analysis::step_cost::{Line, StepCost};
+use tokenroof_analysis::step_cost::{Cost, Line, StepCost};
 use tokenroof_ops::params::plain;
 use tokenroof_results::record::Record;
 use tokenroof_units::{factor, percent, significant};
@@ -63,9 +63,8 @@ pub fn text(name: &str, model: &ModelCases, results: &[Vec<Record>], steps: &[St
         text +=
             "- The back end lacks the operator or failed it, and so has no total and no shares.\n";
     }
-    notes
-        .iter()
-        .fold(text, |text, note| text + &paragraph(note))
+    text.extend(notes.iter().map(|note| paragraph(note)));
+    text
 }
 
 fn step_table(step: &StepCost) -> String {
@@ -76,23 +75,18 @@ fn step_table(step: &StepCost) -> String {
         header.extend([format!("{} (ms)", total.backend), "share".to_owned()]);
         header.extend((column > 0).then(|| "ratio".to_owned()));
     }
-    let mut rows: Vec<Vec<String>> = step
-        .operators
-        .iter()
-        .map(|line| {
-            let cells = line.costs.iter().map(|cost| {
-                cost.as_ref()
-                    .map(|cost| (cost.total_us, cost.share, cost.stable))
-            });
-            let words = [
-                parts(line),
-                line.op_name.to_owned(),
-                shape(line),
-                line.count.to_string(),
-            ];
-            words.into_iter().chain(figures(cells.collect())).collect()
-        })
-        .collect();
+    let row = |line: &Line| {
+        let cell = |cost: &Cost| (cost.total_us, cost.share, cost.stable);
+        let cells = line.costs.iter().map(|cost| cost.as_ref().map(cell));
+        let words = [
+            parts(line),
+            line.op_name.to_owned(),
+            shape(line),
+            line.count.to_string(),
+        ];
+        words.into_iter().chain(figures(cells.collect())).collect()
+    };
+    let mut rows: Vec<Vec<String>> = step.operators.iter().map(row).collect();
     let foot = |name: &str| [name, "", "", ""].map(str::to_owned).into_iter();
     let totals = step
         .totals
@@ -132,14 +126,11 @@ fn parts(Line { parts, op_name, .. }: &Line) -> String {
         return "Norms".to_owned();
     }
     let family = parts[0].rsplit_once(' ').map_or("", |(family, _)| family);
-    let later = parts[1..]
-        .iter()
-        .map(|part| part.strip_prefix(family).unwrap_or(part).trim_start());
-    [parts[0].as_str()]
-        .into_iter()
-        .chain(later)
-        .collect::<Vec<_>>()
-        .join(", ")
+    let mut text = parts[0].clone();
+    for part in &parts[1..] {
+        text.extend([", ", part.strip_prefix(family).unwrap_or(part).trim_start()]);
+    }
+    text
 }
 
 fn shape(line: &Line) -> String {
@@ -161,9 +152,6 @@ fn shape(line: &Line) -> String {
     {
         return format!("{tokens} x {heads}/{kv_heads} x {dim}");
     }
-    SIZES
-        .into_iter()
-        .filter_map(size)
-        .collect::<Vec<_>>()
-        .join(" x ")
+    let sizes: Vec<_> = SIZES.into_iter().filter_map(size).collect();
+    sizes.join(" x ")
 }

@@ -2,12 +2,9 @@
 
 use std::io;
 
-#[derive(Debug, thiserror::Error)]
-#[error("{location}: {fault}")]
-pub struct Error {
-    pub location: String,
-    pub fault: Fault,
-}
+use tokenroof_saved::{FileError, at};
+
+pub type Error = FileError<Fault>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -32,7 +29,6 @@ impl Fault {
     }
 
     pub(crate) fn at(self, location: &str) -> Error {
-        let (location, fault) = (location.to_owned(), self);
-        Error { location, fault }
+        at(location.as_ref())(self)
     }
 }

@@ -173,9 +173,7 @@ impl TensorRow {
     pub fn typed_component(&self) -> Component {
         Component::of_gguf_name(&self.name)
     }
-}
 
-impl TensorRow {
     /// Of one expert, or of all if it packs none.
     pub fn slice_bytes(&self) -> u64 {
         self.size / u64::from(self.experts.unwrap_or(1))

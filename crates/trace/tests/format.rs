@@ -76,7 +76,7 @@ fn a_later_format_asks_for_an_upgrade() {
     let mut file = file_of(&[]);
     file[8] = 200;
     assert!(matches!(
-        steps_in(&file).unwrap_err().fault,
+        steps_in(&file).unwrap_err().problem,
         Fault::Newer(200)
     ));
 }

@@ -20,10 +20,10 @@ use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
 const ENOUGH_TOKENS: u64 = 100;
 
 /// Collects what a plan needs from one trace.
-pub struct Collector(Sieve<Models>);
+pub type Collector = Sieve<Models>;
 
 #[derive(Clone, Default)]
-struct Models {
+pub struct Models {
     max_accesses: usize,
     costs: Costs,
     models: ByModel<OfModel>,
@@ -57,17 +57,13 @@ pub struct Collected {
 impl Collector {
     /// Steps beyond `max_accesses` are timed but not replayed.
     pub fn new(max_accesses: usize) -> Self {
-        let mut sieve = Sieve::<Models>::default();
-        sieve.counter.max_accesses = max_accesses;
-        Self(sieve)
-    }
-
-    pub fn add(&mut self, step: &Step, info: &Info) {
-        self.0.add(step, info);
+        let mut collector = Self::default();
+        collector.counter.max_accesses = max_accesses;
+        collector
     }
 
     pub fn snapshot(&self, location: &str, info: &Info) -> Result<Collected, Error> {
-        let (settled, location) = (self.0.settled(info), location.to_owned());
+        let (settled, location) = (self.settled(info), location.to_owned());
         let models = &settled.counter.models;
         let Some((model, mut seen)) = models.main(info).cloned() else {
             return Err(Error::NoGeneration(location));

@@ -58,7 +58,7 @@ impl Timing {
             ..Sums::default()
         };
         for cost in costs {
-            let nodes = &step.graph.nodes[cost.node as usize..][..cost.node_count as usize];
+            let nodes = cost.nodes(&step.graph);
             let mut weights = nodes.iter().flat_map(|node| node.weights());
             let weight = weights.find(|(_, weight)| weight.model == model);
             let site = match (weight, nodes[0].layer) {

@@ -14,6 +14,7 @@ use serde::Serialize;
 use tokenroof_trace::{Graph, Info, Phase, Step};
 
 use crate::cost::{Cost, Costs, Label};
+use crate::tallies::{entry, grow};
 
 const MOST_STEPS: usize = 1 << 15;
 /// In experts chosen: 10,000 tokens that take 8 in each of 60 layers fit.
@@ -96,22 +97,21 @@ impl Series {
         for miss in step.misses.iter().flatten() {
             let slices = &mut self.slices[miss.model as usize][miss.tensor as usize];
             if let Some(expert) = miss.expert {
-                add_at(&mut slices.disk_bytes, expert, miss.bytes);
+                grow(entry(&mut slices.disk_bytes, expert as usize), miss.bytes);
             }
         }
         let model = info.context_of(step).model;
-        let entry = self.models.entry(model);
-        let series = entry.or_insert_with(|| ModelSeries::new(self.traces));
+        let known = self.models.entry(model);
+        let series = known.or_insert_with(|| ModelSeries::new(self.traces));
 
         let pattern = series.pattern_number(&step.graph, model);
         let routing: Vec<_> = step.routing.iter().map(Chosen::of).collect();
         for (tensors, chosen) in series.patterns[pattern].routed.iter().zip(&routing) {
             for &tensor in tensors {
                 let accesses = &mut self.slices[model as usize][tensor as usize].accesses;
-                chosen
-                    .experts
-                    .iter()
-                    .for_each(|&it| add_at(accesses, it, 1));
+                for &expert in &chosen.experts {
+                    *entry(accesses, expert as usize) += 1;
+                }
             }
         }
 
@@ -189,12 +189,4 @@ fn figures(number: u64, step: &Step) -> StepFigures {
         disk_bytes: step.disk_bytes,
         resident_bytes: step.resident_bytes,
     }
-}
-
-fn add_at(counts: &mut Vec<u64>, index: u32, amount: u64) {
-    let index = index as usize;
-    if counts.len() <= index {
-        counts.resize(index + 1, 0);
-    }
-    counts[index] = counts[index].saturating_add(amount);
 }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use tokenroof_trace::{Extent, Graph, Miss, Routing};
 
+use crate::tallies::{entry, grow};
+
 /// What a graph reads whatever the routing, and which tensors the routing picks slices of.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Pattern {
@@ -49,12 +51,9 @@ impl Pattern {
             for (source, weight) in node.weights().filter(|(_, weight)| weight.model == model) {
                 if weight.extent != Extent::Experts {
                     let bytes = pattern.fixed.entry(weight.tensor).or_default();
-                    *bytes = bytes.saturating_add(source.bytes);
-                } else if let Some(routing) = node.routing.map(|index| index as usize) {
-                    if pattern.routed.len() <= routing {
-                        pattern.routed.resize(routing + 1, Vec::new());
-                    }
-                    pattern.routed[routing].push(weight.tensor);
+                    grow(bytes, source.bytes);
+                } else if let Some(routing) = node.routing {
+                    entry(&mut pattern.routed, routing as usize).push(weight.tensor);
                 }
             }
         }

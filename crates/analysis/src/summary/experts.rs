@@ -175,13 +175,9 @@ impl RouterTally {
     }
 
     fn count(&mut self, experts: &[u32]) {
-        let counts = &mut self.router.counts;
         self.router.tokens += 1;
-        for expert in experts.iter().map(|&expert| expert as usize) {
-            if counts.len() <= expert {
-                counts.resize(expert + 1, 0);
-            }
-            counts[expert] += 1;
+        for &expert in experts {
+            *super::entry(&mut self.router.counts, expert as usize) += 1;
         }
     }
 

@@ -25,6 +25,7 @@ use tokenroof_trace::{Access, Info, Machine, Phase, Speeds};
 
 use crate::cost::Costs;
 use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
+use crate::tallies::{entry, grow};
 use crate::usage::Usage;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -157,11 +158,6 @@ pub fn ratio(part: u64, whole: u64) -> Option<f64> {
 
 fn per_second(amount: u64, time_ns: u64) -> Option<f64> {
     ratio(amount, time_ns).map(|rate| rate * 1e9)
-}
-
-/// Sums stop at the largest number, which only a forged trace reaches.
-fn grow(total: &mut u64, amount: u64) {
-    *total = total.saturating_add(amount);
 }
 
 /// A total of which no part was measured stays `None`.

@@ -6,7 +6,7 @@ use tokenroof_trace::{Access, Info, Phase};
 
 use super::breakdown::{Breakdown, Share, Tally};
 use super::order::FileOrder;
-use super::{grow, grow_measured, per_second, ratio};
+use super::{entry, grow, grow_measured, per_second, ratio};
 use crate::cost::{Cost, Holder, Label};
 use crate::outliers::Sifted;
 
@@ -101,10 +101,7 @@ impl PhaseTally {
         self.step_times.push(step.call_ns());
         grow(&mut self.graph_ns, step.duration_ns);
         for cost in costs {
-            if self.by_label.len() <= cost.label {
-                self.by_label.resize(cost.label + 1, Tally::default());
-            }
-            self.by_label[cost.label].add(cost);
+            entry(&mut self.by_label, cost.label).add(cost);
         }
     }
 

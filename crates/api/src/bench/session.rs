@@ -61,11 +61,8 @@ pub(super) fn run(
     let early = collectives.is_empty().then(open).transpose()?;
     let mut session = Session::open(context, output)?;
     let mut results = Vec::new();
-    if let Some((job, target)) = session
-        .context
-        .job
-        .as_ref()
-        .zip(session.context.first_in_torch())
+    if let Some(job) = &session.context.job
+        && let Some(target) = session.context.first_in_torch()
         && !collectives.is_empty()
     {
         let group = job.join(target, &options);
@@ -192,19 +189,14 @@ impl<'a, 'b> Session<'a, 'b> {
             .collect();
         warnings.dedup();
         self.context.warn_once(warnings);
-        let (options, mut results) = (self.context.options, Vec::new());
+        let (max_time, stop) = (self.context.options.max_time, &self.context.options.stop);
+        let mut results = Vec::new();
         for (case, earlier) in cases.iter().zip(earlier) {
             let mut new = Vec::new();
             if !is_done(&earlier) {
                 self.require_no_stop()?;
                 let mut busy = |stage| self.tell(Progress::Busy(case, stage));
-                new = run_case(
-                    case,
-                    &mut backends,
-                    options.max_time,
-                    &options.stop.0,
-                    &mut busy,
-                );
+                new = run_case(case, &mut backends, max_time, &stop.0, &mut busy);
             }
             results.push(self.keep(earlier, new)?);
         }

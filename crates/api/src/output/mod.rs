@@ -58,10 +58,7 @@ impl Output {
             });
         };
         ensure!(
-            !path
-                .as_os_str()
-                .to_string_lossy()
-                .ends_with(std::path::is_separator),
+            !path.to_string_lossy().ends_with(std::path::is_separator),
             "{name} names a folder; add the name of a file"
         );
         let is_target = |input: P| same_file::is_same_file(input, &target).unwrap_or(false);
@@ -151,7 +148,8 @@ fn folder_of(path: &Path) -> &Path {
 #[cfg(unix)]
 fn is_disk(path: &Path) -> bool {
     use std::os::unix::fs::FileTypeExt;
-    (path.metadata()).is_ok_and(|about| about.file_type().is_block_device())
+    let about = path.metadata();
+    about.is_ok_and(|about| about.file_type().is_block_device())
 }
 
 #[cfg(not(unix))]

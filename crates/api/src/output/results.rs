@@ -19,10 +19,11 @@ pub struct ResultFile {
 
 impl ResultFile {
     pub fn afresh(output: Output) -> Self {
-        let former = (output.draft.former.as_ref()).and_then(|file| file.metadata().ok());
+        let former = output.draft.former.as_ref();
+        let has_results = former.is_some_and(|file| file.metadata().is_ok_and(|it| it.len() > 0));
         let mut names = (1..).map(|number| output.path.with_added_extension(format!("{number}")));
-        let shelf = (former.filter(|former| former.len() > 0))
-            .and_then(|_| names.find(|name| name.symlink_metadata().is_err()));
+        let unused = || names.find(|name| name.symlink_metadata().is_err());
+        let shelf = has_results.then(unused).flatten();
         Self { output, shelf }
     }
 

@@ -38,6 +38,7 @@ struct Family {
 /// The names of the devices of one kind, or why there is none.
 type Found = Result<Vec<String>, Failure>;
 type Opened = Result<Box<dyn Backend>, Failure>;
+pub type Loading<'a> = Result<Box<dyn Loaded + 'a>, Failure>;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct DeviceKind {
@@ -117,11 +118,7 @@ pub trait Backend {
     fn host_bytes(&self, case: &Case) -> f64;
 
     /// Puts the tensors on the device, as many copies as a lap has, every page touched.
-    fn load<'a>(
-        &'a mut self,
-        case: &'a Case,
-        data: &'a Data,
-    ) -> Result<Box<dyn Loaded + 'a>, Failure>;
+    fn load<'a>(&'a mut self, case: &'a Case, data: &'a Data) -> Loading<'a>;
 }
 
 /// One way in which a provider writes an operator. The fastest stands for the provider.

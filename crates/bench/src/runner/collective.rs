@@ -20,40 +20,36 @@ use crate::sampling::Samples;
 const SAMPLE_SECONDS: f64 = 0.02;
 const MOST_CALLS: f64 = 100.0;
 
-/// The ranks can no longer reach each other.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Broken(#[from] Failure);
-
 enum Stop {
     /// On all ranks alike. The next case can run.
     Failed(Failure),
-    Broken(Broken),
+    /// The ranks can no longer reach each other.
+    Broken(Failure),
 }
 
 /// Fails unless every rank has been given these cases.
-pub fn require_same_cases(group: &mut Group, cases: &[Case]) -> Result<(), Broken> {
-    let names: Vec<_> = (cases.iter())
-        .map(|case| (case.operator.name, &case.arguments))
-        .collect();
+pub fn require_same_cases(group: &mut Group, cases: &[Case]) -> Result<(), Failure> {
+    let names = cases.iter().map(|it| (it.operator.name, &it.arguments));
+    let names: Vec<_> = names.collect();
     // Few enough bits for a float to hold exactly.
     let hash = (BuildHasherDefault::<DefaultHasher>::default().hash_one(names) >> 32) as f64;
     if group.highest(hash)? != -group.highest(-hash)? {
         let advice =
             "the ranks have different collectives to run; give all the same workload and options";
-        return Err(Failure(advice.to_owned()).into());
+        return Err(Failure(advice.to_owned()));
     }
     Ok(())
 }
 
 /// Runs the case if any rank `wants` it. A rank beyond its `world_size` gets no record.
+/// After an error the ranks can no longer reach each other.
 pub fn run_collective(
     case: &Case,
     group: &mut Group,
     wants: bool,
     max_time: Duration,
     progress: &mut dyn FnMut(Stage),
-) -> Result<Option<Record>, Broken> {
+) -> Result<Option<Record>, Failure> {
     let (exchange, own) = case.on_rank(group.rank).expect("the case is a collective");
     let takes_part = group.rank < exchange.ranks;
     if group.highest(f64::from(wants && takes_part))? == 0.0 {
@@ -171,7 +167,7 @@ impl Part<'_> {
     }
 
     fn highest(&mut self, value: f64) -> Result<f64, Stop> {
-        (self.group.highest(value)).map_err(|failure| Stop::Broken(failure.into()))
+        self.group.highest(value).map_err(Stop::Broken)
     }
 
     /// Passes only if the step passed on every rank.
@@ -179,7 +175,7 @@ impl Part<'_> {
         if let Err(failure) = &own
             && !self.group.is_alive()
         {
-            return Err(Stop::Broken(failure.clone().into()));
+            return Err(Stop::Broken(failure.clone()));
         }
         let failed = self.highest(own.as_ref().map_or(self.group.rank as f64, |_| -1.0))?;
         let value = own.map_err(Stop::Failed)?;

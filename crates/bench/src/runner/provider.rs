@@ -53,9 +53,9 @@ impl Standing {
             if let Ok((verdict, _)) = &checked
                 && let Some(wrong) = verdict.failure()
             {
-                let in_form = (form.name.as_ref())
-                    .map_or(String::new(), |name| format!(" in the form `{name}`"));
-                return Self::Out(Failure(wrong + &in_form), Some((form, verdict.summary())));
+                let in_form = form.name.iter().map(|it| format!(" in the form `{it}`"));
+                let failure = Failure(wrong + &in_form.collect::<String>());
+                return Self::Out(failure, Some((form, verdict.summary())));
             }
             match checked.and_then(|checked| Ok((checked, warm_up(loaded, number, fastest)?))) {
                 Ok(((verdict, fingerprint), time)) if time < fastest => {

@@ -105,12 +105,10 @@ impl Hosts {
             long.strip_prefix(short)
                 .is_some_and(|rest| rest.starts_with('.'))
         };
-        let alike =
-            (self.0.iter()).filter(|(known, _)| is_within(known, &name) || is_within(&name, known));
-        let number = self
-            .0
-            .get(&name)
-            .or_else(|| alike.map(|(_, number)| number).min())?;
+        let is_alike = |known: &str| is_within(known, &name) || is_within(&name, known);
+        let alike = self.0.iter().filter(|(known, _)| is_alike(known));
+        let first_alike = alike.map(|(_, number)| number).min();
+        let number = self.0.get(&name).or(first_alike)?;
         Some(format!("host {number}"))
     }
 

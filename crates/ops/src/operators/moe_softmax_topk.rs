@@ -28,10 +28,8 @@ fn define(args: Args) -> Definition {
 
 /// Any order is right, and any choice among logits that a softmax cannot tell apart.
 fn verify(inputs: &Tensors, checker: &Checker) -> Verdict {
-    let (src, selected) = (
-        &inputs["gating_output"],
-        &checker.results["selected_experts"],
-    );
+    let src = &inputs["gating_output"];
+    let selected = &checker.results["selected_experts"];
     let k = selected.width();
     let choices = |row: usize| &selected.elements::<i32>()[row * k..][..k];
     let chosen_logits = |row: usize| {

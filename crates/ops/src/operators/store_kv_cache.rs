@@ -72,10 +72,8 @@ fn verify(batch: Batch, inputs: &Tensors, checker: &Checker) -> Verdict {
     let check = |cache, scale, first_head: usize| {
         let scale = inputs.get(scale);
         checker.rows(cache, |row, expected| {
-            let (slot, head) = (
-                row / positions / batch.kv_heads,
-                row / positions % batch.kv_heads,
-            );
+            let slot = row / positions / batch.kv_heads;
+            let head = row / positions % batch.kv_heads;
             let Some(token) = token_at.get(&(slot, row % positions)) else {
                 return;
             };

@@ -35,10 +35,8 @@ pub(super) fn document(kind: &str, command: &str, subject: &str, data: &Value) -
         hash(&script),
         hash(&style),
     );
-    let (title, licence) = (
-        escaped(&for_terminal(&redact::addresses(subject))),
-        escaped(UPLOT_LICENCE),
-    );
+    let title = escaped(&for_terminal(&redact::addresses(subject)));
+    let licence = escaped(UPLOT_LICENCE);
     let data = data::inline_json(data);
     format!(
         r#"<!doctype html>

@@ -16,13 +16,12 @@ pub fn run_diff(difference: &Difference) -> String {
         entry["title"] = words::subject(phase.phase).into();
         entry["text"] = shareable(&words::verdict(phase)).into();
         entry["changes"].take();
-        entry["settings"] = (phase.changes.iter())
-            .map(|change| {
-                let sides = [&change.a, &change.b];
-                let [a, b] = sides.map(|side| shareable(&words::value(change.aspect, side)));
-                json!([words::aspect(change.aspect), a, b])
-            })
-            .collect();
+        let settings = phase.changes.iter().map(|change| {
+            let sides = [&change.a, &change.b];
+            let [a, b] = sides.map(|side| shareable(&words::value(change.aspect, side)));
+            json!([words::aspect(change.aspect), a, b])
+        });
+        entry["settings"] = settings.collect();
         let tables = &phase.tables;
         for (key, rows) in [
             ("by_op", &tables.by_op),

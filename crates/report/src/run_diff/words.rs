@@ -173,11 +173,8 @@ fn causes(comparison: &str, phase: &PhaseDifference) -> String {
     if explained && !phase.times.real {
         text += " That part is beyond noise, though the total alone is not.";
     } else if let Some(row) = row.filter(|_| !phase.times.real) {
-        let (name, a, b) = (
-            row_name(&row.name),
-            time(row.times.a_ms),
-            time(row.times.b_ms),
-        );
+        let name = row_name(&row.name);
+        let [a, b] = [row.times.a_ms, row.times.b_ms].map(time);
         text += &format!(" The total alone could be noise, but {name} went from {a} to {b}.");
     }
     text

@@ -148,10 +148,8 @@ pub(super) fn cold(model: &ModelSummary) -> Option<String> {
     };
     let is_bound = partial || unread.row_bytes > 0;
     let bound = if is_bound { "at least " } else { "" };
-    let (size, share) = (
-        size(unread.bytes),
-        percent(ratio(unread.bytes, model.size_bytes)?),
-    );
+    let size = size(unread.bytes);
+    let share = percent(ratio(unread.bytes, model.size_bytes)?);
     Some(format!("{bound}{size} ({share}) never read: {parts}"))
 }
 
@@ -171,10 +169,8 @@ pub(super) fn experts(model: &ModelSummary) -> Option<String> {
         Some(format!("{expert} in layer {} ({share})", router.layer?))
     });
     let hottest = named(&listed(&hottest.collect::<Vec<_>>()));
-    let (never, is_partial) = (
-        experts.never_chosen.map(whole),
-        experts.incomplete_routings > 0,
-    );
+    let never = experts.never_chosen.map(whole);
+    let is_partial = experts.incomplete_routings > 0;
     let seen = if is_partial { " seen" } else { "" };
     let parts = [
         Some(format!(

@@ -80,7 +80,9 @@ impl Join {
     fn make_offsets_absolute(&mut self, table: &mut ModelTable) {
         let shift = self.shifts.get(&0).and_then(|&it| u32::try_from(it).ok());
         if let Some(shift @ 1..) = shift.filter(|_| self.starts_at_zero && table.files.len() == 1) {
-            (table.tensors.iter_mut()).for_each(|tensor| tensor.offset += u64::from(shift));
+            for tensor in &mut table.tensors {
+                tensor.offset += u64::from(shift);
+            }
             self.shifts.insert(0, 0);
             self.starts_at_zero = false;
         }

@@ -18,8 +18,8 @@ use tokenroof_results::record::{Bound, Description};
 use self::lap::Lap;
 use super::limit::Limit;
 use super::{
-    Backend, DeviceKind, Failure, Family, Form, Loaded, Numbering, Opened, Options, PROVIDER,
-    Rotation, Target,
+    Backend, DeviceKind, Failure, Family, Form, Loaded, Loading, Numbering, Opened, Options,
+    PROVIDER, Rotation, Target,
 };
 
 pub(super) const FAMILY: Family = Family {
@@ -87,11 +87,7 @@ impl Backend for CpuBackend {
         bytes
     }
 
-    fn load<'a>(
-        &'a mut self,
-        case: &'a Case,
-        data: &'a Data,
-    ) -> Result<Box<dyn Loaded + 'a>, Failure> {
+    fn load<'a>(&'a mut self, case: &'a Case, data: &'a Data) -> Loading<'a> {
         let lap = Lap::new(&self.cpu, case, data, Rotation::new(case, self.cache_bytes))?;
         Ok(Box::new(LoadedCase {
             lap,

@@ -40,12 +40,12 @@ pub(super) struct Device {
 /// At least one, in the driver's order.
 pub(super) fn all() -> Result<Vec<Device>, Failure> {
     let driver = start_driver()?;
-    let devices = result::device::get_count()
-        .and_then(|count| (0..count).map(|number| describe(number, driver)).collect())
-        .map_err(cannot_start)?;
-    Some(devices)
-        .filter(|devices: &Vec<Device>| !devices.is_empty())
-        .ok_or_else(|| cannot_start(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)))
+    let count = result::device::get_count().map_err(cannot_start)?;
+    if count == 0 {
+        return Err(cannot_start(DriverError(CUresult::CUDA_ERROR_NO_DEVICE)));
+    }
+    let devices = (0..count).map(|number| describe(number, driver));
+    devices.collect::<Result<_, _>>().map_err(cannot_start)
 }
 
 fn start_driver() -> Result<Version, Failure> {

@@ -310,10 +310,8 @@ impl TimedGraph {
             })?;
             recorded.events.push(event);
         }
-        let (stream, mode) = (
-            context.stream,
-            sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
-        );
+        let stream = context.stream;
+        let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
         // SAFETY: the capture always ends, and `recorded` holds on to all that the graph names.
         unsafe {
             context.call(DOING, || result::stream::begin_capture(stream, mode))?;

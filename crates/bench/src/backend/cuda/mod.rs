@@ -27,7 +27,7 @@ use self::limits::DeviceLimits;
 use self::loaded::LoadedCase;
 use super::torch::Settings;
 use super::{
-    Backend, DeviceKind, Failure, Family, Found, GPU_VISIBILITY, Loaded, Numbering, PROVIDER,
+    Backend, DeviceKind, Failure, Family, Found, GPU_VISIBILITY, Loading, Numbering, PROVIDER,
     Target,
 };
 
@@ -109,11 +109,7 @@ impl Backend for CudaBackend {
         0.0
     }
 
-    fn load<'a>(
-        &'a mut self,
-        case: &'a Case,
-        data: &'a Data,
-    ) -> Result<Box<dyn Loaded + 'a>, Failure> {
+    fn load<'a>(&'a mut self, case: &'a Case, data: &'a Data) -> Loading<'a> {
         let plan = plans::plan(case, &self.gpu.hardware())?;
         let loaded = LoadedCase::new(&mut self.gpu, &mut self.limits, case, data, plan)?;
         Ok(Box::new(loaded))

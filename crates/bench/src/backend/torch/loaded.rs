@@ -54,13 +54,12 @@ impl<'a> LoadedCase<'a> {
         for provider in providers {
             loaded.worker()?;
             let request = json!({ "command": "forms", "provider": provider });
-            let offered = loaded
-                .ask(&provider, request, &[], &mut [])
-                .unwrap_or_else(|failure| {
-                    loaded.failed.insert(provider.clone(), failure);
-                    // Running this form reports the failure.
-                    vec![Offered::default()]
-                });
+            let answer = loaded.ask(&provider, request, &[], &mut []);
+            let offered = answer.unwrap_or_else(|failure| {
+                loaded.failed.insert(provider.clone(), failure);
+                // Running this form reports the failure.
+                vec![Offered::default()]
+            });
             loaded.forms.extend(offered.into_iter().map(|form| Form {
                 provider: provider.clone(),
                 name: form.name,

@@ -25,7 +25,7 @@ use self::limits::OwnLoops;
 use self::loaded::LoadedCase;
 pub use self::settings::{Provider, Settings};
 use self::worker::Worker;
-use super::{Backend, Failure, Family, Found, Loaded, Options, Rotation, Target};
+use super::{Backend, Failure, Family, Found, Loading, Options, Rotation, Target};
 
 pub(super) const FAMILY: Family = Family {
     kinds: KINDS,
@@ -153,11 +153,7 @@ impl Backend for TorchBackend {
         compiler + resident + staged
     }
 
-    fn load<'a>(
-        &'a mut self,
-        case: &'a Case,
-        data: &'a Data,
-    ) -> Result<Box<dyn Loaded + 'a>, Failure> {
+    fn load<'a>(&'a mut self, case: &'a Case, data: &'a Data) -> Loading<'a> {
         Ok(Box::new(LoadedCase::new(self, case, data)?))
     }
 }

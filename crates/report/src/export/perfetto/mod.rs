@@ -152,7 +152,7 @@ fn model_name(model: u32, info: &Info) -> &str {
 }
 
 fn describe(cost: &Cost, label: &Label, step: &Step) -> Vec<DebugAnnotation> {
-    let nodes = &step.graph.nodes[cost.node as usize..][..cost.node_count as usize];
+    let nodes = cost.nodes(&step.graph);
     let mut details = vec![text("name", &nodes[0].result.name)];
     details.extend(label.layer.map(|layer| integer("layer", layer.into())));
     let weight = nodes.iter().flat_map(|node| node.weights()).next();

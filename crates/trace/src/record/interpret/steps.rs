@@ -55,10 +55,8 @@ impl Interpreter {
         };
 
         let lookups = raw.lookups.iter().filter_map(|(index, numbers)| {
-            let (node, numbers) = (
-                joined.indices.binary_search(index).ok()? as u32,
-                numbers.clone(),
-            );
+            let node = joined.indices.binary_search(index).ok()? as u32;
+            let numbers = numbers.clone();
             Some(Rows { node, numbers })
         });
         let mut rows: Vec<_> = lookups.collect();
