@@ -39,6 +39,10 @@ impl KvType {
         self.0
     }
 
+    pub fn is_quantised(self) -> bool {
+        self.1 < Self::F16.1
+    }
+
     pub(crate) fn bytes(self, values: u64) -> Option<u64> {
         Some(values.checked_mul(self.1)?.div_ceil(BLOCK_VALUES))
     }
@@ -47,7 +51,7 @@ impl KvType {
 impl KvTypes {
     /// llama.cpp refuses quantised values without it.
     pub fn need_flash_attention(self) -> bool {
-        self.value_type.1 < KvType::F16.1
+        self.value_type.is_quantised()
     }
 }
 

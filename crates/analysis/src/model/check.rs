@@ -7,12 +7,41 @@ use tokenroof_model::{
     Error, ErrorKind, Format, Model, ModelFile, SizeSource, Tensor, WarningKind,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub kind: ProblemKind,
     pub tensor_name: Option<String>,
-    /// Begins with the file.
-    pub message: String,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// The reader's own warning or error, which begins with the file.
+    Stated(String),
+    /// With the file's location.
+    Found(String, Flaw),
+}
+
+/// Of the problem's tensor, if it has one. Numbers are bytes, unless they count tensors.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Flaw {
+    Repeated,
+    Misaligned {
+        offset: u64,
+        alignment: u64,
+    },
+    Overlap {
+        shared: u64,
+        earlier: String,
+    },
+    GapBefore(u64),
+    GapAtEnd(u64),
+    CutOff {
+        len: u64,
+        end: u64,
+        incomplete: usize,
+        tensors: usize,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -30,11 +59,11 @@ pub enum ProblemKind {
 }
 
 impl Problem {
-    fn new(kind: ProblemKind, tensor: Option<&Tensor>, message: impl ToString) -> Self {
+    fn stated(kind: ProblemKind, message: impl ToString) -> Self {
         Self {
             kind,
-            tensor_name: tensor.map(|tensor| tensor.name.clone()),
-            message: message.to_string(),
+            tensor_name: None,
+            cause: Cause::Stated(message.to_string()),
         }
     }
 
@@ -46,7 +75,7 @@ impl Problem {
             ErrorKind::Shards => ProblemKind::MismatchedShard,
             _ => return None,
         };
-        Some(Self::new(kind, None, error))
+        Some(Self::stated(kind, error))
     }
 }
 
@@ -61,24 +90,26 @@ pub fn check(model: &Model) -> Vec<Problem> {
             WarningKind::WrongSize => ProblemKind::WrongSize,
             _ => continue,
         };
-        problems.push(Problem::new(kind, None, warning));
+        problems.push(Problem::stated(kind, warning));
     }
     let mut by_file = vec![Vec::new(); model.files().len()];
     for tensor in model.tensors() {
         by_file[tensor.file].push(tensor);
     }
     for (file, tensors) in model.files().iter().zip(by_file) {
-        let mut add = |kind, tensor: Option<&Tensor>, cause: String| {
-            let message = format!("{}: {cause}", file.location);
-            problems.push(Problem::new(kind, tensor, message));
+        let mut add = |kind, tensor: Option<&Tensor>, flaw| {
+            problems.push(Problem {
+                kind,
+                tensor_name: tensor.map(|tensor| tensor.name.clone()),
+                cause: Cause::Found(file.location.clone(), flaw),
+            });
         };
         let mut counts = HashMap::<_, u32>::new();
         for &tensor in &tensors {
             let count = counts.entry(&tensor.name).or_default();
             *count += 1;
             if *count == 2 {
-                let cause = format!("more than one tensor is called \"{}\"", tensor.name);
-                add(ProblemKind::Duplicate, Some(tensor), cause);
+                add(ProblemKind::Duplicate, Some(tensor), Flaw::Repeated);
             }
         }
         check_layout(file, tensors, add);
@@ -90,7 +121,7 @@ pub fn check(model: &Model) -> Vec<Problem> {
 fn check_layout(
     file: &ModelFile,
     mut tensors: Vec<&Tensor>,
-    mut add: impl FnMut(ProblemKind, Option<&Tensor>, String),
+    mut add: impl FnMut(ProblemKind, Option<&Tensor>, Flaw),
 ) {
     let alignment = match file.format {
         Format::Gguf { alignment, .. } => alignment,
@@ -103,20 +134,19 @@ fn check_layout(
     // Where the data so far ends, and the tensor that reaches there.
     let (mut end, mut furthest) = (file.data_offset, None::<&Tensor>);
     for &tensor in &tensors {
-        let (name, offset) = (&tensor.name, tensor.offset);
+        let offset = tensor.offset;
         if !offset.is_multiple_of(alignment) {
-            let cause =
-                format!("\"{name}\" starts at byte {offset}, not at a multiple of {alignment}");
-            add(ProblemKind::Misaligned, Some(tensor), cause);
+            let flaw = Flaw::Misaligned { offset, alignment };
+            add(ProblemKind::Misaligned, Some(tensor), flaw);
         }
         if let Some(earlier) = furthest.filter(|_| offset < end) {
-            let (shared, earlier) = (end.min(end_of(tensor)) - offset, &earlier.name);
+            let shared = end.min(end_of(tensor)) - offset;
             // One long name must not be copied for each of many tensors.
-            let cause = format!("\"{name}\" shares {shared} bytes with \"{earlier:.200}\"");
-            add(ProblemKind::Overlap, Some(tensor), cause);
+            let earlier = format!("{:.200}", earlier.name);
+            let flaw = Flaw::Overlap { shared, earlier };
+            add(ProblemKind::Overlap, Some(tensor), flaw);
         } else if let Some(gap) = offset.checked_sub(end).filter(|&gap| gap >= alignment) {
-            let cause = format!("{gap} bytes before \"{name}\" belong to no tensor");
-            add(ProblemKind::Gap, Some(tensor), cause);
+            add(ProblemKind::Gap, Some(tensor), Flaw::GapBefore(gap));
         }
         if end_of(tensor) > end {
             (end, furthest) = (end_of(tensor), Some(tensor));
@@ -128,17 +158,16 @@ fn check_layout(
     match len.checked_sub(end) {
         None => {
             let mut cut = tensors.iter().filter(|tensor| end_of(tensor) > len);
-            let cause = format!(
-                "the file is cut off: it has {len} of {end} bytes, and {} of its {} tensors are \
-                 incomplete; finish the download",
-                cut.clone().count(),
-                tensors.len()
-            );
-            add(ProblemKind::Truncated, cut.next().copied(), cause);
+            let flaw = Flaw::CutOff {
+                len,
+                end,
+                incomplete: cut.clone().count(),
+                tensors: tensors.len(),
+            };
+            add(ProblemKind::Truncated, cut.next().copied(), flaw);
         }
         Some(gap) if gap >= alignment && last.size_source != SizeSource::Unknown => {
-            let cause = format!("{gap} bytes after the last tensor belong to no tensor");
-            add(ProblemKind::Gap, None, cause);
+            add(ProblemKind::Gap, None, Flaw::GapAtEnd(gap));
         }
         Some(_) => {}
     }

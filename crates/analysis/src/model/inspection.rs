@@ -13,6 +13,7 @@ pub struct Inspection {
     pub summary: Summary,
     pub kv_cache: Option<KvCache>,
     pub ceiling: Option<Ceiling>,
+    #[serde(skip)]
     pub problems: Vec<Problem>,
 }
 

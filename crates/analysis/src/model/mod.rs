@@ -6,7 +6,7 @@ mod inspection;
 mod steps;
 mod summary;
 
-pub use check::{Problem, ProblemKind, check};
+pub use check::{Cause, Flaw, Problem, ProblemKind, check};
 pub use diff::{Change, Difference, diff};
 pub use inspection::{Bandwidth, Ceiling, Inspection, inspect};
 pub use steps::{CountedCase, Omission, Steps, Underivable, steps};

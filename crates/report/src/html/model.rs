@@ -23,7 +23,7 @@ pub fn model(model: &Model, inspection: &Inspection) -> String {
 
     let mut notices = model_notes::of(inspection).concat();
     notices.extend(model.warnings().iter().map(ToString::to_string));
-    notices.extend(inspection.problems.iter().map(|it| it.message.clone()));
+    notices.extend(inspection.problems.iter().map(crate::inspect::message));
     notices.truncate(MOST_NOTICES);
     for notice in &mut notices {
         *notice = without_folders(notice, table.files.iter().map(|file| &*file.path));
@@ -32,8 +32,6 @@ pub fn model(model: &Model, inspection: &Inspection) -> String {
         notices.push("`tokenroof inspect --check` lists the other problems.".to_owned());
     }
 
-    let mut figures = json!(inspection);
-    figures["problems"].take();
     let labels = table.tensors.iter().map(|row| &row.component);
     let components = model.tensors().iter().map(|tensor| tensor.component);
     let groups = Vec::from_iter(components.clone().map(|it| it.any_expert().to_string()));
@@ -41,7 +39,7 @@ pub fn model(model: &Model, inspection: &Inspection) -> String {
         .zip(components.clone())
         .chain(groups.iter().zip(components));
     let data = json!({
-        "inspection": figures,
+        "inspection": inspection,
         "notices": notices,
         "components": styles(weights, [].iter()),
         "table": packed_json(&tensors),

@@ -1,7 +1,7 @@
 //! What `--check` found.
 
 use serde_json::json;
-use tokenroof_analysis::model::Problem;
+use tokenroof_analysis::model::{Cause, Flaw, Problem};
 use tokenroof_model::Model;
 
 use crate::figures::count;
@@ -16,7 +16,7 @@ pub fn check_text(model: Option<&Model>, problems: &[Problem]) -> String {
         let key = json!(alike[0].kind);
         let kind = key.as_str().unwrap_or_default().replace('_', " ");
         let shown = alike.iter().take(SHOWN_OF_A_KIND);
-        lines.extend(shown.map(|problem| format!("{kind}: {}", for_terminal(&problem.message))));
+        lines.extend(shown.map(|problem| format!("{kind}: {}", for_terminal(&message(problem)))));
         if alike.len() > SHOWN_OF_A_KIND {
             let more = alike.len() - SHOWN_OF_A_KIND;
             lines.push(format!(
@@ -40,4 +40,34 @@ pub fn check_text(model: Option<&Model>, problems: &[Problem]) -> String {
         lines.push("The server gives no length, so missing data would go unnoticed.".to_owned());
     }
     lines.join("\n") + "\n"
+}
+
+/// Begins with the file.
+pub(crate) fn message(problem: &Problem) -> String {
+    let (file, flaw) = match &problem.cause {
+        Cause::Stated(message) => return message.clone(),
+        Cause::Found(file, flaw) => (file, flaw),
+    };
+    let name = problem.tensor_name.as_deref().unwrap_or_default();
+    let cause = match flaw {
+        Flaw::Repeated => format!("more than one tensor is called \"{name}\""),
+        Flaw::Misaligned { offset, alignment } => {
+            format!("\"{name}\" starts at byte {offset}, not at a multiple of {alignment}")
+        }
+        Flaw::Overlap { shared, earlier } => {
+            format!("\"{name}\" shares {shared} bytes with \"{earlier}\"")
+        }
+        Flaw::GapBefore(gap) => format!("{gap} bytes before \"{name}\" belong to no tensor"),
+        Flaw::GapAtEnd(gap) => format!("{gap} bytes after the last tensor belong to no tensor"),
+        Flaw::CutOff {
+            len,
+            end,
+            incomplete,
+            tensors,
+        } => format!(
+            "the file is cut off: it has {len} of {end} bytes, and {incomplete} of its {tensors} \
+             tensors are incomplete; finish the download"
+        ),
+    };
+    format!("{file}: {cause}")
 }

@@ -53,6 +53,7 @@ pub fn write_json(model: &Model, inspection: &Inspection, out: impl Write) -> io
     if inspection.kv_cache.is_some() {
         figures["kv_cache"]["notes"] = cache_notes.into();
     }
+    figures["problems"] = inspection.problems.iter().map(problem).collect();
     figures["notes"] = notes.into();
     figures["files"] = model.files().iter().map(file_json).collect();
     figures["warnings"] = model.warnings().iter().map(ToString::to_string).collect();
@@ -65,7 +66,12 @@ pub fn write_json(model: &Model, inspection: &Inspection, out: impl Write) -> io
     crate::document::write(everything, out)
 }
 
+fn problem(problem: &Problem) -> Value {
+    json!({ "kind": problem.kind, "tensor_name": problem.tensor_name, "message": super::message(problem) })
+}
+
 /// For a model too damaged to read.
 pub fn write_problems_json(problems: &[Problem], out: impl Write) -> io::Result<()> {
+    let problems: Value = problems.iter().map(problem).collect();
     crate::document::write(json!({ "problems": problems }), out)
 }

@@ -6,5 +6,6 @@ mod text;
 pub(crate) mod words;
 
 pub use check::check_text;
+pub(crate) use check::message;
 pub use json::{write_json, write_problems_json};
 pub use text::{metadata_text, text};

@@ -50,7 +50,8 @@ pub fn candidates(
             add(&[command.setting(Knob::MicroBatch, (largest / 4).next_power_of_two())]);
         }
     }
-    let quantised = setup.kv_types.iter().any(|name| name.contains('Q'));
+    let mut stored_as = setup.kv_types.iter().flat_map(|name| name.parse());
+    let quantised = stored_as.any(KvType::is_quantised);
     if !quantised {
         add(&[command.flash_attention(!setup.flash_attention)]);
     }
