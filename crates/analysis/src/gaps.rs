@@ -37,9 +37,8 @@ impl Gaps {
         latest.positions.extend(positions);
 
         let end = self.ends.entry(process).or_insert(step.time_ns);
-        let gap_ns = step
-            .time_ns
-            .saturating_sub(*end + step.overhead_ns.unwrap_or(0));
+        let earliest_ns = *end + step.overhead_ns.unwrap_or(0);
+        let gap_ns = step.time_ns.saturating_sub(earliest_ns);
         *end = step.end_ns().max(*end);
         if !carries_on {
             self.idle_ns = self.idle_ns.saturating_add(gap_ns);

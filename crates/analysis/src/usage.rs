@@ -74,9 +74,8 @@ impl Usage {
 
     fn mark_unseen_routing(&mut self, step: &Step) {
         for node in &step.graph.nodes {
-            let seen = node
-                .routing
-                .is_some_and(|at| step.routing[at as usize].complete);
+            let routing = node.routing.map(|at| &step.routing[at as usize]);
+            let seen = routing.is_some_and(|routing| routing.complete);
             for (_, weight) in node.weights() {
                 if weight.extent == Extent::Experts && !seen {
                     let tally = &mut self.by_model[weight.model as usize][weight.tensor as usize];

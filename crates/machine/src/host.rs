@@ -43,11 +43,8 @@ pub fn name() -> String {
 pub fn cpu_name() -> String {
     let mut system = System::new();
     system.refresh_cpu_list(CpuRefreshKind::nothing());
-    let brand = system
-        .cpus()
-        .first()
-        .map(|cpu| cpu.brand().trim())
-        .filter(|brand| !brand.is_empty());
+    let brand = system.cpus().first().map(|cpu| cpu.brand().trim());
+    let brand = brand.filter(|brand| !brand.is_empty());
     brand.map_or_else(|| format!("{} CPU", std::env::consts::ARCH), str::to_owned)
 }
 
@@ -104,11 +101,8 @@ pub fn cache_bytes() -> usize {
         .collect();
     let cores = logical_cpus().unwrap_or(usize::MAX);
     let reachable = |level: u64| -> usize {
-        let mut sizes: Vec<usize> = caches
-            .iter()
-            .filter(|(cache, _)| cache.0 == level)
-            .map(|(_, &bytes)| bytes)
-            .collect();
+        let of_level = caches.iter().filter(|(cache, _)| cache.0 == level);
+        let mut sizes: Vec<usize> = of_level.map(|(_, &bytes)| bytes).collect();
         sizes.sort_unstable();
         sizes.iter().rev().take(cores).sum()
     };

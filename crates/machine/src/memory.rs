@@ -114,16 +114,12 @@ fn of_groups(root: &Path) -> Vec<Limit> {
         for group in Path::new(group).ancestors() {
             let folder = root.join("sys/fs/cgroup").join(mount).join(group);
             let counts = text(folder.join("memory.stat"));
-            let used = counters
-                .iter()
-                .filter_map(|name| field(&counts, name))
-                .sum();
-            let sizes = files
-                .iter()
-                .filter_map(|file| field(&text(folder.join(file)), ""));
+            let used = counters.map(|name| field(&counts, name).unwrap_or(0));
+            let texts = files.iter().map(|file| text(folder.join(file)));
+            let sizes = texts.filter_map(|text| field(&text, ""));
             limits.extend(sizes.map(|bytes| Limit {
                 bytes,
-                used,
+                used: used.iter().sum(),
                 is_shared: true,
             }));
         }

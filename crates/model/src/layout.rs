@@ -48,10 +48,8 @@ fn place(tensor: &mut Tensor, data_offset: u64) -> Option<()> {
         && row.is_multiple_of(block.elements.into())
     {
         let row_bytes = (row / u64::from(block.elements)).checked_mul(block.bytes.into())?;
-        tensor.size = outer
-            .iter()
-            .copied()
-            .try_fold(row_bytes, u64::checked_mul)?;
+        let mut outer = outer.iter().copied();
+        tensor.size = outer.try_fold(row_bytes, u64::checked_mul)?;
         tensor.size_source = SizeSource::Type;
     }
     tensor.offset.checked_add(tensor.size).map(drop)

@@ -7,7 +7,7 @@ use crate::dtype::Dtype;
 use crate::operators::Operator;
 use crate::operators::collectives::Exchange;
 use crate::operators::moe::Share;
-use crate::params::{Args, Arguments, ParamError};
+use crate::params::{Args, Arguments, Param, ParamError};
 use crate::problem::Problem;
 pub use crate::problem::Work;
 use crate::tensor::{Data, Spec, Tensor, Tensors, total_bytes};
@@ -22,11 +22,8 @@ pub struct Case {
 impl Case {
     /// The operator's standard case, with `changes` to its parameters.
     pub fn new(operator: &'static Operator, changes: &Arguments) -> Result<Self, ParamError> {
-        let mut arguments: Arguments = operator
-            .params
-            .iter()
-            .map(|param| (param.name.to_owned(), param.standard()))
-            .collect();
+        let standard = |param: &Param| (param.name.to_owned(), param.standard());
+        let mut arguments: Arguments = operator.params.iter().map(standard).collect();
         arguments.extend(changes.clone());
         let arguments = operator.canonical(&arguments)?;
         let problem = operator

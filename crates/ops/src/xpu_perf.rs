@@ -55,11 +55,8 @@ const UNUSED: &[(&str, &str)] = &[
 
 /// The parameter that `key` names, in any letter case and either generation.
 pub(crate) fn parameter(operator: &Operator, key: &str) -> Option<&'static str> {
-    let own = |key: &str| {
-        operator
-            .param_names()
-            .find(|it| it.eq_ignore_ascii_case(key))
-    };
+    let names = || operator.param_names();
+    let own = |key: &str| names().find(|it| it.eq_ignore_ascii_case(key));
     own(key).or_else(|| {
         let (theirs, ours) = RENAMED.iter().find(|it| it.0.eq_ignore_ascii_case(key))?;
         // Elsewhere the cache is an input, and `dst_dtype` is another tensor's.

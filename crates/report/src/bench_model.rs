@@ -88,10 +88,8 @@ fn step_table(step: &StepCost) -> String {
     };
     let mut rows: Vec<Vec<String>> = step.operators.iter().map(row).collect();
     let foot = |name: &str| [name, "", "", ""].map(str::to_owned).into_iter();
-    let totals = step
-        .totals
-        .iter()
-        .map(|total| Some((total.total_us?, None, true)));
+    let totals = step.totals.iter().map(|total| total.total_us);
+    let totals = totals.map(|total_us| Some((total_us?, None, true)));
     rows.push(foot("Total").chain(figures(totals.collect())).collect());
     let speeds = step.totals.iter().enumerate().flat_map(|(column, total)| {
         let speed = total.tokens_per_second.map_or("-".to_owned(), significant);

@@ -78,13 +78,12 @@ impl Setup {
         let caches = sources.filter(|source| source.role == Role::KvCache);
         let count = |dims: &[u64]| dims.iter().map(|&dim| dim as f64).product::<f64>();
         let mut in_layers = weights.iter().filter(|(slot, _)| slot.1.is_some());
+        let is_flash = |node: &Node| node.operator() == Operator::FlashAttention;
         let path = model.files.first().map(|file| &file.path);
         Self {
             process: info.processes[context.process as usize].clone(),
             threads: sample.threads,
-            flash_attention: nodes
-                .iter()
-                .any(|node| node.operator() == Operator::FlashAttention),
+            flash_attention: nodes.iter().any(is_flash),
             kv_types: caches.map(|cache| cache.data_type.to_uppercase()).collect(),
             largest_batch: sample.tokens,
             on_gpu: weights.values().any(|weight| weight.place == Place::Device),

@@ -32,10 +32,8 @@ impl Subject {
         types: Option<KvTypes>,
     ) -> Result<Self, Error> {
         let (files, tensors) = (model.files(), model.tensors());
-        if !files
-            .iter()
-            .all(|it| matches!(it.format, Format::Gguf { .. }))
-        {
+        let mut formats = files.iter().map(|file| file.format);
+        if !formats.all(|format| matches!(format, Format::Gguf { .. })) {
             return Err(Error::NotGguf);
         }
         if tensors.iter().any(|it| it.component.expert().is_some()) {

@@ -165,10 +165,7 @@ impl ModelSeries {
     }
 
     fn pattern_number(&mut self, graph: &Arc<Graph>, model: u32) -> usize {
-        let known = self
-            .last
-            .take()
-            .filter(|(last, _)| Arc::ptr_eq(last, graph));
+        let known = self.last.take_if(|(last, _)| Arc::ptr_eq(last, graph));
         let last = known.unwrap_or_else(|| {
             let (number, _) = self.patterns.insert_full(Pattern::of(graph, model));
             (Arc::clone(graph), number)

@@ -51,11 +51,8 @@ fn define(args: Args) -> Definition {
     inputs.extend(batch.lengths());
     // Pages run backwards, so a kernel that ignores the table fails.
     let page_at = move |at| if each == 1 { at } else { pages - 1 - at };
-    inputs.push(Spec::counts(
-        "block_table",
-        &[batch.sequences, each],
-        page_at,
-    ));
+    let table = Spec::counts("block_table", &[batch.sequences, each], page_at);
+    inputs.push(table);
     if cache_dtype == Dtype::Int8 {
         inputs.extend(batch.scales(48.0, 112.0));
     }

@@ -43,11 +43,8 @@ fn define(args: Args) -> Definition {
         scales("experts_scale", &[experts, width]),
     ];
     inputs.extend(share.groups());
-    let outputs = vec![Spec::unwritten(
-        "y",
-        args.dtype("dst_dtype"),
-        &[rows, width],
-    )];
+    let dst_dtype = args.dtype("dst_dtype");
+    let outputs = vec![Spec::unwritten("y", dst_dtype, &[rows, width])];
     // Each row and each column that is in use has a scale.
     let vectors = rows + share.busy_experts() * width;
     let read = bytes(Dtype::Int8, &[vectors, depth]) + bytes(Dtype::Float32, &[vectors]);

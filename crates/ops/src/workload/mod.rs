@@ -150,12 +150,10 @@ fn parse_content(
     let (text, fault) = decode::text(bytes).ok_or(Problem::Binary)?;
     warnings.extend(fault.map(|fault| fault.to_string()));
     let is_json = text.trim_start_matches(decode::is_blank).starts_with('{');
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let sweeps = match Sheet::find(&text, &OPERATOR_COLUMNS).filter(|_| !is_json) {
         Some(sheet) => parse_rows(&sheet)?,
-        None => json::parse(
-            &path.file_stem().unwrap_or_default().to_string_lossy(),
-            &text,
-        )?,
+        None => json::parse(&stem, &text)?,
     };
     Size::default().add(&sweeps)?;
     Ok(sweeps)

@@ -115,10 +115,8 @@ pub(crate) fn on_buffer_usage(call: &Hooked) -> usize {
         recorder::guarded_with(|recorder| {
             let ggml = recorder.ggml(call)?;
             // The buffers that make up a larger one are declared too.
-            if !ggml
-                .is_multi_buffer
-                .is_some_and(|is_multi| is_multi(buffer))
-            {
+            let has_parts = ggml.is_multi_buffer.is_some_and(|ask| ask(buffer));
+            if !has_parts {
                 recorder.files.mappings_may_change();
                 let buffer = recorder.describe_buffer(ggml, buffer);
                 recorder.hold(&Record::Weights(buffer));

@@ -84,9 +84,8 @@ impl Spool {
     }
 
     fn tail(&self) -> Option<&Tail> {
-        self.tail
-            .as_ref()
-            .and_then(|(tails, number)| tails.get(*number))
+        let (tails, number) = self.tail.as_ref()?;
+        tails.get(*number)
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -3,7 +3,7 @@
 pub(crate) mod words;
 
 use serde_json::{Value, json};
-use tokenroof_analysis::diff::{Difference, PhaseDifference, Row, RowName, Times, Verdict};
+use tokenroof_analysis::diff::{Cause, Difference, PhaseDifference, Row, RowName, Times, Verdict};
 use tokenroof_units::{counted, decimals, whole};
 
 use crate::figures::paragraph;
@@ -62,10 +62,8 @@ fn details(phase: &PhaseDifference, everything: bool) -> Vec<String> {
         counted(phase.a_tokens, "token"),
         whole(phase.b_tokens)
     )));
-    let causes = phase
-        .causes
-        .iter()
-        .map(|it| (words::cause_name(it), it.times));
+    let cause_row = |cause: &Cause| (words::cause_name(cause), cause.times);
+    let causes = phase.causes.iter().map(cause_row);
     sections.push(times_table("Cause", causes.collect(), phase.times));
     let tables = &phase.tables;
     let named = |row: &&Row| matches!(row.name, RowName::Named(_));

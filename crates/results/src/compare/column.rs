@@ -158,14 +158,12 @@ impl Column {
             }
         }
         let total: f64 = by_operator.values().sum();
-        let mut ranking: Vec<_> = by_operator
-            .into_iter()
-            .map(|(operator, time_us)| WinBack {
-                operator: operator.to_owned(),
-                time_us,
-                share: if total > 0.0 { time_us / total } else { 0.0 },
-            })
-            .collect();
+        let entry = |(operator, time_us): (&str, f64)| WinBack {
+            operator: operator.to_owned(),
+            time_us,
+            share: if total > 0.0 { time_us / total } else { 0.0 },
+        };
+        let mut ranking: Vec<_> = by_operator.into_iter().map(entry).collect();
         ranking.sort_by(|one, other| other.time_us.total_cmp(&one.time_us));
         ranking
     }

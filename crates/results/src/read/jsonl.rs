@@ -13,11 +13,8 @@ pub(crate) fn without_remarks<'a>(lines: &[Line<'a>]) -> Vec<Line<'a>> {
         .iter()
         .position(|line| line.text.contains(['{', '}', '[', '|']))
         .filter(|&first| lines[first].text.starts_with("{\""));
-    let is_remark = |line: &Line| {
-        ["#", "//", "```"]
-            .iter()
-            .any(|mark| line.text.starts_with(mark))
-    };
+    let marks = ["#", "//", "```"];
+    let is_remark = |line: &Line| marks.iter().any(|mark| line.text.starts_with(mark));
     let rest = lines[title.unwrap_or(0)..].iter().copied();
     rest.filter(|line| !is_remark(line)).collect()
 }

@@ -54,10 +54,8 @@ impl<R: Read> Reader<R> {
     pub fn new(location: &str, input: R, layout: Layout, table: ModelTable) -> Result<Self, Error> {
         let mut info = Info::default();
         let join = Join::new(&table, layout);
-        let has_sinks = table
-            .tensors
-            .iter()
-            .any(|it| it.name.contains("attn_sinks"));
+        let mut names = table.tensors.iter().map(|tensor| &tensor.name);
+        let has_sinks = names.any(|name| name.contains("attn_sinks"));
         let run = Invocation {
             recorder: format!("the llama.cpp fork, in records of {} bytes", layout.len()),
             ..Invocation::default()

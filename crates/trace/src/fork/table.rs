@@ -56,13 +56,11 @@ fn table(path: String, mut tensors: Vec<TensorRow>) -> ModelTable {
 
 /// The distance from each tensor to the next of its file.
 pub(super) fn room_of_each(tensors: &[TensorRow]) -> Vec<Option<u64>> {
-    let mut starts: Vec<_> = tensors
-        .iter()
-        .map(|tensor| (tensor.file, tensor.offset))
-        .collect();
+    let start_of = |tensor: &TensorRow| (tensor.file, tensor.offset);
+    let mut starts: Vec<_> = tensors.iter().map(start_of).collect();
     starts.sort_unstable();
     let room = tensors.iter().map(|tensor| {
-        let next = starts.partition_point(|&start| start <= (tensor.file, tensor.offset));
+        let next = starts.partition_point(|&start| start <= start_of(tensor));
         let &(file, offset) = starts.get(next)?;
         (file == tensor.file).then(|| offset - tensor.offset)
     });
@@ -96,10 +94,8 @@ fn read(bytes: &[u8]) -> Result<Vec<TensorRow>, String> {
         "this is neither a GGUF file nor a CSV with a tensor_name column; name the model, or what \
          `tokenroof dump` printed for it",
     )?;
-    let names = sheet
-        .header
-        .iter()
-        .map(|name| name.replace([' ', '-'], "_"));
+    let spelled = |name: &String| name.replace([' ', '-'], "_");
+    let names = sheet.header.iter().map(spelled);
     Columns(names.zip(0..).collect()).tensors(sheet.rows())
 }
 

@@ -17,6 +17,7 @@ const LIBRARIES: &[&str] = if cfg!(windows) {
 /// Where a toolkit, a conda environment or a wheel keeps its libraries.
 const LIBRARY_FOLDERS: [&str; 5] = ["lib64", "lib", "bin", "bin/x64", "bin/x86_64"];
 const WHEELS: [&str; 2] = ["nvidia/cu13", "nvidia/cuda_nvrtc"];
+const PRINT_IMPORT_PATH: &str = r"import sys; print(*sys.path, sep='\n')";
 
 pub(super) struct Compiler {
     pub(super) nvrtc: Nvrtc,
@@ -80,13 +81,9 @@ fn target(version: Version, capabilities: &[u32], device: &Device) -> Result<Tar
     if version.0 > device.driver.0 {
         return Err(too_new());
     }
-    let usable = OLDEST_CAPABILITY..=device.capability;
-    match capabilities
-        .iter()
-        .copied()
-        .filter(|known| usable.contains(known))
-        .max()
-    {
+    let range = OLDEST_CAPABILITY..=device.capability;
+    let usable = capabilities.iter().filter(|known| range.contains(known));
+    match usable.max().copied() {
         Some(own) if own == device.capability => Ok(Target::Native(own)),
         Some(_) if version > device.driver => Err(too_new()),
         Some(older) => Ok(Target::Portable(older)),
@@ -127,12 +124,7 @@ pub(super) fn wheel_libraries(python: &Settings) -> Vec<PathBuf> {
         return Vec::new();
     };
     let import_path = Command::new(interpreter)
-        .args([
-            "-X",
-            "utf8",
-            "-c",
-            "import sys; print(*sys.path, sep='\\n')",
-        ])
+        .args(["-X", "utf8", "-c", PRINT_IMPORT_PATH])
         .stdin(Stdio::null())
         .output()
         .map(|output| output.stdout)

@@ -51,13 +51,10 @@ impl Gpu {
                 let kernel = Kernel::load(&self.context, launch, &image)?;
                 self.kernels.insert(launch.clone(), Rc::new(kernel));
             }
+            let named = launch.buffers.iter().map(|name| buffers[name].clone());
             Ok(BoundKernel {
                 kernel: self.kernels[launch].clone(),
-                buffers: launch
-                    .buffers
-                    .iter()
-                    .map(|name| buffers[name].clone())
-                    .collect(),
+                buffers: named.collect(),
             })
         };
         launches.iter().map(call).collect()

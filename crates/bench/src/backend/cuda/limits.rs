@@ -37,14 +37,11 @@ impl DeviceLimits {
         let buffer_bytes = (gpu.context.free_bytes()? / 8)
             .clamp(FEWEST_CACHES_PER_BUFFER * cache, CACHES_PER_BUFFER * cache)
             .next_multiple_of(limits::LARGEST_BLOCK_BYTES);
-        let buffers = [
-            (FIRST, buffer_bytes),
-            (SECOND, buffer_bytes),
-            (SINK, size_of::<u32>()),
-        ]
-        .into_iter()
-        .map(|(name, bytes)| Ok((name, gpu.allocate(bytes, 0x5a)?)))
-        .collect::<Result<_, Failure>>()?;
+        let buffers = Buffers::from([
+            (FIRST, gpu.allocate(buffer_bytes, 0x5a)?),
+            (SECOND, gpu.allocate(buffer_bytes, 0x5a)?),
+            (SINK, gpu.allocate(size_of::<u32>(), 0x5a)?),
+        ]);
         Ok(Self {
             buffers,
             buffer_bytes,

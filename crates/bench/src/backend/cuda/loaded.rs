@@ -94,9 +94,8 @@ impl Loaded for LoadedCase<'_> {
         for output in outputs {
             buffers[output.name].upload(output.bytes())?;
         }
-        let calls = self
-            .gpu
-            .calls(&self.plan.variants[form].launches, buffers)?;
+        let launches = &self.plan.variants[form].launches;
+        let calls = self.gpu.calls(launches, buffers)?;
         calls.iter().try_for_each(BoundKernel::run)?;
         let download = |output: &Tensor| {
             let mut result = output.blank().map_err(Failure::no_memory)?;

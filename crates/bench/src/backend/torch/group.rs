@@ -76,10 +76,8 @@ impl Group {
         ranks: usize,
         data: Option<&Data>,
     ) -> Result<(), Failure> {
-        let tensors: Vec<_> = data
-            .iter()
-            .flat_map(|data| [&data.inputs["src"], &data.outputs["dst"]])
-            .collect();
+        let tensors = data.map(|data| vec![&data.inputs["src"], &data.outputs["dst"]]);
+        let tensors = tensors.unwrap_or_default();
         let request = json!({
             "command": "load",
             "operator": operator,

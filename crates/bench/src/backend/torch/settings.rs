@@ -78,10 +78,8 @@ impl Settings {
     pub(super) fn built_in(&self) -> Vec<&'static str> {
         let named = |name: &&'static str| self.providers.contains(&Provider::BuiltIn(name));
         let all = !BUILT_IN.iter().any(named);
-        BUILT_IN
-            .into_iter()
-            .filter(|name| all || named(name))
-            .collect()
+        let chosen = BUILT_IN.into_iter().filter(|name| all || named(name));
+        chosen.collect()
     }
 
     pub(super) fn files(&self) -> Result<Vec<&ProviderFile>, Failure> {

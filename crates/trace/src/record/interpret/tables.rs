@@ -71,9 +71,8 @@ impl IndexedModel {
             model.files.extend_from_slice(&table.files);
             let first = model.tensors.len();
             let rows = table.tensors.iter().cloned();
-            model
-                .tensors
-                .extend(rows.map(|row| TensorRow { file, ..row }));
+            let rows = rows.map(|row| TensorRow { file, ..row });
+            model.tensors.extend(rows);
             let mut order: Vec<_> = (first as u32..model.tensors.len() as u32).collect();
             order.sort_by_key(|&tensor| model.tensors[tensor as usize].offset);
             by_offset.push(order);

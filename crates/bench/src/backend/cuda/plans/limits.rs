@@ -43,10 +43,8 @@ pub(crate) fn loops(limit: Bound, hardware: &Hardware, buffer_bytes: usize) -> V
     match limit {
         Bound::Copy => DEPTHS.map(copy).into(),
         Bound::Read => DEPTHS.map(read).into(),
-        Bound::Compute => [Some(warp_loop(hardware)), warpgroup_loop(hardware)]
-            .into_iter()
-            .flatten()
-            .collect(),
+        Bound::Compute if hardware.has_wgmma => vec![warp_loop(hardware), warpgroup_loop(hardware)],
+        Bound::Compute => vec![warp_loop(hardware)],
     }
 }
 
@@ -74,7 +72,7 @@ fn warp_loop(hardware: &Hardware) -> Loop {
     repeated(launch, 2 * PER_ROUND * rounds * hardware.multiprocessors)
 }
 
-fn warpgroup_loop(hardware: &Hardware) -> Option<Loop> {
+fn warpgroup_loop(hardware: &Hardware) -> Loop {
     const PER_ROUND: usize = (THREADS / 128) * (64 * 256 * SLICE);
     let rounds = rounds(hardware, PER_ROUND);
     let program = Program::new("matrix_limits.cu", THREADS).sizes([("ROUNDS", rounds)]);
@@ -82,7 +80,5 @@ fn warpgroup_loop(hardware: &Hardware) -> Option<Loop> {
         shared_bytes: 256 * SLICE + SWIZZLE_BYTES,
         ..program.launch("warpgroup_loop", hardware.multiprocessors, &[SINK])
     };
-    hardware
-        .has_wgmma
-        .then(|| repeated(launch, 2 * PER_ROUND * rounds * hardware.multiprocessors))
+    repeated(launch, 2 * PER_ROUND * rounds * hardware.multiprocessors)
 }
