@@ -104,7 +104,7 @@ fn a_trace_of_the_experts_alone_claims_no_times_and_no_unread_tensors() {
 fn what_is_amiss_in_the_model_is_told_even_if_the_command_then_fails() {
     let mut longer = tiny::gguf().bytes();
     longer.extend([0; 4096]);
-    let folder = saved(Fork::new(256)).with("longer.gguf", longer);
+    let folder = saved(Fork::new(1024)).with("longer.gguf", longer);
     for command in ["report", "export", "diff", "plan"] {
         let said = folder.failure(&format!("{command} f.bin absent --model longer.gguf"));
         assert!(said.contains("warning: longer.gguf: "), "{said}");
