@@ -9,7 +9,7 @@ use tokenroof_results::compare::Peak;
 /// A size without a unit below this was surely not meant as bytes.
 const LEAST_BARE_BYTES: f64 = 1e6;
 const MAX_CONTEXT: u64 = 1 << 32;
-const MAX_LATENCY: Duration = Duration::from_secs(60);
+const MAX_LATENCY_SECONDS: f64 = 60.0;
 
 pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
     let size = match number(text) {
@@ -88,19 +88,17 @@ pub(crate) fn peak(text: &str) -> Result<(String, Peak), &'static str> {
 
 /// A number without a unit is in seconds.
 pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
-    let duration = match number(text) {
-        Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        None => time(text),
-    };
-    duration.ok_or("give a number of seconds, such as 10")
+    let seconds = number(text).or_else(|| seconds(text));
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("give a number of seconds, such as 10")
 }
 
 /// In seconds.
 pub(crate) fn latency(text: &str) -> Result<f64, &'static str> {
-    let latency = time(text).filter(|&latency| latency <= MAX_LATENCY);
-    Ok(latency
-        .ok_or("give a time with its unit, such as 80us or 8ms")?
-        .as_secs_f64())
+    seconds(text)
+        .filter(|latency| (0.0..=MAX_LATENCY_SECONDS).contains(latency))
+        .ok_or("give a time with its unit, such as 80us or 8ms")
 }
 
 fn number(text: &str) -> Option<f64> {
@@ -111,6 +109,28 @@ fn bytes(text: &str) -> Option<u64> {
     text.trim().parse::<ByteSize>().ok().map(|size| size.0)
 }
 
-fn time(text: &str) -> Option<Duration> {
-    humantime::parse_duration(&text.to_lowercase()).ok()
+/// Not `humantime`, which refuses exponents and fractions of a nanosecond, as scripts print them.
+fn seconds(text: &str) -> Option<f64> {
+    let text = text.trim().to_lowercase();
+    let units = [("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)];
+    let scaled = |(unit, scale)| Some(number(text.strip_suffix(unit)?)? * scale);
+    units.into_iter().find_map(scaled)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_reads_as_a_script_would_print_it() {
+        for text in ["80us", "80 µs", "0.08MS", "8e-5s", "80.00000001us"] {
+            assert!((latency(text).unwrap() / 8e-5 - 1.0).abs() < 1e-9, "{text}");
+        }
+        for text in ["0.5", "0.5s", "500ms", "0.50000000001s"] {
+            assert_eq!(duration(text), Ok(Duration::from_millis(500)), "{text}");
+        }
+        for wrong in ["80", "-1us", "61s", "NaNs"] {
+            assert!(latency(wrong).is_err(), "{wrong}");
+        }
+    }
 }

@@ -85,6 +85,7 @@ fn nameless(folder: &Path) -> io::Result<File> {
             return Ok(file.into());
         }
     }
+    folder.metadata()?;
     // Its own error would name a file that the user never asked for.
     tempfile::tempfile_in(folder).map_err(|error| error.kind().into())
 }

@@ -68,7 +68,7 @@ pub enum Problem {
         size(MAX_EXPANDED_BYTES)
     )]
     TooMany,
-    #[error("is not text; save it as JSON or CSV")]
+    #[error("is not text in UTF-8; save it as JSON or CSV, in UTF-8")]
     Binary,
     #[error(
         "is not a workload; write {{\"cases\": [...]}} in OPERATOR.json, {{\"OPERATOR\": [...]}}, \

@@ -53,7 +53,9 @@ pub enum Problem {
     TooLarge,
     #[error("holds more than {MAX_RESULTS} results; split it")]
     TooMany,
-    #[error("is not text in UTF-8; give a file that `tokenroof bench -o FILE` wrote")]
+    #[error(
+        "is not text in UTF-8; save it as UTF-8, or give a file that `tokenroof bench -o FILE` wrote"
+    )]
     Binary,
     #[error("is a CSV file that `compare` wrote; give the results that it was made from")]
     Csv,
