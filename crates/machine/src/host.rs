@@ -1,12 +1,11 @@
 //! What the machine that we run on is.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
 
 use sysinfo::{CpuRefreshKind, System};
 use tokenroof_kernels::Isa;
 
-use crate::{field, text};
+use crate::{entries, field, text};
 
 /// Assumed where the system does not tell. Too much only costs memory.
 const DEFAULT_CACHE_BYTES: usize = 64 << 20;
@@ -109,9 +108,4 @@ pub fn cache_bytes() -> usize {
     Some((2..=4).map(reachable).sum())
         .filter(|&bytes| bytes > 0)
         .unwrap_or(DEFAULT_CACHE_BYTES)
-}
-
-fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten();
-    entries.flatten().map(|entry| entry.path())
 }

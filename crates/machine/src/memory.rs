@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sysinfo::System;
 
-use crate::{field, text};
+use crate::{Environment, field, text};
 
 /// The first version of control groups spells "none" as a huge number.
 const NO_LIMIT: u64 = 1 << 62;
@@ -30,17 +30,20 @@ struct Limit {
     is_shared: bool,
 }
 
-type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
-
 impl Memory {
     pub fn now() -> Self {
         let mut system = System::new();
         system.refresh_memory();
         let known = |bytes| Some(bytes).filter(|&bytes| bytes > 0);
+        // What macOS calls available includes the pages that other programs are using.
+        let available = match cfg!(target_os = "macos") {
+            true => system.total_memory().saturating_sub(system.used_memory()),
+            false => system.available_memory(),
+        };
         Self {
             installed: known(system.total_memory()),
             address_space: field(&text("/proc/self/limits"), ADDRESS_SPACE),
-            available: known(system.available_memory()),
+            available: known(available),
             limits: limits(Path::new("/"), &|name| std::env::var(name).ok()),
         }
     }
