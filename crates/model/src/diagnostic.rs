@@ -139,6 +139,8 @@ pub enum WarningKind {
     WrongSize,
     /// The `config.json` beside a safetensors file could not be used.
     InvalidConfig,
+    /// A safetensors index describes other files than those that were read, and was passed over.
+    StaleIndex,
 }
 
 impl Warning {

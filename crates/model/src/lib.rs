@@ -14,7 +14,8 @@
 //! ```
 //!
 //! [`Reader`] also reads folders, standard input and Ollama's models. With the feature `remote`, it
-//! reads URLs and Hugging Face repositories.
+//! reads URLs and Hugging Face repositories. [`Reader::list`] finds every model of a folder or a
+//! repository, and [`Source`] tells the kinds of source apart.
 #![warn(missing_docs)]
 
 mod data_type;
@@ -34,7 +35,7 @@ pub use data_type::DataType;
 pub use diagnostic::{Error, ErrorKind, Warning, WarningKind};
 pub use model::{Format, Model, ModelFile, Shard};
 pub use names::{Block, Component, Purpose, Tower};
-pub use reader::Reader;
+pub use reader::{Reader, Source};
 pub use tensor::{SizeSource, Tensor};
 pub use value::{Key, StoredType, Value};
 

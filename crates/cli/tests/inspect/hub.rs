@@ -1,10 +1,13 @@
 //! `hf:` sources, against a stand-in for the hub.
 
+use std::process::Command;
+
 use serde_json::json;
+use tokenroof_model::Reader;
 use tokenroof_testkit::models::mixture;
 
 use crate::server::{Reply, Request, Server};
-use crate::support::{Home, assert_says, safetensors, split};
+use crate::support::{Home, Run, assert_says, safetensors, split};
 
 const TOKEN: &str = "hf_NotToBeSeen";
 
@@ -92,7 +95,13 @@ fn a_revision_may_have_slashes() {
     let hub = Server::start(repository("refs%2Fpr%2F1", models(&["m.gguf"])), |_| {
         Reply::File
     });
-    for source in ["hf:me/tiny@refs/pr/1", "hf:me/tiny/m.gguf@refs/pr/1"] {
+    for source in [
+        "hf:me/tiny@refs/pr/1",
+        "hf:me/tiny/m.gguf@refs/pr/1",
+        "hf://models/me/tiny@refs/pr/1/m.gguf",
+        &format!("{}/me/tiny/blob/refs/pr/1/m.gguf", hub.url),
+        &format!("{}/me/tiny/tree/refs%2Fpr%2F1", hub.url),
+    ] {
         client_of(&hub).run(&format!("dump {source}")).succeeds();
     }
 }
@@ -217,4 +226,152 @@ fn the_local_cache_comes_first_if_it_has_the_whole_model() {
         .run("dump hf:me/tiny@other")
         .fails(&["not in the local", "HF_HUB_OFFLINE"]);
     assert_eq!(hub.requests().len(), 3);
+}
+
+/// Puts `files` in a cache as the main revision of `me/tiny`.
+fn cached(home: Home, cache: &str, files: &[&str]) -> Home {
+    let folder = format!("{cache}/models--me--tiny");
+    let add =
+        |home: Home, file| home.file(&format!("{folder}/snapshots/abc/{file}"), mixture().bytes());
+    let home = home.file(&format!("{folder}/refs/main"), "abc");
+    files.iter().fold(home, add)
+}
+
+#[test]
+fn a_draft_is_never_read_in_place_of_the_model() {
+    let files = models(&["m-Q8_0.gguf", "mtp-m-Q8_0.gguf", "eagle3-m-F16.gguf"]);
+    let hub = Server::start(repository("main", files), |_| Reply::File);
+    let home = cached(
+        client_of(&hub),
+        ".cache/huggingface/hub",
+        &["mtp-m-Q8_0.gguf"],
+    );
+    for source in ["hf:me/tiny", "hf:me/tiny:Q8_0"] {
+        let listed = home.run(&format!("dump --wide {source}")).succeeds();
+        assert!(listed.out.ends_with(",m-Q8_0.gguf\n"), "{}", listed.out);
+    }
+    home.run("dump hf:me/tiny:F16").fails(&["no model there"]);
+    home.run("dump hf:me/tiny/eagle3-m-F16.gguf").succeeds();
+}
+
+#[test]
+fn the_public_hubs_addresses_lead_to_the_endpoint_with_the_token() {
+    let hub = Server::start(repository("main", models(&["m.gguf"])), |_| Reply::File);
+    // It would catch any request that left for the public hub.
+    let proxy = Server::start([], |_| Reply::Silence);
+    let home = client_of(&hub).set("HF_TOKEN", TOKEN);
+    let home = home.set("https_proxy", &proxy.url);
+    for address in [
+        "hf.co/me/tiny",
+        "huggingface.co/me/tiny/blob/main/m.gguf",
+        "hf.co/me/tiny/resolve/main/m.gguf?download=true",
+    ] {
+        home.run(&format!("dump https://{address}")).succeeds();
+    }
+    assert_eq!(tokens(&hub), vec![Some(format!("Bearer {TOKEN}")); 4]);
+    assert!(proxy.requests().is_empty());
+    home.run("dump hf.co/me/tiny").fails(&["write hf:me/tiny"]);
+    home.run("dump hf://datasets/me/tiny/m.gguf")
+        .fails(&["no repository of a model"]);
+}
+
+#[test]
+fn the_variables_of_llama_cpp_and_transformers_are_followed() {
+    let hub = Server::start(repository("main", models(&["m.gguf"])), |_| Reply::File);
+    let home = Home::new().set("MODEL_ENDPOINT", &format!("{}/", hub.url));
+    home.run("dump hf:me/tiny").succeeds();
+    let home = home.set("TRANSFORMERS_OFFLINE", "1");
+    home.run("dump hf:me/tiny")
+        .fails(&["unset TRANSFORMERS_OFFLINE"]);
+    let home = cached(home.set("LLAMA_CACHE", "llama"), "llama", &["m-Q4.gguf"]);
+    let home = cached(home, ".cache/huggingface/hub", &["m-Q8.gguf"]);
+    for tag in ["Q4", "Q8"] {
+        home.run(&format!("dump hf:me/tiny:{tag}")).succeeds();
+    }
+    assert_eq!(hub.requests().len(), 2);
+}
+
+#[test]
+fn a_stale_index_is_passed_over_if_the_repositorys_own_shards_are_all_there() {
+    let index = r#"{"weight_map":{"a":"model-1-of-3.safetensors","b":"model-3-of-3.safetensors"}}"#;
+    let shard = |number, tensor| {
+        let name = format!("4bit/model-{number}-of-2.safetensors");
+        (name, safetensors(&[(tensor, "F32", 4, &[1])]))
+    };
+    let index = ("4bit/model.safetensors.index.json".to_owned(), index.into());
+    let mut files = vec![index, shard(1, "a"), shard(2, "b")];
+    let hub = Server::start(repository("main", files.clone()), |_| Reply::File);
+    for source in [
+        "hf:me/tiny",
+        &format!("hf:me/tiny/{}", files[0].0),
+        &format!("{}/me/tiny/resolve/main/{}", hub.url, files[0].0),
+    ] {
+        let listed = client_of(&hub).run(&format!("dump {source}")).succeeds();
+        assert_says(&listed.err, &["tensors: 2", "index names other files"]);
+    }
+    files.pop();
+    let hub = Server::start(repository("main", files), |_| Reply::File);
+    client_of(&hub)
+        .run("dump hf:me/tiny")
+        .fails(&["2-of-2.safetensors: this shard is missing"]);
+}
+
+const TO_LIST: &str = "TOKENROOF_TEST_LIST";
+
+/// The library takes its settings from the environment, so the next test runs again to call it.
+fn list(home: &Home, source: &str) -> String {
+    let model = home.command("");
+    let settings = model.get_envs().map(|(name, value)| (name, value.unwrap()));
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command
+        .current_dir(home.path(""))
+        .env_clear()
+        .envs(settings);
+    command.args(["--nocapture", "a_repository_lists_its_models"]);
+    let run = Run::of(command.env(TO_LIST, source)).succeeds();
+    run.err.trim_end().replace('\n', " ")
+}
+
+#[test]
+fn a_repository_lists_its_models_on_the_hub_or_else_in_the_cache() {
+    if let Some(source) = std::env::var_os(TO_LIST) {
+        let reader = Reader::new().all_shards(true);
+        for source in reader
+            .list(source)
+            .inspect_err(|it| eprintln!("{it}"))
+            .unwrap_or_default()
+        {
+            reader.open(&source).unwrap();
+            eprintln!("{}", source.display());
+        }
+        return;
+    }
+    let mut files = models(&["m-Q4.gguf", "m-UD-Q4.gguf", "mmproj.gguf", "mtp-m-Q4.gguf"]);
+    let in_folder = |(name, bytes)| (format!("Q8/{name}"), bytes);
+    files.extend(split(2, 1, 64).into_iter().map(in_folder));
+    let served = [
+        repository("main", files),
+        repository("v1", models(&["m.gguf"])),
+    ];
+    let hub = Server::start(served.concat(), |_| Reply::File);
+    let with_cache = |hub| cached(client_of(hub), ".cache/huggingface/hub", &["m-Q4.gguf"]);
+    let (home, first) = (with_cache(&hub), "hf:me/tiny/m-Q4.gguf");
+    let (small, large) = (
+        format!("{first} hf:me/tiny/m-UD-Q4.gguf"),
+        "hf:me/tiny/Q8/m-00001-of-00002.gguf",
+    );
+    assert_eq!(list(&home, "hf:me/tiny"), format!("{large} {small}"));
+    assert_eq!(list(&home, "hf:me/tiny:Q4"), small);
+    assert_eq!(
+        list(&home, &format!("{}/me/tiny/tree/main/Q8", hub.url)),
+        large
+    );
+    assert_eq!(list(&home, "hf:me/tiny@v1"), "hf:me/tiny/m.gguf@v1");
+    assert_says(&list(&home, "hf:me/other"), &["not found"]);
+
+    let asked = hub.requests().len();
+    assert_eq!(list(&home.set("HF_HUB_OFFLINE", "1"), "hf:me/tiny"), first);
+    assert_eq!(hub.requests().len(), asked);
+    let failing = Server::start([], |_| Reply::Status(503, "Retry-After: 0".to_owned()));
+    assert_eq!(list(&with_cache(&failing), "hf:me/tiny"), first);
 }

@@ -122,6 +122,18 @@ fn a_failing_server_ends_in_a_message_after_a_few_tries() {
         (403, "", 1, "link is public"),
         (429, "Retry-After: 0", 6, "try again later"),
         (429, "Retry-After: 3600", 1, "try again in 3600 s"),
+        (
+            429,
+            r#"RateLimit: "api";r=0;t=254"#,
+            1,
+            "try again in 255 s",
+        ),
+        (
+            429,
+            "RateLimit: \"api\";r=9;t=254\r\nRetry-After: 0",
+            6,
+            "later",
+        ),
         (302, "Location: /m.gguf", 11, "in a circle"),
         (302, "Location: file:///m.gguf", 1, "no valid URL"),
         (206, "Content-Range: bytes 5-9/100", 1, "other bytes"),

@@ -1,4 +1,4 @@
-//! Finds the model in a local folder.
+//! Finds the models in a local folder.
 
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 use std::{fs, io};
@@ -22,6 +22,20 @@ pub(super) fn only_model(folder: &Path) -> Result<PathBuf, Fault> {
     }
     let spell = |name: &str| folder.join(name).display().to_string();
     choice::only(&choice::models(&names), "folder", spell).map(|name| folder.join(name))
+}
+
+/// Those of the subfolders too.
+pub(super) fn models(folder: &Path) -> Result<Vec<PathBuf>, Fault> {
+    let names = model_files(folder, MAX_DEPTH)?;
+    match &choice::models(&names)[..] {
+        [] => Err(choice::no_model("folder")),
+        models => Ok(models.iter().map(|name| folder.join(name)).collect()),
+    }
+}
+
+/// The model files in the folder of `file`.
+pub(super) fn beside(file: &Path) -> Vec<String> {
+    model_files(&file.with_file_name("."), 0).unwrap_or_default()
 }
 
 /// The relative names of the model files down to `depth` subfolders. Hidden ones are left out.

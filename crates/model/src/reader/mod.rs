@@ -3,11 +3,12 @@
 mod choice;
 mod folder;
 mod hub;
+mod indexed;
 mod ollama;
 mod shards;
 mod source;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -15,6 +16,10 @@ use crate::diagnostic::Fault;
 use crate::gguf::{self, Allowance};
 use crate::place::Place;
 use crate::{Error, Format, Model, names, safetensors};
+pub use source::Source;
+
+/// Gives the names of the files beside one, or none if they cannot be listed.
+type Neighbours<'a> = &'a dyn Fn() -> Vec<String>;
 
 /// Reads the headers of a model from any source.
 ///
@@ -100,11 +105,42 @@ impl Reader {
         source::open(self, source.as_ref())
     }
 
+    /// Every model that `source` names, each as a source that [`Reader::open`] takes.
+    ///
+    /// A file, a file's URL, standard input or an Ollama name comes back as it was given, and is
+    /// not checked. A folder gives a path for each model in it and in three levels of subfolders.
+    /// A repository, a folder in one or a quantisation gives `hf:OWNER/REPO/FILE[@REVISION]` for
+    /// each model on the hub, or for each in the local cache if the hub cannot or may not be asked.
+    /// The models are in the order of their names, and finding none is an error.
+    ///
+    /// A split model counts once, by its first shard or its index, so open it with
+    /// [`Reader::all_shards`]. Projectors, importance matrices and draft models are told by their
+    /// names, and are left out unless there is nothing else. No header is read.
+    ///
+    /// ```no_run
+    /// let reader = tokenroof_model::Reader::new().all_shards(true);
+    /// for source in reader.list("models")? {
+    ///     let tensors = reader.open(&source)?.tensors().len();
+    ///     println!("{}: {tensors} tensors", source.display());
+    /// }
+    /// # Ok::<(), tokenroof_model::Error>(())
+    /// ```
+    pub fn list(self, source: impl AsRef<OsStr>) -> Result<Vec<OsString>, Error> {
+        source::list(source.as_ref())
+    }
+
     fn read(self, place: &Place) -> Result<Model, Error> {
+        self.read_among(place, &|| match place {
+            Place::Path(path) => folder::beside(path),
+            _ => Vec::new(),
+        })
+    }
+
+    fn read_among(self, place: &Place, neighbours: Neighbours) -> Result<Model, Error> {
         let mut model = if place.name().ends_with(safetensors::INDEX_SUFFIX) {
-            shards::read_indexed(self, place)?
+            indexed::read(self, place, neighbours)?
         } else if self.all_shards {
-            shards::read_set(self, place)?
+            indexed::read_set(self, place)?
         } else {
             self.file(place)?
         };

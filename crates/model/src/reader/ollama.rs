@@ -5,9 +5,9 @@ use std::{env, fs};
 
 use serde::Deserialize;
 
-use crate::ErrorKind;
 use crate::diagnostic::Fault;
 use crate::place::{Place, path_setting, stays_inside};
+use crate::{Error, ErrorKind, Model, Reader};
 
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 /// What a name may leave out: the host, then the namespace.
@@ -25,25 +25,36 @@ struct Layer {
     digest: String,
 }
 
-/// The weights of `[[HOST/]NAMESPACE/]NAME[:TAG]`.
-pub(super) fn find(name: &str) -> Result<PathBuf, Fault> {
+/// `name` is `[[HOST/]NAMESPACE/]NAME[:TAG]`, and `location` is how the user wrote it.
+pub(super) fn open(reader: Reader, name: &str, location: &str) -> Result<Model, Error> {
+    let file = find(name).map_err(|fault| fault.at(location))?;
+    reader.read(&Place::Path(file))
+}
+
+pub(super) fn is_installed(name: &str) -> bool {
+    installed(name).is_some()
+}
+
+fn find(name: &str) -> Result<PathBuf, Fault> {
     let advice = "write ollama:NAME or ollama:NAME:TAG, as `ollama list` shows it";
     manifest_path(name).ok_or_else(|| Fault::invalid(advice))?;
-    find_if_installed(name).unwrap_or_else(|| {
+    let (store, manifest) = installed(name).ok_or_else(|| {
         let stores = Vec::from_iter(stores().iter().map(|store| store.display().to_string()));
-        Err(Fault::not_found(format!(
+        Fault::not_found(format!(
             "no such model in {}; check the name and tag with `ollama list`, run `ollama pull \
              {name}`, or set OLLAMA_MODELS to the store",
             stores.join(" or ")
-        )))
-    })
+        ))
+    })?;
+    weights(&store, manifest)
 }
 
-pub(super) fn find_if_installed(name: &str) -> Option<Result<PathBuf, Fault>> {
+/// The store that has the model, and its manifest.
+fn installed(name: &str) -> Option<(PathBuf, PathBuf)> {
     let parts = manifest_path(name)?;
     stores().into_iter().find_map(|store| {
         let manifest = parts.iter().try_fold(store.join("manifests"), entry)?;
-        Some(weights(&store, manifest))
+        Some((store, manifest))
     })
 }
 

@@ -1,12 +1,11 @@
 //! Finds the other files of a split model and checks that they belong together.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::thread;
 
 use super::Reader;
 use crate::diagnostic::Fault;
 use crate::place::Place;
-use crate::safetensors::{INDEX_SUFFIX, Index};
 use crate::{Error, ErrorKind, Format, Model, Shard, WarningKind};
 
 const READ_AT_ONCE: usize = 8;
@@ -53,27 +52,12 @@ pub(super) fn by_name(name: &str) -> Option<Shard> {
     })
 }
 
-/// Reads the set that `place` is any one shard of, or just that file if it is whole.
-pub(super) fn read_set(reader: Reader, place: &Place) -> Result<Model, Error> {
-    let given = reader.file(place)?;
+/// Reads the set that `given`, from `place`, is any one shard of. A whole file stays as it is.
+pub(super) fn read_named(reader: Reader, place: &Place, given: Model) -> Result<Model, Error> {
     let Some(shard) = given.files[0].shard else {
         return Ok(given);
     };
-    let name = place.name();
-    let parts = ShardName::parse(&name);
-    if matches!(given.files[0].format, Format::Safetensors {})
-        && let Some(parts) = &parts
-    {
-        let stem = parts.prefix.trim_end_matches(".safetensors");
-        let index = place.sibling(&format!("{stem}{INDEX_SUFFIX}"));
-        // The names alone find the set if its index is absent, damaged or another set's.
-        if let Some(Ok(index)) = index.as_ref().map(Index::read)
-            && index.files().contains(&*name)
-        {
-            return gather_indexed(reader, place, &index, Some(given));
-        }
-    }
-    let places = places_by_name(place, shard, parts)?;
+    let places = places_by_name(place, shard, ShardName::parse(&place.name()))?;
     let model = gather(reader, &places, Some(given), |number, member| {
         let (expected, found) = (Some(Shard { number, ..shard }), member.files[0].shard);
         if matches!(member.files[0].format, Format::Safetensors {}) {
@@ -92,38 +76,6 @@ pub(super) fn read_set(reader: Reader, place: &Place) -> Result<Model, Error> {
         }
         _ => Ok(model),
     }
-}
-
-pub(super) fn read_indexed(reader: Reader, place: &Place) -> Result<Model, Error> {
-    gather_indexed(reader, place, &Index::read(place)?, None)
-}
-
-fn gather_indexed(
-    reader: Reader,
-    beside: &Place,
-    index: &Index,
-    given: Option<Model>,
-) -> Result<Model, Error> {
-    let mut promised = HashMap::<_, Vec<_>>::new();
-    for (tensor, file) in &index.weight_map {
-        promised.entry(file.as_str()).or_default().push(tensor);
-    }
-    let names = Vec::from_iter(index.files());
-    let places = Vec::from_iter(names.iter().filter_map(|name| beside.sibling(name)));
-    let count = places.len() as u32;
-    gather(reader, &places, given, |number, member| {
-        member.files[0].shard = (count > 1).then_some(Shard {
-            number,
-            count,
-            total_tensors: Some(index.weight_map.len() as u64),
-        });
-        let held: HashSet<_> = member.tensors.iter().map(|tensor| &tensor.name).collect();
-        let promised = &promised[names[number as usize - 1]];
-        match promised.iter().find(|name| !held.contains(*name)) {
-            Some(absent) => Err(format!("it lacks {absent}, which the index puts there")),
-            None => Ok(()),
-        }
-    })
 }
 
 /// Links are not followed: in Hugging Face's cache only the link has the shard's name.
@@ -156,7 +108,7 @@ fn places_by_name(
 }
 
 /// Reads the files at `places` and joins them. `admit` is given each with its number, from 1.
-fn gather(
+pub(super) fn gather(
     reader: Reader,
     places: &[Place],
     mut given: Option<Model>,
@@ -253,7 +205,7 @@ fn describe(shard: Option<Shard>) -> String {
     }
 }
 
-fn mismatch(location: &str, cause: &str) -> Error {
+pub(super) fn mismatch(location: &str, cause: &str) -> Error {
     let message =
         format!("the shards do not belong together: {cause}; download the whole set again");
     error(location, message)

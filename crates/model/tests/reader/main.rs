@@ -6,6 +6,7 @@ mod labels;
 mod properties;
 mod shards;
 mod sizes;
+mod sources;
 
 use tokenroof_model::{Error, Model, WarningKind};
 

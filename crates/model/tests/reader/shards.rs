@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::PathBuf;
 
+use serde_json::{Map, json};
 use tempfile::TempDir;
-use tokenroof_model::{ErrorKind, Model, WarningKind};
+use tokenroof_model::{ErrorKind, Model, Reader, WarningKind};
 use tokenroof_testkit::gguf::{Gguf, Value};
 
 use crate::assert_warns;
@@ -122,4 +123,76 @@ fn a_merged_file_is_a_whole_model() {
     set.put(1, &Gguf::new().shard(1, 0, 1).f32("a", &[1]));
     let model = Model::open_all_shards(set.path(1)).unwrap();
     assert_eq!((model.files().len(), model.files()[0].shard), (1, None));
+}
+
+/// A folder of `files`, each a name and then its tensors, and an index of `TENSOR=FILE` pairs.
+fn safetensors_folder(files: &[&str], index: &str) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    let whole = |name: &str| format!("model{name}.safetensors");
+    for file in files {
+        let (name, tensors) = file.split_once(' ').unwrap();
+        let entry = |(at, tensor): (usize, &str)| {
+            let entry = json!({ "dtype": "U8", "shape": [1], "data_offsets": [at, at + 1] });
+            (tensor.to_owned(), entry)
+        };
+        let header = Map::from_iter(tensors.split(' ').enumerate().map(entry));
+        let (data, json) = (vec![0; header.len()], json!(header).to_string());
+        let bytes = [&(json.len() as u64).to_le_bytes(), json.as_bytes(), &data].concat();
+        fs::write(folder.path().join(whole(name)), bytes).unwrap();
+    }
+    let pairs = index.split(' ').map(|pair| pair.split_once('=').unwrap());
+    let map = Map::from_iter(pairs.map(|(tensor, file)| (tensor.into(), whole(file).into())));
+    let path = folder.path().join("model.safetensors.index.json");
+    fs::write(path, json!({ "weight_map": map }).to_string()).unwrap();
+    folder
+}
+
+const OF_THREE: &str = "a=-1-of-3 b=-2-of-3 c=-3-of-3";
+const TWO_SHARDS: [&str; 2] = ["-1-of-2 a b", "-2-of-2 c"];
+
+#[test]
+fn a_whole_model_is_read_in_spite_of_a_stale_index() {
+    for (files, index, words) in [
+        (&TWO_SHARDS[..], OF_THREE, "names other files"),
+        (&TWO_SHARDS, "a= b= c=", "names other files"),
+        (&[" a b c"], OF_THREE, "names other files"),
+        (&[" a b c"], "a= d=", "lists other tensors"),
+        (&TWO_SHARDS, "a=-1-of-2 b=-2-of-2", "lists other tensors"),
+        (&TWO_SHARDS, "x=-1-of-2 y=-2-of-2", "lists other tensors"),
+    ] {
+        let folder = safetensors_folder(files, index);
+        let last = files[files.len() - 1].split(' ').next().unwrap();
+        for name in [
+            "",
+            "model.safetensors.index.json",
+            &format!("model{last}.safetensors"),
+        ] {
+            let model = Reader::new()
+                .all_shards(true)
+                .open(folder.path().join(name));
+            let model = model.unwrap();
+            assert_eq!(model.tensors().len(), 3, "{index}: {name}");
+            assert_warns(&model, &[(WarningKind::StaleIndex, words)]);
+        }
+    }
+}
+
+#[test]
+fn a_folder_that_lacks_shards_is_refused_whatever_else_it_has() {
+    for (files, index, absent) in [
+        (&["-1-of-2 a b"][..], OF_THREE, "2-of-2"),
+        (&["-1-of-3 a", "-3-of-3 c"], OF_THREE, "2-of-3"),
+        (
+            &["-1-of-3 a", "-1-of-2 a b", "-2-of-2 c"],
+            OF_THREE,
+            "2-of-3",
+        ),
+        (&["_adapter a"], OF_THREE, "1-of-3"),
+        (&[" a b"], "a= b= c=_draft", "_draft"),
+    ] {
+        let folder = safetensors_folder(files, index);
+        let error = Reader::new().open(folder.path()).unwrap_err().to_string();
+        let words = format!("{absent}.safetensors: this shard is missing");
+        assert!(error.contains(&words), "{error}");
+    }
 }

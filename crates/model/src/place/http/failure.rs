@@ -142,7 +142,9 @@ impl Failure {
 
     fn busy(reply: &Response<Body>, credentials: Credentials) -> Self {
         let status = reply.status();
-        let wait = header(reply, "retry-after").and_then(|seconds| seconds.trim().parse().ok());
+        let limit = header(reply, "ratelimit").filter(|_| status == 429);
+        let asked = || header(reply, "retry-after")?.trim().parse().ok();
+        let wait = limit.and_then(until_reset).or_else(asked);
         let wait = wait.map(Duration::from_secs);
         let too_long = wait.filter(|&wait| wait > LONGEST_WAIT);
         let (tries, when) = match too_long {
@@ -160,4 +162,18 @@ impl Failure {
             ..Self::network(tries, message)
         }
     }
+}
+
+/// The seconds until every used-up quota of a `RateLimit` header, such as `"api";r=0;t=55`, is
+/// renewed. One is added, since the header rounds down.
+fn until_reset(quotas: &str) -> Option<u64> {
+    let wait = |quota: &str| {
+        let number = |name: &str| {
+            let mut settings = quota.split(';').filter_map(|it| it.split_once('='));
+            let (_, value) = settings.find(|(key, _)| key.trim() == name)?;
+            value.trim().parse::<u64>().ok()
+        };
+        number("t").filter(|_| number("r") == Some(0))
+    };
+    quotas.split(',').filter_map(wait).max()?.checked_add(1)
 }

@@ -51,6 +51,12 @@ impl Url {
         path.strip_prefix('/').filter(|_| self.same_origin(base))
     }
 
+    /// The path, if the URL is on one of `hosts` at the usual port.
+    pub(crate) fn path_on(&self, hosts: &[&str]) -> Option<&str> {
+        let is_there = hosts.contains(&self.host()) && self.0.port().is_none();
+        self.0.path().strip_prefix('/').filter(|_| is_there)
+    }
+
     pub(super) fn sibling(&self, name: &str) -> Self {
         let (folder, _) = self.0.path().rsplit_once('/').unwrap_or_default();
         self.with_path(folder, &encode_path(name))
