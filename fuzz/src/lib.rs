@@ -4,6 +4,7 @@ use std::iter;
 
 use tokenroof_analysis::model::{Bandwidth, diff, inspect};
 use tokenroof_analysis::summary::Summarizer;
+use tokenroof_llama::kv_cache::CacheSettings;
 use tokenroof_model::Model;
 use tokenroof_trace::{Source, fork};
 
@@ -27,7 +28,8 @@ pub fn read_model(bytes: &[u8]) {
             bytes_per_second: 1e9,
             measured: false,
         };
-        inspect(&model, None, Default::default(), || Some(bandwidth));
+        let settings = |context| CacheSettings::new(context, Default::default());
+        inspect(&model, settings, || Some(bandwidth));
         assert!(diff([&model, &model]).is_empty());
     }
 }

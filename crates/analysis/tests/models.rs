@@ -2,6 +2,7 @@
 
 use serde_json::{Value as Json, json};
 use tokenroof_analysis::model::{Bandwidth, Omission, check, inspect, steps};
+use tokenroof_llama::kv_cache::CacheSettings;
 use tokenroof_llama::kv_type::KvTypes;
 use tokenroof_testkit::gguf::{Gguf, Q8_0};
 use tokenroof_testkit::models::{architecture, mixture, read, spaced};
@@ -13,8 +14,7 @@ fn inspected(model: &Gguf) -> Json {
     };
     json!(inspect(
         &read(&model.bytes()),
-        None,
-        KvTypes::default(),
+        |context| CacheSettings::new(context, KvTypes::default()),
         || Some(bandwidth)
     ))
 }

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use tokenroof_analysis::model::{self as analysis, Bandwidth, Inspection, Problem};
+use tokenroof_llama::kv_cache::CacheSettings;
 use tokenroof_llama::kv_type::KvTypes;
 use tokenroof_machine::limits;
 use tokenroof_model::{Model, Reader};
@@ -18,6 +19,13 @@ pub struct Options {
     /// As the model was trained, if `None`.
     pub context: Option<u64>,
     pub kv_types: KvTypes,
+    /// One, if `None`.
+    pub slots: Option<u64>,
+    /// Whether the slots share one cache.
+    pub unified: bool,
+    /// llama.cpp's usual one, if `None`.
+    pub micro_batch: Option<u64>,
+    pub swa_full: bool,
     /// In bytes a second. It is measured here if `None`.
     pub bandwidth: Option<f64>,
     /// Leaves the ceiling out unless the page needs it, which saves measuring the bandwidth.
@@ -27,6 +35,19 @@ pub struct Options {
     /// Takes a damaged file as a finding, and not as an error.
     pub checks: bool,
     pub html: Option<PathBuf>,
+}
+
+impl Options {
+    fn cache_settings(&self, trained_context: u64) -> CacheSettings {
+        let usual = CacheSettings::new(self.context.unwrap_or(trained_context), self.kv_types);
+        CacheSettings {
+            slots: self.slots.unwrap_or(usual.slots),
+            unified: self.unified,
+            micro_batch: self.micro_batch.unwrap_or(usual.micro_batch),
+            swa_full: self.swa_full,
+            ..usual
+        }
+    }
 }
 
 pub enum Inspected {
@@ -58,7 +79,8 @@ pub fn inspect(options: &Options) -> anyhow::Result<Answer<Inspected>> {
         },
     };
     let mut warnings = Vec::new();
-    let inspection = analysis::inspect(&model, options.context, options.kv_types, || {
+    let settings = |trained| options.cache_settings(trained);
+    let inspection = analysis::inspect(&model, settings, || {
         if options.skips_ceiling && !page.is_wanted() {
             return None;
         }

@@ -14,10 +14,39 @@ pub(crate) enum Quirk {
     Period(u64),
     /// That layer is the first of its period, and not the last.
     FullFirst,
-    /// A layer with a recurrent state attends as well.
-    AttendsBesideState,
+    /// The window is only a mask over a cache of the whole context.
+    MasksWindow,
+    /// A state that neither the tensors nor the keys place.
+    Keeps(State),
     /// From this layer on, each reads the cache of an earlier one.
     SharesCacheFrom(u64),
+    /// If it was trained for this context and does not list its indexers, one layer in four has one.
+    SharesIndexersFromContext(u64),
+    /// One more head, after the last layer, picks an adapter for each token.
+    RoutesByAttention,
+    NoFlashAttention,
+    /// Its `config.json` may leave out what has Gemma 3's usual value.
+    Gemma3Defaults,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum State {
+    /// Linear attention, in all but one layer of each period.
+    Linear {
+        period: u64,
+    },
+    Rwkv,
+    MambaBesideAttention,
+    /// Keys, values and the results of both blocks pass a short convolution.
+    ConvolvedResults,
+    /// Queries and keys pass two convolutions, and half of the values come from the token before.
+    ConvolvedQueries,
+}
+
+impl State {
+    pub(crate) fn is_beside_attention(self) -> bool {
+        !matches!(self, Self::Linear { .. } | Self::Rwkv)
+    }
 }
 
 /// The table. An architecture that is not in it needs nothing but its file's keys.
@@ -25,21 +54,33 @@ pub(crate) fn quirks(architecture: &str) -> &'static [Quirk] {
     use Quirk::*;
 
     match architecture {
-        "afmoe" | "cohere2" | "exaone-moe" | "limite" => &[Period(4)],
+        "afmoe" | "cohere2" | "limite" => &[Period(4)],
         "cohere2moe" | "laguna" => &[Period(4), FullFirst],
         "exaone4" => &[UsualWindow(4096), WindowAtDepth(64), Period(4)],
-        "falcon-h1" | "falcon_h1" | "zaya1" => &[AttendsBesideState],
+        "exaone-moe" => &[UsualWindow(128), Period(4)],
+        "falcon-h1" | "falcon_h1" => &[Keeps(State::MambaBesideAttention)],
         "gemma2" => &[UsualWindow(4096), Period(2)],
-        "gemma3" | "gemma3_text" => &[Period(6)],
+        "gemma3" | "gemma3_text" => &[Period(6), Gemma3Defaults],
         "gemma3n" => &[Period(5), SharesCacheFrom(20)],
-        "gpt-oss" | "gpt_oss" => &[Period(2)],
+        "glm-dsa" | "glm_moe_dsa" => &[SharesIndexersFromContext(1 << 20)],
+        "gpt-oss" | "gpt_oss" | "gptoss" => &[Period(2)],
+        "graniteswitch" => &[RoutesByAttention],
+        "grok" => &[NoFlashAttention],
+        "inkling2" | "inkling2_loop" => &[Keeps(State::ConvolvedResults)],
         "lfm2" => &[Period(0)],
-        "llama4" => &[UsualWindow(8192), FixedWindow(8192), Period(4)],
-        "mellum" | "muse-glimmer" | "olmo2" => &[Period(4)],
+        "llama4" | "llama4_text" => &[UsualWindow(8192), FixedWindow(8192), Period(4)],
+        "mellum" | "muse-glimmer" | "olmo2" | "olmo3" => &[Period(4)],
+        "minimax-01" | "minimax" | "minimax_m1" | "minimax_text_01" => {
+            &[Keeps(State::Linear { period: 8 })]
+        }
+        "moshi" => &[Period(0), MasksWindow],
         "phi3" => &[FixedWindow(0)],
         "plamo3" => &[Period(8)],
         "ricursive" => &[Period(5)],
+        "rwkv5" | "rwkv6" | "rwkv7" => &[Keeps(State::Rwkv)],
         "smallthinker" => &[FixedWindow(4096), Period(4), FullFirst],
+        "zaya1" => &[Keeps(State::ConvolvedQueries)],
+        "clef" | "gemma-embedding2" | "kokoro" | "tiny-voca" => &[NoTokens],
         "clip" | "wavtokenizer-dec" => &[NoTokens],
         "dream" | "llada" | "llada-moe" | "rnd1" => &[NoTokens],
         "electra" | "gemma-embedding" | "mpnet" | "t5encoder" => &[NoTokens],

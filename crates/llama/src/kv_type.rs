@@ -43,6 +43,11 @@ impl KvType {
         self.1 < Self::F16.1
     }
 
+    /// Whether a head of this many values is made of whole blocks.
+    pub(crate) fn holds(self, values: u64) -> bool {
+        !self.is_quantised() || values.is_multiple_of(BLOCK_VALUES)
+    }
+
     pub(crate) fn bytes(self, values: u64) -> Option<u64> {
         Some(values.checked_mul(self.1)?.div_ceil(BLOCK_VALUES))
     }

@@ -6,6 +6,8 @@ pub mod command;
 pub mod flags;
 pub mod kv_cache;
 pub mod kv_type;
+pub mod packing;
+mod passes;
 pub mod program;
 pub mod redact;
 pub mod settings;
@@ -13,5 +15,7 @@ pub mod tensor_names;
 pub mod usage;
 pub mod windows;
 
+mod ollama;
 mod operator;
+pub use ollama::needs_ollama;
 pub use operator::{Operator, is_cpu_backend};

@@ -1,7 +1,7 @@
 //! A model's hyperparameters, whether GGUF keys or a `config.json` hold them.
 
 use serde::Serialize;
-use tokenroof_model::{Model, Value};
+use tokenroof_model::{Format, Model, Value};
 
 use crate::architecture::{Quirk, quirks};
 
@@ -14,24 +14,47 @@ pub(crate) struct Name(pub(crate) &'static str, pub(crate) &'static [&'static st
 
 const LAYERS: Name = Name(
     "block_count",
-    &["num_hidden_layers", "n_layer", "num_layers"],
+    &[
+        "num_hidden_layers",
+        "n_layer",
+        "n_layers",
+        "num_layers",
+        "num_transformer_layers",
+    ],
 );
-const CONTEXT: Name = Name(
+pub(crate) const CONTEXT: Name = Name(
     "context_length",
-    &["max_position_embeddings", "n_positions"],
+    &[
+        "max_position_embeddings",
+        "n_positions",
+        "max_seq_len",
+        "seq_length",
+    ],
 );
-pub(crate) const WIDTH: Name = Name("embedding_length", &["hidden_size", "n_embd", "d_model"]);
+pub(crate) const WIDTH: Name = Name(
+    "embedding_length",
+    &["hidden_size", "n_embd", "d_model", "model_dim"],
+);
 pub(crate) const HEADS: Name = Name(
     "attention.head_count",
-    &["num_attention_heads", "n_head", "num_heads"],
+    &["num_attention_heads", "n_head", "n_heads", "num_heads"],
 );
-const KV_HEADS: Name = Name(
+pub(crate) const KV_HEADS: Name = Name(
     "attention.head_count_kv",
     &[
         "num_key_value_heads",
         "num_kv_heads",
         "multi_query_group_num",
     ],
+);
+pub(crate) const KEY_LENGTH: Name = Name("attention.key_length", &["head_dim", "d_kv"]);
+pub(crate) const VALUE_LENGTH: Name = Name(
+    "attention.value_length",
+    &["v_head_dim", "head_dim", "d_kv"],
+);
+const WINDOW: Name = Name(
+    "attention.sliding_window",
+    &["sliding_window", "attention_chunk_size"],
 );
 const EXPERTS: Name = Name(
     "expert_count",
@@ -46,12 +69,30 @@ const EXPERTS_USED: Name = Name(
     "expert_used_count",
     &[
         "num_experts_per_tok",
+        "num_experts_per_token",
         "experts_per_token",
         "top_k_experts",
         "moe_topk",
+        "moe_top_k",
         "moe_k",
     ],
 );
+/// Where a `config.json` may hold the text model's settings.
+const CONFIG_PREFIXES: [&str; 5] = [
+    "config.text_config",
+    "config.llm_config",
+    "config.language_config",
+    "config.thinker_config.text_config",
+    "config",
+];
+/// By the end of the GGUF key. They are those of llama.cpp's converter.
+static GEMMA3_DEFAULTS: [(&str, Value); 5] = [
+    (CONTEXT.0, Value::Natural(131_072)),
+    (HEADS.0, Value::Natural(8)),
+    (KV_HEADS.0, Value::Natural(4)),
+    (KEY_LENGTH.0, Value::Natural(256)),
+    (VALUE_LENGTH.0, Value::Natural(256)),
+];
 
 /// What the metadata says of the network. Where layers differ, the largest.
 #[derive(Clone, Debug, Serialize)]
@@ -103,12 +144,49 @@ impl<'a> Settings<'a> {
 
     pub(crate) fn value(&self, Name(gguf, config): Name) -> Option<&'a Value> {
         let in_config = |name| {
-            let text_model = self.model.value(&format!("config.text_config.{name}"));
-            text_model.or_else(|| self.model.value(&format!("config.{name}")))
+            let below = |prefix| self.model.value(&format!("{prefix}.{name}"));
+            CONFIG_PREFIXES.iter().find_map(below)
         };
-        let architecture = self.model.architecture().unwrap_or_default();
-        let in_gguf = self.model.value(&format!("{architecture}.{gguf}"));
-        in_gguf.or_else(|| config.iter().find_map(in_config))
+        if matches!(self.model.files()[0].format, Format::Gguf { .. }) {
+            let architecture = self.model.architecture().unwrap_or_default();
+            return self.model.value(&format!("{architecture}.{gguf}"));
+        }
+        let usual = GEMMA3_DEFAULTS.iter().find(|(key, _)| *key == gguf);
+        let usual = usual.filter(|_| self.has(Quirk::Gemma3Defaults));
+        config.iter().find_map(in_config).or(usual.map(|it| &it.1))
+    }
+
+    pub(crate) fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.contains(&quirk)
+    }
+
+    pub(crate) fn per_layer(&self, name: Name) -> PerLayer<'a> {
+        PerLayer(self.value(name))
+    }
+
+    /// `None` unless the setting is a list.
+    pub(crate) fn numbers(&self, name: Name) -> Option<Vec<u64>> {
+        match self.value(name)? {
+            Value::Array { items, .. } => Some(items.iter().filter_map(count).collect()),
+            _ => None,
+        }
+    }
+
+    /// As the header states it. 0 is none.
+    pub(crate) fn stated_window(&self) -> Option<u64> {
+        self.number(WINDOW)
+    }
+
+    pub(crate) fn window(&self) -> Option<u64> {
+        self.positive(WINDOW)
+    }
+
+    /// In tokens, if the model has tables that it looks up by n-gram.
+    pub(crate) fn longest_ngram(&self) -> Option<u64> {
+        self.positive(Name(
+            "ple.ngram_size",
+            &["ngram_size", "engram_max_ngram_size"],
+        ))
     }
 
     /// The largest, if each layer has its own.
@@ -145,16 +223,15 @@ impl<'a> Settings<'a> {
         stated.unwrap_or(by_share).min(head_dim) / 2 * 2
     }
 
-    /// Whether a token passes some layers more than once.
-    pub fn loops(&self) -> bool {
-        let mut keys = ["num_loops", "loop.count"].into_iter();
-        keys.any(|key| self.number(Name(key, &[])) > Some(1))
-    }
-
     /// The layers that every token passes. GGUF counts those for drafting too.
     pub fn layers(&self) -> Option<u32> {
         let drafting = self.number(Name("nextn_predict_layers", &[]));
-        let all = self.number(LAYERS).filter(|&count| count <= MAX_LAYERS)?;
+        let listed = || match self.value(Name("", &["layers_block_type", "layer_types"]))? {
+            Value::Array { len, .. } => Some(*len),
+            _ => None,
+        };
+        let all = self.number(LAYERS).or_else(listed);
+        let all = all.filter(|&count| count <= MAX_LAYERS)?;
         Some(all.saturating_sub(drafting.unwrap_or(0)) as u32)
     }
 
@@ -172,11 +249,28 @@ impl<'a> Settings<'a> {
 #[derive(Clone, Copy)]
 pub struct PerLayer<'a>(Option<&'a Value>);
 
-impl PerLayer<'_> {
+impl<'a> PerLayer<'a> {
     pub fn at(self, layer: u32) -> Option<u64> {
+        count(self.value(layer)?)
+    }
+
+    pub(crate) fn value(self, layer: u32) -> Option<&'a Value> {
         match self.0? {
-            Value::Array { items, .. } => count(items.get(layer as usize)?),
-            other => count(other),
+            Value::Array { items, .. } => items.get(layer as usize),
+            other => Some(other),
         }
+    }
+
+    /// Writers store a truth as such, as a number, or as `full` in place of `shared`.
+    pub(crate) fn flag(self, layer: u32) -> Option<bool> {
+        Some(match self.value(layer)? {
+            Value::Bool(truth) => *truth,
+            Value::Text(word) => word == "full",
+            other => count(other)? > 0,
+        })
+    }
+
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self(self.0.or(other.0))
     }
 }

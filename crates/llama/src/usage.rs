@@ -1,43 +1,12 @@
-//! How many parameters each tensor holds, and how much of it a generated token reads.
+//! How much of each tensor a generated token reads.
 
 use tokenroof_model::{Block, Component, Model, Purpose, Tensor, Tower};
 
 use crate::architecture::Quirk;
-use crate::settings::{Name, Settings};
-
-/// The quantisers whose packing is taken apart below.
-const PACKINGS: [&str; 6] = [
-    "gptq",
-    "awq",
-    "fp8",
-    "mxfp4",
-    "bitsandbytes",
-    "compressed-tensors",
-];
-/// What quantised safetensors files keep beside a weight, and GGUF keeps inside it.
-const QUANTISATION_DATA: [&str; 13] = [
-    "scales",
-    ".biases",
-    ".qzeros",
-    ".g_idx",
-    ".weight_scale",
-    ".weight_scale_2",
-    ".weight_scale_inv",
-    ".weight_shape",
-    ".weight_zero_point",
-    ".input_scale",
-    "absmax",
-    "quant_map",
-    ".SCB",
-];
-const PACKED_BITS: Name = Name(
-    "",
-    &[
-        "quantization_config.bits",
-        "quantization.bits",
-        "quantization_config.config_groups.group_0.weights.num_bits",
-    ],
-);
+use crate::ollama::is_embedding_gemma;
+use crate::packing;
+use crate::passes::passes;
+use crate::settings::{Name, PerLayer, Settings, Shape};
 
 /// What one tensor adds to the model's figures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +14,7 @@ pub struct TensorUse {
     pub parameters: u64,
     /// Those that take part in a token. Of experts, the mean share.
     pub active_parameters: u64,
-    /// Of experts, the mean share.
+    /// Of experts, the mean share. A layer that is passed twice is read twice.
     pub bytes_per_token: u64,
 }
 
@@ -56,71 +25,113 @@ pub fn ties_embeddings(mut components: impl Iterator<Item = Component>) -> bool 
 
 /// One entry for each of the model's tensors, in their order.
 pub fn tensor_uses(model: &Model) -> Vec<TensorUse> {
-    let settings = Settings::of(model);
-    let (shape, experts_used) = (settings.shape(), settings.experts_used());
-    let tied = ties_embeddings(model.tensors().iter().map(|tensor| tensor.component));
-    let four_bit = settings.is(Name("", &["quantization_config.load_in_4bit"]), true);
-    let packed_bits = settings.positive(PACKED_BITS).or(four_bit.then_some(4));
+    let reads = Reads::of(model);
+    let tensors = model.tensors().iter().zip(packing::parameters(model));
+    Vec::from_iter(tensors.map(|(tensor, parameters)| reads.of_tensor(tensor, parameters)))
+}
 
-    let use_of = |tensor: &Tensor| {
-        let (component, parameters) = (tensor.component, parameters(tensor, packed_bits));
-        let used = experts_used.at(tensor.layer.unwrap_or(0));
-        let all = tensor.expert_count().map(u64::from).or(shape.experts);
-        let share = |whole: u64| match used.zip(all) {
-            _ if is_aside(tensor, shape.layers) => 0,
-            Some((used, all)) if component.block() == Block::Experts && used < all => {
-                (u128::from(whole) * u128::from(used) / u128::from(all)) as u64
-            }
-            _ => whole,
-        };
-        let row = tensor.size / tensor.dims.get(1).map_or(1, |&rows| rows.max(1));
-        let bytes = match component.purpose() {
-            Purpose::Tokens if tied => tensor.size.saturating_add(row),
-            _ if component.is_looked_up() => row,
+/// So many parts of so many.
+#[derive(Clone, Copy)]
+struct Share(u64, u64);
+
+impl Share {
+    const ALL: Self = Self(1, 1);
+
+    fn of(self, whole: u64) -> u64 {
+        let Self(taken, parts) = self;
+        match taken < parts {
+            true => (u128::from(whole) * u128::from(taken) / u128::from(parts)) as u64,
+            false => whole,
+        }
+    }
+}
+
+struct Reads<'a> {
+    shape: Shape,
+    is_tied: bool,
+    experts_used: PerLayer<'a>,
+    value_experts_used: Option<u64>,
+    /// Of a table that is looked up by n-gram, for each layer that it serves.
+    ngram_rows: u64,
+    ngram_layers: u64,
+    passes: Vec<u64>,
+}
+
+impl<'a> Reads<'a> {
+    fn of(model: &'a Model) -> Self {
+        let settings = Settings::of(model);
+        let heads = Name(
+            "ple.heads_per_ngram",
+            &["heads_per_ngram", "engram_n_heads"],
+        );
+        let ngrams = settings.longest_ngram().zip(settings.positive(heads));
+        let served = settings.numbers(Name("ple.layers", &[]));
+        Self {
+            shape: settings.shape(),
+            is_tied: ties_embeddings(model.tensors().iter().map(|tensor| tensor.component)),
+            experts_used: settings.experts_used(),
+            value_experts_used: settings.positive(Name("attention.value_expert_used_count", &[])),
+            ngram_rows: ngrams.map_or(1, |(longest, heads)| (longest - 1).saturating_mul(heads)),
+            ngram_layers: served.map_or(1, |layers| layers.len().max(1) as u64),
+            passes: passes(&settings).unwrap_or_default(),
+        }
+    }
+
+    fn of_tensor(&self, tensor: &Tensor, parameters: u64) -> TensorUse {
+        let share = self.share(tensor);
+        let row = Share(1, rows(tensor)).of(tensor.size);
+        let bytes = match tensor.component.purpose() {
+            Purpose::Tokens if self.is_tied => tensor.size.saturating_add(row),
+            Purpose::Tokens | Purpose::Positions => row,
             _ => tensor.size,
         };
+        let passes = tensor.layer.and_then(|it| self.passes.get(it as usize));
         TensorUse {
             parameters,
-            active_parameters: share(parameters),
-            bytes_per_token: share(bytes),
+            active_parameters: share.of(parameters),
+            bytes_per_token: share.of(bytes).saturating_mul(*passes.unwrap_or(&1)),
         }
-    };
-    model.tensors().iter().map(use_of).collect()
-}
+    }
 
-/// Whether it runs on images, sound or the prompt alone, only when drafting, or never.
-fn is_aside(tensor: &Tensor, layers: Option<u32>) -> bool {
-    let component = tensor.component;
-    let drafts = layers.is_some() && tensor.layer >= layers;
-    let is_unused = matches!(component.block(), Block::Aside | Block::VisualExpert);
-    match component.tower() {
-        None => drafts || is_unused || component.purpose() == Purpose::Mask,
-        Some(tower) => tower != Tower::Decoder,
+    /// The token embeddings take part whole, as publishers count them.
+    fn share(&self, tensor: &Tensor) -> Share {
+        let component = tensor.component;
+        let used = self.experts_used.at(tensor.layer.unwrap_or(0));
+        let of_experts = |used: Option<u64>| {
+            let all = tensor.expert_count().map(u64::from).or(self.shape.experts);
+            used.zip(all)
+                .map_or(Share::ALL, |(used, all)| Share(used, all))
+        };
+        match (component.block(), component.purpose()) {
+            _ if self.is_aside(tensor) => Share(0, 1),
+            (Block::Experts, Purpose::Value) => of_experts(self.value_experts_used.or(used)),
+            (Block::Experts, _) => of_experts(used),
+            (Block::Engram, Purpose::Rows) => Share(self.ngram_rows, rows(tensor)),
+            (Block::Embeddings, Purpose::Rows) => Share(
+                self.ngram_rows.saturating_mul(self.ngram_layers),
+                rows(tensor),
+            ),
+            (_, Purpose::Rows) => Share(1, rows(tensor)),
+            // A stack of adapters, of which each token takes one.
+            _ if tensor.name.contains(".lora_") => Share(1, *tensor.dims.get(2).unwrap_or(&1)),
+            _ => Share::ALL,
+        }
+    }
+
+    /// Whether it runs on images, sound or the prompt alone, only when drafting, or never.
+    fn is_aside(&self, tensor: &Tensor) -> bool {
+        let (component, layers) = (tensor.component, self.shape.layers);
+        let drafts = layers.is_some() && tensor.layer >= layers;
+        let is_unused = matches!(component.block(), Block::Aside | Block::VisualExpert);
+        match component.tower() {
+            None => drafts || is_unused || component.purpose() == Purpose::Mask,
+            Some(tower) => tower != Tower::Decoder,
+        }
     }
 }
 
-/// The quantiser, if it may pack weights so that they count as fewer parameters than they are.
-pub fn unknown_packing(model: &Model) -> Option<&str> {
-    let method = Settings::of(model).value(Name("", &["quantization_config.quant_method"]))?;
-    method.as_str().filter(|method| !PACKINGS.contains(method))
-}
-
-/// safetensors has no quantised types, so its files pack several weights into an integer.
-fn parameters(tensor: &Tensor, packed_bits: Option<u64>) -> u64 {
-    let elements = tensor.dims.iter().copied().fold(1, u64::saturating_mul);
-    if tensor.data_type.ggml_id().is_some() {
-        return elements;
-    }
-    let name = &tensor.name;
-    if QUANTISATION_DATA.iter().any(|end| name.ends_with(end)) || name.contains(".quant_state") {
-        return 0;
-    }
-    let bits = match tensor.data_type.to_string().as_str() {
-        "U8" if name.ends_with("blocks") => Some(4),
-        "U8" | "I32" | "U32" => packed_bits,
-        _ => None,
-    };
-    bits.map_or(elements, |bits| tensor.size.saturating_mul(8) / bits)
+fn rows(table: &Tensor) -> u64 {
+    table.dims.get(1).copied().unwrap_or(1)
 }
 
 /// Whether the model makes text a token at a time.
@@ -131,7 +142,8 @@ pub fn generates(model: &Model) -> bool {
         tensor.component.purpose() == Purpose::Tokens && !tensor.name.contains(".lora_")
     };
     kind.is_none_or(|kind| kind == "model")
-        && !settings.quirks.contains(&Quirk::NoTokens)
+        && !settings.has(Quirk::NoTokens)
         && !settings.is(Name("attention.causal", &[]), false)
+        && !is_embedding_gemma(model)
         && model.tensors().iter().any(embeds)
 }

@@ -5,19 +5,19 @@ use tokenroof_model::Value;
 use crate::architecture::Quirk;
 use crate::settings::{Name, Settings, count};
 
-const WINDOW: Name = Name(
-    "attention.sliding_window",
-    &["sliding_window", "attention_chunk_size"],
-);
 const PATTERN: Name = Name(
     "attention.sliding_window_pattern",
-    &["layer_types", "sliding_window_pattern"],
+    &[
+        "layer_types",
+        "hybrid_layer_pattern",
+        "sliding_window_pattern",
+    ],
 );
 
 /// Each layer's window. `None` if the model has one, but nothing tells which layers use it.
 pub fn windows(settings: &Settings) -> Option<Vec<Option<u64>>> {
     let layers = settings.layers().unwrap_or(0);
-    let (mut window, mut usual_period) = (settings.number(WINDOW), None);
+    let (mut window, mut usual_period) = (settings.stated_window(), None);
     for &quirk in settings.quirks {
         match quirk {
             Quirk::UsualWindow(usual) => window = window.or(Some(usual)),
@@ -36,7 +36,7 @@ pub fn windows(settings: &Settings) -> Option<Vec<Option<u64>>> {
             return Some(items.get(layer as usize).is_some_and(says_sliding));
         }
         let period = pattern.map_or(usual_period, count)?;
-        let full_last = !settings.quirks.contains(&Quirk::FullFirst);
+        let full_last = !settings.has(Quirk::FullFirst);
         Some((u64::from(layer) + u64::from(full_last)).checked_rem(period) != Some(0))
     };
     let window_at = |layer| slides(layer).map(|slides| window.filter(|_| slides));

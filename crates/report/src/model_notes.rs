@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use tokenroof_analysis::model::{Inspection, Note, Omission};
 use tokenroof_llama::kv_cache::CacheDoubt;
+use tokenroof_llama::packing::UnknownPacking;
 
 /// Those of the weights, then those of the KV cache.
 pub(crate) fn of(inspection: &Inspection) -> [Vec<String>; 2] {
@@ -18,16 +19,19 @@ pub(crate) fn of(inspection: &Inspection) -> [Vec<String>; 2] {
 pub(crate) fn note(note: &Note) -> String {
     let text = match note {
         Note::UnknownReads(reason) => &reason.to_string(),
-        Note::UnknownPacking(method) => &format!(
+        Note::UnknownPacking(UnknownPacking::Method(method)) => &format!(
             "Weights packed by the method \"{method}\" may count as fewer parameters than they are."
+        ),
+        Note::UnknownPacking(UnknownPacking::Tensor(name)) => &format!(
+            "Nothing tells how \"{name}\" is packed, so it and tensors like it may count as \
+             fewer parameters than they hold."
         ),
         Note::UnknownTensors(totals) => &format!(
             "{} tensor(s) of unknown purpose, with {} bytes, count as read whole by every token.",
             totals.tensors, totals.size_bytes
         ),
-        Note::Engram => "Engram tables count as read whole, though a token reads a few rows.",
-        Note::Loops => {
-            "This model runs layers more than once. Bytes per token and the KV cache count each once."
+        Note::RefusedCacheTypes => {
+            "llama.cpp refuses a KV cache of these types for this model. It always takes f16."
         }
         Note::UnknownCache => {
             "The KV cache is unknown: the metadata does not give the layers and heads. For \
@@ -38,8 +42,11 @@ pub(crate) fn note(note: &Note) -> String {
              given at its full size."
         }
         Note::Cache(CacheDoubt::SparseAttention) => {
-            "The model has sparse or compressed attention. The KV cache is given as for plain \
-             attention, without the indexer's, and may be far off."
+            "The model has sparse or compressed attention of an unknown kind. The KV cache is \
+             given as for plain attention, and may be far off."
+        }
+        Note::Cache(CacheDoubt::UnknownState) => {
+            "The header does not give the size of the recurrent state, so no figure includes it."
         }
         Note::Cache(CacheDoubt::CrossAttention) => {
             "The KV cache leaves out cross attention, which grows with the encoder's input."

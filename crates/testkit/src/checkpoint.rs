@@ -1,35 +1,59 @@
 //! Folders with a small `model.safetensors`, whose weights are zeros, and its `config.json`.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
+use tokenroof_model::{Model, Reader};
+
+use crate::models::entries;
 
 /// Shapes are in PyTorch's order. `{}` in a name stands for each of two layers.
 pub fn model(config: Value, tensors: &[(&str, &[u64])]) -> TempDir {
+    let tensors = tensors.iter().flat_map(|&(name, shape)| {
+        let dtype = if name.ends_with("qweight") {
+            "I32"
+        } else {
+            "F32"
+        };
+        let layers = 0..if name.contains("{}") { 2 } else { 1 };
+        layers.map(move |layer| {
+            (
+                name.replace("{}", &layer.to_string()),
+                dtype,
+                shape.to_vec(),
+            )
+        })
+    });
+    write(&config.to_string(), tensors)
+}
+
+/// Tensors are written as `layers.{0,1}.attn.wk.weight U8 32x64; ...`, and are BF16 unless they say.
+pub fn described(config: &str, tensors: &str) -> Model {
+    let typed = entries(tensors).map(|(name, dtype, shape)| (name, dtype.unwrap_or("BF16"), shape));
+    Reader::new().open(write(config, typed).path()).unwrap()
+}
+
+fn write<'a>(config: &str, tensors: impl Iterator<Item = (String, &'a str, Vec<u64>)>) -> TempDir {
     let (mut header, mut end) = (Map::new(), 0);
-    for (name, shape) in tensors {
-        for layer in 0..if name.contains("{}") { 2 } else { 1 } {
-            let start = end;
-            end += 4 * shape.iter().product::<u64>();
-            let dtype = if name.ends_with("qweight") {
-                "I32"
-            } else {
-                "F32"
-            };
-            let entry = json!({ "dtype": dtype, "shape": shape, "data_offsets": [start, end] });
-            header.insert(name.replace("{}", &layer.to_string()), entry);
-        }
+    for (name, dtype, shape) in tensors {
+        let bits = dtype.split('_').next().unwrap();
+        let bits: u64 = bits
+            .trim_start_matches(char::is_alphabetic)
+            .parse()
+            .unwrap();
+        let start = end;
+        end += bits / 8 * shape.iter().product::<u64>();
+        let entry = json!({ "dtype": dtype, "shape": shape, "data_offsets": [start, end] });
+        header.insert(name, entry);
     }
     let (header, folder) = (Value::from(header).to_string(), TempDir::new().unwrap());
-    let file = [
-        &(header.len() as u64).to_le_bytes(),
-        header.as_bytes(),
-        &vec![0; end as usize],
-    ]
-    .concat();
-    fs::write(folder.path().join("model.safetensors"), file).unwrap();
-    fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+    let start = [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat();
+    let mut file = File::create(folder.path().join("model.safetensors")).unwrap();
+    file.write_all(&start).unwrap();
+    file.set_len(start.len() as u64 + end).unwrap();
+    fs::write(folder.path().join("config.json"), config).unwrap();
     folder
 }
 

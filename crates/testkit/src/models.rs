@@ -22,6 +22,35 @@ pub fn architecture(name: &str, settings: &str) -> Gguf {
     })
 }
 
+/// Each of `list`'s entries is a name, perhaps a type, and sizes, as in `blk.{0,1}.attn_k 64x32`.
+/// They end with `;`. Braces stand for each of their choices.
+pub(crate) fn entries(list: &str) -> impl Iterator<Item = (String, Option<&str>, Vec<u64>)> {
+    let entries = list.split(';').filter(|entry| !entry.trim().is_empty());
+    entries.flat_map(|entry| {
+        let words = Vec::from_iter(entry.split_whitespace());
+        let sizes = words[words.len() - 1].split('x');
+        let sizes = Vec::from_iter(sizes.map(|size| size.parse().unwrap()));
+        let kind = (words.len() == 3).then(|| words[1]);
+        let names = expanded(words[0]).into_iter();
+        names.map(move |name| (name, kind, sizes.clone()))
+    })
+}
+
+fn expanded(pattern: &str) -> Vec<String> {
+    let Some((start, rest)) = pattern.split_once('{') else {
+        return vec![pattern.to_owned()];
+    };
+    let (choices, end) = rest.split_once('}').unwrap();
+    let with = |choice| expanded(&format!("{start}{choice}{end}"));
+    choices.split(',').flat_map(with).collect()
+}
+
+/// An [`architecture`] with `f32` tensors, written as `blk.{0,1}.attn_k.weight 64x32; ...`.
+pub fn with_tensors(name: &str, settings: &str, tensors: &str) -> Gguf {
+    let add = |model: Gguf, (name, _, dims): (String, _, Vec<u64>)| model.f32(&name, &dims);
+    entries(tensors).fold(architecture(name, settings), add)
+}
+
 /// Two layers, each with 2 of 8 experts in use, and an output tied to the embeddings.
 pub fn mixture() -> Gguf {
     let settings = "block_count=2 context_length=1024 embedding_length=64 attention.head_count=4 \

@@ -1,8 +1,7 @@
 //! All that `inspect` finds out about a model.
 
 use serde::Serialize;
-use tokenroof_llama::kv_cache::{KvCache, USUAL_CONTEXT, kv_cache};
-use tokenroof_llama::kv_type::KvTypes;
+use tokenroof_llama::kv_cache::{CacheLayout, CacheSettings, KvCache, USUAL_CONTEXT};
 use tokenroof_model::Model;
 
 use super::{Note, Problem, Summary, check, summarize};
@@ -34,31 +33,32 @@ pub struct Ceiling {
     pub tokens_per_second_at_context: Option<f64>,
 }
 
-/// `context` defaults to the one that the model was trained for. `bandwidth` is asked only if
+/// `settings` is given the context that the model was trained for. `bandwidth` is asked only if
 /// the model has a ceiling.
 pub fn inspect(
     model: &Model,
-    context: Option<u64>,
-    types: KvTypes,
+    settings: impl FnOnce(u64) -> CacheSettings,
     bandwidth: impl FnOnce() -> Option<Bandwidth>,
 ) -> Inspection {
     let mut summary = summarize(model);
-    let context = context.or(summary.shape.trained_context);
-    let kv_cache = kv_cache(model, context.unwrap_or(USUAL_CONTEXT), types);
+    let settings = settings(summary.shape.trained_context.unwrap_or(USUAL_CONTEXT));
+    let layout = CacheLayout::of(model);
+    let kv_cache = layout.as_ref().and_then(|layout| layout.sized(&settings));
+    if layout.is_some_and(|layout| !layout.takes(settings.types)) {
+        summary.notes.push(Note::RefusedCacheTypes);
+    }
     if kv_cache.is_none() && summary.bytes_per_token.is_some() {
         summary.notes.push(Note::UnknownCache);
     }
     let weights = summary.bytes_per_token.filter(|&bytes| bytes > 0);
     let ceiling = weights.and_then(|weights| {
         let bandwidth = bandwidth()?;
-        let speed = |more: f64| bandwidth.bytes_per_second / (weights as f64 + more);
-        let cached = |cache: &KvCache| {
-            cache.bytes_per_token as f64 + cache.recurrent_bytes.unwrap_or(0) as f64
-        };
+        let speed = |more: u64| bandwidth.bytes_per_second / (weights as f64 + more as f64);
+        let cache = kv_cache.as_ref();
         Some(Ceiling {
             bandwidth,
-            tokens_per_second: speed(0.0),
-            tokens_per_second_at_context: kv_cache.as_ref().map(cached).map(speed),
+            tokens_per_second: speed(cache.map_or(0, KvCache::state_bytes_per_token)),
+            tokens_per_second_at_context: cache.map(|cache| speed(cache.bytes_per_token)),
         })
     });
     Inspection {

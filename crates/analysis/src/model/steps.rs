@@ -3,8 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tokenroof_llama::kv_cache::kv_cache;
-use tokenroof_llama::kv_type::KvTypes;
+use tokenroof_llama::kv_cache::CacheLayout;
 use tokenroof_llama::settings::Settings;
 use tokenroof_llama::windows::windows;
 use tokenroof_model::{Block, Component, Model, Purpose, Tensor};
@@ -134,7 +133,7 @@ macro_rules! arguments {
 
 impl<'a> Step<'a> {
     fn of(model: &'a Model, tokens: u64, cached: u64) -> Option<Self> {
-        kv_cache(model, 1, KvTypes::default())?;
+        CacheLayout::of(model)?;
         let layers = by_layer(model);
         let outside = layers.get(&None)?;
         let table = find(outside, Block::Embeddings, Purpose::Tokens)?;
@@ -184,7 +183,7 @@ impl<'a> Step<'a> {
         use Block::*;
 
         let (block, purpose) = match weight.role() {
-            Some((Experts, _) | (Mixture, Purpose::Router)) => return true,
+            Some((Experts, _) | (Mixture, Purpose::Router | Purpose::Rows)) => return true,
             Some(role @ (Attention | LatentAttention | StateSpace | Output, _)) => role,
             Some(role @ (FeedForward | Mixture | SharedExpert, _)) => role,
             _ => return false,

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tokenroof_llama::kv_cache::CacheDoubt;
+use tokenroof_llama::packing::{UnknownPacking, unknown_packing};
 use tokenroof_llama::settings::{Settings, Shape};
 use tokenroof_llama::usage::{self, TensorUse};
 use tokenroof_model::{Block, Model, Tensor, Tower};
@@ -39,11 +40,10 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Note {
     UnknownReads(UnknownReads),
-    UnknownPacking(String),
+    UnknownPacking(UnknownPacking),
     UnknownTensors(Totals),
-    Engram,
-    Loops,
     UnknownCache,
+    RefusedCacheTypes,
     Cache(CacheDoubt),
 }
 
@@ -116,8 +116,7 @@ impl Totals {
 }
 
 pub fn summarize(model: &Model) -> Summary {
-    let settings = Settings::of(model);
-    let (shape, uses) = (settings.shape(), usage::tensor_uses(model));
+    let (shape, uses) = (Settings::of(model).shape(), usage::tensor_uses(model));
     let unknown_reads = unknown_reads(model, &shape);
     let reads_known = unknown_reads.is_none();
 
@@ -144,13 +143,11 @@ pub fn summarize(model: &Model) -> Summary {
         layer_id: layer.map_or(-1, i64::from),
         totals,
     };
-    let read = |block| blocks.get(&block).filter(|_| reads_known);
+    let unknown = blocks.get(&Block::Unknown).filter(|_| reads_known);
     let notes = [
         unknown_reads.map(Note::UnknownReads),
-        usage::unknown_packing(model).map(|method| Note::UnknownPacking(method.to_owned())),
-        read(Block::Unknown).copied().map(Note::UnknownTensors),
-        read(Block::Engram).map(|_| Note::Engram),
-        settings.loops().then_some(Note::Loops),
+        unknown_packing(model).map(Note::UnknownPacking),
+        unknown.copied().map(Note::UnknownTensors),
     ];
     Summary {
         name: model.name().map(str::to_owned),

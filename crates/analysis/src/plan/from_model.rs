@@ -84,7 +84,9 @@ fn even_routing(model: &Model, table: &ModelTable, items: &Items) -> AccessLog {
     let mut sites = BTreeMap::<_, Vec<(u32, usize)>>::new();
     for ((index, tensor), usage) in (0..).zip(&table.tensors).zip(tensor_uses(model)) {
         let slices = f64::from(tensor.experts.unwrap_or(1));
-        let taken = (slices * usage.bytes_per_token as f64 / tensor.size as f64).round();
+        let taken = (slices * usage.bytes_per_token as f64 / tensor.size as f64)
+            .round()
+            .min(slices);
         let order = (tensor.layer.unwrap_or(u32::MAX), tensor.experts.is_some());
         if taken >= 1.0 {
             let reads = sites.entry(order).or_default();

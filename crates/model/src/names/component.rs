@@ -68,7 +68,7 @@ pub enum Block {
 pub enum Purpose {
     Tokens,
     Positions,
-    /// Another table of which a token reads one row.
+    /// Another table of which a token reads one row, or a few.
     Rows,
     Query,
     Key,
@@ -135,7 +135,7 @@ impl Component {
         )
     }
 
-    /// Whether this is a table of which a token reads one row.
+    /// Whether this is a table of which a token reads one row, or a few.
     pub fn is_looked_up(self) -> bool {
         matches!(
             self.purpose(),

@@ -48,6 +48,10 @@ pub(super) fn tower(path: &str) -> Option<(Component, &str)> {
     let (first, rest) = path.split_once('.')?;
     let (tower, label, rest) = match (first, rest.split_once('.').unwrap_or_default()) {
         ("v", ("sam", rest)) => (Tower::VisionSam, "Encoder", rest),
+        // Ollama's spelling. A lone letter is too little to go by outside the layers.
+        ("s", ("blk" | "neck" | "net_2" | "net_3" | "patch_embd", _)) => {
+            (Tower::VisionSam, "Encoder", rest)
+        }
         ("v", _) => (Tower::Vision, "Encoder", rest),
         ("a", ("gen", rest)) => (Tower::AudioGenerator, "", rest),
         ("a", ("codec", rest)) => (Tower::AudioCodec, "", rest),
@@ -78,7 +82,7 @@ pub(super) fn outside_layers(stem: &str) -> Option<Part> {
         "masked_embd_centroids" | "masked_embd_ordering" => Part(Output, Misc, "Output Clusters"),
         "rope_freqs" | "rope_factors_long" | "rope_factors_short" => other("RoPE Frequencies"),
         "cls" | "cls.output" | "cls.norm" => Part(Output, Misc, "Classifier"),
-        "dense_2" | "dense_3" => other("Pooling Projection"),
+        "dense_2" | "dense_3" | "dense.0" | "dense.1" => other("Pooling Projection"),
         "output_res_query" | "output_res_score" => other("Residual Mixing"),
         "res_scale_in" => other("Residual Scale"),
         "stream_embd" => other("Hyper-Connection"),
@@ -123,7 +127,7 @@ fn attention(stem: &str) -> Option<Part> {
         }
         "attn_qkv" | "attn_qkv_gate" => Part(Attention, Fused, "Attention QKV"),
         "attn_kv" => Part(Attention, Fused, "Attention KV"),
-        "attn_gate" | "attn_ve_gate" => Part(Attention, Gate, "Attention Gate"),
+        "attn_gate" | "attn_g" | "attn_ve_gate" => Part(Attention, Gate, "Attention Gate"),
         "attn_sinks" | "attn_sink_proj" => Part(Attention, Misc, "Attention Sinks"),
         "attn_mask" => Part(Attention, Mask, "Attention Mask"),
         "attn_rot_embd" => other("RoPE Frequencies"),
@@ -138,16 +142,18 @@ fn attention(stem: &str) -> Option<Part> {
         "attn_q_norm" => Part(Attention, QueryNorm, "Attention Q Norm"),
         "attn_k_norm" => Part(Attention, KeyNorm, "Attention K Norm"),
         "attn_sub_norm" => Part(Attention, Norm, "Attention Sub Norm"),
-        "post_attention_norm" | "attn_output_norm" | "attn_out_norm" | "attn_post_norm" => {
-            Part(Attention, Norm, "Post Attention Norm")
-        }
+        "post_attention_norm"
+        | "attn_output_norm"
+        | "attn_out_norm"
+        | "attn_post_norm"
+        | "post_attn_norm" => Part(Attention, Norm, "Post Attention Norm"),
         "attn_k_conv" | "attn_v_conv" | "attn_k_conv_proj" | "attn_v_conv_proj"
         | "attn_post_conv" | "attn_conv_base" | "attn_conv_proj" | "cca_conv_grp" => {
             Part(Attention, Convolution, "Attention Convolution")
         }
         "attn_q_a" => Part(LatentAttention, Down, "MLA Q Down"),
         "attn_q_b" => Part(LatentAttention, Up, "MLA Q Up"),
-        "attn_kv_a_mqa" => Part(LatentAttention, Down, "MLA KV Down"),
+        "attn_kv_a_mqa" => Part(LatentAttention, Fused, "MLA KV Down"),
         "attn_kv_b" => Part(LatentAttention, Up, "MLA KV Up"),
         "attn_k_b" => Part(LatentAttention, Up, "MLA K Up"),
         "attn_v_b" => Part(LatentAttention, Up, "MLA V Up"),
@@ -180,19 +186,23 @@ fn feed_forward(stem: &str) -> Option<Part> {
         }
         "ffn_sub_norm" => Part(FeedForward, Norm, "FFN Sub Norm"),
         "post_ffw_norm" | "post_ffw_norm_1" | "post_ffw_norm_2" | "ffn_post_norm"
-        | "layer_output_norm" => Part(FeedForward, Norm, "Post FFN Norm"),
+        | "post_ffn_norm" | "layer_output_norm" => Part(FeedForward, Norm, "Post FFN Norm"),
         "ffn" | "ffn.act" => Part(FeedForward, Misc, "FFN Activation"),
         "ffn_post_conv" | "ffn_conv_base" | "ffn_conv_proj" => {
             Part(FeedForward, Convolution, "FFN Convolution")
         }
-        "ffn_gate_inp" | "ffn_gate_tid2eid" | "exp_probs_b" | "exp_probs_b_vl" | "ffn_exp_embd"
-        | "attn_v_gate" => Part(Mixture, Router, "MoE Router"),
+        "ffn_gate_tid2eid" => Part(Mixture, Rows, "MoE Router"),
+        "ffn_gate_inp" | "exp_probs_b" | "exp_probs_b_vl" | "ffn_exp_embd" | "attn_v_gate" => {
+            Part(Mixture, Router, "MoE Router")
+        }
         "ffn_gate_shexp" => Part(SharedExpert, Gate, "Shared Expert Gate"),
         "ffn_up_shexp" => Part(SharedExpert, Up, "Shared Expert Up"),
         "ffn_down_shexp" => Part(SharedExpert, Down, "Shared Expert Down"),
         "ffn_gate_inp_shexp" => Part(SharedExpert, Router, "Shared Expert Router"),
-        "ffn_latent_down" | "ffn_routed_down" => Part(Mixture, Down, "MoE Latent Down"),
-        "ffn_latent_up" | "ffn_routed_up" => Part(Mixture, Up, "MoE Latent Up"),
+        "ffn_latent_down" | "ffn_latent_in" | "ffn_routed_down" => {
+            Part(Mixture, Down, "MoE Latent Down")
+        }
+        "ffn_latent_up" | "ffn_latent_out" | "ffn_routed_up" => Part(Mixture, Up, "MoE Latent Up"),
         "ffn_norm_exps" | "ffn_routed_norm" | "ffn_pre_exp_norm" | "ffn_post_exp_norm" => {
             Part(Mixture, Norm, "MoE Norm")
         }
@@ -232,6 +242,7 @@ fn residual(stem: &str) -> Option<Part> {
         _ if stem.starts_with("altup_") => other("AltUp"),
         _ if stem.starts_with("laurel_") => other("LAuReL"),
         _ if stem.starts_with("hc_") => other("Hyper-Connection"),
+        _ if stem.starts_with("engram_emb") => Part(Engram, Rows, "Engram"),
         _ if stem.starts_with("engram_") => Part(Engram, Misc, "Engram"),
         _ if stem.starts_with("vis_") => Part(VisualExpert, Misc, "Visual Expert"),
         _ if starts(stem, &["loop_", "attn_pass_"]) => other("Recurrent Depth"),

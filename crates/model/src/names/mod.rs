@@ -91,12 +91,13 @@ pub(crate) fn expert_axis(name: &str) -> Option<usize> {
 
 /// Splits `blk.0.attn_q.weight.lora_a` into `blk.0.attn_q` and `weight.lora_a`.
 fn split_suffix(name: &str) -> (&str, &str) {
-    const SUFFIXES: [&str; 12] = [
+    const SUFFIXES: [&str; 13] = [
         "weight",
         "bias",
         "scale",
         "scales",
         "input_scale",
+        "per_expert_scale",
         "k_scale",
         "v_scale",
         "lora_a",

@@ -5,18 +5,19 @@ use super::{Component, expert_numbered, labels, number, part_of_layer};
 
 const LAYER_LISTS: [&str; 6] = ["layers", "layer", "h", "blocks", "block", "resblocks"];
 /// What quantisers and adapters put where GGUF has `weight` or `bias`.
-const SUFFIXES: [&str; 16] = [
+const SUFFIXES: [&str; 17] = [
     "qweight",
     "qzeros",
     "g_idx",
     "biases",
-    "weight_packed",
-    "weight_scale",
-    "weight_scale_2",
-    "weight_scale_inv",
-    "weight_shape",
-    "weight_zero_point",
-    "weight_format",
+    "scale_inv",
+    "input_global_scale",
+    "input_zero_point",
+    "activation_scale",
+    "pre_quant_scale",
+    "qscale_act",
+    "qscale_weight",
+    "q_scale",
     "SCB",
     "lora_A",
     "lora_B",
@@ -42,7 +43,7 @@ impl Style {
 pub(super) fn classify(path: &str, style: Style) -> (Option<u32>, Option<Component>) {
     let mut words = Vec::with_capacity(16);
     words.extend(path.split(['.']));
-    words.pop_if(|last| SUFFIXES.contains(last));
+    words.pop_if(|last| SUFFIXES.contains(last) || last.starts_with("weight_"));
     let in_list = |at: usize| {
         let layer = number(words[at + 1]).filter(|_| LAYER_LISTS.contains(&words[at]))?;
         Some((at, layer))
@@ -75,8 +76,10 @@ fn module(word: &str) -> Option<Component> {
         | "embed_vision"
         | "embed_audio"
         | "deepstack_merger_list"
+        | "aligner"
+        | "patch_merge_mlp"
         | "vision_adapter" => "mm",
-        "mtp" => "nextn",
+        "mtp" | "mtp_layers" | "mtp_block" => "nextn",
         _ => return None,
     })
 }
@@ -86,7 +89,7 @@ fn tower(outer: &[&str]) -> Option<&'static str> {
     // BERT's only stack is called `encoder.layer`.
     let only_stack = outer.last() == Some(&"layer");
     outer.iter().find_map(|word| match *word {
-        "vision_tower" | "vision_model" | "vision_encoder" | "visual" => Some("v."),
+        "vision_tower" | "vision_model" | "vision_encoder" | "visual" | "vision" => Some("v."),
         "audio_tower" | "audio_model" | "audio_encoder" => Some("a."),
         "encoder" if !only_stack && !outer.contains(&"transformer") => Some("enc."),
         "decoder" if !outer.contains(&"cls") => Some("dec."),
@@ -101,11 +104,14 @@ fn outside_layers(words: &[&str]) -> Option<&'static str> {
             ..,
         ] => "cls",
         [.., "pooler", _] => "cls",
+        [.., "ngram_embeddings", "embedders", _] => "per_layer_token_embd",
+        [.., "hyper_connection_mixer" | "hc_head", _] => "output_hc_fn",
+        [.., last] if last.starts_with("hc_head_") => "output_hc_fn",
         [.., "embeddings", "LayerNorm" | "norm"] => "token_embd_norm",
         [.., "patch_embed" | "patch_embeddings", _] => "patch_embedding",
         [.., last] => match *last {
             "embed_tokens" | "tok_embeddings" | "wte" | "word_embeddings" | "embed_in"
-            | "embeddings" | "embedding" | "shared" => "token_embd",
+            | "embed" | "embeddings" | "embedding" | "shared" => "token_embd",
             "wpe"
             | "position_embeddings"
             | "position_embedding"
@@ -119,6 +125,7 @@ fn outside_layers(words: &[&str]) -> Option<&'static str> {
             "lm_head" | "embed_out" | "output_layer" | "output" | "head" => "output",
             "norm" | "ln_f" | "norm_f" | "final_layernorm" | "final_layer_norm" | "final_norm"
             | "embedding_norm" | "layer_norm" | "post_layernorm" | "ln_out" => "output_norm",
+            "output_attn_res_norm" | "output_attn_res_proj" => "output_res_score",
             "inv_freq" => "rope_freqs",
             _ => return None,
         },
@@ -144,10 +151,15 @@ fn in_layer(words: &[&str], style: Style) -> Option<Component> {
         ("encoder_attn" | "cross_attn" | "EncDecAttention" | "crossattention", _) => {
             cross_attention(rest)
         }
+        ("moe", ["gate_proj"]) => Some("ffn_gate_exps"),
+        ("moe", ["up_proj"]) => Some("ffn_up_exps"),
+        ("moe", ["down_proj"]) => Some("ffn_down_exps"),
         ("mlp" | "feed_forward" | "ffn" | "block_sparse_moe" | "moe" | "DenseReluDense", _) => {
             feed_forward(rest)
         }
-        ("shared_mlp" | "experts" | "router", _) => feed_forward(words),
+        ("shared_mlp" | "share_expert" | "shared_experts" | "experts" | "router", _) => {
+            feed_forward(words)
+        }
         ("mamba" | "linear_attn", _) => recurrent(rest),
         ("mixer", _) => attention(rest)
             .filter(|_| rest != ["out_proj"])
@@ -160,6 +172,13 @@ fn in_layer(words: &[&str], style: Style) -> Option<Component> {
         ("eh_proj" | "enorm" | "hnorm" | "shared_head" | "embed_tokens", _) => {
             Some("nextn.eh_proj")
         }
+        ("engram" | "ple", _) if rest.iter().any(|word| is_table(word)) => Some("engram_embd"),
+        ("engram", _) => Some("engram_kv"),
+        ("ple", _) => Some("ple_key"),
+        ("attn_hyper_connection" | "mlp_hyper_connection" | "attn_hc" | "ffn_hc", _) => {
+            Some("hc_attn_fn")
+        }
+        _ if module.starts_with("hc_") => Some("hc_attn_fn"),
         ("altup", _) => Some("altup_router"),
         ("laurel", _) => Some("laurel_l"),
         (_, []) => beside_modules(module, style),
@@ -168,10 +187,15 @@ fn in_layer(words: &[&str], style: Style) -> Option<Component> {
     part_of_layer(stem?)
 }
 
+fn is_table(word: &str) -> bool {
+    matches!(word, "embed" | "embedding" | "ngram_embedding")
+}
+
 fn beside_modules(word: &str, style: Style) -> Option<&'static str> {
     Some(match word {
         "input_layernorm"
         | "attention_norm"
+        | "attn_norm"
         | "ln_1"
         | "ln_attn"
         | "norm"
@@ -186,6 +210,7 @@ fn beside_modules(word: &str, style: Style) -> Option<&'static str> {
         "post_attention_layernorm" if style.norms_follow => "post_attention_norm",
         "post_attention_layernorm"
         | "pre_feedforward_layernorm"
+        | "pre_feedforward_layernorm_2"
         | "pre_ff_layernorm"
         | "ffn_norm"
         | "ln_2"
@@ -195,11 +220,15 @@ fn beside_modules(word: &str, style: Style) -> Option<&'static str> {
         | "final_layer_norm"
         | "layernorm_after" => "ffn_norm",
         "post_self_attn_layernorm" | "sa_layer_norm" => "post_attention_norm",
-        "post_feedforward_layernorm" | "post_mlp_layernorm" | "output_layer_norm" => {
-            "post_ffw_norm"
-        }
+        "post_feedforward_layernorm"
+        | "post_feedforward_layernorm_1"
+        | "post_feedforward_layernorm_2"
+        | "post_mlp_layernorm"
+        | "output_layer_norm" => "post_ffw_norm",
         "encoder_attn_layer_norm" => "cross_attn_norm",
         "per_layer_input_gate" | "per_layer_projection" | "post_per_layer_input_norm" => "inp_gate",
+        "self_attention_res_norm" | "self_attention_res_proj" => "attn_res_score",
+        "mlp_res_norm" | "mlp_res_proj" => "ffn_res_score",
         "layer_scalar" => "layer_output_scale",
         _ => return None,
     })
@@ -207,7 +236,8 @@ fn beside_modules(word: &str, style: Style) -> Option<&'static str> {
 
 fn attention(words: &[&str]) -> Option<&'static str> {
     Some(match words {
-        ["indexer", ..] => "indexer.proj",
+        [first, ..] if first.starts_with("index") => "indexer.proj",
+        ["compressor", ..] => "attn_compressor_kv",
         ["output", "LayerNorm"] => "attn_output_norm",
         [.., last] => match *last {
             "q_proj" | "wq" | "query" | "q" | "q_lin" => "attn_q",
@@ -220,13 +250,24 @@ fn attention(words: &[&str]) -> Option<&'static str> {
             }
             "q_norm" | "q_layernorm" | "query_layernorm" => "attn_q_norm",
             "k_norm" | "k_layernorm" | "key_layernorm" => "attn_k_norm",
-            "q_a_proj" => "attn_q_a",
-            "q_b_proj" => "attn_q_b",
-            "kv_a_proj_with_mqa" => "attn_kv_a_mqa",
-            "kv_b_proj" => "attn_kv_b",
-            "q_a_layernorm" | "kv_a_layernorm" => "attn_kv_a_norm",
-            "gate_proj" | "g_proj" => "attn_gate",
-            "sinks" => "attn_sinks",
+            "wkv" | "kv_proj" => "attn_kv",
+            "wo_a" | "wo_b" | "o_a_proj" | "o_b_proj" => "attn_output_a",
+            "q_a_proj" | "wq_a" => "attn_q_a",
+            "q_b_proj" | "wq_b" => "attn_q_b",
+            "kv_a_proj_with_mqa" | "wkv_a" | "wkv_a_with_mqa" => "attn_kv_a_mqa",
+            "kv_b_proj" | "wkv_b" => "attn_kv_b",
+            "embed_q" => "attn_k_b",
+            "unembed_out" => "attn_v_b",
+            "q_a_layernorm" | "kv_a_layernorm" | "q_a_norm" | "kv_a_norm" | "kv_norm" => {
+                "attn_kv_a_norm"
+            }
+            "gate_proj" | "g_proj" | "output_gate" => "attn_gate",
+            "sinks" | "attn_sink" | "attention_sink_bias" => "attn_sinks",
+            // Kimi's delta layers keep these beside their queries, keys and values.
+            "q_conv1d" | "k_conv1d" | "v_conv1d" | "conv1d" => "ssm_conv1d",
+            "g_a_proj" | "g_b_proj" => "ssm_g_a",
+            "o_norm" => "ssm_norm",
+            "A_log" | "dt_bias" | "b_proj" | "f_proj" | "f_a_proj" | "f_b_proj" => "ssm_a",
             "attn_sub_norm" | "inner_attn_ln" => "attn_sub_norm",
             "inv_freq" => "attn_rot_embd",
             "relative_attention_bias" => "attn_rel_b",
@@ -252,18 +293,38 @@ fn feed_forward(words: &[&str]) -> Option<&'static str> {
     const SHARED: [&str; 3] = ["ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"];
     const PACKED: [&str; 3] = ["ffn_gate_exps", "ffn_up_exps", "ffn_down_exps"];
     let (word, stems @ [gate, up, down]) = match *words {
-        ["gate" | "router", ..] | ["e_score_correction_bias" | "expert_bias", ..] => {
+        ["gate", "tid2eid"] => return Some("ffn_gate_tid2eid"),
+        ["gate" | "router", ..]
+        | [
+            "e_score_correction_bias" | "expert_bias" | "router_bias",
+            ..,
+        ] => {
             return Some("ffn_gate_inp");
         }
         ["shared_expert_gate"] => return Some("ffn_gate_inp_shexp"),
+        ["fc1_latent_proj" | "routed_expert_down_proj"] => return Some("ffn_latent_down"),
+        ["fc2_latent_proj" | "routed_expert_up_proj"] => return Some("ffn_latent_up"),
+        ["routed_expert_norm"] => return Some("ffn_routed_norm"),
         ["ffn_sub_norm"] => return Some("ffn_sub_norm"),
-        ["shared_expert" | "shared_experts" | "shared_mlp", word] => (word, SHARED),
+        [
+            "shared_expert" | "shared_experts" | "share_expert" | "shared_mlp",
+            word,
+        ] => (word, SHARED),
         ["experts" | "switch_mlp", word, ..] => (word, PACKED),
         [word @ ("input_linear" | "output_linear")] => (word, PACKED),
         [word] => (word, DENSE),
         _ => return None,
     };
-    let ends = ["_blocks", "_scales", "_bias", "_scale_inv", "_scale"];
+    let ends = [
+        "_blocks",
+        "_scales",
+        "_bias",
+        "_weight_scale_2",
+        "_weight_scale",
+        "_input_scale",
+        "_scale_inv",
+        "_scale",
+    ];
     let bare = ends.iter().find_map(|end| word.strip_suffix(end));
     Some(match bare.unwrap_or(word) {
         "gate_proj" | "w1" | "wi_0" => gate,
@@ -283,7 +344,7 @@ fn recurrent(words: &[&str]) -> Option<&'static str> {
         "in_proj_qkv" => "attn_qkv",
         "in_proj_z" => "attn_gate",
         "out_proj" => "ssm_out",
-        "conv1d" => "ssm_conv1d",
+        word if word.ends_with("conv1d") => "ssm_conv1d",
         word if word.ends_with("norm") => "ssm_norm",
         _ => "ssm_a",
     })

@@ -88,8 +88,12 @@ fn facts(model: &Model, inspection: &Inspection) -> Facts {
     }
     if let Some(bytes) = summary.bytes_per_token {
         let mut read = format!("{} of weights", size(bytes));
-        if let Some(cache) = cache.filter(|cache| cache.bytes_per_token > 0) {
-            let cached = size(cache.bytes_per_token);
+        let state = cache.map_or(0, KvCache::state_bytes_per_token);
+        if state > 0 {
+            read += &format!(", {} of state", size(state));
+        }
+        if let Some(cache) = cache.filter(|cache| cache.bytes_per_token > state) {
+            let cached = size(cache.bytes_per_token - state);
             read += &format!(", and {cached} of KV cache once the context is full");
         }
         facts.add("Bytes per token", &read);
@@ -134,11 +138,17 @@ fn network(architecture: &str, shape: &Shape) -> String {
 fn kv_cache(cache: &KvCache, shape: &Shape, facts: &mut Facts) {
     let trained = match shape.trained_context {
         Some(trained) if trained == cache.context => " (as trained; --context sets another)",
-        Some(trained) if trained < cache.context => &format!(" (trained for only {trained})"),
+        Some(trained) if trained < cache.context / cache.slots => {
+            &format!(" (trained for only {trained})")
+        }
         _ => "",
     };
     let (bytes, types, context) = (size(cache.size_bytes), cache.types, cache.context);
-    let sized = format!("{bytes} as {types} at a context of {context}{trained}");
+    let slots = match cache.slots {
+        1 => "",
+        slots => &format!(" in {slots} slots"),
+    };
+    let sized = format!("{bytes} as {types} at a context of {context}{slots}{trained}");
     facts.add("KV cache", &sized);
 
     let mut kinds = BTreeMap::<_, usize>::new();
@@ -151,6 +161,7 @@ fn kv_cache(cache: &KvCache, shape: &Shape, facts: &mut Facts) {
                 Attention::Full => "full",
                 Attention::SlidingWindow => "sliding-window",
                 Attention::Latent => "latent",
+                Attention::Compressed => "compressed",
                 Attention::Shared => "sharing an earlier cache",
                 Attention::Recurrent => "recurrent",
                 Attention::None => "without attention",
