@@ -6,7 +6,7 @@ use serde_json::json;
 use tokenroof_testkit::gguf::{Gguf, Value};
 use tokenroof_testkit::models::mixture;
 
-use crate::support::{Home, Run, assert_says, split};
+use crate::support::{Home, Run, assert_says, framed, safetensors, split};
 
 #[test]
 fn a_folder_gives_its_one_model_with_every_shard() {
@@ -106,4 +106,65 @@ fn ollama_names_lead_to_the_weights_in_the_store() {
     home.run("dump ollama:tiny:cloud").fails(&["no GGUF file"]);
     home.run("dump me/other")
         .fails(&["no such file", "write hf:me/other"]);
+}
+
+/// A matrix of 64 by 128 as Ollama packs it: in integers, or with `group` 16 in NVFP4.
+fn packed(module: &str, bits: u64, group: u64) -> Vec<u8> {
+    let mut parts = vec![("", "U32", 4, 128 * bits / 32)];
+    parts.extend(match group {
+        16 => vec![(".scale", "U8", 1, 8)],
+        _ => [".scale", ".bias"]
+            .map(|end| (end, "BF16", 2, 128 / group))
+            .into(),
+    });
+    let (mut header, mut end) = (
+        json!({ "__metadata__": { "group_size": group.to_string() } }),
+        0,
+    );
+    for (suffix, dtype, bytes, columns) in parts {
+        let range = [end, end + 64 * columns * bytes];
+        header[format!("{module}.weight{suffix}")] =
+            json!({ "dtype": dtype, "shape": [64, columns], "data_offsets": range });
+        end = range[1];
+    }
+    framed(&header.to_string(), end as usize)
+}
+
+#[test]
+fn ollamas_safetensors_models_are_read_from_their_layers_without_the_draft() {
+    let plain = |name| safetensors(&[(name, "BF16", 2, &[10, 128])]);
+    let config = br#"{"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 128}"#;
+    let layers = [
+        ("tensor", "embed", plain("model.embed_tokens.weight")),
+        ("tensor", "up", packed("model.layers.0.mlp.up_proj", 4, 64)),
+        (
+            "tensor",
+            "gate",
+            packed("model.layers.0.mlp.gate_proj", 8, 32),
+        ),
+        ("tensor", "head", packed("lm_head", 4, 16)),
+        ("tensor", "draft.embed", plain("draft.embed.weight")),
+        ("json", "draft/config.json", b"{}".to_vec()),
+        ("json", "config.json", config.to_vec()),
+    ];
+    let (mut home, mut manifest) = (Home::new().set("OLLAMA_MODELS", "store"), Vec::new());
+    for (number, (kind, name, bytes)) in layers.iter().enumerate() {
+        home = home.file(&format!("store/blobs/sha256-{number}"), bytes);
+        let (kind, digest) = (
+            format!("application/vnd.ollama.image.{kind}"),
+            format!("sha256:{number}"),
+        );
+        manifest.push(json!({ "mediaType": kind, "name": name, "digest": digest }));
+    }
+    for (tag, layers) in [("mlx", &manifest[..]), ("image", &manifest[..6])] {
+        let path = format!("store/manifests/registry.ollama.ai/library/tiny/{tag}");
+        home = home.file(&path, json!({ "layers": layers }).to_string());
+    }
+    let found = home.inspect("tiny:mlx");
+    assert_eq!(found["architecture"], "llama");
+    assert_eq!(found["parameters"], 10 * 128 + 3 * 64 * 128);
+    home.run("dump tiny:image").fails(&["image models"]);
+    std::fs::remove_file(home.path("store/blobs/sha256-2")).unwrap();
+    home.run("dump tiny:mlx")
+        .fails(&["sha256-2 is missing; pull the model again"]);
 }

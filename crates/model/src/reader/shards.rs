@@ -171,7 +171,7 @@ fn read_together(
 }
 
 /// Only the first shard's keys describe the model.
-fn append(mut model: Model, mut next: Model) -> Model {
+pub(super) fn append(mut model: Model, mut next: Model) -> Model {
     for tensor in &mut next.tensors {
         tensor.file = model.files.len();
     }

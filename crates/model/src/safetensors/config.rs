@@ -13,9 +13,12 @@ const MAX_PREFIX_BYTES: usize = 128;
 
 /// A model can be listed without its configuration, so nothing here is an error.
 pub(crate) fn add_config(model: &mut Model, given: &Place) {
-    let Some(place) = given.sibling("config.json") else {
-        return;
-    };
+    if let Some(place) = given.sibling("config.json") {
+        add_config_at(model, &place);
+    }
+}
+
+pub(crate) fn add_config_at(model: &mut Model, place: &Place) {
     let config = place.text(MAX_BYTES).and_then(|text| parse(&text));
     match config.map_err(|fault| fault.at(place.location())) {
         Ok(config) => {

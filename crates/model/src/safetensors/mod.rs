@@ -8,7 +8,7 @@ use std::io::Read;
 
 use crate::diagnostic::{Fault, Warnings};
 use crate::{Format, Model, ModelFile, SizeSource, WarningKind, layout, table};
-pub(crate) use config::add_config;
+pub(crate) use config::{add_config, add_config_at};
 pub(crate) use index::{INDEX_SUFFIX, Index};
 
 /// The limit of the format's own library.

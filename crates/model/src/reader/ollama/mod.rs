@@ -1,4 +1,6 @@
-//! Finds a model's file in the local Ollama store.
+//! Finds a model's files in the local Ollama store.
+
+mod tensors;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -12,6 +14,8 @@ use crate::{Error, ErrorKind, Model, Reader};
 const MAX_MANIFEST_BYTES: u64 = 16 << 20;
 /// What a name may leave out: the host, then the namespace.
 const DEFAULTS: [&str; 2] = ["registry.ollama.ai", "library"];
+/// The start of a layer's media type.
+const IMAGE: &str = "application/vnd.ollama.image.";
 
 #[derive(Deserialize)]
 struct Manifest {
@@ -23,19 +27,28 @@ struct Manifest {
 struct Layer {
     media_type: String,
     digest: String,
+    #[serde(default)]
+    name: String,
+}
+
+enum Weights {
+    Gguf(Place),
+    Tensors { blobs: Vec<Place>, config: Place },
 }
 
 /// `name` is `[[HOST/]NAMESPACE/]NAME[:TAG]`, and `location` is how the user wrote it.
 pub(super) fn open(reader: Reader, name: &str, location: &str) -> Result<Model, Error> {
-    let file = find(name).map_err(|fault| fault.at(location))?;
-    reader.read(&Place::Path(file))
+    match find(name).map_err(|fault| fault.at(location))? {
+        Weights::Gguf(file) => reader.read(&file),
+        Weights::Tensors { blobs, config } => tensors::read(reader, &blobs, &config),
+    }
 }
 
 pub(super) fn is_installed(name: &str) -> bool {
     installed(name).is_some()
 }
 
-fn find(name: &str) -> Result<PathBuf, Fault> {
+fn find(name: &str) -> Result<Weights, Fault> {
     let advice = "write ollama:NAME or ollama:NAME:TAG, as `ollama list` shows it";
     manifest_path(name).ok_or_else(|| Fault::invalid(advice))?;
     let (store, manifest) = installed(name).ok_or_else(|| {
@@ -85,21 +98,36 @@ fn entry(folder: PathBuf, name: &&str) -> Option<PathBuf> {
     Some(alike.path())
 }
 
-fn weights(store: &Path, manifest: PathBuf) -> Result<PathBuf, Fault> {
+fn weights(store: &Path, manifest: PathBuf) -> Result<Weights, Fault> {
     let advice = "its manifest is corrupt; pull the model again";
     let corrupt = || Fault::new(ErrorKind::Corrupt, advice);
     let text = Place::Path(manifest).text(MAX_MANIFEST_BYTES)?;
     let manifest: Manifest = serde_json::from_str(&text).map_err(|_| corrupt())?;
-    let mut layers = manifest.layers.iter().flatten();
-    let Some(layer) = layers.find(|layer| layer.media_type == "application/vnd.ollama.image.model")
-    else {
-        let message =
-            "this model has no GGUF file here, as is so for Ollama's cloud models; name another";
-        return Err(Fault::new(ErrorKind::NotAModel, message));
+    let layers = |kind: &'static str| {
+        let all = manifest.layers.iter().flatten();
+        all.filter(move |layer| layer.media_type.strip_prefix(IMAGE) == Some(kind))
     };
-    let blob = layer.digest.replace(':', "-");
-    if !stays_inside(&blob) {
-        return Err(corrupt());
+    let blob = |layer: &Layer| {
+        let name = Some(layer.digest.replace(':', "-")).filter(|name| stays_inside(name));
+        let path = store.join("blobs").join(name.ok_or_else(corrupt)?);
+        if let Ok(false) = path.try_exists() {
+            let message = format!("{} is missing; pull the model again", path.display());
+            return Err(Fault::not_found(message));
+        }
+        Ok(Place::Path(path))
+    };
+    if let Some(layer) = layers("model").next() {
+        return blob(layer).map(Weights::Gguf);
     }
-    Ok(store.join("blobs").join(blob))
+    let own = layers("tensor").filter(|layer| !layer.name.starts_with("draft."));
+    let blobs: Vec<_> = own.map(blob).collect::<Result<_, _>>()?;
+    let message = match layers("json").find(|layer| layer.name == "config.json") {
+        _ if blobs.is_empty() => {
+            "this model has no GGUF file or tensors here, as is so for Ollama's cloud models"
+        }
+        Some(config) => return blob(config).map(|config| Weights::Tensors { blobs, config }),
+        None => "this model has no config.json of its own, as is so for Ollama's image models",
+    };
+    let message = format!("{message}; name another");
+    Err(Fault::new(ErrorKind::NotAModel, message))
 }
