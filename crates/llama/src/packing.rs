@@ -56,13 +56,6 @@ pub(crate) fn elements(tensor: &Tensor) -> u64 {
     tensor.dims.iter().copied().fold(1, u64::saturating_mul)
 }
 
-/// One count for each of the model's tensors, in their order.
-pub(crate) fn parameters(model: &Model) -> Vec<u64> {
-    let packing = Packing::of(model);
-    let count = |tensor| packing.parameters(tensor).unwrap_or(elements(tensor));
-    model.tensors().iter().map(count).collect()
-}
-
 /// Why weights may count as fewer parameters than they are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum UnknownPacking {
@@ -77,7 +70,7 @@ pub fn unknown_packing(model: &Model) -> Option<UnknownPacking> {
         return Some(UnknownPacking::Method(method.to_owned()));
     }
     let mut tensors = model.tensors().iter();
-    let unknown = tensors.find(|tensor| packing.parameters(tensor).is_none())?;
+    let unknown = tensors.find(|tensor| packing.unpacked(tensor).is_none())?;
     Some(UnknownPacking::Tensor(unknown.name.clone()))
 }
 
@@ -107,7 +100,7 @@ struct Scheme<'a> {
     targets: Vec<&'a str>,
 }
 
-struct Packing<'a> {
+pub(crate) struct Packing<'a> {
     /// Empty unless some tensor may be packed.
     tensors: HashMap<&'a str, &'a Tensor>,
     method: Option<&'a str>,
@@ -121,7 +114,7 @@ struct Packing<'a> {
 }
 
 impl<'a> Packing<'a> {
-    fn of(model: &'a Model) -> Self {
+    pub(crate) fn of(model: &'a Model) -> Self {
         let settings = Settings::of(model);
         let foreign = model.tensors().iter();
         let foreign = foreign.filter(|tensor| tensor.data_type.ggml_id().is_none());
@@ -167,8 +160,12 @@ impl<'a> Packing<'a> {
         Some(())
     }
 
+    pub(crate) fn parameters(&self, tensor: &Tensor) -> u64 {
+        self.unpacked(tensor).unwrap_or(elements(tensor))
+    }
+
     /// `None` if the tensor is packed in an unknown way.
-    fn parameters(&self, tensor: &Tensor) -> Option<u64> {
+    fn unpacked(&self, tensor: &Tensor) -> Option<u64> {
         if self.tensors.is_empty() {
             return Some(elements(tensor));
         }

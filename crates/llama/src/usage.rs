@@ -4,7 +4,7 @@ use tokenroof_model::{Block, Component, Model, Purpose, Tensor, Tower};
 
 use crate::architecture::Quirk;
 use crate::ollama::is_embedding_gemma;
-use crate::packing;
+use crate::packing::Packing;
 use crate::passes::passes;
 use crate::settings::{Name, PerLayer, Settings, Shape};
 
@@ -25,9 +25,9 @@ pub fn ties_embeddings(mut components: impl Iterator<Item = Component>) -> bool 
 
 /// One entry for each of the model's tensors, in their order.
 pub fn tensor_uses(model: &Model) -> Vec<TensorUse> {
-    let reads = Reads::of(model);
-    let tensors = model.tensors().iter().zip(packing::parameters(model));
-    Vec::from_iter(tensors.map(|(tensor, parameters)| reads.of_tensor(tensor, parameters)))
+    let (reads, packing) = (Reads::of(model), Packing::of(model));
+    let use_of = |tensor| reads.of_tensor(tensor, packing.parameters(tensor));
+    model.tensors().iter().map(use_of).collect()
 }
 
 /// So many parts of so many.

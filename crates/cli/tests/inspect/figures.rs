@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tokenroof_testkit::gguf::{Gguf, Value};
-use tokenroof_testkit::models::{architecture, mixture};
+use tokenroof_testkit::models::{architecture, mixture, with_tensors};
 
 use crate::support::{Home, assert_says};
 
@@ -28,6 +28,28 @@ fn the_kv_cache_follows_the_flags_and_its_doubts_are_spelled_out() {
         json!(["q4_0", "full"])
     );
     assert_says(&cache["notes"].to_string(), &["full size"]);
+}
+
+#[test]
+fn slots_multiply_the_state_and_every_token_reads_one() {
+    let settings = "block_count=1 embedding_length=80 attention.head_count=1 ssm.conv_kernel=2 \
+                    ssm.inner_size=25 ssm.state_size=99";
+    let home = Home::with_model(&with_tensors(
+        "falcon-h1",
+        settings,
+        "token_embd.weight 10x24",
+    ));
+    let line = "inspect m.gguf -c 1k --parallel 4 --kv-type q8_0 --bandwidth 0.011";
+    assert_says(
+        &home.run(line).succeeds().out,
+        &[
+            "at a context of 1024 in 4 slots",
+            "Recurrent state 40.0 kB",
+            "1.00 kB of weights, 10.0 kB of state, and 43.5 kB of KV cache",
+            "Ceiling 1000 tokens/s",
+            "llama.cpp refuses a KV cache of these types",
+        ],
+    );
 }
 
 #[test]
@@ -101,6 +123,8 @@ fn the_bandwidth_is_measured_unless_it_is_given() {
         "--context 0",
         "--context lots",
         "--kv-type q4_k",
+        "--parallel 0",
+        "--ubatch-size 0",
     ] {
         assert_eq!(
             home.run(&format!("inspect m.gguf {wrong}")).status,

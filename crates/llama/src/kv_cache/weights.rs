@@ -2,7 +2,7 @@
 
 use tokenroof_model::{Block, Component, Model, Purpose, Tensor, Tower};
 
-use crate::packing;
+use crate::packing::{Packing, elements};
 use crate::settings::{Settings, WIDTH};
 
 #[derive(Clone, Default)]
@@ -20,11 +20,12 @@ pub(super) fn by_layer<'a>(model: &'a Model, settings: &Settings, count: u32) ->
         width: settings.positive(WIDTH),
     };
     let mut layers = vec![empty; count as usize];
-    for (tensor, parameters) in model.tensors().iter().zip(packing::parameters(model)) {
+    let packing = Packing::of(model);
+    for tensor in model.tensors() {
         if let Some(layer) = tensor.layer.filter(|&layer| layer < count)
             && matches!(tensor.component.tower(), None | Some(Tower::Decoder))
             && tensor.component.expert().is_none()
-            && parameters > 0
+            && let parameters @ 1.. = packing.parameters(tensor)
         {
             layers[layer as usize].tensors.push((tensor, parameters));
         }
@@ -92,7 +93,7 @@ impl<'a> Weights<'a> {
     /// The length of a matrix's result.
     pub(super) fn outputs(&self, block: Block, purpose: Purpose) -> Option<u64> {
         let (tensor, parameters) = self.matrix(block, purpose)?;
-        match parameters == packing::elements(tensor) {
+        match parameters == elements(tensor) {
             true => Some(tensor.dims[1]),
             false => self.inner_side(block, purpose),
         }
