@@ -84,6 +84,19 @@ fn a_token_reads_one_row_of_untied_embeddings_and_no_tower_or_draft_layer() {
 }
 
 #[test]
+fn a_diffusion_model_has_the_bytes_of_a_step_but_no_cache_and_no_ceiling() {
+    let settings = "block_count=1 embedding_length=8 attention.head_count=1";
+    let model = architecture("llada", settings).f32("token_embd.weight", &[8, 4]);
+    let found = inspected(&model);
+    let figures = [
+        &found["bytes_per_token"],
+        &found["kv_cache"]["size_bytes"],
+        &found["ceiling"],
+    ];
+    assert_eq!(json!(figures), json!([128 + 32, 0, null]));
+}
+
+#[test]
 fn every_fault_of_the_layout_is_named() {
     let cases: [(&[u64], &[&str]); 7] = [
         (&[64, 64, 64], &[]),

@@ -4,6 +4,8 @@
 pub(crate) enum Quirk {
     /// It makes no tokens one by one.
     NoTokens,
+    /// It refines all of a text's tokens in each step, and so keeps no cache.
+    Denoises,
     /// The window, if the file states none.
     UsualWindow(u64),
     /// The window, whichever the file states. 0 is none.
@@ -25,6 +27,12 @@ pub(crate) enum Quirk {
     /// One more head, after the last layer, picks an adapter for each token.
     RoutesByAttention,
     NoFlashAttention,
+    /// A layer that has both experts and a dense network runs only the experts.
+    PrefersExperts,
+    /// It loads experts, but never runs them.
+    IgnoresExperts,
+    /// A delta layer that has `attn_qkv` leaves the older `ssm_in` unread.
+    PrefersSplitInput,
     /// Its `config.json` may leave out what has Gemma 3's usual value.
     Gemma3Defaults,
 }
@@ -66,6 +74,7 @@ pub(crate) fn quirks(architecture: &str) -> &'static [Quirk] {
         "gpt-oss" | "gpt_oss" | "gptoss" => &[Period(2)],
         "graniteswitch" => &[RoutesByAttention],
         "grok" => &[NoFlashAttention],
+        "hy_v3" | "mimo2" => &[PrefersExperts],
         "inkling2" | "inkling2_loop" => &[Keeps(State::ConvolvedResults)],
         "lfm2" => &[Period(0)],
         "llama4" | "llama4_text" => &[UsualWindow(8192), FixedWindow(8192), Period(4)],
@@ -76,13 +85,15 @@ pub(crate) fn quirks(architecture: &str) -> &'static [Quirk] {
         "moshi" => &[Period(0), MasksWindow],
         "phi3" => &[FixedWindow(0)],
         "plamo3" => &[Period(8)],
+        "qwen3next" => &[PrefersSplitInput],
+        "refact" => &[IgnoresExperts],
         "ricursive" => &[Period(5)],
         "rwkv5" | "rwkv6" | "rwkv7" => &[Keeps(State::Rwkv)],
         "smallthinker" => &[FixedWindow(4096), Period(4), FullFirst],
         "zaya1" => &[Keeps(State::ConvolvedQueries)],
         "clef" | "gemma-embedding2" | "kokoro" | "tiny-voca" => &[NoTokens],
         "clip" | "wavtokenizer-dec" => &[NoTokens],
-        "dream" | "llada" | "llada-moe" | "rnd1" => &[NoTokens],
+        "dream" | "llada" | "llada-moe" | "rnd1" => &[NoTokens, Denoises],
         "electra" | "gemma-embedding" | "mpnet" | "t5encoder" => &[NoTokens],
         _ if architecture.contains("bert") => &[NoTokens],
         _ => &[],

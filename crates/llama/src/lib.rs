@@ -4,6 +4,7 @@
 mod architecture;
 pub mod command;
 pub mod flags;
+mod idle;
 pub mod kv_cache;
 pub mod kv_type;
 pub mod packing;

@@ -235,6 +235,16 @@ impl<'a> Settings<'a> {
         Some(all.saturating_sub(drafting.unwrap_or(0)) as u32)
     }
 
+    /// From it on, each layer reads the cache of an earlier one.
+    pub(crate) fn first_shared_layer(&self) -> Option<u64> {
+        let fixed = self.quirks.iter().find_map(|quirk| match quirk {
+            Quirk::SharesCacheFrom(layer) => Some(*layer),
+            _ => None,
+        });
+        let sharing = Name("attention.shared_kv_layers", &["num_kv_shared_layers"]);
+        fixed.or_else(|| Some(u64::from(self.layers()?).saturating_sub(self.positive(sharing)?)))
+    }
+
     pub fn kv_heads(&self) -> PerLayer<'a> {
         let one_shared = self.is(Name("", &["multi_query"]), true)
             && !self.is(Name("", &["new_decoder_architecture"]), true);

@@ -1,12 +1,13 @@
 //! How much of each tensor a generated token reads.
 
-use tokenroof_model::{Block, Component, Model, Purpose, Tensor, Tower};
+use tokenroof_model::{Block, Component, Model, Purpose, Tensor};
 
 use crate::architecture::Quirk;
+use crate::idle::Idle;
 use crate::ollama::is_embedding_gemma;
 use crate::packing::Packing;
-use crate::passes::passes;
-use crate::settings::{Name, PerLayer, Settings, Shape};
+use crate::passes::{DepthMemory, passes};
+use crate::settings::{Name, PerLayer, Settings};
 
 /// What one tensor adds to the model's figures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +48,8 @@ impl Share {
 }
 
 struct Reads<'a> {
-    shape: Shape,
+    experts: Option<u64>,
+    idle: Idle,
     is_tied: bool,
     experts_used: PerLayer<'a>,
     value_experts_used: Option<u64>,
@@ -55,6 +57,7 @@ struct Reads<'a> {
     ngram_rows: u64,
     ngram_layers: u64,
     passes: Vec<u64>,
+    depth_memory: Option<DepthMemory>,
 }
 
 impl<'a> Reads<'a> {
@@ -67,13 +70,15 @@ impl<'a> Reads<'a> {
         let ngrams = settings.longest_ngram().zip(settings.positive(heads));
         let served = settings.numbers(Name("ple.layers", &[]));
         Self {
-            shape: settings.shape(),
+            experts: settings.shape().experts,
+            idle: Idle::of(model, &settings),
             is_tied: ties_embeddings(model.tensors().iter().map(|tensor| tensor.component)),
             experts_used: settings.experts_used(),
             value_experts_used: settings.positive(Name("attention.value_expert_used_count", &[])),
             ngram_rows: ngrams.map_or(1, |(longest, heads)| (longest - 1).saturating_mul(heads)),
             ngram_layers: served.map_or(1, |layers| layers.len().max(1) as u64),
             passes: passes(&settings).unwrap_or_default(),
+            depth_memory: DepthMemory::of(&settings),
         }
     }
 
@@ -85,11 +90,14 @@ impl<'a> Reads<'a> {
             Purpose::Tokens | Purpose::Positions => row,
             _ => tensor.size,
         };
-        let passes = tensor.layer.and_then(|it| self.passes.get(it as usize));
+        let passes = match tensor.layer {
+            Some(layer) => self.passes.get(layer as usize).copied(),
+            None => self.depth_memory.and_then(|it| it.uses(&tensor.name)),
+        };
         TensorUse {
             parameters,
             active_parameters: share.of(parameters),
-            bytes_per_token: share.of(bytes).saturating_mul(*passes.unwrap_or(&1)),
+            bytes_per_token: share.of(bytes).saturating_mul(passes.unwrap_or(1)),
         }
     }
 
@@ -98,12 +106,12 @@ impl<'a> Reads<'a> {
         let component = tensor.component;
         let used = self.experts_used.at(tensor.layer.unwrap_or(0));
         let of_experts = |used: Option<u64>| {
-            let all = tensor.expert_count().map(u64::from).or(self.shape.experts);
+            let all = tensor.expert_count().map(u64::from).or(self.experts);
             used.zip(all)
                 .map_or(Share::ALL, |(used, all)| Share(used, all))
         };
         match (component.block(), component.purpose()) {
-            _ if self.is_aside(tensor) => Share(0, 1),
+            _ if self.idle.contains(tensor) => Share(0, 1),
             (Block::Experts, Purpose::Value) => of_experts(self.value_experts_used.or(used)),
             (Block::Experts, _) => of_experts(used),
             (Block::Engram, Purpose::Rows) => Share(self.ngram_rows, rows(tensor)),
@@ -117,17 +125,6 @@ impl<'a> Reads<'a> {
             _ => Share::ALL,
         }
     }
-
-    /// Whether it runs on images, sound or the prompt alone, only when drafting, or never.
-    fn is_aside(&self, tensor: &Tensor) -> bool {
-        let (component, layers) = (tensor.component, self.shape.layers);
-        let drafts = layers.is_some() && tensor.layer >= layers;
-        let is_unused = matches!(component.block(), Block::Aside | Block::VisualExpert);
-        match component.tower() {
-            None => drafts || is_unused || component.purpose() == Purpose::Mask,
-            Some(tower) => tower != Tower::Decoder,
-        }
-    }
 }
 
 fn rows(table: &Tensor) -> u64 {
@@ -137,13 +134,21 @@ fn rows(table: &Tensor) -> u64 {
 /// Whether the model makes text a token at a time.
 pub fn generates(model: &Model) -> bool {
     let settings = Settings::of(model);
+    is_language_model(model)
+        && !settings.has(Quirk::NoTokens)
+        && !settings.is(Name("attention.causal", &[]), false)
+        && !is_embedding_gemma(model)
+}
+
+/// Whether the model makes text by diffusion, refining all of its tokens in each step.
+pub fn denoises(model: &Model) -> bool {
+    is_language_model(model) && Settings::of(model).has(Quirk::Denoises)
+}
+
+fn is_language_model(model: &Model) -> bool {
     let kind = model.value("general.type").and_then(|kind| kind.as_str());
     let embeds = |tensor: &Tensor| {
         tensor.component.purpose() == Purpose::Tokens && !tensor.name.contains(".lora_")
     };
-    kind.is_none_or(|kind| kind == "model")
-        && !settings.has(Quirk::NoTokens)
-        && !settings.is(Name("attention.causal", &[]), false)
-        && !is_embedding_gemma(model)
-        && model.tensors().iter().any(embeds)
+    kind.is_none_or(|kind| kind == "model") && model.tensors().iter().any(embeds)
 }

@@ -33,6 +33,10 @@ pub(crate) fn note(note: &Note) -> String {
         Note::RefusedCacheTypes => {
             "llama.cpp refuses a KV cache of these types for this model. It always takes f16."
         }
+        Note::Diffusion => {
+            "This is a diffusion model, which refines many tokens in each step and keeps no KV \
+             cache. Bytes per token are what a step of one token reads, and do not limit its speed."
+        }
         Note::UnknownCache => {
             "The KV cache is unknown: the metadata does not give the layers and heads. For \
              safetensors they come from a config.json beside the file."

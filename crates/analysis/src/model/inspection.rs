@@ -51,6 +51,7 @@ pub fn inspect(
         summary.notes.push(Note::UnknownCache);
     }
     let weights = summary.bytes_per_token.filter(|&bytes| bytes > 0);
+    let weights = weights.filter(|_| !summary.notes.contains(&Note::Diffusion));
     let ceiling = weights.and_then(|weights| {
         let bandwidth = bandwidth()?;
         let speed = |more: u64| bandwidth.bytes_per_second / (weights as f64 + more as f64);

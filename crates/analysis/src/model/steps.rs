@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokenroof_llama::kv_cache::CacheLayout;
 use tokenroof_llama::settings::Settings;
+use tokenroof_llama::usage::generates;
 use tokenroof_llama::windows::windows;
 use tokenroof_model::{Block, Component, Model, Purpose, Tensor};
 
@@ -133,7 +134,7 @@ macro_rules! arguments {
 
 impl<'a> Step<'a> {
     fn of(model: &'a Model, tokens: u64, cached: u64) -> Option<Self> {
-        CacheLayout::of(model)?;
+        CacheLayout::of(model).filter(|_| generates(model))?;
         let layers = by_layer(model);
         let outside = layers.get(&None)?;
         let table = find(outside, Block::Embeddings, Purpose::Tokens)?;

@@ -42,6 +42,7 @@ pub enum Note {
     UnknownReads(UnknownReads),
     UnknownPacking(UnknownPacking),
     UnknownTensors(Totals),
+    Diffusion,
     UnknownCache,
     RefusedCacheTypes,
     Cache(CacheDoubt),
@@ -148,6 +149,7 @@ pub fn summarize(model: &Model) -> Summary {
         unknown_reads.map(Note::UnknownReads),
         unknown_packing(model).map(Note::UnknownPacking),
         unknown.copied().map(Note::UnknownTensors),
+        usage::denoises(model).then_some(Note::Diffusion),
     ];
     Summary {
         name: model.name().map(str::to_owned),
@@ -175,7 +177,7 @@ fn unknown_reads(model: &Model, shape: &Shape) -> Option<UnknownReads> {
     let shards = model.files()[0].shard.map_or(1, |shard| shard.count);
     if model.files().len() < shards as usize {
         Some(UnknownReads::SomeShards)
-    } else if !usage::generates(model) {
+    } else if !usage::generates(model) && !usage::denoises(model) {
         Some(UnknownReads::NoTokens)
     } else if model.tensors().iter().any(share_unknown) {
         Some(UnknownReads::ExpertsUsed)

@@ -11,12 +11,13 @@ use crate::architecture::Quirk;
 use crate::ollama::needs_ollama;
 use crate::passes::passes;
 use crate::settings::{Name, PerLayer, Settings};
-use crate::usage::generates;
+use crate::usage::{denoises, generates};
 use crate::windows::windows;
 
-const SHARED_LAYERS: Name = Name("attention.shared_kv_layers", &["num_kv_shared_layers"]);
-
 pub(super) fn of(model: &Model) -> Option<CacheLayout> {
+    if denoises(model) {
+        return Some(CacheLayout::EMPTY);
+    }
     if !model.tensors().is_empty() && !generates(model) {
         return None;
     }
@@ -82,7 +83,7 @@ fn pad_values(layers: &mut [LayerLayout]) {
 struct Reader<'a> {
     heads: Heads<'a>,
     states: States<'a>,
-    compression: Option<Compression<'a>>,
+    compression: Option<Compression>,
     windows: Option<Vec<Option<u64>>>,
     masks_window: bool,
     first_shared: u64,
@@ -95,12 +96,7 @@ impl<'a> Reader<'a> {
     fn new(model: &Model, settings: &'a Settings, weights: &[Weights]) -> Self {
         let is_gguf = matches!(model.files()[0].format, Format::Gguf { .. });
         let (trusts_keys, count) = (is_gguf && !needs_ollama(model), weights.len() as u32);
-        let fixed_sharing = settings.quirks.iter().find_map(|quirk| match quirk {
-            Quirk::SharesCacheFrom(layer) => Some(*layer),
-            _ => None,
-        });
-        let sharing = settings.number(SHARED_LAYERS).unwrap_or(0);
-        let compression = Compression::of(settings);
+        let compression = Compression::of(settings, weights);
         let everywhere = || Some(vec![settings.window(); count as usize]);
         Self {
             heads: Heads::of(settings, trusts_keys),
@@ -110,7 +106,7 @@ impl<'a> Reader<'a> {
                 .map_or_else(|| windows(settings), |_| everywhere()),
             compression,
             masks_window: settings.has(Quirk::MasksWindow),
-            first_shared: fixed_sharing.unwrap_or(u64::from(count).saturating_sub(sharing)),
+            first_shared: settings.first_shared_layer().unwrap_or(u64::MAX),
             sources: settings.per_layer(Name("attention.kv_source_map", &[])),
             any_makes_keys: weights.iter().any(Weights::makes_keys),
         }

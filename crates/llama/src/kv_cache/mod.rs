@@ -231,6 +231,15 @@ impl Table {
 }
 
 impl CacheLayout {
+    const EMPTY: Self = Self {
+        layers: Vec::new(),
+        doubts: Vec::new(),
+        needs_one_type: false,
+        has_flash_attention: true,
+        keeps_slots_apart: false,
+        heads: Vec::new(),
+    };
+
     /// `None` if the model generates no text, or its header lacks the shape of its attention.
     pub fn of(model: &Model) -> Option<Self> {
         layout::of(model)

@@ -5,7 +5,7 @@ use tokenroof_model::{Block, Purpose};
 use super::weights::Weights;
 use super::{Attention, LayerLayout, Reach, Table, Widths};
 use crate::architecture::Quirk;
-use crate::settings::{CONTEXT, Name, PerLayer, Settings};
+use crate::settings::{CONTEXT, Name, Settings};
 
 const INDEX_LENGTH: Name = Name(
     "attention.indexer.key_length",
@@ -36,10 +36,7 @@ const PICKED_BLOCK: Name = Name(
     "attention.indexer.block_size",
     &["sparse_attention_config.sparse_block_size"],
 );
-const RATIOS: Name = Name(
-    "attention.compress_ratios",
-    &["compress_ratios", "indexer_compress_ratio"],
-);
+const RATIOS: Name = Name("attention.compress_ratios", &["compress_ratios"]);
 const SOURCES: Name = Name("attention.kv_source_layers", &["kv_source_layer_ids"]);
 /// Layers of this ratio have an indexer, and each of their cells covers two such runs of tokens.
 const OVERLAPPING_RATIO: u64 = 4;
@@ -66,7 +63,8 @@ impl Indexer {
         let length = settings.positive(INDEX_LENGTH).or(norm.map(|it| it.1))?;
         // A pooled key lies beside the plain one, and in GLM a gate too.
         let pool = settings.positive(Name("attention.indexer.kpool", &["index_kpool"]));
-        let vectors = match (settings.positive(RATIOS), pool) {
+        let ratio = settings.positive(Name(RATIOS.0, &["indexer_compress_ratio"]));
+        let vectors = match (ratio, pool) {
             (Some(_), _) => 2,
             (None, Some(_)) => 3,
             (None, None) => 1,
@@ -114,19 +112,23 @@ fn indexed_layers(settings: &Settings, weights: &[Weights]) -> Vec<bool> {
 }
 
 /// DeepSeek V4: every layer has a window of single vectors, and most a summary of what came before.
-pub(super) struct Compression<'a> {
-    ratios: PerLayer<'a>,
+pub(super) struct Compression {
+    /// For each layer, the tokens in one cell of its summary. 0 is none.
+    ratios: Vec<u64>,
     /// The layers that keep a summary for those after them, if not every layer keeps its own.
     sources: Option<Vec<u64>>,
     index_length: u64,
     picks: u64,
 }
 
-impl<'a> Compression<'a> {
-    pub(super) fn of(settings: &Settings<'a>) -> Option<Self> {
-        settings.positive(RATIOS).and(settings.window())?;
+impl Compression {
+    pub(super) fn of(settings: &Settings, weights: &[Weights]) -> Option<Self> {
+        settings.window()?;
+        let seen = || weights.iter().map(seen_ratio).collect();
+        let ratios = settings.numbers(RATIOS).unwrap_or_else(seen);
+        ratios.iter().find(|&&ratio| ratio > 0)?;
         Some(Self {
-            ratios: settings.per_layer(RATIOS),
+            ratios,
             sources: settings.numbers(SOURCES),
             index_length: settings.number(INDEX_LENGTH).unwrap_or(0),
             picks: settings.positive(PICKS).unwrap_or(u64::MAX),
@@ -141,7 +143,7 @@ impl<'a> Compression<'a> {
             state_values: 0,
             passes: 1,
         };
-        let Some(ratio) = self.ratios.at(layer).filter(|&ratio| ratio > 0) else {
+        let Some(&ratio @ 1..) = self.ratios.get(layer as usize) else {
             return Some(layout);
         };
         let sources = self.sources.as_ref();
@@ -169,4 +171,16 @@ impl<'a> Compression<'a> {
         layout.attention = Attention::Compressed;
         Some(layout)
     }
+}
+
+/// A compressor has a bias for each place in a run of tokens.
+fn seen_ratio(weights: &Weights) -> u64 {
+    let ends = [
+        "compressor.ape",
+        "compressor.position_bias",
+        "attn_compressor_ape.weight",
+    ];
+    let mut tensors = weights.tensors();
+    let bias = tensors.find(|tensor| ends.iter().any(|end| tensor.name.ends_with(end)));
+    bias.and_then(|it| it.dims.get(1).copied()).unwrap_or(0)
 }

@@ -25,6 +25,8 @@ pub(super) fn by_layer<'a>(model: &'a Model, settings: &Settings, count: u32) ->
         if let Some(layer) = tensor.layer.filter(|&layer| layer < count)
             && matches!(tensor.component.tower(), None | Some(Tower::Decoder))
             && tensor.component.expert().is_none()
+            // A file may have the scales of a cache for a layer that keeps none.
+            && !tensor.name.ends_with("_scale")
             && let parameters @ 1.. = packing.parameters(tensor)
         {
             layers[layer as usize].tensors.push((tensor, parameters));

@@ -57,9 +57,15 @@ const COMPRESSED: &str = "block_count=3 attention.head_count=64 attention.head_c
 #[test]
 fn compressed_layers_keep_a_window_and_a_cell_for_every_few_tokens() {
     let config = r#""num_hidden_layers": 3, "head_dim": 512, "qk_rope_head_dim": 64, "sliding_window": 128,
-        "index_head_dim": 128, "compress_ratios": [0, 4, 128, 0]"#;
+        "index_head_dim": 128"#;
+    let listed = format!(r#"{config}, "compress_ratios": [0, 4, 128, 0]"#);
+    let biases = "layers.1.attn.compressor.ape 4x1024; layers.2.attn.compressor.ape 128x512";
     let settings = format!("{COMPRESSED} attention.compress_ratios=0,4,128");
-    for model in [gguf("deepseek4", &settings, ""), safetensors(config, "")] {
+    for model in [
+        gguf("deepseek4", &settings, ""),
+        safetensors(&listed, ""),
+        safetensors(config, biases),
+    ] {
         let cache = sized(&model, usual(131_072));
         let layers = Vec::from_iter(
             cache

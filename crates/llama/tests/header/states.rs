@@ -137,3 +137,13 @@ fn a_state_that_nothing_sizes_is_unknown() {
         (None, vec![CacheDoubt::UnknownState])
     );
 }
+
+#[test]
+fn the_scale_of_a_cache_does_not_make_a_layer_attend() {
+    let settings = "block_count=2 embedding_length=64 attention.head_count=1";
+    let tensors = "blk.0.attn_k.weight 64x64; blk.1.{ffn_up.weight,attn_k.k_scale} 1";
+    assert_eq!(
+        values_a_token(&gguf("nemotron_h", settings, tensors)),
+        [128, 0]
+    );
+}

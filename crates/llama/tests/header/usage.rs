@@ -85,3 +85,35 @@ fn the_names_of_deepseek_v4_and_of_kimi_k3_are_known() {
         assert_ne!(tensor.component.block(), Block::Unknown, "{}", tensor.name);
     }
 }
+
+#[test]
+fn what_llama_cpp_loads_but_never_runs_is_not_read() {
+    let both = "blk.0.{ffn_up,ffn_gate_inp}.weight 1";
+    for (name, settings, tensors, expected) in [
+        (
+            "gemma4",
+            "block_count=2 attention.shared_kv_layers=1",
+            "blk.{0,1}.attn_k.weight 1",
+            [4, 0],
+        ),
+        ("mimo2", "", both, [0, 4]),
+        ("arctic", "", both, [4, 4]),
+        ("qwen3next", "", "blk.0.{ssm_in,attn_qkv}.weight 1", [0, 4]),
+        ("qwen3next", "", "blk.0.{ssm_in,ssm_out}.weight 1", [4, 4]),
+    ] {
+        let bytes = Vec::from_iter(reads(&gguf(name, settings, tensors)).iter().map(|it| it.1));
+        assert_eq!(bytes, expected, "{name} {tensors}");
+    }
+}
+
+/// The counts are those of a trace.
+#[test]
+fn metis_reads_its_depth_memory_between_the_layers() {
+    let settings = "block_count=4 metis.pass_count=2 attention.head_count_kv=2,0,2,0";
+    let tensors = "depth_mem_{query,key,route_state,route_retr,route_diff}.weight 1";
+    let reads = reads(&gguf("metis16", settings, tensors));
+    assert_eq!(
+        Vec::from_iter(reads.iter().map(|it| it.1 / 4)),
+        [5, 3, 5, 4, 1]
+    );
+}

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 
 use indexmap::IndexMap;
+use tokenroof_model::Component;
 use tokenroof_probe::records::Entry;
 
-use crate::{Graph, Phase, Token};
+use crate::{Graph, Phase, Rows, Token};
 
 /// More tokens of one sequence than this are a prompt, even if each is an output.
 const MAX_DRAFT: usize = 64;
@@ -150,6 +151,16 @@ impl Content {
     }
 }
 
+/// A table that is looked up by n-gram takes several rows a token, and may come first.
+pub(super) fn token_ids<'a>(graph: &Graph, lookups: &'a [Rows]) -> &'a [u32] {
+    let is_of_tokens = |rows: &&Rows| {
+        let table = graph.nodes[rows.node as usize].sources.first();
+        table.is_some_and(|it| Component::of_gguf_name(&it.name) == Component::TOKEN_EMBEDDINGS)
+    };
+    let lookup = lookups.iter().find(is_of_tokens).or(lookups.first());
+    lookup.map_or(&[], |rows| &rows.numbers)
+}
+
 /// The number of tokens in a step that was given embeddings, such as an image's, in place of ids.
 fn embedded_tokens(graph: &Graph) -> usize {
     let mut sources = graph.nodes.iter().flat_map(|node| &node.sources);
@@ -162,6 +173,7 @@ fn embedded_tokens(graph: &Graph) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{Node, Operand};
 
     fn entries(sequence: u32, positions: std::ops::Range<u32>, outputs: u32) -> Vec<Entry> {
         let entry = |position| Entry {
@@ -177,6 +189,23 @@ mod tests {
         let tokens: Vec<_> = entries.iter().filter_map(|entry| entry.token).collect();
         let mut batch = Batch::new(entries, history);
         Content::of(&Graph::default(), &tokens, &[], Some(&mut batch), history).phase()
+    }
+
+    #[test]
+    fn the_tokens_are_the_rows_taken_from_their_own_table() {
+        let lookup = |name: &str| Node {
+            sources: vec![Operand {
+                name: name.into(),
+                ..Operand::default()
+            }],
+            ..Node::default()
+        };
+        let nodes = ["per_layer_token_embd.weight", "token_embd.weight"]
+            .map(lookup)
+            .into();
+        let rows =
+            [(0, vec![1, 2, 3, 4]), (1, vec![7])].map(|(node, numbers)| Rows { node, numbers });
+        assert_eq!(token_ids(&Graph { nodes }, &rows), [7]);
     }
 
     #[test]

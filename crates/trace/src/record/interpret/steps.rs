@@ -7,7 +7,7 @@ use tokenroof_probe::records::{self as raw, Address, Usage};
 
 use super::graphs::{self, Joined, Router};
 use super::pages::{self, Runs};
-use super::phases::{Content, History};
+use super::phases::{Content, History, token_ids};
 use super::{Context, Interpreter, Output, Slot, timings};
 use crate::{Extent, Fact, Load, ModelTable, Phase, Place, Routing, Rows, Step};
 
@@ -60,7 +60,7 @@ impl Interpreter {
             Some(Rows { node, numbers })
         });
         let mut rows: Vec<_> = lookups.collect();
-        let tokens = rows.first().map_or(&[][..], |rows| &rows.numbers);
+        let tokens = token_ids(&joined.graph, &rows);
         let (batch, history) = (call.as_mut().map(|it| &mut it.batch), &mut context.history);
         let content = Content::of(&joined.graph, tokens, &raw.positions, batch, history);
         if !output.records_tokens {
