@@ -1,6 +1,7 @@
 //! The figures of a plan, for made-up traces.
 
-use tokenroof_analysis::plan::{Caveat, Collector, Options, Plan, Subject, Verdict, plan};
+use tokenroof_analysis::plan::{self, Caveat, Collector, Gpu, Options, Plan, Subject, Verdict};
+use tokenroof_llama::allocation::Unanswered;
 use tokenroof_testkit::replay::replay;
 use tokenroof_testkit::varied::{Trace, WEIGHT_BYTES, slow};
 use tokenroof_trace::Fact;
@@ -18,11 +19,23 @@ fn planned(traces: &[&Trace], ram: u64, vram: Option<u64>) -> Plan {
     });
     let options = Options {
         ram: Some(ram),
-        vram,
+        gpus: vram.map(|memory_bytes| {
+            vec![Gpu {
+                memory_bytes,
+                ..Gpu::default()
+            }]
+        }),
         ..Options::default()
     };
     let subject = Subject::of_traces(&Vec::from_iter(collected)).unwrap();
-    plan(subject, &options, || None)
+    plan(&subject, &options)
+}
+
+fn plan(subject: &Subject, options: &Options) -> Plan {
+    plan::plan(subject, options, &mut |_| Err(Unanswered::NotAsked), || {
+        None
+    })
+    .unwrap()
 }
 
 fn text(value: impl serde::Serialize) -> String {
@@ -33,9 +46,9 @@ fn text(value: impl serde::Serialize) -> String {
 fn with_room_for_everything_the_prediction_is_the_traced_speed() {
     let trace = Trace::new(1);
     let plan = planned(&[&trace], WEIGHT_BYTES, None);
-    assert_eq!(plan.host.weight_bytes, WEIGHT_BYTES);
-    assert!(matches!(plan.advice.verdict, Verdict::Fits { .. }));
-    let speed = plan.prediction.tokens_per_second.unwrap();
+    assert_eq!(plan.outcome.host.weight_bytes, WEIGHT_BYTES);
+    assert!(matches!(plan.outcome.advice.verdict, Verdict::Fits { .. }));
+    let speed = plan.outcome.prediction.tokens_per_second.unwrap();
     assert!((speed.expected * trace.seconds_a_token() - 1.0).abs() < 1e-9);
     assert!(speed.low < speed.expected && speed.expected < speed.high);
 }
@@ -82,7 +95,10 @@ fn steps_that_waited_for_the_disk_do_not_count_as_compute() {
         slow(step, |_| 50.0);
         step.disk_bytes = Some(1 << 20);
     }
-    let seconds = planned(&[&cold], PLENTY, None).prediction.cpu_seconds;
+    let seconds = planned(&[&cold], PLENTY, None)
+        .outcome
+        .prediction
+        .cpu_seconds;
     assert!((seconds.unwrap().expected / warm.seconds_a_token() - 1.0).abs() <= 0.01);
 }
 
@@ -97,7 +113,7 @@ fn more_gpu_memory_holds_more_and_is_never_overfilled() {
     let mut last = 0;
     for vram in (0..400_000_000).step_by(25_000_000) {
         let plan = planned(&[&trace], PLENTY, Some(vram));
-        let (host, gpu) = (plan.host, plan.gpu.unwrap());
+        let (host, gpu) = (plan.outcome.host, plan.outcome.gpu.unwrap());
         assert_eq!(host.weight_bytes + gpu.weight_bytes, WEIGHT_BYTES);
         assert_eq!(host.kv_bytes + gpu.kv_bytes, KV_BYTES);
         assert!((last..=vram).contains(&gpu.total_bytes), "{plan:#?}");
@@ -133,6 +149,6 @@ fn a_snapshot_leaves_the_collector_as_it_was() {
         ram: Some(TOO_LITTLE),
         ..Options::default()
     };
-    let watched = plan(subject.unwrap(), &options, || None);
+    let watched = plan(&subject.unwrap(), &options);
     assert_eq!(text(watched), text(planned(&[&trace], TOO_LITTLE, None)));
 }

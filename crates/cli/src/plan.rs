@@ -4,7 +4,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use tokenroof_api::plan::{self, Amount, Options, Progress, Speeds, TrialOptions};
+use anyhow::bail;
+use tokenroof_api::WrongCall;
+use tokenroof_api::plan::{
+    self, Amount, Context, Options, Planned, Progress, Speeds, TrialOptions,
+};
 use tokenroof_llama::kv_type::KvTypes;
 use tokenroof_report::{document, plan as view};
 
@@ -13,38 +17,51 @@ use crate::{console, values};
 
 const EXAMPLES: &str = "\
 Examples:
+  Which file of a repository to download, and how to start it:
+    tokenroof plan hf:OWNER/REPO --memory 32GB --gpu \"RTX 3060\" --context 32k
+  The longest context that fits this machine, written into your command:
+    tokenroof plan model.gguf --context max -- llama-server -np 2
   What to do with 8 GB for the weights, and the speed to expect:
     tokenroof plan code.trace prose.trace --ram 8GB
-  The flags for a GPU with 12 GiB free, before downloading the model:
-    tokenroof plan hf:OWNER/REPO/model.gguf --context 32k --ram 24GiB --vram 12GiB --gpu-speed 500GB/s
   The same run on a machine with a faster disk:
     tokenroof plan run.trace --ram 40% --disk-speed 5GB/s
   Time a few settings against a command:
     tokenroof plan --try -- llama-completion -m model.gguf -f prompt.txt -n 64 -no-cnv";
 
-/// Says what to keep in which memory, and predicts the speed; or times candidate settings
+/// Chooses a file and its settings for a machine, and predicts the speed; or times candidate settings
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Traces of one model, or the model alone, from any source that `inspect` takes
+    /// Traces of one model; or models, from any source that `inspect` takes. Several files, a folder
+    /// or a whole repository give a ranked table
     #[arg(
         value_name = "TRACE|MODEL",
         required_unless_present = "times_candidates"
     )]
     inputs: Vec<PathBuf>,
 
-    /// Memory for the weights, as a size or a share of the model such as 40%. The KV cache and
-    /// compute buffers come on top [default: what the machine's memory leaves]
+    /// The machine's whole memory [default: this machine's, or the traced one's]
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    memory: Option<u64>,
+
+    /// A GPU by its name, such as "RTX 3060" or "M3 Max", or none; repeatable [default: this
+    /// machine's, or as traced]
+    #[arg(long, value_name = "NAME")]
+    gpu: Vec<String>,
+
+    /// Memory for the weights alone, as a size or a share of the model such as 40%. The KV cache
+    /// and compute buffers come on top [default: what the machine's memory leaves]
     #[arg(long, value_name = "SIZE", value_parser = values::amount)]
     ram: Option<Amount>,
 
-    /// Free GPU memory, for weights, KV cache and compute buffers together
+    /// A GPU's free memory, for weights, KV cache and compute buffers together; once for each GPU
     #[arg(long, value_name = "SIZE", value_parser = values::amount)]
-    vram: Option<Amount>,
+    vram: Vec<Amount>,
 
-    /// Tokens in the KV cache, such as 8192 or 32k [default: as traced, or 4096]
-    #[arg(long, short = 'c', value_name = "N", value_parser = values::context)]
-    context: Option<u64>,
+    /// Tokens in the KV cache, such as 8192 or 32k, or max for the longest that fits [default: as
+    /// traced, or 4096]
+    #[arg(long, short = 'c', value_name = "N", value_parser = values::context_or_longest)]
+    context: Option<Context>,
 
     /// How the KV cache is stored: f16, q8_0 and so on, or KEYS,VALUES [default: as traced, or f16]
     #[arg(long, value_name = "TYPE")]
@@ -70,7 +87,7 @@ pub struct Args {
 
     /// Run COMMAND with a few other settings, in turns, and recommend only what wins (Linux)
     #[arg(long = "try", requires = "command", help_heading = "Trying",
-        conflicts_with_all = ["inputs", "ram", "context", "kv_type", "speeds", "model"])]
+        conflicts_with_all = ["inputs", "memory", "gpu", "ram", "context", "kv_type", "speeds", "model"])]
     times_candidates: bool,
 
     /// The rounds that a candidate must win, after a first screening
@@ -83,7 +100,8 @@ pub struct Args {
         requires = "times_candidates", value_parser = clap::value_parser!(u32).range(1..))]
     time_limit: u32,
 
-    /// Your llama.cpp command, to write the advice into. Without --try, only its --help is run
+    /// Your llama.cpp command, to write the advice into; or `ollama` or `python`, for advice in
+    /// their terms. llama.cpp is asked for its flags and its buffers' sizes, and loads no weights
     #[arg(last = true, value_name = "COMMAND", help_heading = "Arguments")]
     command: Vec<String>,
 }
@@ -109,7 +127,7 @@ struct SpeedArgs {
         value_parser = clap::value_parser!(u64).range(1..=600))]
     measure_disk: Option<u64>,
 
-    /// The speed of reading the GPU's memory, such as 900GB/s
+    /// The speed of reading the GPU's memory, such as 900GB/s [default: that of --gpu]
     #[arg(long, value_name = "RATE", value_parser = values::rate)]
     gpu_speed: Option<f64>,
 
@@ -120,9 +138,14 @@ struct SpeedArgs {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (text, json) = if args.times_candidates {
+        if args.vram.len() > 1 {
+            bail!(WrongCall(
+                "--try plans for one GPU; give --vram once".to_owned()
+            ));
+        }
         let options = TrialOptions {
             command: args.command.clone(),
-            vram: args.vram,
+            vram: args.vram.first().copied(),
             rounds: args.rounds,
             time_limit: Duration::from_secs(args.time_limit.into()),
             html: args.page.html.clone(),
@@ -130,8 +153,12 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         let trial = plan::trial(&options, &mut show)?.data;
         (view::trial::text(&trial), view::trial::document(&trial))
     } else {
-        let plan = plan::plan(&options(args), &mut show)?.data;
-        (view::text(&plan), view::document(&plan))
+        match plan::plan(&options(args), &mut show)?.data {
+            Planned::One(plan) => (view::text(&plan), view::document(&plan)),
+            Planned::Choice(choice) => {
+                (view::choice::text(&choice), view::choice::document(&choice))
+            }
+        }
     };
     console::print(|out| match args.format {
         TextOrJson::Text => Ok(out.write_all(text.as_bytes())?),
@@ -145,7 +172,9 @@ fn options(args: &Args) -> Options {
         inputs: args.inputs.clone(),
         model: args.fork.model.clone(),
         ram: args.ram,
-        vram: args.vram,
+        memory: args.memory,
+        gpus: args.gpu.clone(),
+        vram: args.vram.clone(),
         context: args.context,
         kv_types: args.kv_type,
         max_accesses: args.max_accesses as usize,
@@ -154,6 +183,7 @@ fn options(args: &Args) -> Options {
             disk_bytes_per_second: args.speeds.disk_speed,
             disk_latency_seconds: args.speeds.disk_latency,
             gpu_bytes_per_second: args.speeds.gpu_speed,
+            ..Speeds::default()
         },
         bench_results: args.speeds.bench.clone(),
         measure_disk: args.speeds.measure_disk.map(Duration::from_secs),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use tokenroof_api::plan::Amount;
+use tokenroof_api::plan::{Amount, Context};
 use tokenroof_results::compare::Peak;
 
 /// A size without a unit below this was surely not meant as bytes.
@@ -46,6 +46,15 @@ pub(crate) fn context(text: &str) -> Result<u64, String> {
         _ => Err(format!(
             "give a number of tokens from 1 to {MAX_CONTEXT}, such as 8192 or 32k"
         )),
+    }
+}
+
+pub(crate) fn context_or_longest(text: &str) -> Result<Context, String> {
+    match text.trim().eq_ignore_ascii_case("max") {
+        true => Ok(Context::Longest),
+        false => context(text)
+            .map(Context::Tokens)
+            .map_err(|advice| advice + ", or max"),
     }
 }
 

@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use crate::dialect::Dialect;
 use crate::flags::{self, Flags, Knob, USUAL_BATCH, USUAL_MICRO_BATCH, ValueKind};
+use crate::kv_cache::CacheSettings;
 use crate::kv_type::{KvType, KvTypes};
-use crate::program;
+use crate::program::{self, Role};
 
 /// A flag to add.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -24,31 +26,53 @@ pub struct CommandLine {
     pub words: Vec<String>,
     /// From the program's `--help`. Without them, a current build is assumed.
     pub flags: Option<Flags>,
+    pub dialect: Dialect,
 }
 
 impl CommandLine {
     pub fn new(words: &[String], flags: Option<&Flags>) -> Self {
-        Self {
+        let mut command = Self {
             words: words.to_vec(),
             flags: flags.filter(|flags| !flags.is_empty()).cloned(),
+            dialect: Dialect::LlamaCpp,
+        };
+        if !command.is_llama() {
+            command.dialect = Dialect::of(words);
         }
+        command
+    }
+
+    pub fn ollama() -> Self {
+        Self::new(&["ollama", "serve"].map(String::from), None)
     }
 
     /// Runs the program's `--help` for its flags, if it is one of llama.cpp's.
     pub fn asking(words: &[String]) -> Self {
-        let help = program::answer(Self::new(words, None).program().as_ref(), "--help");
+        let command = Self::new(words, None);
+        let help = program::answer(command.program().as_ref(), command.own_words(), "--help");
         Self::new(words, help.map(|help| flags::parse(&help)).as_ref())
     }
 
     /// Of llama.cpp's program, which may stand behind a wrapper such as `taskset`.
     fn position(&self) -> Option<usize> {
-        self.words.iter().position(|word| program::is_llama(word))
+        let starts =
+            |words: &[String]| program::is_llama(&words[0]) || program::start(words).len() > 1;
+        (0..self.words.len()).find(|&at| starts(&self.words[at..]))
+    }
+
+    /// From llama.cpp's program on.
+    fn own_words(&self) -> &[String] {
+        &self.words[self.position().unwrap_or(0)..]
+    }
+
+    pub fn role(&self) -> Option<Role> {
+        let (program, arguments) = self.own_words().split_first()?;
+        Role::of(program, arguments)
     }
 
     /// llama.cpp's program, or else the first word.
     pub fn program(&self) -> &str {
-        let word = self.words.get(self.position().unwrap_or(0));
-        word.map_or("", String::as_str)
+        self.own_words().first().map_or("", String::as_str)
     }
 
     /// Whether the words are llama.cpp's own, and not those of a script or another host.
@@ -82,12 +106,14 @@ impl CommandLine {
 
     /// `llama-bench` has a parser of its own, where every flag takes a value.
     fn is_bench(&self) -> bool {
-        self.flags.iter().any(|flags| flags.contains_key("--n-gen"))
+        let lists_tests = self.flags.iter().any(|flags| flags.contains_key("--n-gen"));
+        lists_tests || self.role() == Some(Role::Bench)
     }
 
     fn spelling(&self, knob: Knob) -> Option<&'static str> {
         let listed = |flag: &&str| self.flags.iter().all(|flags| flags.contains_key(*flag));
-        knob.names().0.split(' ').find(listed)
+        let found = knob.names().0.split(' ').find(listed);
+        found.filter(|_| self.dialect.has(knob))
     }
 
     pub fn accepts(&self, knob: Knob) -> bool {
@@ -96,7 +122,9 @@ impl CommandLine {
 
     /// `-ngl` once counted the output layer last. It changed in the week that `--fit` came.
     pub fn offloads_output_first(&self) -> bool {
-        self.accepts(Knob::Fit) || self.accepts(Knob::CpuMoe) && self.is_bench()
+        self.dialect != Dialect::LlamaCpp
+            || self.accepts(Knob::Fit)
+            || self.accepts(Knob::CpuMoe) && self.is_bench()
     }
 
     /// `None` if the build has no such flag.
@@ -114,9 +142,18 @@ impl CommandLine {
         })
     }
 
-    /// A flag without a value.
-    fn switch(&self, knob: Knob) -> Option<Setting> {
+    /// `llama-bench` takes a comma to part the values that it tries.
+    pub fn list_setting(&self, knob: Knob, values: &[u32]) -> Option<Setting> {
+        let values = Vec::from_iter(values.iter().map(u32::to_string));
+        self.setting(knob, values.join(if self.is_bench() { "/" } else { "," }))
+    }
+
+    /// A flag that takes no value, except in `llama-bench`.
+    pub fn switch(&self, knob: Knob) -> Option<Setting> {
         let mut setting = self.setting(knob, 1)?;
+        if self.is_bench() {
+            return Some(setting);
+        }
         setting.value = None;
         if let Some((name, value)) = &mut setting.variable
             && setting.flag.starts_with("--no-")
@@ -142,7 +179,9 @@ impl CommandLine {
 
     /// Whether flash attention is switched off, or not switched on where that is needed.
     pub fn lacks_flash_attention(&self) -> bool {
-        let off_by_default = !self.accepts(Knob::CpuMoe) || self.is_bench();
+        // `llama-bench` kept it off for longer than the others did.
+        let is_old_bench = self.is_bench() && !self.accepts(Knob::LoadMode);
+        let off_by_default = !self.accepts(Knob::CpuMoe) || is_old_bench;
         match self.value(Knob::FlashAttention) {
             Some(value) => matches!(value, "off" | "0" | "false" | "disabled"),
             None => off_by_default && !self.mentions(Knob::FlashAttention),
@@ -150,20 +189,30 @@ impl CommandLine {
     }
 
     /// What makes llama.cpp read its weights from the mapped file, where `run` can manage them.
-    pub fn mapping_settings(&self) -> Vec<Setting> {
-        let settings = match self.is_bench() {
-            true => [self.setting(Knob::Repack, 0), self.setting(Knob::Mmap, 1)],
-            false => [
-                self.switch(Knob::NoRepack),
-                self.flags.as_ref().and(self.switch(Knob::Mmap)),
-            ],
+    pub fn mapping_settings(&self, has_integrated_gpu: bool) -> Vec<Setting> {
+        let unpacked = match self.is_bench() {
+            true => self.setting(Knob::Repack, 0),
+            false => self.switch(Knob::NoRepack),
         };
-        settings.into_iter().flatten().collect()
+        // The default load mode does not map beside an integrated GPU.
+        let mapped = || {
+            self.setting(Knob::LoadMode, "mmap")
+                .or(self.switch(Knob::Mmap))
+        };
+        let is_known = self.flags.is_some() || self.dialect != Dialect::LlamaCpp;
+        let is_needed = has_integrated_gpu || self.mentions(Knob::LoadMode);
+        unpacked
+            .into_iter()
+            .chain((is_known || is_needed).then(mapped).flatten())
+            .collect()
     }
 
     /// The words from each of the knob's flags to the end of its value.
     fn find(&self, knob: Knob) -> Vec<Range<usize>> {
         let mut found = Vec::new();
+        if self.dialect != Dialect::LlamaCpp {
+            return found;
+        }
         let mut at = self.position().unwrap_or(0) + 1;
         while let Some(word) = self.words.get(at) {
             let is_value = |next: &String| !next.starts_with('-') || next.parse::<i64>().is_ok();
@@ -187,7 +236,12 @@ impl CommandLine {
         words.get(1).map(String::as_str)
     }
 
-    fn number(&self, knob: Knob) -> Option<u64> {
+    /// `llama-bench` switches such a flag off with a 0.
+    pub(crate) fn is_on(&self, knob: Knob) -> bool {
+        self.mentions(knob) && self.value(knob) != Some("0")
+    }
+
+    pub fn number(&self, knob: Knob) -> Option<u64> {
         self.value(knob)?.parse().ok().filter(|&number| number > 0)
     }
 
@@ -207,15 +261,41 @@ impl CommandLine {
 
     /// `None` if the command sets neither.
     pub fn kv_types(&self) -> Option<KvTypes> {
-        let names = match [Knob::KeyType, Knob::ValueType].map(|knob| self.value(knob)) {
+        self.types([Knob::KeyType, Knob::ValueType])
+    }
+
+    pub fn draft_kv_types(&self) -> KvTypes {
+        self.types([Knob::DraftKeyType, Knob::DraftValueType])
+            .unwrap_or_default()
+    }
+
+    fn types(&self, knobs: [Knob; 2]) -> Option<KvTypes> {
+        let names = match knobs.map(|knob| self.value(knob)) {
             [None, None] => return None,
             names => names.map(|name| name.unwrap_or(KvType::F16.name())),
         };
         names.join(",").parse().ok()
     }
 
-    /// What must be added for a cache of these types.
-    pub fn kv_type_settings(&self, types: KvTypes) -> Vec<Setting> {
+    /// How many drafts and projectors it loads beside the model.
+    pub fn companions(&self) -> usize {
+        let has_projector = self.mentions(Knob::Projector) || self.mentions(Knob::RemoteProjector);
+        usize::from(self.has_draft()) + usize::from(has_projector)
+    }
+
+    fn has_draft(&self) -> bool {
+        self.mentions(Knob::Draft) || self.mentions(Knob::RemoteDraft)
+    }
+
+    /// Whether it drafts with the model's own layers for that (MTP).
+    pub fn drafts_itself(&self) -> bool {
+        let kinds = self.value(Knob::Speculation).unwrap_or_default();
+        !self.has_draft() && kinds.split(',').any(|kind| kind == "draft-mtp")
+    }
+
+    /// What must be added for this cache's types and its kind of attention.
+    pub fn cache_settings(&self, cache: &CacheSettings) -> Vec<Setting> {
+        let types = cache.types;
         let mut settings = Vec::new();
         let names = [types.key_type, types.value_type].map(KvType::name);
         for (knob, name) in [Knob::KeyType, Knob::ValueType].into_iter().zip(names) {
@@ -223,7 +303,8 @@ impl CommandLine {
                 settings.extend(self.setting(knob, name));
             }
         }
-        if types.need_flash_attention() && self.lacks_flash_attention() {
+        let is_wanted = self.dialect != Dialect::LlamaCpp && cache.flash_attention;
+        if (is_wanted || types.need_flash_attention()) && self.lacks_flash_attention() {
             settings.extend(self.flash_attention(true));
         }
         settings
@@ -241,15 +322,32 @@ impl CommandLine {
         kept
     }
 
-    /// The words with `settings` in place of whatever they said of the same things.
-    pub fn with(&self, settings: &[Setting]) -> Vec<String> {
+    /// llama.cpp's program, without a wrapper, and with these flags alone.
+    pub(crate) fn only(&self, knobs: &[Knob]) -> Vec<String> {
+        let mut kept: Vec<_> = knobs.iter().flat_map(|&knob| self.find(knob)).collect();
+        kept.sort_by_key(|words| words.start);
+        let flags = kept.into_iter().flat_map(|words| &self.words[words]);
+        program::start(self.own_words())
+            .iter()
+            .chain(flags)
+            .cloned()
+            .collect()
+    }
+
+    /// With `settings` in place of whatever it said of the same things.
+    #[must_use]
+    pub fn changed(&self, settings: &[Setting]) -> Self {
         let knobs = settings.iter().flat_map(|setting| {
             let displaced = setting.knob.displaces().iter().copied();
             displaced.chain([setting.knob])
         });
-        let mut words = self.without(&knobs.collect::<Vec<_>>()).words;
-        words.extend(settings.iter().flat_map(Setting::words));
-        words
+        let mut changed = self.without(&knobs.collect::<Vec<_>>());
+        if self.dialect == Dialect::LlamaCpp {
+            changed
+                .words
+                .extend(settings.iter().flat_map(Setting::words));
+        }
+        changed
     }
 }
 

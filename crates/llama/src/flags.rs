@@ -29,7 +29,7 @@ const NUMBERS: &str = "-t --threads -tb --threads-batch -td --threads-draft -tbd
     --cpu-strict -Cr --cpu-range --cache-reuse -cram --cache-ram --chunks --port --repetitions \
     --n-prompt --n-gen -pg -d --n-depth --delay -npp -ntg -npl -mmp --mmap -nkvo --no-kv-offload \
     -nopo --no-op-offload -dio --direct-io -embd --embeddings --no-host --n-ctx --n-batch \
-    --n-threads --repack";
+    --n-threads --repack -ctxcp --ctx-checkpoints --swa-checkpoints";
 const WORDS: &str = "-ngl --gpu-layers --n-gpu-layers -ngld --gpu-layers-draft \
     --n-gpu-layers-draft --spec-draft-ngl -ctk --cache-type-k -ctv --cache-type-v -ctkd -ctvd -fa \
     --flash-attn -sm --split-mode -dev --device -devd --device-draft --numa -fit --fit -lm \
@@ -80,6 +80,7 @@ pub enum Knob {
     Model,
     /// A model that llama.cpp downloads.
     RemoteModel,
+    RemoteFile,
     Threads,
     BatchThreads,
     GpuLayers,
@@ -100,6 +101,27 @@ pub enum Knob {
     LoadMode,
     DirectIo,
     Fit,
+    TensorSplit,
+    SplitMode,
+    Devices,
+    NoOpOffload,
+    NoKvOffload,
+    Slots,
+    UnifiedCache,
+    SplitCache,
+    SwaFull,
+    PromptCache,
+    Checkpoints,
+    Draft,
+    RemoteDraft,
+    DraftLayers,
+    DraftKeyType,
+    DraftValueType,
+    Speculation,
+    Projector,
+    RemoteProjector,
+    NoProjectorOffload,
+    Offline,
 }
 
 impl Knob {
@@ -108,6 +130,7 @@ impl Knob {
         match self {
             Self::Model => ("-m --model", Some("MODEL")),
             Self::RemoteModel => ("-hf -hfr --hf-repo -mu --model-url -dr --docker-repo", None),
+            Self::RemoteFile => ("-hff --hf-file", None),
             Self::Threads => ("-t --threads", Some("THREADS")),
             Self::BatchThreads => ("-tb --threads-batch", None),
             Self::GpuLayers => ("-ngl --gpu-layers --n-gpu-layers", Some("N_GPU_LAYERS")),
@@ -125,9 +148,36 @@ impl Knob {
             Self::Mmap => ("--mmap -mmp", Some("MMAP")),
             Self::NoMmap => ("--no-mmap", None),
             Self::Mlock => ("--mlock", None),
-            Self::LoadMode => ("--load-mode -lm", None),
+            Self::LoadMode => ("--load-mode -lm", Some("LOAD_MODE")),
             Self::DirectIo => ("--direct-io -dio", None),
             Self::Fit => ("--fit --fit-target", Some("FIT")),
+            Self::TensorSplit => ("-ts --tensor-split", Some("TENSOR_SPLIT")),
+            Self::SplitMode => ("-sm --split-mode", Some("SPLIT_MODE")),
+            Self::Devices => ("--device -dev", Some("DEVICE")),
+            Self::NoOpOffload => ("--no-op-offload -nopo", None),
+            Self::NoKvOffload => ("--no-kv-offload -nkvo", None),
+            Self::Slots => ("-np --parallel", Some("N_PARALLEL")),
+            Self::UnifiedCache => ("--kv-unified -kvu", None),
+            Self::SplitCache => ("--no-kv-unified -no-kvu", None),
+            Self::SwaFull => ("--swa-full", None),
+            Self::PromptCache => ("--cache-ram -cram", Some("CACHE_RAM")),
+            Self::Checkpoints => (
+                "--ctx-checkpoints -ctxcp --swa-checkpoints",
+                Some("CTX_CHECKPOINTS"),
+            ),
+            Self::Draft => ("-md --model-draft --spec-draft-model", None),
+            Self::RemoteDraft => ("-hfd -hfrd --hf-repo-draft --spec-draft-hf", None),
+            Self::DraftLayers => (
+                "-ngld --gpu-layers-draft --n-gpu-layers-draft --spec-draft-ngl",
+                None,
+            ),
+            Self::DraftKeyType => ("-ctkd --cache-type-k-draft --spec-draft-type-k", None),
+            Self::DraftValueType => ("-ctvd --cache-type-v-draft --spec-draft-type-v", None),
+            Self::Speculation => ("--spec-type", None),
+            Self::Projector => ("--mmproj -mm", None),
+            Self::RemoteProjector => ("--mmproj-url -mmu", None),
+            Self::NoProjectorOffload => ("--no-mmproj-offload", None),
+            Self::Offline => ("--offline", None),
         }
     }
 
@@ -135,7 +185,13 @@ impl Knob {
     pub(crate) fn displaces(self) -> &'static [Self] {
         match self {
             Self::Threads => &[Self::BatchThreads],
-            Self::GpuLayers => &[Self::CpuMoe, Self::AllCpuMoe, Self::OverrideTensor],
+            Self::GpuLayers => &[
+                Self::CpuMoe,
+                Self::AllCpuMoe,
+                Self::OverrideTensor,
+                Self::TensorSplit,
+            ],
+            Self::TensorSplit => &[Self::SplitMode],
             _ => &[],
         }
     }

@@ -15,7 +15,7 @@ const TYPES: [KvType; 9] = [
     KvType("q5_1", 24),
     KvType("q5_0", 22),
     KvType("q4_1", 20),
-    KvType("q4_0", 18),
+    KvType::Q4_0,
     KvType("iq4_nl", 18),
 ];
 
@@ -34,6 +34,7 @@ pub struct KvTypes {
 impl KvType {
     pub const F16: Self = Self("f16", 64);
     pub const Q8_0: Self = Self("q8_0", 34);
+    pub const Q4_0: Self = Self("q4_0", 18);
 
     pub fn name(self) -> &'static str {
         self.0
@@ -54,6 +55,18 @@ impl KvType {
 }
 
 impl KvTypes {
+    pub fn both(kind: KvType) -> Self {
+        Self {
+            key_type: kind,
+            value_type: kind,
+        }
+    }
+
+    /// For a value, in the mean of keys and values.
+    pub fn bits(self) -> f64 {
+        (4 * (self.key_type.1 + self.value_type.1)) as f64 / BLOCK_VALUES as f64
+    }
+
     /// llama.cpp refuses quantised values without it.
     pub fn need_flash_attention(self) -> bool {
         self.value_type.is_quantised()

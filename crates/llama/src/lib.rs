@@ -1,8 +1,11 @@
 //! Internal to tokenroof, with no stable API: what llama.cpp does.
 #![doc(hidden)]
 
+pub mod allocation;
 mod architecture;
 pub mod command;
+pub mod cpu_cost;
+pub mod dialect;
 pub mod flags;
 mod idle;
 pub mod kv_cache;
@@ -11,6 +14,7 @@ pub mod packing;
 mod passes;
 pub mod program;
 pub mod redact;
+pub mod session;
 pub mod settings;
 pub mod tensor_names;
 pub mod usage;

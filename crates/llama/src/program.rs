@@ -13,6 +13,8 @@ const MAX_BYTES: u64 = 1 << 20;
 pub const USUAL: &str = "llama-cli";
 const BENCH: &str = "llama-bench";
 const SERVER: &str = "llama-server";
+/// The one program that holds all the others, as its commands.
+const ALL_IN_ONE: &str = "llama";
 const KNOWN: [&str; 12] = [
     USUAL,
     BENCH,
@@ -28,7 +30,7 @@ const KNOWN: [&str; 12] = [
     "llama-speculative-simple",
 ];
 
-fn name(word: &str) -> &str {
+pub(crate) fn name(word: &str) -> &str {
     let name = word.rsplit(['/', '\\']).next().unwrap_or(word);
     name.strip_suffix(".exe").unwrap_or(name)
 }
@@ -46,26 +48,53 @@ pub fn is_bench(word: &str) -> bool {
     name(word) == BENCH
 }
 
-/// Also as a command of the one program that holds them all.
-pub fn runs_bench(executable: &str, words: &[String]) -> bool {
-    let says_bench = words.get(1).is_some_and(|word| word == "bench");
-    is_bench(executable) || name(executable) == "llama" && says_bench
+/// What a program does with a model, as far as that changes its defaults.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Server,
+    /// `llama-cli`, which is a server with one slot inside.
+    Chat,
+    Completion,
+    Bench,
 }
 
-pub fn is_server(word: &str) -> bool {
-    name(word) == SERVER
+impl Role {
+    /// `arguments` follow the program.
+    pub fn of(program: &str, arguments: &[String]) -> Option<Self> {
+        let command = arguments.first().map_or("", String::as_str);
+        match (name(program), command) {
+            (SERVER, _) | (ALL_IN_ONE, "serve" | "server") => Some(Self::Server),
+            (USUAL, _) | (ALL_IN_ONE, "cli" | "client") => Some(Self::Chat),
+            ("llama-completion", _) | (ALL_IN_ONE, "completion" | "complete") => {
+                Some(Self::Completion)
+            }
+            (BENCH, _) | (ALL_IN_ONE, "bench") => Some(Self::Bench),
+            _ => None,
+        }
+    }
 }
 
-/// What `program` prints for `flag`. Any but the known ones might do anything with it.
-pub fn answer(program: &Path, flag: &str) -> Option<String> {
-    if !KNOWN.contains(&name(&program.to_string_lossy())) {
+/// The words that start the program: its own name, and for `llama` its command.
+pub(crate) fn start(words: &[String]) -> &[String] {
+    let has_command = words.split_first().is_some_and(|(program, arguments)| {
+        name(program) == ALL_IN_ONE && Role::of(program, arguments).is_some()
+    });
+    &words[..words.len().min(1 + usize::from(has_command))]
+}
+
+/// What `program` prints for `flag`, when it is started as in `words`. Any but the known ones might
+/// do anything with it.
+pub fn answer(program: &Path, words: &[String], flag: &str) -> Option<String> {
+    let command = start(words).get(1);
+    let known = |name| KNOWN.contains(&name) || name == ALL_IN_ONE && command.is_some();
+    if !known(name(&program.to_string_lossy())) {
         return None;
     }
     let mut text = tempfile::tempfile().ok()?;
-    let mut command = Command::new(program);
-    command.arg(flag).stdin(Stdio::null());
-    command.stderr(text.try_clone().ok()?);
-    let mut child = command.stdout(text.try_clone().ok()?).spawn().ok()?;
+    let mut process = Command::new(program);
+    process.args(command).arg(flag).stdin(Stdio::null());
+    process.stderr(text.try_clone().ok()?);
+    let mut child = process.stdout(text.try_clone().ok()?).spawn().ok()?;
     let start = Instant::now();
     while child.try_wait().ok()?.is_none() {
         if start.elapsed() > TIME_LIMIT {

@@ -8,6 +8,7 @@ pub mod gpu;
 pub mod host;
 pub mod limits;
 pub mod memory;
+pub mod products;
 mod program;
 
 use std::path::{Path, PathBuf};

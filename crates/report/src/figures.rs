@@ -9,7 +9,7 @@ use tokenroof_units::{counted, factor};
 
 use crate::text::for_terminal;
 
-const LINE_WIDTH: usize = 110;
+pub(crate) const LINE_WIDTH: usize = 110;
 
 pub(crate) fn count(number: usize, noun: &str) -> String {
     counted(number as u64, noun)

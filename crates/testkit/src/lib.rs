@@ -7,6 +7,7 @@ pub mod models;
 pub mod replay;
 pub mod results;
 pub mod signal;
+pub mod sized;
 pub mod synthetic;
 pub mod tiny;
 pub mod varied;

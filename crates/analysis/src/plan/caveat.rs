@@ -1,6 +1,7 @@
 //! Why a plan could not be made, and what its reader should know.
 
 use serde::Serialize;
+use tokenroof_llama::kv_type::KvTypes;
 
 use crate::model::{Note, UnknownReads};
 use crate::notices::Notice;
@@ -44,14 +45,41 @@ pub enum Error {
         "this model's header does not give the size of its KV cache; record a trace with the context and KV type that you want"
     )]
     UnknownCache,
+    #[error(
+        "llama.cpp cannot store this model's KV cache as {0}, since the model's heads or its kind of attention rule that out; give --kv-type f16"
+    )]
+    RefusedKvTypes(KvTypes),
+    #[error("Ollama has one type for keys and values; give --kv-type a single one, such as q8_0")]
+    OllamaKvTypes,
+    #[error("the model does not state its trained context; give --context a number, such as 32k")]
+    NoTrainedContext,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Caveat {
     EvenRouting,
-    /// No operator was timed, so speeds follow from bandwidth alone.
+    /// No operator was timed, so the CPU's speed follows from bandwidth alone.
     Untimed,
+    /// The CPU's speed follows from readings of this machine, though another's memory was given.
+    SpeedsOfThisMachine,
+    /// llama.cpp was not asked, so the compute buffers are estimates.
+    Estimated,
+    /// llama.cpp was asked and gave no sizes, after this complaint if it had one.
+    Unanswered {
+        complaint: Option<String>,
+    },
+    /// llama.cpp was asked, but has not the planned GPUs, so their buffers are estimates.
+    AskedWithoutGpus,
+    BeyondTrainedContext {
+        trained: u64,
+    },
+    /// Several GPUs are told apart only by their order.
+    GpuOrder,
+    /// A projector's compute buffer is left out.
+    ProjectorBuffer,
+    /// The command loads a draft or a projector whose size is not known.
+    UncountedCompanion,
     /// Hardly a traced step was free of the disk.
     TracedFromDisk,
     /// The trace ran on repacked or copied weights, which `run` cannot use.
@@ -90,4 +118,19 @@ pub enum Caveat {
     /// What the model's header leaves in doubt.
     #[serde(rename = "notice")]
     Header(#[serde(skip)] Note),
+}
+
+impl Caveat {
+    /// Whether it is of the machine or the method, and so the same for every file.
+    pub(super) fn is_general(&self) -> bool {
+        !matches!(
+            self,
+            Self::Header(_) | Self::KvUnknown | Self::BeyondTrainedContext { .. }
+        )
+    }
+
+    /// Whether it doubts the size of the KV cache, which llama.cpp's answer settles.
+    pub(super) fn is_of_cache(&self) -> bool {
+        matches!(self, Self::KvUnknown | Self::Header(Note::Cache(_)))
+    }
 }

@@ -5,14 +5,13 @@ use std::collections::BTreeMap;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
-use tokenroof_llama::command::CommandLine;
-use tokenroof_llama::kv_cache::{USUAL_CONTEXT, kv_cache};
+use tokenroof_llama::kv_cache::{CacheSettings, USUAL_CONTEXT};
 use tokenroof_llama::kv_type::KvTypes;
 use tokenroof_llama::usage::tensor_uses;
 use tokenroof_model::{Format, Model};
 use tokenroof_trace::ModelTable;
 
-use super::session::Session;
+use super::peaks::Widths;
 use super::subject::{Site, Subject};
 use super::{Caveat, Error};
 use crate::cache::{AccessLog, Items, Requests, Use};
@@ -24,13 +23,7 @@ const MAX_ACCESSES: usize = 500_000;
 const MAX_BYTES: u64 = 1 << 48;
 
 impl Subject {
-    /// `command` sets the KV cache where `context` and `types` do not.
-    pub fn of_model(
-        model: &Model,
-        command: &CommandLine,
-        context: Option<u64>,
-        types: Option<KvTypes>,
-    ) -> Result<Self, Error> {
+    pub fn of_model(model: &Model) -> Result<Self, Error> {
         let (files, tensors) = (model.files(), model.tensors());
         let mut formats = files.iter().map(|file| file.format);
         if !formats.all(|format| matches!(format, Format::Gguf { .. })) {
@@ -50,47 +43,54 @@ impl Subject {
             summary.size_bytes < MAX_BYTES && tensors.iter().all(|it| it.layer < Some(1 << 16));
         let items = Items::of(&table.tensors).filter(|_| plausible);
         let items = items.ok_or(Error::TooLarge)?;
-        let usual = USUAL_CONTEXT.min(summary.shape.trained_context.unwrap_or(u64::MAX));
-        let context = context.or(command.context()).unwrap_or(usual);
-        let types = types.or(command.kv_types()).unwrap_or_default();
-        let mut session = Session::new(context, summary.shape.experts_used.unwrap_or(1));
-        (session.context_given, session.kv_types) = (true, types);
-        session.heads = summary.shape.heads.unwrap_or(0);
-        session.size_shorter_caches(model);
+        let read_bytes = table
+            .tensors
+            .iter()
+            .zip(tensor_uses(model))
+            .map(|(tensor, usage)| {
+                let slice = tensor.size as f64 / f64::from(tensor.experts.unwrap_or(1));
+                // Less than half a slice is a row of a table.
+                (usage.bytes_per_token as f64 / slice.max(1.0)).round() * slice
+            });
+        let (read_bytes, shape) = (read_bytes.collect(), &summary.shape);
+        let (heads, experts_used) = (shape.heads.unwrap_or(0), shape.experts_used.unwrap_or(1));
+        let widths = Widths::of(&table.tensors, heads, experts_used);
+        let mut subject = Self::new(table, items, read_bytes, widths);
+        subject.learn_header(model);
 
-        let run = even_routing(model, &table, &items);
-        let mut subject = Self::new(table, items, vec![run], session);
-        let mut caveats = Vec::from_iter(subject.has_experts().then_some(Caveat::EvenRouting));
-        caveats.push(Caveat::Untimed);
         let mut notes = summary.notes;
-        if let Some(cache) = kv_cache(model, context, types) {
-            subject.session.kv_bytes = cache.bytes_by_layer();
+        let usual = CacheSettings::new(USUAL_CONTEXT, KvTypes::default());
+        if let Some(cache) = subject.layout.as_ref().and_then(|it| it.sized(&usual)) {
             for layer in &cache.layers {
-                let usage = subject.sites.entry(Site::Layer(layer.layer_id));
-                usage.or_default().read_bytes += layer.bytes_per_token as f64;
+                subject
+                    .sites
+                    .entry(Site::Layer(layer.layer_id))
+                    .or_default();
             }
             notes.extend(cache.doubts.into_iter().map(Note::Cache));
-        } else {
-            caveats.push(Caveat::KvUnknown);
         }
-        caveats.extend(notes.into_iter().map(Caveat::Header));
-        Ok(Self { caveats, ..subject })
+        subject.caveats = notes.into_iter().map(Caveat::Header).collect();
+        Ok(subject)
+    }
+
+    pub(super) fn runs(&self) -> &[AccessLog] {
+        self.runs.get_or_init(|| vec![even_routing(self)])
     }
 }
 
 /// A prompt that reads every expert, as any but the shortest does, and then generation.
-fn even_routing(model: &Model, table: &ModelTable, items: &Items) -> AccessLog {
+fn even_routing(subject: &Subject) -> AccessLog {
+    let items = &subject.items;
     // The tensors of each site, with the number of slices that a token takes from each.
     let mut sites = BTreeMap::<_, Vec<(u32, usize)>>::new();
-    for ((index, tensor), usage) in (0..).zip(&table.tensors).zip(tensor_uses(model)) {
-        let slices = f64::from(tensor.experts.unwrap_or(1));
-        let taken = (slices * usage.bytes_per_token as f64 / tensor.size as f64)
-            .round()
-            .min(slices);
+    for ((index, tensor), &bytes) in (0..).zip(&subject.model.tensors).zip(&subject.read_bytes) {
         let order = (tensor.layer.unwrap_or(u32::MAX), tensor.experts.is_some());
-        if taken >= 1.0 {
-            let reads = sites.entry(order).or_default();
-            reads.push((index, taken as usize));
+        if bytes > 0.0 {
+            let taken = (bytes / tensor.slice_bytes() as f64).round();
+            sites
+                .entry(order)
+                .or_default()
+                .push((index, taken as usize));
         }
     }
     let mut random = SmallRng::seed_from_u64(0);

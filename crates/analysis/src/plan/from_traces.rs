@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use tokenroof_llama::Operator;
 use tokenroof_llama::command::CommandLine;
+use tokenroof_llama::dialect::Dialect;
+use tokenroof_llama::session::Session;
 use tokenroof_trace::{Context, Info, Node, Phase, Place, Role, Step};
 
-use super::session::{Session, total};
+use super::layer_cache::Cache;
+use super::peaks::Widths;
 use super::subject::{Site, Subject, Traced};
 use super::timing::Timing;
 use super::{Caveat, Error, Speeds};
@@ -139,26 +142,46 @@ impl Collected {
             .collect()
     }
 
-    fn session(&self, command: &CommandLine) -> Session {
-        let (nodes, context) = (&self.sample.graph.nodes, self.context());
+    fn command(&self) -> CommandLine {
+        let process = &self.info.processes[self.context().process as usize];
+        // Ollama starts a server of llama.cpp's, whose flags its user cannot set.
+        match Dialect::of(&self.info.run.command) {
+            Dialect::Ollama => CommandLine::ollama(),
+            _ => CommandLine::new(&process.command, process.flags.as_ref()),
+        }
+    }
+
+    /// The heads of the largest node of `operator`, which counts them along `axis`.
+    fn heads(&self, operator: Operator, axis: usize) -> Option<u64> {
+        let nodes = self.sample.graph.nodes.iter();
+        let own = nodes.filter(|node| node.operator() == operator);
+        own.map(|node| node.result.dims[axis]).max()
+    }
+
+    fn widths(&self) -> Widths {
         let per_token = self.sample.routing.iter().map(|routing| routing.per_token);
-        let experts_used = per_token.max().unwrap_or(1).into();
-        let mut session = Session::new(context.length.unwrap_or(0).into(), experts_used);
-        session.follow(command);
-        let most = |operator, axis: usize| {
-            let nodes = nodes.iter().filter(|node| node.operator() == operator);
-            nodes.map(|node| node.result.dims[axis]).max()
-        };
-        let flash_heads = most(Operator::FlashAttention, 1);
-        let scored_heads = most(Operator::SoftMax, 2);
-        session.heads = flash_heads.or(scored_heads).unwrap_or(0);
-        session.flash_attention = flash_heads.is_some() || scored_heads.is_none();
-        let caches = |node: &&Node| node.sources.iter().any(|it| it.role == Role::KvCache);
-        let layers = BTreeSet::from_iter(nodes.iter().filter(caches).filter_map(|it| it.layer));
-        let each = total(&context.kv_buffers) / layers.len().max(1) as u64;
-        session.kv_bytes = layers.into_iter().map(|layer| (layer, each)).collect();
-        session.kv_types = command.kv_types().unwrap_or_default();
+        let heads = self.heads(Operator::FlashAttention, 1);
+        let heads = heads.or(self.heads(Operator::SoftMax, 2)).unwrap_or(0);
+        let tensors = &self.info.models[self.model].tensors;
+        Widths::of(tensors, heads, per_token.max().unwrap_or(1).into())
+    }
+
+    fn session(&self) -> Session {
+        let process = &self.info.processes[self.context().process as usize];
+        let command = CommandLine::new(&process.command, process.flags.as_ref());
+        let context = self.context().length.unwrap_or(0).into();
+        let mut session = Session::of(&command, context, command.kv_types().unwrap_or_default());
+        session.cache.flash_attention = self.heads(Operator::FlashAttention, 1).is_some()
+            || self.heads(Operator::SoftMax, 2).is_none();
         session
+    }
+
+    fn cache(&self) -> Cache {
+        let caches = |node: &&Node| node.sources.iter().any(|it| it.role == Role::KvCache);
+        let nodes = self.sample.graph.nodes.iter().filter(caches);
+        let layers = BTreeSet::from_iter(nodes.filter_map(|node| node.layer));
+        let buffers = self.context().kv_buffers.values().copied();
+        Cache::even(buffers.fold(0, u64::saturating_add), layers.into_iter())
     }
 }
 
@@ -192,10 +215,11 @@ impl Subject {
         }
         caveats.extend(doubts(traces, &runs));
 
-        let process = &first.info.processes[first.context().process as usize];
-        let command = CommandLine::new(&process.command, process.flags.as_ref());
-        let session = first.session(&command);
-        let mut subject = Self::new(model, first.items.clone(), runs, session);
+        let tokens = runs.iter().map(AccessLog::generated_tokens).sum::<u64>() as f64;
+        let read_bytes = first.items.generating_bytes(&runs).into_iter();
+        let read_bytes = read_bytes.map(|bytes| bytes / tokens).collect();
+        let mut subject = Self::new(model, first.items.clone(), read_bytes, first.widths());
+        subject.runs = runs.into();
         let places = first.places();
         for &(tensor, place) in &places {
             let site = subject.site_of[tensor as usize];
@@ -207,11 +231,15 @@ impl Subject {
         let ends = alike.filter_map(|trace| trace.info.end.as_ref());
         let readings: Vec<_> = ends.map(|end| Speeds::from(&end.speeds)).collect();
         let mut traced = Traced {
-            command,
+            command: first.command(),
+            session: first.session(),
+            cache: first.cache(),
             speeds: Speeds::mean(&readings),
             machine: first.info.run.machine.clone(),
             copies_weights: places.iter().any(|&(_, place)| place == Place::Copied),
-            ..Traced::default()
+            tokens_per_second: 0.0,
+            gpu_seconds: 0.0,
+            other_seconds: 0.0,
         };
         caveats.extend(timing.share_out(&mut subject.sites, &mut traced));
         subject.traced = Some(traced);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::placement::{Placement, Side};
+use super::placement::Placement;
 use super::{Estimate, Speeds, Subject, disk_time};
 use crate::cache::{AccessLog, Items, Loads, Simulator, Strategy};
 
@@ -58,16 +58,16 @@ fn generating(steps: &[Loads]) -> Vec<Loads> {
 impl<'a> Host<'a> {
     pub(super) fn new(
         subject: &'a Subject,
-        placement: Placement,
+        placement: &Placement,
         speeds: Speeds,
         compute_seconds: Option<Estimate>,
     ) -> Self {
-        let on_host = BTreeMap::from_iter(placement.sites(subject, Side::Host));
+        let on_host = BTreeMap::from_iter(placement.on_host(subject));
         let weight_bytes = on_host.values().map(|usage| usage.weight_bytes).sum();
         let on_host = Vec::from_iter(subject.site_of.iter().map(|it| on_host.contains_key(it)));
         let items = &subject.items;
         let keep = |item: u32| on_host[items.tensors[item as usize] as usize];
-        let runs: Vec<_> = subject.runs.iter().map(|run| run.only(keep)).collect();
+        let runs: Vec<_> = subject.runs().iter().map(|run| run.only(keep)).collect();
         Self {
             items,
             read_bytes: items.generating_bytes(&runs).iter().sum(),
@@ -108,6 +108,19 @@ impl<'a> Host<'a> {
         let bytes = Estimate::among(per_token(&all), stretches.iter().map(per_token));
         let relative = bytes * bytes.expected.max(1.0).recip();
         (bytes, self.seconds(all).map(|seconds| seconds * relative))
+    }
+
+    /// The time to read `bytes` in one go.
+    pub(super) fn streaming_seconds(&self, bytes: f64) -> Option<Estimate> {
+        let misses = u64::from(bytes > 0.0);
+        disk_time::seconds(
+            Loads {
+                bytes,
+                misses,
+                ..Loads::default()
+            },
+            &self.speeds,
+        )
     }
 
     fn seconds(&self, loads: Loads) -> Option<Estimate> {

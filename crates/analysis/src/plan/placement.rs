@@ -1,131 +1,65 @@
-//! Which sites go to the GPU, and the memory that this takes on each side.
+//! Which sites go to which GPU, and how a command says so.
 
 use serde::Serialize;
 use tokenroof_llama::command::{CommandLine, Setting};
 use tokenroof_llama::flags::Knob;
 
-use super::peaks::Peaks;
 use super::subject::{Site, Subject, Usage};
 
-/// For a GPU's driver and its kernels.
-pub(super) const GPU_RESERVE: Reserve = Reserve(512 << 20);
-/// For the system and llama.cpp's code.
-pub(super) const HOST_RESERVE: Reserve = Reserve(2 << 30);
-
-/// What llama.cpp's buffers cannot have of a memory: a tenth, up to this many bytes.
-pub(super) struct Reserve(u64);
-
-impl Reserve {
-    pub(super) fn usable(self, memory: u64) -> u64 {
-        memory - self.0.min(memory / 10)
-    }
-
-    /// The least memory of which `bytes` are usable.
-    pub(super) fn memory_for(self, bytes: u64) -> u64 {
-        bytes.saturating_add(self.0.min(bytes.div_ceil(9)))
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Side {
-    Host,
-    Gpu,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Placement {
     /// As in the trace, so without one, all on the CPU.
     Traced,
     Split(Split),
 }
 
-/// What `-ngl` and `--n-cpu-moe` can say.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// What `-ngl`, `--n-cpu-moe` and `-ts` can say.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Split {
     pub layers: u32,
-    /// Layers from this one on are on the GPU.
+    /// Layers from this one on are on a GPU.
     pub first_gpu_layer: u32,
-    /// Experts are on the GPU from this layer on.
+    /// Experts are on a GPU from this layer on.
     pub first_gpu_expert_layer: u32,
     pub output_on_gpu: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Footprint {
-    pub weight_bytes: u64,
-    pub kv_bytes: u64,
-    /// An estimate.
-    pub compute_bytes: u64,
-    pub total_bytes: u64,
-}
-
-impl Footprint {
-    pub fn buffer_bytes(self) -> u64 {
-        self.total_bytes - self.weight_bytes
-    }
+    /// How many of those layers each GPU has, in turn. The output counts as the last layer.
+    pub layers_by_gpu: Vec<u32>,
 }
 
 impl Placement {
-    pub(super) fn side(self, site: Site, usage: &Usage) -> Side {
-        let on_gpu = match (self, site) {
-            (Self::Traced, _) => usage.traced_on_gpu,
-            (Self::Split(_), Site::Input) => false,
-            (Self::Split(split), Site::Layer(layer)) => layer >= split.first_gpu_layer,
-            (Self::Split(split), Site::Experts(layer)) => layer >= split.first_gpu_expert_layer,
-            (Self::Split(split), Site::Output) => split.output_on_gpu,
+    pub(super) fn split(&self) -> Option<&Split> {
+        match self {
+            Self::Traced => None,
+            Self::Split(split) => Some(split),
+        }
+    }
+
+    /// The GPU that holds the site, or `None` for the host.
+    pub(super) fn gpu(&self, site: Site, usage: &Usage) -> Option<usize> {
+        let Some(split) = self.split() else {
+            return usage.traced_on_gpu.then_some(0);
         };
-        if on_gpu { Side::Gpu } else { Side::Host }
+        match site {
+            Site::Layer(layer) => split.gpu_of(layer),
+            Site::Experts(layer) if layer >= split.first_gpu_expert_layer => split.gpu_of(layer),
+            Site::Output => split.gpu_of(split.layers),
+            Site::Input | Site::Experts(_) => None,
+        }
     }
 
-    pub(super) fn sites(
-        self,
-        subject: &Subject,
-        side: Side,
-    ) -> impl Iterator<Item = (&Site, &Usage)> {
+    pub(super) fn on_host<'a>(
+        &self,
+        subject: &'a Subject,
+    ) -> impl Iterator<Item = (&'a Site, &'a Usage)> {
         let sites = subject.sites.iter();
-        sites.filter(move |(site, usage)| self.side(**site, usage) == side)
-    }
-
-    /// The host's, then the GPU's.
-    pub(super) fn footprints(self, subject: &Subject, peaks: Peaks) -> [Footprint; 2] {
-        let mut sides = [Footprint::default(); 2];
-        sides[0].compute_bytes = peaks.inputs;
-        let in_layers = peaks.attention.max(peaks.feed_forward);
-        let mut uploaded = 0;
-        for (&site, usage) in &subject.sites {
-            let on_gpu = self.side(site, usage) == Side::Gpu;
-            let side = &mut sides[usize::from(on_gpu)];
-            side.weight_bytes += usage.weight_bytes;
-            let peak = match site {
-                Site::Output => peaks.logits,
-                Site::Layer(layer) => {
-                    let bytes = subject.session.kv_bytes.get(&layer);
-                    side.kv_bytes = side.kv_bytes.saturating_add(bytes.copied().unwrap_or(0));
-                    in_layers
-                }
-                Site::Input | Site::Experts(_) => 0,
-            };
-            side.compute_bytes = side.compute_bytes.max(peak);
-            if !on_gpu && matches!(site, Site::Layer(_) | Site::Experts(_)) {
-                uploaded = uploaded.max(usage.largest_tensor_bytes);
-            }
-        }
-        // For a prompt, the GPU also computes what the host holds, one tensor at a time.
-        if sides[1].weight_bytes > 0 {
-            let peak = peaks.feed_forward.saturating_add(uploaded);
-            sides[1].compute_bytes = sides[1].compute_bytes.max(peak);
-        }
-        for side in &mut sides {
-            let buffers = side.kv_bytes.saturating_add(side.compute_bytes);
-            side.total_bytes = side.weight_bytes.saturating_add(buffers);
-        }
-        sides
+        sites.filter(|(site, usage)| self.gpu(**site, usage).is_none())
     }
 }
 
-/// Every split worth having, from the one that puts most on the GPU to the one that puts nothing
+/// Every split worth having, from the one that puts most on GPUs to the one that puts nothing
 /// there. Experts leave first: a token reads only a few of them, but all of any other weight.
-pub(super) fn splits(subject: &Subject, command: &CommandLine) -> Vec<Split> {
+/// No GPU has its layers yet.
+pub(super) fn splits(subject: &Subject, command: &CommandLine, gpus: usize) -> Vec<Split> {
     let layers = subject.layers();
     let moves_experts = subject.has_experts()
         && (command.accepts(Knob::CpuMoe) || command.accepts(Knob::OverrideTensor));
@@ -134,6 +68,7 @@ pub(super) fn splits(subject: &Subject, command: &CommandLine) -> Vec<Split> {
         first_gpu_layer,
         first_gpu_expert_layer,
         output_on_gpu,
+        layers_by_gpu: vec![0; gpus],
     };
     let mut splits = vec![split(0, 0, true)];
     if moves_experts {
@@ -150,9 +85,25 @@ pub(super) fn splits(subject: &Subject, command: &CommandLine) -> Vec<Split> {
 }
 
 impl Split {
-    pub(super) fn settings(self, subject: &Subject, command: &CommandLine) -> Vec<Setting> {
-        let gpu_layers = self.layers - self.first_gpu_layer + u32::from(self.output_on_gpu);
-        let mut settings = Vec::from_iter(command.setting(Knob::GpuLayers, gpu_layers));
+    /// As `-ngl` counts them.
+    pub fn gpu_layers(&self) -> u32 {
+        self.layers - self.first_gpu_layer + u32::from(self.output_on_gpu)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.first_gpu_expert_layer == 0 && self.output_on_gpu
+    }
+
+    fn gpu_of(&self, layer: u32) -> Option<usize> {
+        let (place, mut end) = (layer.checked_sub(self.first_gpu_layer)?, 0);
+        self.layers_by_gpu.iter().position(|layers| {
+            end += layers;
+            place < end
+        })
+    }
+
+    pub(super) fn settings(&self, command: &CommandLine) -> Vec<Setting> {
+        let mut settings = Vec::from_iter(command.setting(Knob::GpuLayers, self.gpu_layers()));
         let kept = self.first_gpu_layer..self.first_gpu_expert_layer;
         if !kept.is_empty() {
             let by_pattern = || {
@@ -162,9 +113,11 @@ impl Split {
             };
             settings.extend(command.setting(Knob::CpuMoe, kept.end).or_else(by_pattern));
         }
-        // Without it llama.cpp would take the trained context, which may be far longer.
-        if subject.session.context > 0 {
-            settings.extend(command.setting(Knob::Context, subject.session.context));
+        if self.gpu_layers() == 0 {
+            // A GPU without layers would still get a compute buffer, for prompts.
+            settings.extend(command.setting(Knob::Devices, "none"));
+        } else if self.layers_by_gpu.len() > 1 {
+            settings.extend(command.list_setting(Knob::TensorSplit, &self.layers_by_gpu));
         }
         settings
     }

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use tokenroof_analysis::plan::Speeds;
-use tokenroof_machine::limits;
+use tokenroof_llama::flags::Knob;
+use tokenroof_machine::{limits, products};
 use tokenroof_results::read;
 use tokenroof_trace::ModelTable;
 
+use super::request::Request;
 use super::{Observer, Progress};
 use crate::here;
 
@@ -70,12 +72,18 @@ pub(super) fn benchmarked(path: &Path, observe: Observer) -> anyhow::Result<Spee
 }
 
 /// Brief readings on this machine of what was not given.
-pub(super) fn lacking_here(given: Speeds, model: &ModelTable) -> Speeds {
-    let lacks_disk = given.disk_bytes_per_second.is_none();
+pub(super) fn lacking_here(request: &Request, model: &ModelTable) -> Speeds {
+    let lacks_disk = request.speeds.disk_bytes_per_second.is_none();
     let disk = lacks_disk.then(|| here::disk_speeds(model, here::BRIEFLY, || {}));
     let mut speeds = Speeds::from(&disk.flatten().unwrap_or_default());
-    if given.memory_bytes_per_second.is_none() {
+    // Another machine's memory goes with other cores than these.
+    if request.speeds.memory_bytes_per_second.is_none() {
+        let threads = request
+            .command
+            .as_ref()
+            .and_then(|it| it.number(Knob::Threads));
         speeds.memory_bytes_per_second = limits::read_bandwidth().ok();
+        speeds.cpu_products_per_second = products::per_second(threads.map(|it| it as usize));
     }
     speeds
 }

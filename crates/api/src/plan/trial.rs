@@ -8,16 +8,17 @@ use std::time::Duration;
 use anyhow::bail;
 use tokenroof_analysis::diff::{Profile, Profiler};
 use tokenroof_analysis::plan::trial::{Entrant, Failure, NoBaseline, Sample, Trial, candidates};
-use tokenroof_analysis::plan::{Collector, Subject};
+use tokenroof_analysis::plan::{self, Collector, Subject};
 use tokenroof_llama::command::CommandLine;
 use tokenroof_llama::flags::Knob;
-use tokenroof_llama::program;
+use tokenroof_llama::program::{self, Role};
 use tokenroof_machine::memory::Memory;
 use tokenroof_report::html;
 use tokenroof_trace::record::{self, Reach};
 use tokenroof_trace::{Info, Step};
 
-use super::{Observer, Progress, TrialOptions, traced_model};
+use super::traced::traced_model;
+use super::{Observer, Progress, TrialOptions, hardware};
 use crate::output::PageFile;
 use crate::{Answer, WrongCall, here};
 
@@ -30,7 +31,7 @@ const LOCATION: &str = "the command";
 pub fn trial(options: &TrialOptions, observe: Observer) -> anyhow::Result<Answer<Trial>> {
     let (words, time_limit) = (&options.command, options.time_limit);
     let page = PageFile::claim(options.html.as_deref(), words)?;
-    if words.is_empty() || program::is_server(CommandLine::new(words, None).program()) {
+    if words.is_empty() || CommandLine::new(words, None).role() == Some(Role::Server) {
         let message = "--try needs a command that ends by itself; give llama-completion or \
                        llama-bench the server's flags, and carry the result over";
         bail!(WrongCall(message.to_owned()));
@@ -51,10 +52,14 @@ pub fn trial(options: &TrialOptions, observe: Observer) -> anyhow::Result<Answer
     let mut placement = Vec::new();
     if let Some(vram) = options.vram {
         let mut subject = Subject::of_traces(&[collector.snapshot(LOCATION, &info)?])?;
-        let model = traced_model(&subject, None, &command);
-        // The command has just run, so the cache is as traced.
-        subject.resize_cache(model.as_ref(), &CommandLine::default(), None, None)?;
-        placement = subject.placement_settings(&command, vram.of(subject.model()));
+        if let Some(model) = traced_model(&subject, None, &command) {
+            subject.learn_header(&model);
+        }
+        let wanted = plan::Options {
+            gpus: hardware::planned(None, &[vram.of(subject.model())], None),
+            ..plan::Options::default()
+        };
+        placement = plan::placement_settings(&subject, &wanted)?;
     }
     let candidates = candidates(&command, &profile, &info.run.machine, placement);
     let mut runs = 0;

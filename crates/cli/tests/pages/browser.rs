@@ -40,6 +40,8 @@ fn every_page_works_in_chromium() {
     };
     traces::write(&file("wide.trace"), wide, |_| {});
     record(&file("real.trace"));
+    std::fs::copy(llama::tiny_model(), file("tiny.gguf")).unwrap();
+    llama::write_model(&file("dense.gguf"), &["--experts", "0"]);
 
     let status = Command::new("node")
         .args(["--test", "--test-concurrency=2", "--test-reporter=spec"])

@@ -3,7 +3,9 @@ use tokenroof_testkit::models::mixture;
 use tokenroof_trace::{Fact, Phase, Speeds};
 
 use crate::support::{Home, assert_says, safetensors};
-use crate::traces::{LAYERS, SLICE_BYTES, Trace, assert_near, home, json, number};
+use crate::traces::{
+    LAYERS, SLICE_BYTES, Trace, assert_near, home, json, mixture_with_long_heads, number,
+};
 
 pub(crate) fn at_budget<'a>(plan: &'a Json, policy: &str) -> &'a Json {
     let mut curves = plan["at_budget"].as_array().unwrap().iter();
@@ -169,8 +171,8 @@ fn the_command_is_quoted_and_loses_what_would_defeat_run() {
 
 #[test]
 fn a_model_alone_is_planned_for_even_routing() {
-    let home = Home::with_model(&mixture());
-    let speeds = "--memory-speed 10GB/s --disk-speed 1GB/s";
+    let home = Home::with_model(&mixture_with_long_heads());
+    let speeds = "--memory 16GB --gpu none --memory-speed 10GB/s --disk-speed 1GB/s";
     // The dense weights, and half of the experts.
     let ram = 6800 + 2 * 8192 + 17_408;
     let plan = json(
@@ -187,7 +189,7 @@ fn a_model_alone_is_planned_for_even_routing() {
     assert_eq!(quantised["host"]["kv_bytes"], 2 * 512 * 2 * 34);
     assert_eq!(
         quantised["advice"]["flags_line"],
-        "-c 512 -ctk q8_0 -ctv q8_0"
+        "-ngl 0 --device none -c 512 -ctk q8_0 -ctv q8_0"
     );
 
     // Without flash attention, each of four heads stores a score for every pair of tokens.

@@ -7,7 +7,7 @@ use tokenroof_trace::{Fact, ModelTable};
 
 use crate::server::{Reply, Server};
 use crate::support::{Home, assert_says};
-use crate::traces::{Trace, home, json, number};
+use crate::traces::{Trace, home, json, mixture_with_long_heads, number};
 
 const SPEEDS: &str = "--bandwidth 10GB/s --disk-speed 1GB/s";
 
@@ -55,7 +55,9 @@ fn another_model_than_the_traced_one_is_noticed() {
 
 #[test]
 fn a_quantised_v_cache_brings_flash_attention_with_it() {
-    let home = Home::with_model(&mixture());
+    let refused = Home::with_model(&mixture()).run("plan m.gguf --kv-type q8_0");
+    refused.fails(&["m.gguf: llama.cpp cannot store", "--kv-type f16"]);
+    let home = Home::with_model(&mixture_with_long_heads());
     let flags = |types| {
         let options = format!("m.gguf --kv-type {types}");
         plan(&home, &options, "my-server -c 512 -fa off")["advice"]["command_line"].take()

@@ -45,7 +45,8 @@ fn only_flags_of_the_traced_build_are_advised() {
         r#"-ngl 5 -ot "blk\\.(0|1)\\.ffn_.*exps=CPU" -c 4096"#
     );
     assert_eq!(advice("b")["environment_line"], Json::Null);
-    assert_eq!(advice("c")["flags_line"], "-ngl 4 -c 4096");
+    // Such a build keeps the output on the host, so the GPU needs room to upload it.
+    assert_eq!(advice("c")["flags_line"], "-ngl 3 -c 4096");
 }
 
 #[test]

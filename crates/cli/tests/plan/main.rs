@@ -1,6 +1,9 @@
 //! `plan`, and `diff` of traces, run as a user runs them.
 
+#[cfg(target_os = "linux")]
+mod allocation;
 mod budget;
+mod choice;
 mod command;
 mod diff;
 mod gpu;

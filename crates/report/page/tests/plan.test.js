@@ -49,7 +49,7 @@ test("a plan from a model alone says what it assumes", () =>
       "1GB/s",
     ],
     async (page, json) => {
-      assert.match(await page.textContent("#answer"), /^The weights fit in 8\.00\sGB of RAM, at a predicted/);
+      assert.match(await page.textContent("#answer"), /^Everything fits a machine with [\d.]+\sMB of RAM, at a predicted/);
       assert.deepEqual(
         await page.locator(".notice li").allTextContents(),
         json.notes.map((note) => note.replaceAll("`", "")),
@@ -57,6 +57,35 @@ test("a plan from a model alone says what it assumes", () =>
       assertShows((await rowsOf(page, "Memory"))[0].Total, json.host.total_bytes);
     },
   ));
+
+test("several files are ranked, and each row gives its command", () => {
+  const files = ["tiny.gguf", "dense.gguf"].map(input);
+  const machine = ["--memory", "16GB", "--gpu", "RTX 3060", "--disk-speed", "1GB/s", "--memory-speed", "50GB/s"];
+  return withPage(["plan", ...files, ...machine], async (page, json) => {
+    assert.equal(await page.textContent("#answer"), json.text);
+    const rows = await rowsOf(page, "Ranking");
+    for (const [index, row] of json.rows.entries()) {
+      assert.equal(rows[index].File, row.file);
+      assertShows(rows[index].GPU, row.gpu.total_bytes);
+      assertShows(rows[index].Prompt, row.prediction.prompt_tokens_per_second.expected);
+      await page.locator("tr.choosable").nth(index).click();
+      assert.equal(await page.textContent(".command pre"), row.advice.command_line);
+    }
+    await assertAccessible(page);
+  });
+});
+
+test("a GPU that holds nothing is not in the answer, and the gains are listed", () => {
+  const machine = ["--memory", "16GB", "--vram", "1MB", "--gpu-speed", "1TB/s", "--memory-speed", "50GB/s"];
+  return withPage(["plan", input("tiny.gguf"), "--disk-speed", "1GB/s", ...machine], async (page, json) => {
+    assert.doesNotMatch(await page.textContent("#answer"), /GPU/);
+    assert.ok(json.gains.length > 0);
+    assert.deepEqual(
+      await page.locator("#gains li").allTextContents(),
+      json.gains.map((gain) => gain.advice.text),
+    );
+  });
+});
 
 test("a trial shows every candidate", () => {
   const program = join(process.env.TOKENROOF_TEST_LLAMA, "llama-bench");

@@ -15,6 +15,6 @@ pub use devices::devices;
 pub use document::is_page;
 pub use model::model;
 pub use model_diff::model_diff;
-pub use plan::{plan, trial};
+pub use plan::{choice, plan, trial};
 pub use run_diff::run_diff;
 pub use trace::trace;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use tokenroof_analysis::plan::trial::{Failure, Trial};
-use tokenroof_analysis::plan::{Caveat, Plan};
+use tokenroof_analysis::plan::{Caveat, Choice, Outcome, Plan};
 use tokenroof_llama::redact::{self, file_name, without_folders};
 
 use super::document::document;
@@ -10,7 +10,17 @@ use crate::plan as view;
 
 pub fn plan(plan: &Plan) -> String {
     let mut plan = plan.clone();
-    plan.advice.command = redact::command(&plan.advice.command, false);
+    let gains = plan.gains.iter_mut().map(|gain| &mut gain.outcome);
+    gains.chain([&mut plan.outcome]).for_each(redact_command);
+    for caveat in &mut plan.caveats {
+        // llama.cpp may quote any of its arguments.
+        if let Caveat::Unanswered {
+            complaint: Some(complaint),
+        } = caveat
+        {
+            redact::BLANK.clone_into(complaint);
+        }
+    }
     let mut data = view::document(&plan);
     let policies = plan.curves.iter().chain(&plan.at_budget);
     data["policy_names"] = policies
@@ -29,6 +39,24 @@ pub fn plan(plan: &Plan) -> String {
     let file = plan.model_path.as_deref().map(file_name);
     let subject = super::model::subject(plan.model_name.as_deref(), file);
     document("plan", "plan", &subject, &data)
+}
+
+pub fn choice(choice: &Choice) -> String {
+    let mut choice = choice.clone();
+    for row in &mut choice.rows {
+        row.file = file_name(&row.file).to_owned();
+        redact_command(&mut row.outcome);
+    }
+    document(
+        "choice",
+        "plan",
+        "Files, ranked",
+        &view::choice::document(&choice),
+    )
+}
+
+fn redact_command(outcome: &mut Outcome) {
+    outcome.advice.command = redact::command(&outcome.advice.command, false);
 }
 
 pub fn trial(trial: &Trial) -> String {

@@ -1,5 +1,7 @@
 //! `tokenroof plan`, as text and JSON.
 
+pub mod choice;
+mod gains;
 mod lines;
 mod notes;
 pub mod trial;
@@ -7,13 +9,13 @@ mod words;
 
 use serde_json::{Value, json};
 use tokenroof_analysis::cache::Strategy;
-use tokenroof_analysis::plan::{Caveat, Curve, Footprint, Plan};
+use tokenroof_analysis::plan::{Caveat, Curve, Footprint, Plan, Verdict};
 use tokenroof_units::{bytes, counted, duration, percent, significant, size, whole};
 
 use self::lines::Lines;
 pub(crate) use self::notes::notes;
 
-use crate::figures::paragraph;
+use crate::figures::{LINE_WIDTH, paragraph, wrapped};
 use crate::{model_notes, table};
 
 pub fn document(plan: &Plan) -> Value {
@@ -21,7 +23,12 @@ pub fn document(plan: &Plan) -> Value {
     document["kind"] = "plan".into();
     document["run_policy"] = Strategy::of_run().name().into();
     document["prediction"]["text"] = words::prediction(plan).into();
-    Lines::of_plan(plan).add_to(&mut document["advice"], words::recommendation(plan));
+    Lines::of_outcome(&plan.outcome).add_to(&mut document["advice"], words::recommendation(plan));
+    for (index, gain) in plan.gains.iter().enumerate() {
+        let sentence = gains::sentence(gain, &plan.outcome);
+        Lines::of_outcome(&gain.outcome).add_to(&mut document["gains"][index]["advice"], sentence);
+    }
+    document["memory_notes"] = memory_notes(plan).into();
     for (index, caveat) in plan.caveats.iter().enumerate() {
         if let Caveat::Header(note) = caveat {
             document["caveats"][index]["text"] = model_notes::note(note).into();
@@ -39,27 +46,53 @@ pub fn text(plan: &Plan) -> String {
         0 => "its header alone",
         traces => &format!("{tokens} in {}", counted(traces as u64, "trace")),
     };
-    let title = match plan.context.map(whole) {
-        Some(context) => format!("{name}: {bytes}, with a context of {context}, from {source}."),
-        None => format!("{name}: {bytes}, from {source}."),
-    };
+    let outcome = &plan.outcome;
+    let context = outcome
+        .context
+        .map(|tokens| format!(", with a context of {}", whole(tokens)));
+    let machine = words::machine(plan.memory_bytes, outcome.gpus.iter().map(|it| &it.gpu));
+    let title = format!(
+        "{name}: {bytes}{}, from {source}{machine}.",
+        context.unwrap_or_default()
+    );
     let sections = [
         paragraph(&title),
-        paragraph(&words::recommendation(plan)) + &Lines::of_plan(plan).text(),
+        paragraph(&words::recommendation(plan)) + &Lines::of_outcome(outcome).text(),
         paragraph(&words::prediction(plan)),
+        gain_list(plan),
         time_table(plan),
-        memory_table(plan),
+        memory_table(plan) + &paragraph(&memory_notes(plan).join(" ")),
         curve_table(plan),
         notes(plan).iter().map(|text| paragraph(text)).collect(),
     ];
     Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty())).join("\n")
 }
 
+fn gain_list(plan: &Plan) -> String {
+    let sentences = plan
+        .gains
+        .iter()
+        .map(|gain| gains::sentence(gain, &plan.outcome));
+    let items = String::from_iter(sentences.map(|text| wrapped("  ", &text, 4, LINE_WIDTH)));
+    match items.is_empty() {
+        true => items,
+        false => format!("The changes that would gain most, with the context full:\n{items}"),
+    }
+}
+
 fn time_table(plan: &Plan) -> String {
-    let (times, speeds) = (&plan.prediction, &plan.speeds);
+    let (times, speeds) = (&plan.outcome.prediction, &plan.speeds);
+    let own_speed = match &plan.outcome.gpus[..] {
+        [only] => only.gpu.bytes_per_second,
+        _ => None,
+    };
     let parts = [
         ("CPU", times.cpu_seconds, speeds.memory_bytes_per_second),
-        ("GPU", times.gpu_seconds, speeds.gpu_bytes_per_second),
+        (
+            "GPU",
+            times.gpu_seconds,
+            speeds.gpu_bytes_per_second.or(own_speed),
+        ),
         ("Disk", times.disk_seconds, speeds.disk_bytes_per_second),
     ];
     let time = |seconds: f64| duration(seconds * 1e9);
@@ -77,31 +110,64 @@ fn time_table(plan: &Plan) -> String {
 }
 
 fn memory_table(plan: &Plan) -> String {
-    let row = |name: &str, side: Footprint, room: u64| {
+    let outcome = &plan.outcome;
+    let mut sides = vec![("RAM".to_owned(), outcome.host, outcome.ram_bytes)];
+    match outcome.gpus.len() {
+        0 | 1 => sides.extend(outcome.gpu.map(|gpu| ("GPU".to_owned(), gpu, u64::MAX))),
+        _ => sides.extend(
+            (1..)
+                .zip(&outcome.gpus)
+                .map(|(number, gpu)| (format!("GPU {number}"), gpu.footprint, u64::MAX)),
+        ),
+    }
+    let has_companions = sides.iter().any(|(_, side, _)| side.companion_bytes > 0);
+    let row = |(name, side, room): (String, Footprint, u64)| {
         let weights = side.weight_bytes.min(room);
-        let total = weights + side.buffer_bytes();
-        let amounts = [weights, side.kv_bytes, side.compute_bytes, total];
-        Vec::from_iter([name.to_owned()].into_iter().chain(amounts.map(size)))
+        let mut amounts = vec![weights, side.kv_bytes, side.compute_bytes];
+        amounts.extend(has_companions.then_some(side.companion_bytes));
+        amounts.push(weights + side.buffer_bytes());
+        Vec::from_iter([name].into_iter().chain(amounts.into_iter().map(size)))
     };
-    let mut rows = vec![row("RAM", plan.host, plan.ram_bytes)];
-    rows.extend(plan.gpu.map(|gpu| row("GPU", gpu, u64::MAX)));
-    let header = [
-        "Memory",
-        "Weights",
-        "KV cache",
-        "Compute (estimated)",
-        "Total",
+    let compute = if plan.sized_by_llama_cpp {
+        "Compute"
+    } else {
+        "Compute (estimated)"
+    };
+    let mut header = vec!["Memory", "Weights", "KV cache", compute];
+    header.extend(has_companions.then_some("Draft, projector"));
+    header.push("Total");
+    table::render(&header, &Vec::from_iter(sides.into_iter().map(row)), 1)
+}
+
+fn memory_notes(plan: &Plan) -> Vec<String> {
+    let saved = Some(plan.outcome.saved_prompt_bytes).filter(|&bytes| bytes > 0);
+    let notes = [
+        plan.sized_by_llama_cpp
+            .then(|| "These sizes are from your llama.cpp.".to_owned()),
+        words::slots(&plan.outcome),
+        saved.map(|bytes| format!("Saved prompts can grow to another {} of RAM.", size(bytes))),
     ];
-    table::render(&header, &rows, 1)
+    notes.into_iter().flatten().collect()
 }
 
 /// Every other point of the curves, with the budget among them.
 fn curve_table(plan: &Plan) -> String {
-    let run = Strategy::of_run();
+    let (run, outcome) = (Strategy::of_run(), &plan.outcome);
+    // Policies differ only where experts come from disk.
+    if !matches!(
+        outcome.advice.verdict,
+        Verdict::Run { .. }
+            | Verdict::TooSmall {
+                ram_to_run_bytes: Some(_),
+                ..
+            }
+    ) {
+        return String::new();
+    }
     let at = |curves: &[Curve], index: usize, mark: &str| {
         let own = curves.iter().find(|curve| curve.policy == run)?;
         let own = own.points.get(index)?;
-        let share = own.ram_bytes as f64 / plan.host.weight_bytes as f64;
+        let share = own.ram_bytes as f64 / outcome.host.weight_bytes as f64;
         let mut row = vec![format!("{mark}{}", size(own.ram_bytes)), percent(share)];
         let megabytes = |curve: &Curve| significant(curve.points[index].disk_bytes_per_token / 1e6);
         row.extend(curves.iter().map(megabytes));
@@ -111,7 +177,8 @@ fn curve_table(plan: &Plan) -> String {
     let points = plan.curves.first().map_or(0, |curve| curve.points.len());
     let every_other = (1..points).step_by(2);
     let rows = every_other.filter_map(|index| at(&plan.curves, index, ""));
-    let rows = rows.filter(|row| row.0.abs_diff(plan.ram_bytes) > plan.host.weight_bytes / 100);
+    let rows =
+        rows.filter(|row| row.0.abs_diff(outcome.ram_bytes) > outcome.host.weight_bytes / 100);
     let mut rows: Vec<_> = rows.chain(at(&plan.at_budget, 0, "> ")).collect();
     if rows.is_empty() {
         return String::new();

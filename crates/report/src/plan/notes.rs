@@ -2,7 +2,7 @@
 
 use tokenroof_analysis::plan::{Caveat, Plan};
 use tokenroof_llama::redact::BLANK;
-use tokenroof_units::counted;
+use tokenroof_units::{counted, whole};
 
 use super::lines::Lines;
 use crate::model_notes;
@@ -10,7 +10,7 @@ use crate::trace::left_out;
 
 pub(crate) fn notes(plan: &Plan) -> Vec<String> {
     let mut caveats: Vec<_> = plan.caveats.iter().map(caveat).collect();
-    let command = Lines::of_plan(plan).command_line;
+    let command = Lines::of_outcome(&plan.outcome).command_line;
     if command.is_some_and(|line| line.contains(BLANK)) {
         let text = "Traces and pages hold no prompts or keys, so fill in '<omitted>'. A command that you give after `--` is printed whole.";
         caveats.insert(0, text.to_owned());
@@ -18,13 +18,43 @@ pub(crate) fn notes(plan: &Plan) -> Vec<String> {
     caveats
 }
 
-fn caveat(caveat: &Caveat) -> String {
+pub(super) fn caveat(caveat: &Caveat) -> String {
     let text = match caveat {
         Caveat::EvenRouting => {
             "Routing is assumed to be even. Real models have hot experts and miss less; a trace shows how much."
         }
         Caveat::Untimed => {
-            "No operator was timed, so speeds follow from bandwidth alone, with the context full."
+            "The cores were not timed, so the CPU's speed follows from the memory's bandwidth alone, and none is predicted for its prompts."
+        }
+        Caveat::SpeedsOfThisMachine => {
+            "The CPU's speed is that of this machine. For another one, give its --memory-speed."
+        }
+        Caveat::Estimated => {
+            "The compute buffers are estimated. For llama.cpp's own figures, plan for one local file and give your llama.cpp program after `--`."
+        }
+        Caveat::Unanswered { complaint: None } => {
+            "llama.cpp did not say what it would allocate, so the compute buffers are estimated."
+        }
+        Caveat::Unanswered {
+            complaint: Some(complaint),
+        } => &format!(
+            "Your llama.cpp could not set this model up, so the command may fail too, and the compute buffers are estimated. It said: {complaint}"
+        ),
+        Caveat::AskedWithoutGpus => {
+            "Your llama.cpp sees other GPUs than those planned for, or none, so their compute buffers are estimated from its figures."
+        }
+        Caveat::BeyondTrainedContext { trained } => &format!(
+            "The context is longer than the {} tokens that the model was trained for. Its text may fall apart beyond those, unless its makers give RoPE scaling for it.",
+            whole(*trained)
+        ),
+        Caveat::GpuOrder => {
+            "Give the GPUs in the order of llama.cpp's --list-devices, which the split between them follows."
+        }
+        Caveat::ProjectorBuffer => {
+            "The projector's weights are counted, but not its compute buffer, which depends on the image."
+        }
+        Caveat::UncountedCompanion => {
+            "The command drafts or loads a projector, and the memory for that is left out, since only a local file given with -md or --mmproj can be sized."
         }
         Caveat::TracedFromDisk => {
             "Nearly every traced token waited for the disk, so each layer's fastest time stands in for its usual one."

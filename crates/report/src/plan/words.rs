@@ -1,7 +1,9 @@
 //! The sentences of a plan's advice and prediction.
 
-use tokenroof_analysis::plan::{Estimate, Plan, Split, Verdict};
-use tokenroof_units::{bytes, listed, percent, significant, size, size_at_least};
+use tokenroof_analysis::plan::{
+    Estimate, Gpu, GpuMemory, Outcome, Plan, Prediction, Split, Verdict,
+};
+use tokenroof_units::{bytes, counted, listed, percent, significant, size, size_at_least, whole};
 
 const IN_MACHINE: &str = "memory in the machine";
 
@@ -9,7 +11,57 @@ pub(super) fn range(estimate: Estimate, spell: impl Fn(f64) -> String) -> String
     format!("{} to {}", spell(estimate.low), spell(estimate.high))
 }
 
-fn placement(split: Split) -> String {
+/// The end of a title, from ", for" on.
+pub(super) fn machine<'a>(memory: Option<u64>, gpus: impl Iterator<Item = &'a Gpu>) -> String {
+    let gpus = gpus.map(|gpu| {
+        let (name, memory) = (
+            gpu.name.as_deref().unwrap_or("a GPU"),
+            size(gpu.memory_bytes),
+        );
+        match gpu.memory_kind {
+            GpuMemory::Free => format!("{name} with {memory} free"),
+            GpuMemory::Whole => name.to_owned(),
+            GpuMemory::Unified => format!("{name}, which may take {memory} of it"),
+        }
+    });
+    let memory = memory.map(|memory| format!("{} of memory", size(memory)));
+    match &*listed(&Vec::from_iter(memory.into_iter().chain(gpus))) {
+        "" => String::new(),
+        parts => format!(", for {parts}"),
+    }
+}
+
+/// How the context is divided, if there are several slots.
+pub(super) fn slots(outcome: &Outcome) -> Option<String> {
+    let (slots, each) = (outcome.slots, outcome.slot_context?);
+    (slots > 1).then(|| match outcome.slot_context == outcome.context {
+        true => format!("The {slots} slots share the context, and any one can fill it."),
+        false => format!(
+            "Each of the {slots} slots gets {} tokens of the context.",
+            whole(each)
+        ),
+    })
+}
+
+pub(super) fn brief_placement(outcome: &Outcome) -> String {
+    let Some(split) = outcome
+        .split
+        .as_ref()
+        .filter(|split| split.gpu_layers() > 0)
+    else {
+        return "all on the CPU".to_owned();
+    };
+    let on_gpu = split.layers - split.first_gpu_layer;
+    match split.first_gpu_expert_layer {
+        _ if split.is_whole() => "all on the GPU".to_owned(),
+        kept if on_gpu == split.layers => {
+            format!("experts of {} on the CPU", counted(kept.into(), "layer"))
+        }
+        _ => format!("{on_gpu} of {} layers on the GPU", split.layers),
+    }
+}
+
+fn placement(split: &Split) -> String {
     let on_gpu = split.layers - split.first_gpu_layer;
     let kept = split.first_gpu_expert_layer - split.first_gpu_layer;
     let layers = match on_gpu {
@@ -18,30 +70,51 @@ fn placement(split: Split) -> String {
         _ if on_gpu == split.layers => format!("all {on_gpu} layers"),
         _ => format!("{on_gpu} of {} layers", split.layers),
     };
+    let gpu = match split
+        .layers_by_gpu
+        .iter()
+        .filter(|&&layers| layers > 0)
+        .count()
+    {
+        _ if split.layers_by_gpu.len() == 1 => "the GPU",
+        1 => "one of the GPUs",
+        _ => "the GPUs",
+    };
     match kept {
-        0 => format!("Put {layers} on the GPU."),
-        _ if kept == on_gpu => format!("Put {layers} on the GPU, but keep all experts on the CPU."),
-        _ => {
-            format!("Put {layers} on the GPU, but keep the experts of the first {kept} on the CPU.")
-        }
+        0 => format!("Put {layers} on {gpu}."),
+        _ if kept == on_gpu => format!("Put {layers} on {gpu}, but keep all experts on the CPU."),
+        _ => format!("Put {layers} on {gpu}, but keep the experts of the first {kept} on the CPU."),
     }
 }
 
 pub(super) fn recommendation(plan: &Plan) -> String {
+    let outcome = &plan.outcome;
     let ram = match plan.ram_given {
-        true => size(plan.ram_bytes),
-        false => format!("the {} that the usable memory leaves", size(plan.ram_bytes)),
+        true => size(outcome.ram_bytes),
+        false => format!(
+            "the {} that the usable memory leaves",
+            size(outcome.ram_bytes)
+        ),
     };
-    let weights = plan.gpu.map_or("The weights", |_| "The CPU's weights");
-    let verdict = match plan.advice.verdict {
-        Verdict::Fits { .. } if plan.host.weight_bytes == 0 => {
+    let weights = outcome.gpu.map_or("The weights", |_| "The CPU's weights");
+    let verdict = match outcome.advice.verdict {
+        Verdict::Fits { .. } if outcome.host.weight_bytes == 0 => {
             "No weights are left to the CPU.".to_owned()
         }
         Verdict::Fits {
             share_of_limit,
             near_the_limit,
         } => {
-            let fits = format!("{weights}, {}, fit in {ram}.", size(plan.host.weight_bytes));
+            let weights = format!("{weights}, {},", size(outcome.host.weight_bytes));
+            let fits = match plan.memory_bytes {
+                None if outcome.host.total_bytes > outcome.ram_bytes => format!(
+                    "{weights} are within the {ram} that --ram gives them, but the KV cache and \
+                     buffers come on top, so the machine needs {}. To plan for a machine's whole \
+                     memory, give --memory.",
+                    size_at_least(outcome.memory_needed_bytes)
+                ),
+                _ => format!("{weights} fit in {ram}."),
+            };
             match share_of_limit.map(|share| percent(share.min(1.0))) {
                 Some(share) if near_the_limit => format!(
                     "{fits} This run is already near the limit: it reads them at {share} of the \
@@ -67,7 +140,8 @@ pub(super) fn recommendation(plan: &Plan) -> String {
             memory_to_fit_bytes,
             vram_to_fit_bytes,
         } => {
-            let share = plan.ram_bytes as f64 / ram_to_run_bytes.unwrap_or(ram_to_fit_bytes) as f64;
+            let share =
+                outcome.ram_bytes as f64 / ram_to_run_bytes.unwrap_or(ram_to_fit_bytes) as f64;
             let (of, to_run, to_fit) = match plan.ram_given {
                 true => ("RAM", ram_to_run_bytes, ram_to_fit_bytes),
                 false => (IN_MACHINE, memory_to_run_bytes, memory_to_fit_bytes),
@@ -88,7 +162,7 @@ pub(super) fn recommendation(plan: &Plan) -> String {
         }
     };
     let verdict = verdict + &smaller_buffers(plan).unwrap_or_default();
-    match plan.split {
+    match &outcome.split {
         Some(split) => format!("{} {verdict}", placement(split)),
         None => verdict,
     }
@@ -96,13 +170,14 @@ pub(super) fn recommendation(plan: &Plan) -> String {
 
 /// Where the KV cache is what crowds the weights out of the machine's memory.
 fn smaller_buffers(plan: &Plan) -> Option<String> {
-    let buffers = size(plan.host.buffer_bytes());
-    let lacking = plan.host.weight_bytes.saturating_sub(plan.ram_bytes);
-    let remedy = match plan.advice.context_to_fit {
+    let outcome = &plan.outcome;
+    let buffers = size(outcome.host.buffer_bytes());
+    let lacking = outcome.host.weight_bytes.saturating_sub(outcome.ram_bytes);
+    let remedy = match outcome.advice.context_to_fit {
         Some(context) => {
             format!("everything fits with --context {context}, and a smaller --kv-type allows more")
         }
-        None if !plan.ram_given && (1..plan.host.kv_bytes).contains(&lacking) => {
+        None if !plan.ram_given && (1..outcome.host.kv_bytes).contains(&lacking) => {
             "a smaller --context or --kv-type takes less".to_owned()
         }
         None => return None,
@@ -113,27 +188,30 @@ fn smaller_buffers(plan: &Plan) -> Option<String> {
 }
 
 pub(super) fn prediction(plan: &Plan) -> String {
-    let prediction = &plan.prediction;
+    let prediction = &plan.outcome.prediction;
     let disk = prediction.disk_bytes;
-    let mut text = match prediction.tokens_per_second {
-        Some(speed) => format!(
-            "Predicted: {} tokens a second ({}).",
+    let spelt = |speed: Estimate| {
+        format!(
+            "{} tokens a second ({})",
             significant(speed.expected),
             range(speed, significant)
-        ),
-        None => {
-            let needs = [
-                (prediction.cpu_seconds, "--memory-speed"),
-                (prediction.gpu_seconds, "--gpu-speed"),
-                (prediction.disk_seconds, "--disk-speed"),
-            ];
-            let lacking = needs.iter().filter(|need| need.0.is_none());
-            match &*listed(&Vec::from_iter(lacking.map(|need| need.1.to_owned()))) {
-                "" => "No speed is predicted: the trace has no times.".to_owned(),
-                flags => format!("No speed is predicted without {flags}."),
-            }
-        }
+        )
     };
+    let mut text = match (
+        prediction.tokens_per_second,
+        prediction.tokens_per_second_when_empty,
+    ) {
+        (Some(full), Some(empty)) => format!(
+            "Predicted: {} with the context empty, and {} with it full.",
+            spelt(empty),
+            significant(full.expected)
+        ),
+        (Some(speed), None) => format!("Predicted: {}.", spelt(speed)),
+        (None, _) => lacking_speeds(prediction),
+    };
+    if let Some(speed) = prediction.prompt_tokens_per_second {
+        text += &format!(" A prompt is read at {}.", spelt(speed));
+    }
     if disk.expected > 0.0 {
         text += &format!(" Predicted from disk: {} a token", bytes(disk.expected));
         text += &match bytes(disk.low) == bytes(disk.high) {
@@ -146,4 +224,17 @@ pub(super) fn prediction(plan: &Plan) -> String {
         text += &format!(" Measured in the trace: {speed} tokens a second.");
     }
     text
+}
+
+pub(super) fn lacking_speeds(prediction: &Prediction) -> String {
+    let needs = [
+        (prediction.cpu_seconds, "--memory-speed"),
+        (prediction.gpu_seconds, "--gpu-speed"),
+        (prediction.disk_seconds, "--disk-speed"),
+    ];
+    let lacking = needs.iter().filter(|need| need.0.is_none());
+    match &*listed(&Vec::from_iter(lacking.map(|need| need.1.to_owned()))) {
+        "" => "No speed is predicted: the trace has no times.".to_owned(),
+        flags => format!("No speed is predicted without {flags}."),
+    }
 }

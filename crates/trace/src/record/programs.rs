@@ -13,7 +13,7 @@ pub(super) fn ask<'a>(programs: impl Iterator<Item = (u32, &'a Path)>, output: &
     for (process, program) in programs {
         let mut answer = |flag| {
             (answers.entry((program, flag)))
-                .or_insert_with(|| program::answer(program, flag).unwrap_or_default())
+                .or_insert_with(|| program::answer(program, &[], flag).unwrap_or_default())
                 .clone()
         };
         let flags = flags::parse(&answer("--help"));

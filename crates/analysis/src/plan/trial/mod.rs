@@ -137,7 +137,7 @@ impl Entrant {
     fn new(command: &CommandLine, settings: Vec<Setting>, standing: Standing) -> Self {
         let sets_precision = |it: &Setting| matches!(it.knob, Knob::KeyType | Knob::ValueType);
         Self {
-            command: command.with(&settings),
+            command: command.changed(&settings).words,
             changes_text: settings.iter().any(sets_precision),
             settings,
             standing,

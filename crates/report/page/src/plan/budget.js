@@ -40,10 +40,14 @@ function timePanel({ prediction }) {
 }
 
 /** @param {Plan} plan */
-function memoryPanel({ host, gpu, ram_bytes: ram }) {
+function memoryPanel({ host, gpu, gpus, ram_bytes: ram, sized_by_llama_cpp: isAsked, memory_notes: notes }) {
   const onDisk = Math.max(0, host.weight_bytes - ram);
   const inRam = { ...host, weight_bytes: host.weight_bytes - onDisk, total_bytes: host.total_bytes - onDisk };
-  const rows = [{ name: "RAM", ...inRam }, ...(gpu ? [{ name: "GPU", ...gpu }] : [])];
+  const numbered = gpus.map((each, index) => ({ ...each, name: `GPU ${index + 1}` }));
+  const rows = [
+    { name: "RAM", ...inRam },
+    ...(gpu && gpus.length < 2 ? [{ name: "GPU", ...gpu }] : numbered),
+  ];
   /** @type {Column<Footprint & { name: string }>[]} */
   const columns = [
     { title: "Memory", value: (row) => row.name },
@@ -52,11 +56,14 @@ function memoryPanel({ host, gpu, ram_bytes: ram }) {
     { title: "Compute", value: (row) => row.compute_bytes, format: bytes },
     { title: "Total", value: (row) => row.total_bytes, format: bytes },
   ];
+  if (rows.some((row) => row.companion_bytes > 0)) {
+    columns.splice(-1, 0, { title: "Draft, projector", value: (row) => row.companion_bytes, format: bytes });
+  }
   return panel(
     "Memory",
     new Table({ label: "Memory", columns, rows }).element,
     footnote(
-      "Compute buffers are estimated.",
+      [...(isAsked ? [] : ["Compute buffers are estimated."]), ...notes].join(" "),
       onDisk > 0 && [" Another ", figure(onDisk, bytes), " of weights stay on disk."],
     ),
   );

@@ -1,13 +1,15 @@
 // What `plan --format json` gives.
 
 /** @typedef {{ low: number, expected: number, high: number }} Estimate */
-/** @typedef {{ weight_bytes: number, kv_bytes: number, compute_bytes: number, total_bytes: number }} Footprint */
+/** @typedef {{ weight_bytes: number, kv_bytes: number, compute_bytes: number, companion_bytes: number, total_bytes: number }} Footprint */
 /** @typedef {{ ram_bytes: number, disk_bytes_per_token: number, miss_ratio: number, tokens_per_second: number | null }} CurvePoint */
 /** @typedef {{ policy: string, points: CurvePoint[] }} Curve */
 
 /**
  * @typedef {object} Prediction
  * @property {Estimate | null} tokens_per_second
+ * @property {Estimate | null} tokens_per_second_when_empty
+ * @property {Estimate | null} prompt_tokens_per_second
  * @property {Estimate | null} cpu_seconds
  * @property {Estimate | null} gpu_seconds
  * @property {Estimate | null} disk_seconds
@@ -23,7 +25,12 @@
  * @property {number | null} traced_tokens_per_second
  * @property {number | null} context
  * @property {number} ram_bytes
- * @property {number | null} vram_bytes
+ * @property {number | null} memory_bytes
+ * @property {number} memory_needed_bytes
+ * @property {boolean} sized_by_llama_cpp
+ * @property {string[]} memory_notes
+ * @property {{ advice: { text: string } }[]} gains
+ * @property {Footprint[]} gpus
  * @property {Footprint} host
  * @property {Footprint | null} gpu
  * @property {Prediction} prediction

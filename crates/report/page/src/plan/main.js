@@ -7,21 +7,22 @@ import { counted, rounded, bytes } from "../ui/format.js";
 import { findings, notices, showPage, tile, tiles } from "../ui/shell.js";
 import { budgetSection } from "./budget.js";
 import { curvesSection } from "./curves.js";
+import { gainsSection } from "./gains.js";
 
 /** @import { Estimate, Plan } from "./data.js" */
 
 /** @param {Plan} plan */
-function planAnswer({ advice, prediction, ram_bytes: ram, vram_bytes: vram }) {
+function planAnswer({ advice, prediction, gpu, ram_bytes: ram, memory_needed_bytes: needed }) {
   const memory = [
-    figure(ram, bytes),
+    ...(advice.kind === "fits" ? ["a machine with ", figure(needed, bytes)] : [figure(ram, bytes)]),
     " of RAM",
-    ...(vram === null ? [] : [" and ", figure(vram, bytes), " on the GPU"]),
+    ...(gpu?.weight_bytes ? [" and ", figure(gpu.total_bytes, bytes), " on the GPU"] : []),
   ];
   const speed = prediction.tokens_per_second;
   if (advice.kind === "too_small") return ["The weights do not fit in ", ...memory, "."];
   const outcome = speed ? [", at a predicted ", figure(speed.expected, rounded), " tokens a second."] : ["."];
   return [
-    advice.kind === "fits" ? "The weights fit in " : "tokenroof run can serve the weights from ",
+    advice.kind === "fits" ? "Everything fits " : "tokenroof run can serve the weights from ",
     ...memory,
     ...outcome,
   ];
@@ -34,8 +35,14 @@ const rangeOf = ({ low, high }, format) =>
 /** @param {Plan} plan */
 function planTiles({ prediction, traced_tokens_per_second: traced, model_bytes: size }) {
   const { tokens_per_second: speed, disk_bytes: disk } = prediction;
+  const { tokens_per_second_when_empty: empty, prompt_tokens_per_second: prompt } = prediction;
+  /** @param {string} label @param {Estimate} rate */
+  const speedTile = (label, rate) =>
+    tile(label, [figure(rate.expected, rounded), " tokens/s"], rangeOf(rate, rounded));
   return tiles(
-    speed && tile("Predicted speed", [figure(speed.expected, rounded), " tokens/s"], rangeOf(speed, rounded)),
+    speed && speedTile("Predicted speed", speed),
+    empty && speedTile("With the context empty", empty),
+    prompt && speedTile("Reading a prompt", prompt),
     traced !== null && tile("Measured in the trace", [figure(traced, rounded), " tokens/s"]),
     tile("Predicted from disk per token", figure(disk.expected, bytes), rangeOf(disk, bytes)),
     tile("Model", figure(size, bytes)),
@@ -59,6 +66,6 @@ showPage(() => {
       ...adviceLines(plan.advice),
       notices(plan.notes),
     ],
-    sections: [curvesSection(plan), budgetSection(plan)],
+    sections: [gainsSection(plan), curvesSection(plan), budgetSection(plan)],
   };
 });

@@ -2,7 +2,16 @@
 
 import { h } from "./dom.js";
 
-/** @typedef {{ text: string, command_line: string | null, flags_line: string | null, environment_line: string | null }} Advice */
+/**
+ * @typedef {object} Advice
+ * @property {string} text
+ * @property {string | null} command_line
+ * @property {string | null} flags_line
+ * @property {string | null} options_line
+ * @property {string | null} modelfile
+ * @property {string | null} python_line
+ * @property {string | null} environment_line
+ */
 
 /** @param {string} label @param {string | null} line */
 function commandBox(label, line) {
@@ -25,5 +34,8 @@ function commandBox(label, line) {
 export const adviceLines = (advice) => [
   commandBox("Command", advice.command_line),
   commandBox("Flags", advice.flags_line),
+  commandBox("Options", advice.options_line),
+  commandBox("Modelfile", advice.modelfile),
+  commandBox("Python", advice.python_line),
   commandBox("Environment", advice.environment_line),
 ];

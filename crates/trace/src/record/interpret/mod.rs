@@ -16,7 +16,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use tokenroof_llama::{flags, program, redact};
+use tokenroof_llama::program::Role;
+use tokenroof_llama::{flags, redact};
 use tokenroof_probe::records::{self as raw, Address, Record};
 use tokenroof_probe::wire::Name;
 use tokenroof_units::size;
@@ -145,7 +146,9 @@ self.graphs.insert(key, Slot::Raw(graph));
         let words = line.split_terminator('\0');
         let words: Vec<_> = words.map(|word| from_here(word, folder)).collect();
         self.executable = OsStr::from_bytes(&process.executable).into();
-        self.is_bench = program::runs_bench(&self.executable.to_string_lossy(), &words);
+        let arguments = words.get(1..).unwrap_or_default();
+        self.is_bench =
+            Role::of(&self.executable.to_string_lossy(), arguments) == Some(Role::Bench);
         self.warms_up_silently = self.is_bench && !flags::skips_warmup(&words);
         self.process.pid = process.pid;
         self.process.command = redact::command(&words, output.records_tokens);

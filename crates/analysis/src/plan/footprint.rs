@@ -1,0 +1,221 @@
+//! The memory that a placement takes on each side.
+
+use std::iter::Sum;
+
+use serde::Serialize;
+use tokenroof_llama::allocation::Allocations;
+use tokenroof_llama::session::Session;
+
+use super::Subject;
+use super::layer_cache::Cache;
+use super::peaks::Peaks;
+use super::placement::Placement;
+use super::subject::Site;
+
+const MIB: u64 = 1 << 20;
+/// With every layer on GPUs, and more than one of those, llama.cpp overlaps this many micro-batches.
+const PIPELINED_BATCHES: u64 = 4;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Footprint {
+    pub weight_bytes: u64,
+    /// With the recurrent state.
+    pub kv_bytes: u64,
+    pub compute_bytes: u64,
+    /// A draft model with its buffers, and a projector.
+    pub companion_bytes: u64,
+    pub total_bytes: u64,
+}
+
+impl Footprint {
+    pub fn buffer_bytes(self) -> u64 {
+        self.total_bytes - self.weight_bytes
+    }
+
+    fn parts(self) -> [u64; 4] {
+        [
+            self.weight_bytes,
+            self.kv_bytes,
+            self.compute_bytes,
+            self.companion_bytes,
+        ]
+    }
+
+    fn of_parts(part: impl FnMut(usize) -> u64) -> Self {
+        let parts: [u64; 4] = std::array::from_fn(part);
+        let [weight_bytes, kv_bytes, compute_bytes, companion_bytes] = parts;
+        Self {
+            weight_bytes,
+            kv_bytes,
+            compute_bytes,
+            companion_bytes,
+            total_bytes: parts.into_iter().fold(0, u64::saturating_add),
+        }
+    }
+
+    fn totalled(self) -> Self {
+        Self::of_parts(|part| self.parts()[part])
+    }
+}
+
+impl Sum for Footprint {
+    fn sum<I: Iterator<Item = Self>>(sides: I) -> Self {
+        sides.fold(Self::default(), |sum, side| {
+            Self::of_parts(|part| sum.parts()[part].saturating_add(side.parts()[part]))
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Sides {
+    pub(super) host: Footprint,
+    pub(super) gpus: Vec<Footprint>,
+}
+
+/// What llama.cpp said of one placement, beside our estimate of it. Others are taken to be as far off.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Correction {
+    pub(super) estimated: Sides,
+    pub(super) answered: Sides,
+}
+
+/// The bytes of the draft model and the projector, by where they go.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Companions {
+    pub(super) on_host: u64,
+    pub(super) on_first_gpu: u64,
+    /// Over the GPUs, as the model's layers are.
+    pub(super) spread: u64,
+}
+
+/// What the footprints depend on, apart from the placement.
+pub(super) struct Sizes<'a> {
+    pub(super) subject: &'a Subject,
+    pub(super) session: Session,
+    pub(super) cache: Cache,
+    pub(super) companions: Companions,
+    pub(super) correction: &'a Correction,
+}
+
+impl Sizes<'_> {
+    pub(super) fn sides(&self, placement: &Placement) -> Sides {
+        let (mut sides, correction) = (self.estimate(placement), self.correction);
+        let pairs = correction.estimated.each().zip(correction.answered.each());
+        let own = [&mut sides.host].into_iter().chain(&mut sides.gpus);
+        for (side, (estimated, answered)) in own.zip(pairs).filter(|it| it.0.total_bytes > 0) {
+            *side = Footprint::of_parts(|part| {
+                let raised = side.parts()[part].saturating_add(answered.parts()[part]);
+                raised.saturating_sub(estimated.parts()[part])
+            });
+        }
+        sides
+    }
+
+    pub(super) fn estimate(&self, placement: &Placement) -> Sides {
+        let peaks = Peaks::of(&self.subject.widths, &self.session);
+        let shares = placement
+            .split()
+            .map_or(&[1][..], |split| &split.layers_by_gpu);
+        // The host is first.
+        let mut sides = vec![Footprint::default(); 1 + shares.len()];
+        sides[0].compute_bytes = peaks.inputs;
+        let mut uploaded = 0;
+        for (&site, usage) in &self.subject.sites {
+            let side = placement.gpu(site, usage).map_or(0, |gpu| gpu + 1);
+            sides[side].weight_bytes += usage.weight_bytes;
+            let peak = match site {
+                Site::Output => peaks.logits,
+                Site::Layer(_) => peaks.in_layers(),
+                Site::Input | Site::Experts(_) => 0,
+            };
+            sides[side].compute_bytes = sides[side].compute_bytes.max(peak);
+            if let Site::Layer(layer) = site {
+                let bytes = self.cache.layers.get(&layer).map_or(0, |cache| cache.bytes);
+                let holder = &mut sides[if self.session.offloads_cache { side } else { 0 }];
+                holder.kv_bytes = holder.kv_bytes.saturating_add(bytes);
+            }
+            if side == 0 && site != Site::Input {
+                let results = if site == Site::Output {
+                    peaks.logits
+                } else {
+                    peaks.feed_forward
+                };
+                uploaded = uploaded.max(results.saturating_add(usage.largest_tensor_bytes));
+            }
+        }
+        let (host, gpus) = sides.split_first_mut().expect("the host is there");
+        let Companions {
+            on_host,
+            on_first_gpu,
+            spread,
+        } = self.companions;
+        host.companion_bytes = on_host;
+        if gpus.iter().all(|gpu| gpu.weight_bytes == 0) {
+            host.companion_bytes = on_host.saturating_add(on_first_gpu).saturating_add(spread);
+        } else {
+            let layers: u32 = shares.iter().sum();
+            let is_pipelined = shares.len() > 1 && uploaded == 0;
+            for (gpu, &share) in gpus.iter_mut().zip(shares).filter(|it| *it.1 > 0) {
+                gpu.companion_bytes = spread / u64::from(layers) * u64::from(share);
+                let copies = if is_pipelined { PIPELINED_BATCHES } else { 0 };
+                gpu.compute_bytes = gpu
+                    .compute_bytes
+                    .saturating_add(copies.saturating_mul(peaks.inputs));
+            }
+            gpus[0].companion_bytes = gpus[0].companion_bytes.saturating_add(on_first_gpu);
+            // For a prompt, the first GPU also computes what the host holds, one tensor at a time.
+            if self.session.uploads_weights {
+                gpus[0].compute_bytes = gpus[0].compute_bytes.max(uploaded);
+            }
+        }
+        Sides {
+            host: host.totalled(),
+            gpus: gpus.iter().map(|gpu| gpu.totalled()).collect(),
+        }
+    }
+}
+
+impl Sides {
+    fn each(&self) -> impl Iterator<Item = Footprint> {
+        [self.host].into_iter().chain(self.gpus.iter().copied())
+    }
+
+    pub(super) fn on_gpus(&self) -> Footprint {
+        self.gpus.iter().copied().sum()
+    }
+
+    /// Whether llama.cpp had the GPUs that this is planned for.
+    pub(super) fn has_devices_of(&self, answer: &Allocations) -> bool {
+        self.on_gpus().total_bytes == 0 || answer.gpus.len() == self.gpus.len()
+    }
+
+    /// With llama.cpp's figures. Ours stay where they lie within its rounding.
+    pub(super) fn answered(&self, answer: &Allocations) -> Self {
+        let ours = self.each().sum::<Footprint>().kv_bytes;
+        let agrees = ours.abs_diff(answer.cache_bytes) <= answer.cache_rounding_bytes;
+        let cache = if agrees { ours } else { answer.cache_bytes };
+        let mut sides = self.clone();
+        if self.has_devices_of(answer) {
+            let within = |ours: u64, floor: u64| ours.clamp(floor, floor + MIB);
+            for (gpu, asked) in sides.gpus.iter_mut().zip(&answer.gpus) {
+                gpu.weight_bytes = within(gpu.weight_bytes, asked.weight_bytes);
+                gpu.kv_bytes = within(gpu.kv_bytes, asked.cache_bytes);
+                gpu.compute_bytes = asked.compute_bytes;
+            }
+            sides.host.compute_bytes = answer.host_compute_bytes;
+        } else {
+            // The same graph needs about as much on any device.
+            let peaks = answer.gpus.iter().map(|gpu| gpu.compute_bytes);
+            let peak = peaks.fold(answer.host_compute_bytes, u64::max);
+            for gpu in sides.gpus.iter_mut().filter(|gpu| gpu.weight_bytes > 0) {
+                let share = u128::from(gpu.kv_bytes) * u128::from(cache) / u128::from(ours.max(1));
+                (gpu.kv_bytes, gpu.compute_bytes) = (share as u64, gpu.compute_bytes.max(peak));
+            }
+        }
+        sides.host.kv_bytes = cache.saturating_sub(sides.on_gpus().kv_bytes);
+        Self {
+            host: sides.host.totalled(),
+            gpus: sides.gpus.into_iter().map(Footprint::totalled).collect(),
+        }
+    }
+}

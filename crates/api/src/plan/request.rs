@@ -1,0 +1,138 @@
+//! From a plan's options to what the analysis needs for one model.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use tokenroof_analysis::plan::{self, Companion, Speeds, Subject};
+use tokenroof_llama::command::CommandLine;
+use tokenroof_llama::dialect::Dialect;
+use tokenroof_llama::flags::Knob;
+use tokenroof_llama::{needs_ollama, program};
+use tokenroof_machine::gpu::{self, Gpu};
+use tokenroof_machine::memory::Memory;
+use tokenroof_model::{Model, Reader, Source};
+
+use super::{Observer, Options, hardware, speeds};
+use crate::WrongCall;
+
+/// What is the same for every model.
+pub(super) struct Request<'a> {
+    pub(super) options: &'a Options,
+    /// As the user gave it.
+    pub(super) command: Option<CommandLine>,
+    pub(super) speeds: Speeds,
+    pub(super) memory: Memory,
+    gpus: Option<Vec<Gpu>>,
+    companions: Vec<Companion>,
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn new(
+        options: &'a Options,
+        has_traces: bool,
+        observe: Observer,
+    ) -> anyhow::Result<Self> {
+        // `--vram` alone is of that many GPUs, however many are here.
+        let most = Some(options.vram.len()).filter(|&count| count > 0);
+        let here = || match has_traces {
+            true => Vec::new(),
+            false => gpu::here()
+                .into_iter()
+                .take(most.unwrap_or(usize::MAX))
+                .collect(),
+        };
+        let gpus = hardware::known(&options.gpus, options.memory, here)?;
+        let named = gpus.iter().flatten().filter(|_| !options.gpus.is_empty());
+        if let Some(gpu) = named
+            .into_iter()
+            .find(|gpu| gpu.is_unified && options.memory.is_none())
+        {
+            bail!(WrongCall(format!(
+                "{} shares the machine's memory; give its size with --memory",
+                gpu.name
+            )));
+        }
+        let mut speeds = options.speeds;
+        for path in &options.bench_results {
+            speeds = speeds.or(speeds::benchmarked(path, observe)?);
+        }
+        // The advice is for `llama-cli` if no program is named, so that one is asked.
+        let usual =
+            || Some(CommandLine::asking(&[program::USUAL.to_owned()])).filter(|_| !has_traces);
+        let command = given_command(&options.command).or_else(usual);
+        Ok(Self {
+            options,
+            companions: command.as_ref().map_or(Ok(Vec::new()), companions)?,
+            command,
+            speeds,
+            memory: Memory::now(),
+            gpus,
+        })
+    }
+
+    /// `is_here` is false for a trace from another machine.
+    pub(super) fn for_subject(&self, subject: &Subject, is_here: bool) -> plan::Options {
+        let (options, model) = (self.options, subject.model());
+        let memory_here = self.memory.total().filter(|_| is_here);
+        let vram = Vec::from_iter(options.vram.iter().map(|amount| amount.of(model)));
+        plan::Options {
+            ram: options.ram.map(|amount| amount.of(model)),
+            memory: options.memory,
+            memory_here,
+            gpus: hardware::planned(self.gpus.as_deref(), &vram, options.memory.or(memory_here)),
+            context: options.context,
+            kv_types: options.kv_types,
+            speeds: self.speeds,
+            command: self.command.clone(),
+            companions: self.companions.clone(),
+            ..plan::Options::default()
+        }
+    }
+
+    /// For a model alone, which the user named as `source`.
+    pub(super) fn for_model(
+        &self,
+        source: &OsStr,
+        model: &Model,
+        subject: &Subject,
+    ) -> plan::Options {
+        let mut options = self.for_subject(subject, true);
+        let name = match Source::of(source) {
+            Source::Ollama { name } => Some(name),
+            _ => None,
+        };
+        if needs_ollama(model) || name.is_some() && self.options.command.is_empty() {
+            options.command = Some(CommandLine::ollama());
+        }
+        let is_for_ollama = options
+            .command
+            .as_ref()
+            .is_some_and(|it| it.dialect == Dialect::Ollama);
+        options.model_path = name.filter(|_| is_for_ollama);
+        options
+    }
+}
+
+fn given_command(words: &[String]) -> Option<CommandLine> {
+    // The advice says by itself whether to start it under `tokenroof run`.
+    let is_ours = Path::new(words.first()?).ends_with("tokenroof");
+    let inner = words.iter().position(|word| is_ours && word == "--");
+    let words = &words[inner.map_or(0, |at| at + 1)..];
+    (!words.is_empty()).then(|| CommandLine::asking(words))
+}
+
+/// Those whose files are here. The plan says if it lacks one.
+fn companions(command: &CommandLine) -> anyhow::Result<Vec<Companion>> {
+    let open = |knob| {
+        let path = command.value(knob).filter(|path| Path::new(path).is_file());
+        path.map(|path| Reader::new().all_shards(true).open(path))
+            .transpose()
+    };
+    let draft = open(Knob::Draft)?.and_then(|model| Companion::draft(&model).ok());
+    let projector = open(Knob::Projector).context("the command's projector")?;
+    Ok(draft
+        .into_iter()
+        .chain(projector.as_ref().map(Companion::projector))
+        .collect())
+}

@@ -1,0 +1,169 @@
+//! Plans against what a real llama.cpp allocates when it is started as advised.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::Value as Json;
+
+use crate::llama;
+use crate::support::{Home, Run, assert_says};
+use crate::traces::number;
+
+const MIB: f64 = (1 << 20) as f64;
+const OPTIONS: &str = "--memory 16GB --memory-speed 10GB/s --disk-speed 1GB/s --format json";
+
+fn home(vulkan_devices: &str) -> Home {
+    let driver = llama::tool("TOKENROOF_TEST_VULKAN");
+    let home = Home::new().set("VK_ICD_FILENAMES", driver.to_str().unwrap());
+    home.set("GGML_VK_VISIBLE_DEVICES", vulkan_devices)
+}
+
+fn plan(home: &Home, model: &Path, options: &str, program: &str, flags: &str) -> Json {
+    let mut command = home.command(&format!("plan {OPTIONS} {options}"));
+    command.arg(model).arg("--").arg(llama::program(program));
+    Run::of(command.args(flags.split_whitespace()))
+        .succeeds()
+        .json()
+}
+
+/// The log's buffers, in bytes, as `(device, kind, size)`, once the advised command has its context.
+fn buffers(home: &Home, plan: &Json) -> Vec<(String, String, f64)> {
+    let words: Vec<String> = serde_json::from_value(plan["advice"]["command"].clone()).unwrap();
+    let mut command = Command::new(&words[0]);
+    command
+        .args(&words[1..])
+        .args(["--fit", "off", "--no-warmup", "-v"]);
+    let ours = home.command("");
+    command.envs(
+        ours.get_envs()
+            .filter_map(|(name, value)| Some((name, value?))),
+    );
+    command
+        .current_dir(home.path(""))
+        .stdin(Stdio::null())
+        .stdout(Stdio::null());
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    let log = BufReader::new(child.stderr.take().unwrap()).split(b'\n');
+    let lines = log.map(|line| String::from_utf8_lossy(&line.unwrap()).into_owned());
+    let found = lines
+        .take_while(|line| !line.contains("graph splits"))
+        .filter_map(|line| {
+            let (before, size) = line.split_once(" buffer size = ")?;
+            let mut names = before
+                .rsplit(' ')
+                .filter(|word| !word.is_empty())
+                .map(String::from);
+            let size: f64 = size.split_whitespace().next()?.parse().ok()?;
+            let kind = names.next()?;
+            Some((names.next()?, kind, size * MIB))
+        });
+    let found = found.collect();
+    child.kill().and_then(|()| child.wait()).unwrap();
+    found
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn the_planned_buffers_are_those_that_llama_cpp_allocates() {
+    let (home, model) = (home(""), llama::tiny_model());
+    for flags in [
+        "",
+        "-ub 1024",
+        "-np 4",
+        "-fa off",
+        "-ctk q8_0 --log-file log",
+    ] {
+        let plan = plan(&home, &model, "-c 32k", "llama-completion", flags);
+        assert_eq!(plan["sized_by_llama_cpp"], true, "{plan:#}");
+        assert!(!home.path("log").exists());
+        let buffers = buffers(&home, &plan);
+        for (key, kind) in [("kv_bytes", "KV"), ("compute_bytes", "compute")] {
+            let taken: f64 = buffers
+                .iter()
+                .filter(|it| it.1 == kind)
+                .map(|it| it.2)
+                .sum();
+            let planned = number(&plan["host"][key]);
+            assert!(
+                taken > 0.0 && (planned - taken).abs() < 0.02 * MIB,
+                "{flags}: {planned} for {buffers:?}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp and Vulkan; scripts/test runs it"]
+fn an_advised_server_loads_within_each_gpus_memory() {
+    let folder = llama::folder();
+    let model = folder.path().join("m.gguf");
+    llama::write_model(&model, &["--width", "256", "--layers", "6"]);
+    let cases = [
+        ("0", &[30][..]),
+        ("0", &[55]),
+        ("0", &[1]),
+        ("0,0", &[45, 50]),
+    ];
+    for (devices, megabytes) in cases {
+        let home = home(devices);
+        let vram =
+            Vec::from_iter(megabytes.iter().map(|size| format!("--vram {size}MB"))).join(" ");
+        let plan = plan(&home, &model, &vram, "llama-server", "--host s.sock");
+        assert_eq!(
+            (&plan["sized_by_llama_cpp"], &plan["slots"]),
+            (&true.into(), &4.into()),
+            "{plan:#}"
+        );
+        let buffers = buffers(&home, &plan);
+        for (index, &size) in megabytes.iter().enumerate() {
+            let own = buffers.iter().filter(|it| it.0 == format!("Vulkan{index}"));
+            let taken: f64 = own.map(|it| it.2).sum();
+            let planned = number(&plan["gpus"][index]["total_bytes"]);
+            assert!(
+                taken <= f64::from(size) * 1e6 && (taken - planned).abs() < 0.1 * MIB,
+                "{vram}: {planned} for {buffers:?}"
+            );
+            assert_eq!(taken > 0.0, size > 1);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn a_model_that_the_users_llama_cpp_rejects_is_said_to_be() {
+    let home = home("").file("m.gguf", tokenroof_testkit::models::mixture().bytes());
+    let plan = plan(
+        &home,
+        &home.path("m.gguf"),
+        "-c 512",
+        "llama-completion",
+        "",
+    );
+    assert_eq!(plan["sized_by_llama_cpp"], false);
+    assert_says(
+        &plan["notes"].to_string(),
+        &["could not set this model up", "error loading model"],
+    );
+}
+
+#[test]
+#[ignore = "needs llama-cpp-python; scripts/test runs it"]
+fn llama_cpp_python_takes_its_advice() {
+    let home = Home::new();
+    let mut command = home.command(&format!("plan {OPTIONS} -c 1024 --kv-type q8_0"));
+    let plan = Run::of(command.arg(llama::tiny_model()).args(["--", "python"]))
+        .succeeds()
+        .json();
+    let script = format!(
+        "import llama_cpp; {}",
+        plan["advice"]["python_line"].as_str().unwrap()
+    );
+    let mut python = Command::new(llama::tool("TOKENROOF_TEST_LLAMA_PYTHON"));
+    let log = Run::of(python.args(["-c", &script])).succeeds().err;
+    let cache = format!(
+        "KV buffer size = {:.2} MiB",
+        number(&plan["host"]["kv_bytes"]) / MIB
+    );
+    assert_says(&log, &[&cache]);
+}

@@ -1,0 +1,93 @@
+// The page of `plan` for several files.
+
+import { bar, track } from "../ui/bars.js";
+import { adviceLines } from "../ui/commands.js";
+import { pageData } from "../ui/data.js";
+import { figure, fill, h } from "../ui/dom.js";
+import { bytes, rounded, whole } from "../ui/format.js";
+import { largest } from "../ui/numbers.js";
+import { footnote, notices, section, showPage } from "../ui/shell.js";
+import { Table } from "../ui/table.js";
+
+/** @import { Plan } from "../plan/data.js" */
+/** @import { Column } from "../ui/table.js" */
+
+/**
+ * @typedef {object} Setting
+ * @property {string} file
+ * @property {number} bits_per_weight
+ * @property {string} key_type
+ * @property {string} placement
+ * @property {("weights" | "kv_cache")[]} trades
+ */
+
+/** @typedef {Setting & Pick<Plan, "context" | "ram_bytes" | "host" | "gpu" | "prediction" | "advice">} Row */
+
+const TRADES = { weights: "weights", kv_cache: "cache" };
+
+/** @param {"tokens_per_second_when_empty" | "tokens_per_second" | "prompt_tokens_per_second"} kind */
+const speed = (kind) => (/** @type {Row} */ row) =>
+  row.advice.kind === "too_small" ? undefined : row.prediction[kind]?.expected;
+
+/** @param {Row} row */
+const ramOf = ({ advice, host, ram_bytes: ram }) =>
+  host.total_bytes - (advice.kind === "run" ? host.weight_bytes - ram : 0);
+
+/** @param {Row[]} rows @returns {Column<Row>[]} */
+function rankingColumns(rows) {
+  const empty = speed("tokens_per_second_when_empty");
+  const fastest = largest(rows.map((row) => empty(row) ?? 0)) || 1;
+  return [
+    { title: "Row", value: (row) => rows.indexOf(row) + 1, format: whole },
+    { title: "File", class: "name", value: (row) => row.file },
+    { title: "Bits", value: (row) => row.bits_per_weight, format: rounded },
+    { title: "Context", value: (row) => row.context, format: whole },
+    { title: "KV type", value: (row) => row.key_type },
+    { title: "Placement", value: (row) => row.placement },
+    { title: "RAM", value: ramOf, format: bytes },
+    { title: "GPU", value: (row) => row.gpu?.total_bytes, format: bytes },
+    {
+      title: "Empty",
+      class: "bars",
+      value: empty,
+      format: rounded,
+      cell: (row) =>
+        track([bar(0, (empty(row) ?? 0) / fastest, "var(--series-1)")], figure(empty(row), rounded)),
+    },
+    { title: "Full", value: speed("tokens_per_second"), format: rounded },
+    { title: "Prompt", value: speed("prompt_tokens_per_second"), format: rounded },
+    { title: "Trades", value: (row) => row.trades.map((trade) => TRADES[trade]).join(", ") },
+  ];
+}
+
+showPage(() => {
+  /** @type {{ text: string, rows: Row[], finest_row: number | null, notes: string[] }} */
+  const { text, rows, finest_row: finest, notes } = pageData();
+  const commands = h("div");
+  let chosen = rows[finest ?? 0];
+  /** @param {Row} row */
+  const choose = (row) => {
+    chosen = row;
+    fill(commands, adviceLines(row.advice));
+  };
+  if (chosen) choose(chosen);
+  const isChosen = (/** @type {Row} */ row) => row === chosen;
+  return {
+    subject: document.title,
+    answer: [text],
+    summary: [notices(notes)],
+    sections: [
+      section(
+        "rows",
+        "Ranking",
+        "Choose a row to see its command.",
+        commands,
+        new Table({ label: "Ranking", columns: rankingColumns(rows), rows, choose, isChosen }).element,
+        footnote(
+          "Speeds are predicted tokens a second: generation with the context empty and full, and a prompt of 512 tokens. ",
+          "A row that trades quality for speed has fewer bits a weight than another file of its model, or a quantised KV cache.",
+        ),
+      ),
+    ],
+  };
+});
