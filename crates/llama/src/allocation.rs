@@ -48,6 +48,8 @@ pub struct Allocations {
     pub cache_bytes: u64,
     /// How far the log's rounding may have moved that.
     pub cache_rounding_bytes: u64,
+    /// A compressor's state is not in that sum, since it is logged as empty.
+    pub omits_state: bool,
     pub host_compute_bytes: u64,
     pub gpus: Vec<OnGpu>,
 }
@@ -134,15 +136,18 @@ fn read_log(lines: impl Iterator<Item = String>) -> Result<Allocations, Unanswer
             } else if !before.ends_with("buffer") {
                 // A cache's buffers are empty, so only its own sum tells.
                 found.cache_bytes += bytes;
+                found.omits_state |= bytes == 0 && before.contains("comp_state");
                 found.cache_rounding_bytes += (0.005 * MIB).ceil() as u64;
             }
         } else if line.contains("fitting params to free memory took") {
-            break;
+            return Err(Unanswered::Failed(complaint));
         } else if let Some(at) = COMPLAINTS.iter().find_map(|words| line.find(words)) {
             complaint.get_or_insert(line[at..].trim().to_owned());
         }
     }
-    Err(Unanswered::Failed(complaint))
+    // Its log is written by another thread, and may lack the last lines.
+    let complaint = complaint.unwrap_or("it ended without giving a reason".to_owned());
+    Err(Unanswered::Failed(Some(complaint)))
 }
 
 const COMPLAINTS: [&str; 4] = [

@@ -181,7 +181,8 @@ impl CommandLine {
     pub fn lacks_flash_attention(&self) -> bool {
         // `llama-bench` kept it off for longer than the others did.
         let is_old_bench = self.is_bench() && !self.accepts(Knob::LoadMode);
-        let off_by_default = !self.accepts(Knob::CpuMoe) || is_old_bench;
+        let is_wrapped = self.dialect != Dialect::LlamaCpp;
+        let off_by_default = !self.accepts(Knob::CpuMoe) || is_old_bench || is_wrapped;
         match self.value(Knob::FlashAttention) {
             Some(value) => matches!(value, "off" | "0" | "false" | "disabled"),
             None => off_by_default && !self.mentions(Knob::FlashAttention),

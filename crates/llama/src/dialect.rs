@@ -34,22 +34,32 @@ impl Dialect {
         named.unwrap_or_default()
     }
 
-    /// Whether it has a way to say this.
+    /// Whether it has a way to bring this about.
     pub(crate) fn has(self, knob: Knob) -> bool {
         use Knob::*;
 
         match knob {
-            GpuLayers | Context | KeyType | ValueType | FlashAttention | Mmap => true,
-            TensorSplit | NoOpOffload => self != Self::Ollama,
+            GpuLayers | TensorSplit | Context | KeyType | ValueType | FlashAttention | Mmap => true,
+            NoOpOffload => self != Self::Ollama,
+            CpuMoe => self != Self::Python,
             _ => self == Self::LlamaCpp,
         }
     }
 }
 
+/// Ollama has no option for these, but places the model in the same way unless `num_gpu` is set.
+pub fn ollama_must_place(settings: &[Setting]) -> bool {
+    settings
+        .iter()
+        .any(|it| matches!(it.knob, Knob::CpuMoe | Knob::TensorSplit))
+}
+
 /// The options of a request to Ollama, which are also a Modelfile's parameters.
 pub fn ollama_options(settings: &[Setting]) -> Vec<(&'static str, &str)> {
     let options = settings.iter().filter_map(|setting| match setting.knob {
-        Knob::GpuLayers => Some(("num_gpu", setting.value.as_deref()?)),
+        Knob::GpuLayers if !ollama_must_place(settings) => {
+            Some(("num_gpu", setting.value.as_deref()?))
+        }
         Knob::Context => Some(("num_ctx", setting.value.as_deref()?)),
         Knob::Mmap => Some(("use_mmap", "true")),
         _ => None,

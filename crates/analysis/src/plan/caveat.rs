@@ -74,6 +74,8 @@ pub enum Caveat {
     BeyondTrainedContext {
         trained: u64,
     },
+    /// The placement is one that Ollama can only find by itself.
+    OllamaPlaces,
     /// Several GPUs are told apart only by their order.
     GpuOrder,
     /// A projector's compute buffer is left out.

@@ -192,7 +192,8 @@ impl Sides {
     /// With llama.cpp's figures. Ours stay where they lie within its rounding.
     pub(super) fn answered(&self, answer: &Allocations) -> Self {
         let ours = self.each().sum::<Footprint>().kv_bytes;
-        let agrees = ours.abs_diff(answer.cache_bytes) <= answer.cache_rounding_bytes;
+        let agrees = ours.abs_diff(answer.cache_bytes) <= answer.cache_rounding_bytes
+            || answer.omits_state && ours > answer.cache_bytes;
         let cache = if agrees { ours } else { answer.cache_bytes };
         let mut sides = self.clone();
         if self.has_devices_of(answer) {

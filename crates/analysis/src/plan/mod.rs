@@ -39,7 +39,7 @@ pub use room::usable_memory;
 use serde::Serialize;
 pub use subject::Subject;
 use tokenroof_llama::command::Setting;
-use tokenroof_llama::dialect::Dialect;
+use tokenroof_llama::dialect::{Dialect, ollama_must_place};
 use tokenroof_llama::flags::Knob;
 
 #[derive(Clone, Debug, Serialize)]
@@ -142,6 +142,8 @@ impl Planner<'_> {
         let trained = subject
             .trained_context()
             .filter(|&it| outcome.slot_context > Some(it));
+        let ollama_places =
+            command.dialect == Dialect::Ollama && ollama_must_place(&outcome.advice.settings);
         let is_llama = command.dialect == Dialect::LlamaCpp;
         let has_projector = options
             .companions
@@ -169,7 +171,8 @@ impl Planner<'_> {
                 .gpu
                 .is_some_and(|gpu| gpu.weight_bytes > 0)
                 .then_some(Caveat::GpuNotValidated),
-            (outcome.gpus.len() > 1).then_some(Caveat::GpuOrder),
+            ollama_places.then_some(Caveat::OllamaPlaces),
+            (outcome.gpus.len() > 1 && !ollama_places).then_some(Caveat::GpuOrder),
             (!is_alone && other_memory).then_some(Caveat::OtherMachine),
             (is_llama && !outcome.advice.settings.is_empty() && command.flags.is_none())
                 .then_some(Caveat::FlagsAssumed),

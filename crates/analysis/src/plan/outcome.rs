@@ -266,6 +266,7 @@ impl Planner<'_> {
         let generating = |depth| {
             let parts = [as_run(clock.host_seconds(depth)), clock.gpu_seconds(depth)];
             misses::tokens_per_second(parts.into_iter().sum(), disk_seconds)
+                .filter(|_| !self.subject.denoises())
         };
         let prompting = || {
             let uploads = fit.session.uploads_weights && host.is_none();

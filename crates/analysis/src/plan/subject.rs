@@ -16,6 +16,7 @@ use super::layer_cache::Cache;
 use super::peaks::Widths;
 use super::{Caveat, Speeds};
 use crate::cache::{AccessLog, Items};
+use crate::model::Note;
 
 /// A part of the model that llama.cpp places as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -144,6 +145,11 @@ impl Subject {
 
     pub(super) fn trained_context(&self) -> Option<u64> {
         self.shape.as_ref()?.trained_context
+    }
+
+    /// Such a model makes many tokens in each of many passes, so a token has no time of its own.
+    pub(super) fn denoises(&self) -> bool {
+        self.caveats.contains(&Caveat::Header(Note::Diffusion))
     }
 
     pub(super) fn has_experts(&self) -> bool {

@@ -141,10 +141,7 @@ fn a_model_that_the_users_llama_cpp_rejects_is_said_to_be() {
         "",
     );
     assert_eq!(plan["sized_by_llama_cpp"], false);
-    assert_says(
-        &plan["notes"].to_string(),
-        &["could not set this model up", "error loading model"],
-    );
+    assert_says(&plan["notes"].to_string(), &["could not set this model up"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::{Value as Json, json};
 use tokenroof_testkit::gguf::Gguf;
 use tokenroof_testkit::models::architecture;
-use tokenroof_testkit::sized::{Q3_K, Q4_K, Q8_0, dense};
+use tokenroof_testkit::sized::{Q3_K, Q4_K, Q8_0, dense, routed};
 
 use crate::support::{Home, assert_says};
 use crate::traces::{json, number};
@@ -132,6 +132,18 @@ fn advice_is_in_the_terms_of_the_users_program() {
         without_gpu["command_line"],
         "llama-completion -m m.gguf -ngl 0 --device none -c 4096"
     );
+}
+
+#[test]
+fn ollama_is_left_to_place_experts_by_itself() {
+    let home = home(&[("m.gguf", routed(Q4_K))]);
+    let line = format!("plan m.gguf --memory 64GB --vram 12GB {SPEEDS} --format json -- ollama");
+    let plan = home.run(&line).succeeds().json();
+    assert_eq!(
+        (&plan["host"]["kv_bytes"], &plan["advice"]["options_line"]),
+        (&json!(0), &json!(r#"{"num_ctx": 4096}"#))
+    );
+    assert_says(&plan["notes"].to_string(), &["leave num_gpu unset"]);
 }
 
 #[test]

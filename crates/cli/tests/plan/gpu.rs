@@ -46,7 +46,7 @@ fn only_flags_of_the_traced_build_are_advised() {
     );
     assert_eq!(advice("b")["environment_line"], Json::Null);
     // Such a build keeps the output on the host, so the GPU needs room to upload it.
-    assert_eq!(advice("c")["flags_line"], "-ngl 3 -c 4096");
+    assert_eq!(advice("c")["flags_line"], "-ngl 2 -c 4096");
 }
 
 #[test]

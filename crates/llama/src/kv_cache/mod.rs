@@ -6,8 +6,6 @@ mod state;
 mod weights;
 mod widths;
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 use tokenroof_model::Model;
 
@@ -105,13 +103,6 @@ pub enum Attention {
 }
 
 impl KvCache {
-    /// Cache and state together.
-    pub fn bytes_by_layer(&self) -> BTreeMap<u32, u64> {
-        let bytes = |layer: &KvLayer| layer.size_bytes.saturating_add(layer.state_bytes);
-        let layers = self.layers.iter();
-        layers.map(|layer| (layer.layer_id, bytes(layer))).collect()
-    }
-
     /// The part of `bytes_per_token` that is read even while the context is empty.
     pub fn state_bytes_per_token(&self) -> u64 {
         let states = self.layers.iter().map(|layer| layer.state_bytes);
@@ -318,9 +309,4 @@ impl CacheLayout {
             bytes_per_token: read.checked_mul(layer.passes)?,
         })
     }
-}
-
-/// For one slot, with llama.cpp's usual settings.
-pub fn kv_cache(model: &Model, context: u64, types: KvTypes) -> Option<KvCache> {
-    CacheLayout::of(model)?.sized(&CacheSettings::new(context, types))
 }

@@ -1,11 +1,12 @@
 //! The KV cache. The sizes in MiB are what llama.cpp f5e6915c2 logs for models of these shapes.
 
-use tokenroof_llama::kv_cache::{Attention, CacheDoubt, KvCache, kv_cache};
+use tokenroof_llama::kv_cache::{Attention, CacheDoubt, CacheLayout, CacheSettings, KvCache};
 use tokenroof_testkit::gguf::Gguf;
 use tokenroof_testkit::models::{architecture, read};
 
 fn cache(model: &Gguf, context: u64, types: &str) -> Option<KvCache> {
-    kv_cache(&read(&model.bytes()), context, types.parse().unwrap())
+    let settings = CacheSettings::new(context, types.parse().unwrap());
+    CacheLayout::of(&read(&model.bytes()))?.sized(&settings)
 }
 
 fn mebibytes(cache: &KvCache) -> String {

@@ -123,7 +123,10 @@ fn a_state_beside_attention_is_kept_for_each_slot_and_read_by_each_token() {
     );
     let (state, cell) = (4 * (3 * 128 + 128 * 16), 2 * 64 * 2);
     assert_eq!(cache.recurrent_bytes, Some(4 * state));
-    assert_eq!(cache.bytes_by_layer()[&0], 1024 * cell + 4 * state);
+    assert_eq!(
+        cache.layers[0].size_bytes + cache.layers[0].state_bytes,
+        1024 * cell + 4 * state
+    );
     assert_eq!(cache.bytes_per_token, 256 * cell + state);
     assert_eq!(cache.state_bytes_per_token(), state);
 }

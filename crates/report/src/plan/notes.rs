@@ -38,7 +38,7 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
         Caveat::Unanswered {
             complaint: Some(complaint),
         } => &format!(
-            "Your llama.cpp could not set this model up, so the command may fail too, and the compute buffers are estimated. It said: {complaint}"
+            "Your llama.cpp could not set this model up, so the command may fail too, and the compute buffers are estimated: {complaint}"
         ),
         Caveat::AskedWithoutGpus => {
             "Your llama.cpp sees other GPUs than those planned for, or none, so their compute buffers are estimated from its figures."
@@ -47,6 +47,9 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
             "The context is longer than the {} tokens that the model was trained for. Its text may fall apart beyond those, unless its makers give RoPE scaling for it.",
             whole(*trained)
         ),
+        Caveat::OllamaPlaces => {
+            "Ollama has no option for this placement, so leave num_gpu unset. From release 0.30 it has llama.cpp find a like one; earlier releases move whole layers."
+        }
         Caveat::GpuOrder => {
             "Give the GPUs in the order of llama.cpp's --list-devices, which the split between them follows."
         }

@@ -234,7 +234,7 @@ pub(super) fn lacking_speeds(prediction: &Prediction) -> String {
     ];
     let lacking = needs.iter().filter(|need| need.0.is_none());
     match &*listed(&Vec::from_iter(lacking.map(|need| need.1.to_owned()))) {
-        "" => "No speed is predicted: the trace has no times.".to_owned(),
+        "" => "No speed can be predicted.".to_owned(),
         flags => format!("No speed is predicted without {flags}."),
     }
 }
