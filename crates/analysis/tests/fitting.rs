@@ -89,7 +89,7 @@ proptest! {
         if is_unified {
             gpus[0].memory_kind = GpuMemory::Unified;
         }
-        let choice = |options: Options| plan::choose(&[candidate("m", &model, &options)], SPEEDS).unwrap();
+        let choice = |options: Options| plan::choose(&[candidate("m", &model, &options)], SPEEDS, |_, error| panic!("{error}"));
         let on_cpu = choice(machine(99 * GB, &[], context, command));
         let weights = on_cpu.rows[0].outcome.host.weight_bytes;
         for row in choice(machine(memory, &gpus, context, command)).rows {
@@ -365,7 +365,7 @@ fn files_are_ranked_by_speed_and_say_what_they_trade() {
         ("q4", dense(Q4_K)),
     ];
     let candidates = files.map(|(file, model)| candidate(file, &model, &options));
-    let choice = plan::choose(&candidates, SPEEDS).unwrap();
+    let choice = plan::choose(&candidates, SPEEDS, |_, error| panic!("{error}"));
     let mut rows = Vec::from_iter(choice.rows.iter().map(|row| (&*row.file, &*row.trades)));
     assert_eq!(rows[choice.finest_row.unwrap()].0, "q4");
     rows.retain(|row| !row.1.contains(&Trade::KvCache));
@@ -378,5 +378,85 @@ fn files_are_ranked_by_speed_and_say_what_they_trade() {
             ("q8", &[]),
             ("large", &[])
         ]
+    );
+}
+
+#[test]
+fn flags_that_would_undo_the_placement_are_dropped() {
+    let advised = |gpus: &[Gpu], command| {
+        flags(&planned(
+            &dense(Q4_K),
+            &machine(64 * GB, gpus, 4096, command),
+        ))
+    };
+    let (one, two) = (&[card(24 * GB)], &[card(24 * GB), card(24 * GB)]);
+    assert_eq!(
+        advised(two, "llama-completion -dev CUDA0"),
+        "-ngl 41 -ts 41,0 -c 4096"
+    );
+    let planned = |command| {
+        planned(&dense(Q4_K), &machine(64 * GB, one, 4096, command))
+            .outcome
+            .advice
+            .command
+            .join(" ")
+    };
+    assert_eq!(
+        planned("llama-completion -dev none --moe-cache-mib 9"),
+        "llama-completion -m m.gguf -ngl 41 -c 4096"
+    );
+    assert_eq!(
+        planned("llama-bench -dev CUDA1"),
+        "llama-bench -dev CUDA1 -m m.gguf -ngl 41"
+    );
+}
+
+#[test]
+fn a_table_counts_if_it_is_loaded_whole() {
+    let other = |command| {
+        planned(&dense(Q8_0), &machine(64 * GB, &[], 4096, command))
+            .outcome
+            .host
+            .companion_bytes
+    };
+    let table = 5120 * 151_936 / 32 * 34;
+    let commands = [
+        "llama-cli",
+        "llama-cli --no-mmap",
+        "llama-cli -lm mlock",
+        "llama-cli -lm dio -lzm on",
+    ];
+    assert_eq!(commands.map(other), [0, table, table, 0]);
+}
+
+#[test]
+fn a_quantised_cache_is_widened_in_a_gpus_compute_buffer() {
+    let compute = |command| {
+        let options = machine(64 * GB, &[card(48 * GB)], 32_768, command);
+        planned(&dense(Q4_K), &options)
+            .outcome
+            .gpu
+            .unwrap()
+            .compute_bytes
+    };
+    let masks = 32_768 * 512 * 6;
+    assert!(compute("llama-server -ctk q8_0 -ctv q8_0") > masks + 32_768 * CELL_BYTES);
+    assert!(compute("llama-server") < masks + 32_768 * CELL_BYTES);
+}
+
+#[test]
+fn the_longest_context_leaves_room_for_experts_and_checkpoints() {
+    let longest = |model, memory, command| {
+        let mut options = machine(memory * GB, &[], 1, command);
+        options.context = Some(Context::Longest);
+        planned(&model, &options).outcome
+    };
+    let from_disk = longest(routed(Q4_K), 16, "llama-completion");
+    assert!(matches!(from_disk.advice.verdict, Verdict::Run { .. }));
+    assert!((8192..16_384).contains(&from_disk.context.unwrap()));
+    let served = longest(windowed(Q4_K), 12, "llama-server");
+    assert!(
+        served.context < Some(40_960)
+            && served.saved_prompt_bytes >= 2 * 4 * 34 * 1024 * CELL_BYTES
     );
 }

@@ -19,7 +19,7 @@ use crate::program::Role;
 const MIB: f64 = (1 << 20) as f64;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// The flags that are passed on. Any other might write a file, download or listen.
-const SIZING: [Knob; 20] = [
+const SIZING: [Knob; 21] = [
     Knob::Context,
     Knob::Batch,
     Knob::MicroBatch,
@@ -30,6 +30,7 @@ const SIZING: [Knob; 20] = [
     Knob::UnifiedCache,
     Knob::SplitCache,
     Knob::SwaFull,
+    Knob::Embeddings,
     Knob::GpuLayers,
     Knob::CpuMoe,
     Knob::AllCpuMoe,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 use crate::dialect::Dialect;
-use crate::flags::{self, Flags, Knob, USUAL_BATCH, USUAL_MICRO_BATCH, ValueKind};
+use crate::flags::{self, Flags, Knob, NO_UPLOADS, USUAL_BATCH, USUAL_MICRO_BATCH, ValueKind};
 use crate::kv_cache::CacheSettings;
 use crate::kv_type::{KvType, KvTypes};
 use crate::program::{self, Role};
@@ -113,7 +113,7 @@ impl CommandLine {
     fn spelling(&self, knob: Knob) -> Option<&'static str> {
         let listed = |flag: &&str| self.flags.iter().all(|flags| flags.contains_key(*flag));
         let found = knob.names().0.split(' ').find(listed);
-        found.filter(|_| self.dialect.has(knob))
+        found.filter(|_| self.dialect.has(knob) && !(knob == Knob::Context && self.is_bench()))
     }
 
     pub fn accepts(&self, knob: Knob) -> bool {
@@ -155,6 +155,10 @@ impl CommandLine {
             return Some(setting);
         }
         setting.value = None;
+        if knob == Knob::NoOpOffload {
+            setting.variable = Some((NO_UPLOADS.0.to_owned(), NO_UPLOADS.1.to_owned()));
+            return Some(setting);
+        }
         if let Some((name, value)) = &mut setting.variable
             && setting.flag.starts_with("--no-")
             && !name.contains("_NO_")
@@ -247,7 +251,12 @@ impl CommandLine {
     }
 
     pub fn context(&self) -> Option<u64> {
-        let context = self.number(Knob::Context);
+        let in_python = || {
+            self.words.windows(2).rfind(|pair| pair[0] == "--n_ctx")?[1]
+                .parse()
+                .ok()
+        };
+        let context = self.number(Knob::Context).or_else(in_python);
         context.filter(|&tokens| tokens <= u32::MAX.into())
     }
 
@@ -290,8 +299,31 @@ impl CommandLine {
 
     /// Whether it drafts with the model's own layers for that (MTP).
     pub fn drafts_itself(&self) -> bool {
-        let kinds = self.value(Knob::Speculation).unwrap_or_default();
-        !self.has_draft() && kinds.split(',').any(|kind| kind == "draft-mtp")
+        !self.has_draft() && self.speculates().any(|kind| kind == "draft-mtp")
+    }
+
+    /// The kinds of `--spec-type`.
+    pub(crate) fn speculates(&self) -> impl Iterator<Item = &str> {
+        self.value(Knob::Speculation).unwrap_or_default().split(',')
+    }
+
+    /// Whether a weight takes memory only once it is read.
+    pub(crate) fn leaves_weights_in_file(&self) -> bool {
+        let loads = [Knob::NoMmap, Knob::Mlock, Knob::DirectIo]
+            .into_iter()
+            .any(|knob| self.is_on(knob));
+        !loads && matches!(self.value(Knob::LoadMode), None | Some("auto" | "mmap"))
+    }
+
+    /// Without a list of devices that is not of this many GPUs.
+    #[must_use]
+    pub fn for_gpus(self, count: usize) -> Self {
+        match self.value(Knob::Devices) {
+            Some(list) if list == "none" || list.split([',', '/']).count() != count => {
+                self.without(&[Knob::Devices])
+            }
+            _ => self,
+        }
     }
 
     /// What must be added for this cache's types and its kind of attention.

@@ -11,6 +11,9 @@ const MAX_INDENT: usize = 8;
 pub(crate) const USUAL_BATCH: u64 = 2048;
 pub const USUAL_MICRO_BATCH: u64 = 512;
 
+/// `--no-op-offload` has no variable, but this one of ggml's has the same effect.
+pub(crate) const NO_UPLOADS: (&str, &str) = ("GGML_OP_OFFLOAD_MIN_BATCH", "1000000");
+
 /// How each generation of llama.cpp is told to map its model. They reach it through a script too.
 pub const MAPPING_VARIABLES: [(&str, Option<&str>); 4] = [
     ("LLAMA_ARG_LOAD_MODE", Some("mmap")),
@@ -122,6 +125,10 @@ pub enum Knob {
     RemoteProjector,
     NoProjectorOffload,
     Offline,
+    DraftTokens,
+    Embeddings,
+    LazyMode,
+    ExpertCache,
 }
 
 impl Knob {
@@ -177,6 +184,10 @@ impl Knob {
             Self::Projector => ("--mmproj -mm", None),
             Self::RemoteProjector => ("--mmproj-url -mmu", None),
             Self::NoProjectorOffload => ("--no-mmproj-offload", None),
+            Self::DraftTokens => ("--spec-draft-n-max --draft-max --draft --draft-n", None),
+            Self::Embeddings => ("--embedding --embeddings --pooling", None),
+            Self::LazyMode => ("--lazy-mode -lzm", None),
+            Self::ExpertCache => ("--moe-cache-mib", None),
             Self::Offline => ("--offline", None),
         }
     }
@@ -190,6 +201,7 @@ impl Knob {
                 Self::AllCpuMoe,
                 Self::OverrideTensor,
                 Self::TensorSplit,
+                Self::ExpertCache,
             ],
             Self::TensorSplit => &[Self::SplitMode],
             _ => &[],

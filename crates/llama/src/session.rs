@@ -11,6 +11,9 @@ const MIB: u64 = 1 << 20;
 const USUAL_SERVER_SLOTS: u64 = 4;
 const MAX_SLOTS: u64 = 256;
 const USUAL_PROMPT_CACHE_MIB: u64 = 8192;
+const USUAL_DRAFT_TOKENS: u64 = 3;
+/// A larger table is read by the row in any load mode, unless `--lazy-mode` says otherwise.
+const LAZY_TABLE_BYTES: u64 = 4 << 30;
 const USUAL_CHECKPOINTS: u64 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,6 +27,10 @@ pub struct Session {
     /// Whether the GPU computes a prompt with the weights that the CPU holds too.
     pub uploads_weights: bool,
     pub saved_prompts: SavedPrompts,
+    /// Copies of each slot's recurrent state, to go back to when a draft is rejected.
+    pub spare_states: u64,
+    /// Tables that tokens are looked up in are loaded whole up to this size.
+    largest_loaded_table: u64,
 }
 
 /// What a server keeps of earlier prompts in the host's memory. It grows up to these limits.
@@ -62,14 +69,34 @@ impl Session {
                 flash_attention,
             },
             // No flag marks that change, so one that came later stands for it.
-            keeps_all_logits: !(serves && command.accepts(Knob::LoadMode)),
+            keeps_all_logits: !(serves && command.accepts(Knob::LoadMode))
+                || command.mentions(Knob::Embeddings),
             offloads_cache: !command.is_on(Knob::NoKvOffload),
             uploads_weights: !command.is_on(Knob::NoOpOffload),
+            spare_states: match command
+                .speculates()
+                .any(|kind| kind.starts_with("draft-") && kind != "draft-simple")
+            {
+                true => command
+                    .number(Knob::DraftTokens)
+                    .unwrap_or(USUAL_DRAFT_TOKENS),
+                false => 0,
+            },
+            largest_loaded_table: match command.value(Knob::LazyMode) {
+                _ if command.leaves_weights_in_file() => 0,
+                Some("on") => 0,
+                None | Some("auto") if command.accepts(Knob::LazyMode) => LAZY_TABLE_BYTES,
+                _ => u64::MAX,
+            },
             saved_prompts: match serves {
                 true => SavedPrompts::of(command),
                 false => SavedPrompts::default(),
             },
         }
+    }
+
+    pub fn loads_table(&self, bytes: u64) -> bool {
+        bytes <= self.largest_loaded_table
     }
 
     /// The tokens that one sequence can hold.

@@ -74,6 +74,8 @@ pub enum Caveat {
     BeyondTrainedContext {
         trained: u64,
     },
+    /// The file is in a form of Ollama's, which the user's program rejects.
+    NeedsOllama,
     /// The placement is one that Ollama can only find by itself.
     OllamaPlaces,
     /// Several GPUs are told apart only by their order.
@@ -127,7 +129,10 @@ impl Caveat {
     pub(super) fn is_general(&self) -> bool {
         !matches!(
             self,
-            Self::Header(_) | Self::KvUnknown | Self::BeyondTrainedContext { .. }
+            Self::Header(_)
+                | Self::NeedsOllama
+                | Self::KvUnknown
+                | Self::BeyondTrainedContext { .. }
         )
     }
 

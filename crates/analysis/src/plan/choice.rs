@@ -52,12 +52,17 @@ pub enum Trade {
     KvCache,
 }
 
-/// `speeds` are the same for all. An error comes with the file that it is about.
-pub fn choose(candidates: &[Candidate], speeds: Speeds) -> Result<Choice, (String, Error)> {
-    let each = candidates
-        .par_iter()
-        .map(|it| rows(it, speeds).map_err(|error| (it.file.clone(), error)));
-    let mut rows: Vec<Row> = each.collect::<Result<Vec<_>, _>>()?.concat();
+/// `speeds` are the same for all. `refuse` gets the number of each file that cannot be planned for.
+pub fn choose(
+    candidates: &[Candidate],
+    speeds: Speeds,
+    mut refuse: impl FnMut(usize, Error),
+) -> Choice {
+    let each: Vec<_> = candidates.par_iter().map(|it| rows(it, speeds)).collect();
+    let planned = (0..)
+        .zip(each)
+        .filter_map(|(index, rows)| rows.map_err(|error| refuse(index, error)).ok());
+    let mut rows: Vec<Row> = planned.flatten().collect();
     let merit = |row: &Row| {
         (
             row.grade(),
@@ -101,14 +106,14 @@ pub fn choose(candidates: &[Candidate], speeds: Speeds) -> Result<Choice, (Strin
     let room = candidates
         .first()
         .map(|it| super::room::Room::of(&it.subject, &it.options));
-    Ok(Choice {
+    Choice {
         memory_bytes: room.and_then(|room| room.memory),
         gpus: room.map_or_else(Vec::new, |room| room.gpus.to_vec()),
         speeds,
         finest_row: finest(&rows),
         rows,
         caveats,
-    })
+    }
 }
 
 /// The file as asked, and with each coarser KV cache that gains, unless the type was given.

@@ -1,13 +1,18 @@
-//! What llama.cpp loads beside the model: a draft model or a projector.
+//! What llama.cpp loads beside the model: drafts, projectors, and tables that it does not map.
 
 use tokenroof_llama::command::CommandLine;
+use tokenroof_llama::dialect::Dialect;
 use tokenroof_llama::flags::Knob;
 use tokenroof_llama::kv_cache::CacheSettings;
 use tokenroof_llama::session::Session;
 use tokenroof_model::Model;
 use tokenroof_trace::ModelTable;
 
+use super::fit::Planner;
+use super::footprint::Companions;
+use super::layer_cache::Cache;
 use super::peaks::Peaks;
+use super::subject::Site;
 use super::{Error, Subject};
 
 #[derive(Clone, Debug)]
@@ -27,7 +32,7 @@ impl Companion {
         Self::Projector(ModelTable::from(model).weight_bytes())
     }
 
-    pub(super) fn bytes(&self, session: &Session, command: &CommandLine) -> u64 {
+    fn bytes(&self, session: &Session, command: &CommandLine) -> u64 {
         let draft = match self {
             Self::Draft(draft) => draft,
             Self::Projector(bytes) => return *bytes,
@@ -43,7 +48,7 @@ impl Companion {
         weights.saturating_add(cache).saturating_add(compute)
     }
 
-    pub(super) fn stays_on_host(&self, command: &CommandLine) -> bool {
+    fn stays_on_host(&self, command: &CommandLine) -> bool {
         match self {
             Self::Draft(_) => command.value(Knob::DraftLayers) == Some("0"),
             Self::Projector(_) => command.mentions(Knob::NoProjectorOffload),
@@ -53,7 +58,7 @@ impl Companion {
 
 impl Subject {
     /// The model's own drafting layers, each with a cache like its largest, and their compute buffer.
-    pub(super) fn drafting_bytes(&self, session: &Session) -> u64 {
+    fn drafting_bytes(&self, session: &Session, cache: &Cache) -> u64 {
         let main = self
             .shape
             .as_ref()
@@ -64,7 +69,6 @@ impl Subject {
             .tensors
             .iter()
             .filter(|tensor| tensor.layer >= Some(main));
-        let cache = self.cache(&session.cache).unwrap_or_default();
         let each = cache
             .layers
             .values()
@@ -77,5 +81,39 @@ impl Subject {
             .map(|tensor| tensor.size)
             .chain(buffers)
             .fold(0, u64::saturating_add)
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn companions(&self, session: &Session, cache: &Cache) -> Companions {
+        let (subject, command) = (self.subject, &self.command);
+        let mut sums = Companions::default();
+        let add = |sum: &mut u64, bytes: u64| *sum = sum.saturating_add(bytes);
+        for companion in &self.options.companions {
+            let sum = match companion {
+                _ if companion.stays_on_host(command) => &mut sums.on_host,
+                Companion::Draft(_) => &mut sums.spread,
+                Companion::Projector(_) => &mut sums.on_first_gpu,
+            };
+            add(sum, companion.bytes(session, command));
+        }
+        if command.drafts_itself() {
+            add(&mut sums.spread, subject.drafting_bytes(session, cache));
+        }
+        let state: f64 = cache.layers.values().map(|layer| layer.state_bytes).sum();
+        let states = session.cache.slots.saturating_mul(session.spare_states);
+        add(&mut sums.spread, (state * states as f64) as u64);
+        let tensors = subject.model.tensors.iter().zip(&subject.site_of);
+        for (tensor, &site) in tensors {
+            if site == Site::Input && session.loads_table(tensor.size) {
+                add(&mut sums.on_host, tensor.size);
+            } else if command.dialect == Dialect::Ollama
+                && tensor.typed_component().tower().is_some()
+            {
+                // Ollama keeps a projector in the model's own file.
+                add(&mut sums.on_first_gpu, tensor.size);
+            }
+        }
+        sums
     }
 }

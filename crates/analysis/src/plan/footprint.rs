@@ -12,6 +12,7 @@ use super::peaks::Peaks;
 use super::placement::Placement;
 use super::subject::Site;
 
+const F16_BITS: f64 = 16.0;
 const MIB: u64 = 1 << 20;
 /// With every layer on GPUs, and more than one of those, llama.cpp overlaps this many micro-batches.
 const PIPELINED_BATCHES: u64 = 4;
@@ -22,7 +23,7 @@ pub struct Footprint {
     /// With the recurrent state.
     pub kv_bytes: u64,
     pub compute_bytes: u64,
-    /// A draft model with its buffers, and a projector.
+    /// A draft with its buffers, a projector, and tables that are loaded whole.
     pub companion_bytes: u64,
     pub total_bytes: u64,
 }
@@ -79,7 +80,24 @@ pub(super) struct Correction {
     pub(super) answered: Sides,
 }
 
-/// The bytes of the draft model and the projector, by where they go.
+impl Correction {
+    /// For other settings, whose estimate need not be too high by as much.
+    pub(super) fn upward(&self) -> Self {
+        let lower = |(estimated, answered): (Footprint, Footprint)| {
+            Footprint::of_parts(|part| estimated.parts()[part].min(answered.parts()[part]))
+        };
+        let mut sides = self.estimated.each().zip(self.answered.each()).map(lower);
+        Self {
+            estimated: Sides {
+                host: sides.next().unwrap_or_default(),
+                gpus: sides.collect(),
+            },
+            answered: self.answered.clone(),
+        }
+    }
+}
+
+/// What [`Footprint::companion_bytes`] counts, by where they go.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Companions {
     pub(super) on_host: u64,
@@ -111,6 +129,13 @@ impl Sizes<'_> {
         sides
     }
 
+    /// CUDA's attention for a prompt works on a copy of a quantised layer's cache as f16.
+    fn widened_bytes(&self, layer: u32) -> u64 {
+        let bits = self.session.cache.types.bits();
+        let cache = self.cache.layers.get(&layer).filter(|_| bits < F16_BITS);
+        cache.map_or(0, |cache| (cache.bytes as f64 * F16_BITS / bits) as u64)
+    }
+
     pub(super) fn estimate(&self, placement: &Placement) -> Sides {
         let peaks = Peaks::of(&self.subject.widths, &self.session);
         let shares = placement
@@ -125,6 +150,9 @@ impl Sizes<'_> {
             sides[side].weight_bytes += usage.weight_bytes;
             let peak = match site {
                 Site::Output => peaks.logits,
+                Site::Layer(layer) if side > 0 => peaks
+                    .in_layers()
+                    .max(peaks.attention.saturating_add(self.widened_bytes(layer))),
                 Site::Layer(_) => peaks.in_layers(),
                 Site::Input | Site::Experts(_) => 0,
             };

@@ -124,9 +124,7 @@ impl Planner<'_> {
     /// The longest context that comes near all that a shorter one can gain by a better placement.
     /// That a full context is slower than a shorter one is no gain, since few fill theirs.
     fn shorter_context(&self, base: &Outcome, speeds: Speeds) -> Option<Outcome> {
-        let context = base
-            .context
-            .filter(|_| self.options.context != Some(Context::Longest))?;
+        let context = base.context?;
         let least = match context > SHORTEST_ADVISED_CONTEXT {
             true => SHORTEST_ADVISED_CONTEXT,
             false => SHORTEST_USEFUL_CONTEXT,
@@ -158,7 +156,7 @@ impl Planner<'_> {
         let mut options = self.options.clone();
         change(&mut options);
         let mut planner = Planner::new(self.subject, &options).ok()?;
-        planner.correction = self.correction.clone();
+        planner.correction = self.correction.upward();
         Some(planner.outcome(&planner.fit(), speeds))
     }
 }

@@ -4,6 +4,7 @@ mod caveat;
 mod choice;
 mod companion;
 mod compute_time;
+mod confirm;
 mod disk_time;
 mod estimate;
 mod fit;
@@ -17,6 +18,7 @@ mod options;
 mod outcome;
 mod peaks;
 mod placement;
+mod request;
 mod room;
 mod subject;
 mod timing;
@@ -25,8 +27,8 @@ pub mod trial;
 pub use caveat::{Caveat, Error};
 pub use choice::{Candidate, Choice, Row, Trade, choose};
 pub use companion::Companion;
+pub use confirm::Ask;
 pub use estimate::Estimate;
-pub use fit::Ask;
 use fit::Planner;
 pub use footprint::Footprint;
 pub use from_traces::{Collected, Collector};
@@ -150,6 +152,7 @@ impl Planner<'_> {
             .iter()
             .any(|it| matches!(it, Companion::Projector(_)));
         let caveats = [
+            options.is_forced_to_ollama.then_some(Caveat::NeedsOllama),
             trained.map(|trained| Caveat::BeyondTrainedContext { trained }),
             subject
                 .cache(&self.session.cache)

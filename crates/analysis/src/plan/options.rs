@@ -30,6 +30,8 @@ pub struct Options {
     pub command: Option<CommandLine>,
     /// Whether the model takes the place of one that the command names.
     pub replaces_model: bool,
+    /// Whether `command` is Ollama's in place of the user's, which would reject the file.
+    pub is_forced_to_ollama: bool,
     pub companions: Vec<Companion>,
 }
 

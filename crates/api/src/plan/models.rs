@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use rayon::prelude::*;
-use tokenroof_analysis::plan::{self, Candidate, Choice, Subject};
+use tokenroof_analysis::plan::{self, Candidate, Subject};
 use tokenroof_llama::redact::file_name;
 use tokenroof_model::{Model, Reader};
 
@@ -37,7 +37,7 @@ pub(super) fn plan(request: &mut Request, observe: Observer) -> anyhow::Result<P
         match opened {
             Ok((model, subject)) => {
                 warn(model.warnings(), observe);
-                models.push((&listed.source, model, subject));
+                models.push((listed, model, subject));
             }
             Err(error) if listed.is_one_of_several => {
                 warn([format!("left out: {error:#}")], observe)
@@ -57,37 +57,44 @@ pub(super) fn plan(request: &mut Request, observe: Observer) -> anyhow::Result<P
             .or(speeds::measured(Some(largest), time, observe)?);
     }
     let speeds_here = speeds::lacking_here(request, largest);
-    if let ([(source, model, subject)], [_]) = (&models[..], &listed[..]) {
-        let mut options = request.for_model(source, model, subject);
+    if let ([(only, model, subject)], [_]) = (&models[..], &listed[..]) {
+        let mut options = request.for_model(&only.source, model, subject);
         options.speeds_here = speeds_here;
         let planned = plan_one(request, subject, &options, Some(model), observe);
         return planned.with_context(|| location(model));
     }
     let paths = Vec::from_iter(models.iter().map(|(_, model, _)| location(model)));
-    let candidates = models
-        .into_iter()
-        .zip(&paths)
-        .map(|((source, model, subject), path)| {
-            let mut options = request.for_model(source, &model, &subject);
-            options.replaces_model = true;
-            let is_namesake = |other: &&String| file_name(other) == file_name(path);
-            let is_plain = paths.iter().filter(is_namesake).count() == 1;
-            let file = options.model_path.as_deref().unwrap_or(if is_plain {
-                file_name(path)
-            } else {
-                path
-            });
-            Candidate {
-                file: file.to_owned(),
-                subject,
-                options,
-            }
-        });
-    let choice: Result<Choice, _> =
-        plan::choose(&Vec::from_iter(candidates), request.speeds.or(speeds_here));
-    Ok(Planned::Choice(
-        choice.map_err(|(file, error)| anyhow!(error).context(file))?,
-    ))
+    let is_optional = Vec::from_iter(models.iter().map(|(listed, ..)| listed.is_one_of_several));
+    let candidate = |((listed, model, subject), path): ((&Listed, _, _), &String)| {
+        let mut options = request.for_model(&listed.source, &model, &subject);
+        options.replaces_model = true;
+        let namesakes = paths
+            .iter()
+            .filter(|other| file_name(other) == file_name(path));
+        let own = if namesakes.count() == 1 {
+            file_name(path)
+        } else {
+            path
+        };
+        let file = options.model_path.as_deref().unwrap_or(own).to_owned();
+        Candidate {
+            file,
+            subject,
+            options,
+        }
+    };
+    let candidates = Vec::from_iter(models.into_iter().zip(&paths).map(candidate));
+    let mut refused = Vec::new();
+    let refuse = |index, error| refused.push((index, error));
+    let choice = plan::choose(&candidates, request.speeds.or(speeds_here), refuse);
+    for (index, error) in refused {
+        let error = anyhow!(error).context(paths[index].clone());
+        if !is_optional[index] || choice.rows.is_empty() {
+            return Err(error);
+        }
+        warn([format!("left out: {error:#}")], observe);
+    }
+    Ok(Planned::Choice(choice))
 }
 
 fn list(request: &Request) -> anyhow::Result<Vec<Listed>> {

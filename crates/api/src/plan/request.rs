@@ -33,16 +33,21 @@ impl<'a> Request<'a> {
         has_traces: bool,
         observe: Observer,
     ) -> anyhow::Result<Self> {
-        // `--vram` alone is of that many GPUs, however many are here.
-        let most = Some(options.vram.len()).filter(|&count| count > 0);
-        let here = || match has_traces {
-            true => Vec::new(),
-            false => gpu::here()
-                .into_iter()
-                .take(most.unwrap_or(usize::MAX))
-                .collect(),
+        let here = || {
+            let mut gpus = if has_traces { Vec::new() } else { gpu::here() };
+            // `--vram` is of that many cards, which are these unless the machine is another.
+            if !options.vram.is_empty() {
+                gpus.retain(|gpu| !gpu.is_unified && options.memory.is_none());
+                gpus.truncate(options.vram.len());
+            }
+            gpus
         };
         let gpus = hardware::known(&options.gpus, options.memory, here)?;
+        if gpus.as_ref().is_some_and(Vec::is_empty) && !options.vram.is_empty() {
+            bail!(WrongCall(
+                "--vram contradicts --gpu none; leave one of them out".to_owned()
+            ));
+        }
         let named = gpus.iter().flatten().filter(|_| !options.gpus.is_empty());
         if let Some(gpu) = named
             .into_iter()
@@ -103,7 +108,17 @@ impl<'a> Request<'a> {
             _ => None,
         };
         if needs_ollama(model) || name.is_some() && self.options.command.is_empty() {
-            options.command = Some(CommandLine::ollama());
+            let given = options
+                .command
+                .replace(CommandLine::ollama())
+                .unwrap_or_default();
+            options.is_forced_to_ollama =
+                !self.options.command.is_empty() && given.dialect != Dialect::Ollama;
+            options.context = options
+                .context
+                .or(given.context().map(plan::Context::Tokens));
+            options.kv_types = options.kv_types.or(given.kv_types());
+            options.companions.clear();
         }
         let is_for_ollama = options
             .command

@@ -90,6 +90,7 @@ fn unified_memory_holds_both_sides() {
         "--gpu M3Pro --gpu 3090 --memory 8GB",
         "--gpu RTX3065",
         "-c most",
+        "--gpu none --vram 1GB",
     ] {
         assert_eq!(
             home.run(&format!("plan m.gguf {wrong}")).status,

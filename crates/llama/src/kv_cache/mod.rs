@@ -15,7 +15,7 @@ use crate::kv_type::KvTypes;
 /// Where neither the user nor the model names one.
 pub const USUAL_CONTEXT: u64 = 4096;
 /// llama.cpp rounds each cache up to a multiple of this many tokens.
-const CELL_STEP: u64 = 256;
+pub const CELL_STEP: u64 = 256;
 /// A state is always `f32`.
 const STATE_VALUE_BYTES: u64 = 4;
 
@@ -234,6 +234,10 @@ impl CacheLayout {
     /// `None` if the model generates no text, or its header lacks the shape of its attention.
     pub fn of(model: &Model) -> Option<Self> {
         layout::of(model)
+    }
+
+    pub fn has_flash_attention(&self) -> bool {
+        self.has_flash_attention
     }
 
     /// Whether llama.cpp accepts a cache of these types for the model.

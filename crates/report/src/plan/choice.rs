@@ -18,8 +18,8 @@ pub fn document(choice: &Choice) -> Value {
     for (index, row) in choice.rows.iter().enumerate() {
         let entry = &mut document["rows"][index];
         entry["placement"] = placement(row).into();
-        Lines::of_outcome(&row.outcome).add_to(&mut entry["advice"], placement(row));
-        entry["advice"]["line"] = Lines::of_outcome(&row.outcome).brief().into();
+        Lines::of_row(&row.outcome).add_to(&mut entry["advice"], placement(row));
+        entry["advice"]["line"] = Lines::of_row(&row.outcome).brief().into();
     }
     document["notes"] = notes(choice).into();
     document
@@ -29,7 +29,7 @@ pub fn text(choice: &Choice) -> String {
     let machine = words::machine(choice.memory_bytes, choice.gpus.iter());
     let title = format!("{}{machine}.", counted(files(choice) as u64, "file"));
     let commands = (1..).zip(&choice.rows).filter_map(|(number, row)| {
-        let line = Lines::of_outcome(&row.outcome).brief()?;
+        let line = Lines::of_row(&row.outcome).brief()?;
         Some(format!("{number:<3}{}\n", for_terminal(&line)))
     });
     let key = "Speeds are predicted tokens a second: generation with the context empty and full, and a \

@@ -60,6 +60,15 @@ impl Lines {
         lines
     }
 
+    /// A row has its command even if only the file is new in it.
+    pub(super) fn of_row(outcome: &Outcome) -> Self {
+        let (advice, mut lines) = (&outcome.advice, Self::of_outcome(outcome));
+        if advice.dialect == Dialect::LlamaCpp && matches!(advice.verdict, Verdict::Fits { .. }) {
+            lines.command_line = Some(shell::line(&advice.command));
+        }
+        lines
+    }
+
     fn for_ollama(advice: &Advice) -> Self {
         let options = dialect::ollama_options(&advice.settings);
         let entries = Vec::from_iter(

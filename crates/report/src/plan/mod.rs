@@ -10,6 +10,7 @@ mod words;
 use serde_json::{Value, json};
 use tokenroof_analysis::cache::Strategy;
 use tokenroof_analysis::plan::{Caveat, Curve, Footprint, Plan, Verdict};
+use tokenroof_llama::flags::Knob;
 use tokenroof_units::{bytes, counted, duration, percent, significant, size, whole};
 
 use self::lines::Lines;
@@ -134,17 +135,30 @@ fn memory_table(plan: &Plan) -> String {
         "Compute (estimated)"
     };
     let mut header = vec!["Memory", "Weights", "KV cache", compute];
-    header.extend(has_companions.then_some("Draft, projector"));
+    header.extend(has_companions.then_some("Other"));
     header.push("Total");
     table::render(&header, &Vec::from_iter(sides.into_iter().map(row)), 1)
 }
 
 fn memory_notes(plan: &Plan) -> Vec<String> {
     let saved = Some(plan.outcome.saved_prompt_bytes).filter(|&bytes| bytes > 0);
+    let outcome = &plan.outcome;
+    let has_others = outcome
+        .gpu
+        .iter()
+        .chain([&outcome.host])
+        .any(|side| side.companion_bytes > 0);
+    let is_lowered = outcome
+        .advice
+        .settings
+        .iter()
+        .any(|it| matches!(it.knob, Knob::PromptCache | Knob::Checkpoints));
     let notes = [
         plan.sized_by_llama_cpp
             .then(|| "These sizes are from your llama.cpp.".to_owned()),
         words::slots(&plan.outcome),
+        has_others.then(|| "\"Other\" is a draft, a projector or tables that are loaded whole.".to_owned()),
+        is_lowered.then(|| "The advice lowers the limits on saved prompts to fit, so more prompts are computed again.".to_owned()),
         saved.map(|bytes| format!("Saved prompts can grow to another {} of RAM.", size(bytes))),
     ];
     notes.into_iter().flatten().collect()

@@ -47,6 +47,9 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
             "The context is longer than the {} tokens that the model was trained for. Its text may fall apart beyond those, unless its makers give RoPE scaling for it.",
             whole(*trained)
         ),
+        Caveat::NeedsOllama => {
+            "This file is in a form of Ollama's own, which llama.cpp rejects, so the advice is for Ollama and not for your command."
+        }
         Caveat::OllamaPlaces => {
             "Ollama has no option for this placement, so leave num_gpu unset. From release 0.30 it has llama.cpp find a like one; earlier releases move whole layers."
         }

@@ -57,7 +57,7 @@ function memoryPanel({ host, gpu, gpus, ram_bytes: ram, sized_by_llama_cpp: isAs
     { title: "Total", value: (row) => row.total_bytes, format: bytes },
   ];
   if (rows.some((row) => row.companion_bytes > 0)) {
-    columns.splice(-1, 0, { title: "Draft, projector", value: (row) => row.companion_bytes, format: bytes });
+    columns.splice(-1, 0, { title: "Other", value: (row) => row.companion_bytes, format: bytes });
   }
   return panel(
     "Memory",
