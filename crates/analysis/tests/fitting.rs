@@ -237,7 +237,7 @@ fn a_draft_and_a_projector_push_layers_off_the_gpu() {
     let draft = open("d", &dense(Q3_K));
     options.companions = vec![Companion::draft(&draft).unwrap(), Companion::Projector(GB)];
     let plan = planned(&dense(Q8_0), &options);
-    let least = subject(&dense(Q3_K)).model().weight_bytes() + 40 * 4096 * CELL_BYTES + GB;
+    let least = 6 * GB + 40 * 4096 * CELL_BYTES + GB;
     assert!(plan.outcome.gpu.unwrap().companion_bytes > least);
     assert!(
         !plan.caveats.contains(&Caveat::UncountedCompanion)
@@ -367,7 +367,8 @@ fn files_are_ranked_by_speed_and_say_what_they_trade() {
     let candidates = files.map(|(file, model)| candidate(file, &model, &options));
     let choice = plan::choose(&candidates, SPEEDS, |_, error| panic!("{error}"));
     let mut rows = Vec::from_iter(choice.rows.iter().map(|row| (&*row.file, &*row.trades)));
-    assert_eq!(rows[choice.finest_row.unwrap()].0, "q4");
+    assert_eq!(rows[choice.finest_row_on_gpus.unwrap()].0, "q4");
+    assert_eq!(rows[choice.finest_row.unwrap()].0, "q8");
     rows.retain(|row| !row.1.contains(&Trade::KvCache));
     let weights = &[Trade::Weights][..];
     assert_eq!(

@@ -34,10 +34,7 @@ Examples:
 pub struct Args {
     /// Traces of one model; or models, from any source that `inspect` takes. Several files, a folder
     /// or a whole repository give a ranked table
-    #[arg(
-        value_name = "TRACE|MODEL",
-        required_unless_present = "times_candidates"
-    )]
+    #[arg(value_name = "TRACE|MODEL", required_unless_present = "command")]
     inputs: Vec<PathBuf>,
 
     /// The machine's whole memory [default: this machine's, or the traced one's]

@@ -12,9 +12,15 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{env, thread};
 
+use tokenroof_model::Model;
+
+use crate::architecture::Quirk;
 use crate::command::CommandLine;
 use crate::flags::Knob;
+use crate::kv_type::KvTypes;
 use crate::program::Role;
+use crate::session::Session;
+use crate::settings::Settings;
 
 const MIB: f64 = (1 << 20) as f64;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -73,9 +79,36 @@ pub enum Unanswered {
 }
 
 /// `command` gives the program and its settings. Its own model is ignored.
-pub fn ask(command: &CommandLine, model: &Path) -> Result<Allocations, Unanswered> {
+pub fn ask(command: &CommandLine, model: &Model) -> Result<Allocations, Unanswered> {
+    let path = Path::new(&model.files()[0].location);
+    let mut found = dry_run(command, path)?;
+    let session = Session::of(command, command.context().unwrap_or(0), KvTypes::default());
+    if session.cache.slots > 1
+        && Settings::of(model)
+            .quirks
+            .contains(&Quirk::ReservesForOneSlot)
+    {
+        let context = session.slot_context().max(session.cache.micro_batch);
+        let one_slot = [
+            command.setting(Knob::Slots, 1),
+            command.setting(Knob::Context, context),
+        ];
+        let alone = dry_run(
+            &command.changed(&Vec::from_iter(one_slot.into_iter().flatten())),
+            path,
+        )?;
+        found.host_compute_bytes = found.host_compute_bytes.max(alone.host_compute_bytes);
+        for (gpu, alone) in found.gpus.iter_mut().zip(alone.gpus) {
+            gpu.compute_bytes = gpu.compute_bytes.max(alone.compute_bytes);
+        }
+    }
+    Ok(found)
+}
+
+fn dry_run(command: &CommandLine, model: &Path) -> Result<Allocations, Unanswered> {
     let role = command.role().filter(|&role| role != Role::Bench);
-    if role.is_none() || command.flags.is_none() || !command.accepts(Knob::Fit) {
+    let is_here = model.is_file();
+    if !is_here || role.is_none() || command.flags.is_none() || !command.accepts(Knob::Fit) {
         return Err(Unanswered::NotAsked);
     }
     let words = command.only(&SIZING);
@@ -151,7 +184,9 @@ fn read_log(lines: impl Iterator<Item = String>) -> Result<Allocations, Unanswer
     Err(Unanswered::Failed(Some(complaint)))
 }
 
-const COMPLAINTS: [&str; 4] = [
+const COMPLAINTS: [&str; 6] = [
+    "GGML_ASSERT",
+    "fatal error",
     "error loading model",
     "failed to initialize the context",
     "llama_init_from_model:",

@@ -27,6 +27,8 @@ pub(crate) enum Quirk {
     /// One more head, after the last layer, picks an adapter for each token.
     RoutesByAttention,
     NoFlashAttention,
+    /// Its compute buffer is largest for one slot, which a dry run for several leaves out.
+    ReservesForOneSlot,
     /// A layer that has both experts and a dense network runs only the experts.
     PrefersExperts,
     /// It loads experts, but never runs them.
@@ -76,11 +78,12 @@ pub(crate) fn quirks(architecture: &str) -> &'static [Quirk] {
         "grok" => &[NoFlashAttention],
         "hy_v3" | "mimo2" => &[PrefersExperts],
         "inkling2" | "inkling2_loop" => &[Keeps(State::ConvolvedResults)],
+        "kimi-linear" => &[ReservesForOneSlot],
         "lfm2" => &[Period(0)],
         "llama4" | "llama4_text" => &[UsualWindow(8192), FixedWindow(8192), Period(4)],
         "mellum" | "muse-glimmer" | "olmo2" | "olmo3" => &[Period(4)],
         "minimax-01" | "minimax" | "minimax_m1" | "minimax_text_01" => {
-            &[Keeps(State::Linear { period: 8 })]
+            &[Keeps(State::Linear { period: 8 }), ReservesForOneSlot]
         }
         "moshi" => &[Period(0), MasksWindow],
         "phi3" => &[FixedWindow(0)],

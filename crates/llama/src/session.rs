@@ -20,6 +20,8 @@ const USUAL_CHECKPOINTS: u64 = 32;
 pub struct Session {
     /// Its context is 0 if that is not known.
     pub cache: CacheSettings,
+    /// Whether one slot may fill the whole context.
+    pub shares_context: bool,
     /// Whether the compute buffer has logits for a whole micro-batch, and not one token a slot.
     pub keeps_all_logits: bool,
     /// Whether a layer's cache goes to the GPU with it.
@@ -54,6 +56,7 @@ impl Session {
         } else {
             1
         };
+        let shares_context = has_usual_slots || command.mentions(Knob::UnifiedCache);
         // Ollama and llama-cpp-python are advised to switch it on.
         let flash_attention = types.need_flash_attention()
             || command.dialect != Dialect::LlamaCpp
@@ -64,10 +67,12 @@ impl Session {
                 types,
                 micro_batch: command.micro_batch().min(command.batch()),
                 slots: slots.unwrap_or(usual_slots).min(MAX_SLOTS),
-                unified: has_usual_slots || command.mentions(Knob::UnifiedCache),
+                // It was always so before that flag came.
+                unified: shares_context || !command.accepts(Knob::UnifiedCache),
                 swa_full: command.mentions(Knob::SwaFull),
                 flash_attention,
             },
+            shares_context,
             // No flag marks that change, so one that came later stands for it.
             keeps_all_logits: !(serves && command.accepts(Knob::LoadMode))
                 || command.mentions(Knob::Embeddings),
@@ -106,7 +111,7 @@ impl Session {
 
     /// The parts that the context is divided into.
     pub fn streams(&self) -> u64 {
-        if self.cache.unified {
+        if self.shares_context {
             1
         } else {
             self.cache.slots

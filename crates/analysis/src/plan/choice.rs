@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::fit::Planner;
-use super::{Caveat, Error, Gpu, Options, Outcome, Speeds, Subject};
+use super::{Caveat, Error, Gpu, Options, Outcome, Speeds, Split, Subject};
 
 /// Weights of this many bits give nearly the text of the original.
 const LOSSLESS_BITS: f64 = 8.0;
@@ -24,8 +24,10 @@ pub struct Choice {
     pub speeds: Speeds,
     /// Those that fit, then those that need `tokenroof run`, then the rest; each the fastest first.
     pub rows: Vec<Row>,
-    /// The row, from 0, that gives up least, of those that are placed as well as the first.
+    /// The row, from 0, that gives up least, of those with the first one's verdict.
     pub finest_row: Option<usize>,
+    /// The same, of those that are whole on the GPUs.
+    pub finest_row_on_gpus: Option<usize>,
     pub caveats: Vec<Caveat>,
 }
 
@@ -110,7 +112,10 @@ pub fn choose(
         memory_bytes: room.and_then(|room| room.memory),
         gpus: room.map_or_else(Vec::new, |room| room.gpus.to_vec()),
         speeds,
-        finest_row: finest(&rows),
+        finest_row: finest(&rows, |_| true),
+        finest_row_on_gpus: finest(&rows, |row| {
+            row.outcome.split.as_ref().is_some_and(Split::is_whole)
+        }),
         rows,
         caveats,
     }
@@ -148,17 +153,8 @@ fn rows(candidate: &Candidate, speeds: Speeds) -> Result<Vec<Row>, Error> {
 }
 
 /// More parameters come first, then more bits up to 8, then the finer cache, then speed.
-fn finest(rows: &[Row]) -> Option<usize> {
-    let standing = |row: &Row| {
-        (
-            row.grade(),
-            row.outcome
-                .split
-                .as_ref()
-                .is_some_and(|split| split.is_whole()),
-        )
-    };
-    let best = rows.iter().map(standing).max().filter(|best| best.0 > 0)?;
+fn finest(rows: &[Row], is_wanted: fn(&Row) -> bool) -> Option<usize> {
+    let grade = rows.first().map(Row::grade).filter(|&grade| grade > 0)?;
     let quality = |index: usize| {
         let row = &rows[index];
         let weight_bits = row.bits_per_weight.min(LOSSLESS_BITS);
@@ -171,7 +167,8 @@ fn finest(rows: &[Row]) -> Option<usize> {
             cache_bits,
         )
     };
-    let peers = (0..rows.len()).filter(|&index| standing(&rows[index]) == best);
+    let peers =
+        (0..rows.len()).filter(|&index| rows[index].grade() == grade && is_wanted(&rows[index]));
     peers.reduce(|finest, index| {
         if quality(index) > quality(finest) {
             index

@@ -60,7 +60,6 @@ impl<'a> Planner<'a> {
             session,
             companions: self.companions(&session, &cache),
             cache,
-            correction: &self.correction,
         }
     }
 
@@ -81,7 +80,7 @@ impl<'a> Planner<'a> {
         };
         Fit {
             session,
-            sides: sizes.sides(&placement),
+            sides: sizes.sides(&placement, &self.correction),
             cache: sizes.cache,
             placement,
         }
@@ -106,7 +105,7 @@ impl<'a> Planner<'a> {
         if gpus.last()?.bytes_per_second > gpus[0].bytes_per_second {
             order.reverse();
         }
-        let sides = |split: &Split| sizes.sides(&Placement::Split(split.clone()));
+        let sides = |split: &Split| sizes.sides(&Placement::Split(split.clone()), &self.correction);
         let mut left = split.gpu_layers();
         split.layers_by_gpu[order[0]] = left;
         for pair in order.windows(2) {
@@ -215,7 +214,7 @@ impl<'a> Planner<'a> {
         );
         let mut sides = splits.into_iter().rev().map(|mut split| {
             split.layers_by_gpu[0] = split.gpu_layers();
-            sizes.sides(&Placement::Split(split))
+            sizes.sides(&Placement::Split(split), &self.correction)
         });
         let enough = sides.find(|sides| self.room.holds_on_host(sides))?;
         let is_one_card = self.room.gpus.len() < 2 && !self.room.is_unified();

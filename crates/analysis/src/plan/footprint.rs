@@ -9,7 +9,7 @@ use tokenroof_llama::session::Session;
 use super::Subject;
 use super::layer_cache::Cache;
 use super::peaks::Peaks;
-use super::placement::Placement;
+use super::placement::{Placement, Split};
 use super::subject::Site;
 
 const F16_BITS: f64 = 16.0;
@@ -98,12 +98,59 @@ impl Correction {
 }
 
 /// What [`Footprint::companion_bytes`] counts, by where they go.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Companions {
+#[derive(Default)]
+pub(super) struct Companions<'a> {
     pub(super) on_host: u64,
     pub(super) on_first_gpu: u64,
+    /// On the one with the output.
+    pub(super) on_last_gpu: u64,
     /// Over the GPUs, as the model's layers are.
     pub(super) spread: u64,
+    pub(super) draft: Option<Box<Draft<'a>>>,
+}
+
+pub(super) struct Draft<'a> {
+    pub(super) sizes: Sizes<'a>,
+    pub(super) stays_on_host: bool,
+    pub(super) compute_buffers: u64,
+}
+
+impl Companions<'_> {
+    /// For the host and then each GPU, where those have these `shares` of the model's layers.
+    fn by_side(&self, shares: &[u32]) -> Vec<u64> {
+        let mut sides = vec![0_u64; 1 + shares.len()];
+        let mut add = |side: usize, bytes| sides[side] = sides[side].saturating_add(bytes);
+        let last = shares
+            .iter()
+            .rposition(|&share| share > 0)
+            .map_or(0, |gpu| gpu + 1);
+        add(0, self.on_host);
+        add(last.min(1), self.on_first_gpu);
+        add(last, self.on_last_gpu);
+        match u64::from(shares.iter().sum::<u32>()) {
+            0 => add(0, self.spread),
+            layers => (1..)
+                .zip(shares)
+                .for_each(|(side, &share)| add(side, self.spread / layers * u64::from(share))),
+        }
+        if let Some(draft) = &self.draft {
+            let placement = match last == 0 || draft.stays_on_host {
+                true => Placement::Traced,
+                false => Placement::Split(Split::whole(draft.sizes.subject.layers(), shares)),
+            };
+            let own = draft.sizes.estimate(&placement);
+            for (side, footprint) in own.each().enumerate().filter(|it| it.1.total_bytes > 0) {
+                add(side, footprint.total_bytes);
+                add(
+                    side,
+                    footprint
+                        .compute_bytes
+                        .saturating_mul(draft.compute_buffers - 1),
+                );
+            }
+        }
+        sides
+    }
 }
 
 /// What the footprints depend on, apart from the placement.
@@ -111,13 +158,12 @@ pub(super) struct Sizes<'a> {
     pub(super) subject: &'a Subject,
     pub(super) session: Session,
     pub(super) cache: Cache,
-    pub(super) companions: Companions,
-    pub(super) correction: &'a Correction,
+    pub(super) companions: Companions<'a>,
 }
 
 impl Sizes<'_> {
-    pub(super) fn sides(&self, placement: &Placement) -> Sides {
-        let (mut sides, correction) = (self.estimate(placement), self.correction);
+    pub(super) fn sides(&self, placement: &Placement, correction: &Correction) -> Sides {
+        let mut sides = self.estimate(placement);
         let pairs = correction.estimated.each().zip(correction.answered.each());
         let own = [&mut sides.host].into_iter().chain(&mut sides.gpus);
         for (side, (estimated, answered)) in own.zip(pairs).filter(|it| it.0.total_bytes > 0) {
@@ -171,30 +217,23 @@ impl Sizes<'_> {
                 uploaded = uploaded.max(results.saturating_add(usage.largest_tensor_bytes));
             }
         }
+        let uses_gpus = sides[1..].iter().any(|gpu| gpu.weight_bytes > 0);
+        let companions = self
+            .companions
+            .by_side(if uses_gpus { shares } else { &[] });
+        for (side, bytes) in sides.iter_mut().zip(companions) {
+            side.companion_bytes = bytes;
+        }
         let (host, gpus) = sides.split_first_mut().expect("the host is there");
-        let Companions {
-            on_host,
-            on_first_gpu,
-            spread,
-        } = self.companions;
-        host.companion_bytes = on_host;
-        if gpus.iter().all(|gpu| gpu.weight_bytes == 0) {
-            host.companion_bytes = on_host.saturating_add(on_first_gpu).saturating_add(spread);
-        } else {
-            let layers: u32 = shares.iter().sum();
-            let is_pipelined = shares.len() > 1 && uploaded == 0;
-            for (gpu, &share) in gpus.iter_mut().zip(shares).filter(|it| *it.1 > 0) {
-                gpu.companion_bytes = spread / u64::from(layers) * u64::from(share);
-                let copies = if is_pipelined { PIPELINED_BATCHES } else { 0 };
-                gpu.compute_bytes = gpu
-                    .compute_bytes
-                    .saturating_add(copies.saturating_mul(peaks.inputs));
+        if shares.len() > 1 && uploaded == 0 {
+            let copies = PIPELINED_BATCHES.saturating_mul(peaks.inputs);
+            for gpu in gpus.iter_mut().filter(|gpu| gpu.weight_bytes > 0) {
+                gpu.compute_bytes = gpu.compute_bytes.saturating_add(copies);
             }
-            gpus[0].companion_bytes = gpus[0].companion_bytes.saturating_add(on_first_gpu);
-            // For a prompt, the first GPU also computes what the host holds, one tensor at a time.
-            if self.session.uploads_weights {
-                gpus[0].compute_bytes = gpus[0].compute_bytes.max(uploaded);
-            }
+        }
+        // For a prompt, the first GPU also computes what the host holds, one tensor at a time.
+        if uses_gpus && self.session.uploads_weights {
+            gpus[0].compute_bytes = gpus[0].compute_bytes.max(uploaded);
         }
         Sides {
             host: host.totalled(),

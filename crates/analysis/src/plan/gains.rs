@@ -75,7 +75,7 @@ impl Planner<'_> {
             (Change::Context, self.shorter_context(base, speeds)),
             (
                 Change::OneSlot,
-                (cache.slots > 1 && cache.unified)
+                (cache.slots > 1 && self.session.shares_context)
                     .then(|| with_flag(Knob::Slots, "1"))
                     .flatten(),
             ),

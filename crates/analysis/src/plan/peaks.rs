@@ -67,7 +67,12 @@ pub(super) struct Peaks {
 
 impl Peaks {
     pub(super) fn of(widths: &Widths, session: &Session) -> Self {
-        let (cache, context) = (&session.cache, session.slot_context() as f64);
+        let cache = &session.cache;
+        let context = if cache.unified {
+            cache.context
+        } else {
+            session.slot_context()
+        } as f64;
         // Flash attention takes its mask as f16, and keeps that copy through every layer.
         let (mask, attention) = match cache.flash_attention {
             false => (context, context * (widths.heads + 1.0)),

@@ -85,6 +85,24 @@ pub(super) fn splits(subject: &Subject, command: &CommandLine, gpus: usize) -> V
 }
 
 impl Split {
+    /// All `layers` and the output, over the GPUs as llama.cpp divides them for `-ts SHARES`.
+    pub(super) fn whole(layers: u32, shares: &[u32]) -> Self {
+        let total: u64 = shares.iter().copied().map(u64::from).sum();
+        let (mut sum, mut start) = (0, 0);
+        let counts = shares.iter().map(|&share| {
+            sum += u64::from(share);
+            let end = (sum * u64::from(layers + 1)).div_ceil(total) as u32;
+            end - std::mem::replace(&mut start, end)
+        });
+        Self {
+            layers,
+            first_gpu_layer: 0,
+            first_gpu_expert_layer: 0,
+            output_on_gpu: true,
+            layers_by_gpu: counts.collect(),
+        }
+    }
+
     /// As `-ngl` counts them.
     pub fn gpu_layers(&self) -> u32 {
         self.layers - self.first_gpu_layer + u32::from(self.output_on_gpu)

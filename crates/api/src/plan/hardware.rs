@@ -26,7 +26,7 @@ pub(super) fn known(
         .map(|name| gpu::Gpu::named_in(name, machine_memory));
     let gpus: Vec<_> = named
         .collect::<Result<_, _>>()
-        .map_err(|error| WrongCall(error.to_string()))?;
+        .map_err(|error| WrongCall(format!("{error}. Quote a name that has spaces, give --gpu once for each card, and --gpu {NO_GPU} for the CPU alone")))?;
     if let Some(unified) = gpus.iter().find(|gpu| gpu.is_unified && gpus.len() > 1) {
         let name = &unified.name;
         bail!(WrongCall(format!(

@@ -12,7 +12,6 @@ mod trial;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::bail;
 use tokenroof_analysis::plan::trial::Entrant;
 use tokenroof_analysis::plan::{self, Choice, Plan, Subject, Verdict};
 pub use tokenroof_analysis::plan::{Context, Speeds};
@@ -96,14 +95,21 @@ pub fn plan(options: &Options, observe: Observer) -> anyhow::Result<Answer<Plann
     let files = files.chain(&options.bench_results).map(PathBuf::as_path);
     let words = options.command.iter().map(Path::new);
     let page = PageFile::claim(options.html.as_deref(), files.chain(words))?;
+    let mut options = options.clone();
     if options.inputs.is_empty() {
-        bail!(WrongCall("give a trace or a model".to_owned()));
+        let command = CommandLine::new(&options.command, None);
+        let lacking = || {
+            WrongCall("give a trace or a model, before `--` or with the command's -m".to_owned())
+        };
+        options
+            .inputs
+            .push(command.value(Knob::Model).ok_or_else(lacking)?.into());
     }
     let has_traces = options
         .inputs
         .iter()
         .any(|it| is_pipe(it) || is_trace_file(it));
-    let mut request = Request::new(options, has_traces, observe)?;
+    let mut request = Request::new(&options, has_traces, observe)?;
     let planned = match has_traces {
         true => traced::plan(&mut request, observe)?,
         false => models::plan(&mut request, observe)?,
@@ -130,10 +136,9 @@ fn plan_one(
             .and_then(|it| other_model(subject, it)),
         observe,
     );
-    let file = model.map(location).filter(|path| Path::new(path).is_file());
     // A trace's own command is never run, since the trace may be anybody's.
-    let mut ask = |command: &CommandLine| match (&file, &options.command) {
-        (Some(file), Some(_)) => allocation::ask(command, file.as_ref()),
+    let mut ask = |command: &CommandLine| match (model, &options.command) {
+        (Some(model), Some(_)) => allocation::ask(command, model),
         _ => Err(Unanswered::NotAsked),
     };
     let is_here = is_here(subject, &request.memory);
@@ -151,7 +156,7 @@ fn plan_one(
 
 #[cfg(not(target_os = "linux"))]
 pub fn trial(_: &TrialOptions, _: Observer) -> anyhow::Result<Answer<plan::trial::Trial>> {
-    bail!("--try needs Linux; without it, `plan` predicts from a trace or a model")
+    anyhow::bail!("--try needs Linux; without it, `plan` predicts from a trace or a model")
 }
 
 fn warn(warnings: impl IntoIterator<Item: ToString>, observe: Observer) {

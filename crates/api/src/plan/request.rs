@@ -13,8 +13,11 @@ use tokenroof_machine::gpu::{self, Gpu};
 use tokenroof_machine::memory::Memory;
 use tokenroof_model::{Model, Reader, Source};
 
-use super::{Observer, Options, hardware, speeds};
+use super::{Observer, Options, hardware, speeds, warn};
 use crate::WrongCall;
+
+/// The cores beside an integrated GPU cannot use all of their memory's bandwidth.
+const CPU_SHARE_OF_UNIFIED: f64 = 0.5;
 
 /// What is the same for every model.
 pub(super) struct Request<'a> {
@@ -62,10 +65,18 @@ impl<'a> Request<'a> {
         for path in &options.bench_results {
             speeds = speeds.or(speeds::benchmarked(path, observe)?);
         }
+        let unified = gpus
+            .iter()
+            .flatten()
+            .find(|gpu| gpu.is_unified && !options.gpus.is_empty());
+        let shared = unified
+            .and_then(|gpu| gpu.bytes_per_second)
+            .map(|speed| speed * CPU_SHARE_OF_UNIFIED);
+        speeds.memory_bytes_per_second = speeds.memory_bytes_per_second.or(shared);
         // The advice is for `llama-cli` if no program is named, so that one is asked.
         let usual =
             || Some(CommandLine::asking(&[program::USUAL.to_owned()])).filter(|_| !has_traces);
-        let command = given_command(&options.command).or_else(usual);
+        let command = given_command(&options.command, observe)?.or_else(usual);
         Ok(Self {
             options,
             companions: command.as_ref().map_or(Ok(Vec::new()), companions)?,
@@ -129,12 +140,31 @@ impl<'a> Request<'a> {
     }
 }
 
-fn given_command(words: &[String]) -> Option<CommandLine> {
+fn given_command(words: &[String], observe: Observer) -> anyhow::Result<Option<CommandLine>> {
     // The advice says by itself whether to start it under `tokenroof run`.
-    let is_ours = Path::new(words.first()?).ends_with("tokenroof");
+    let is_ours = words
+        .first()
+        .is_some_and(|word| Path::new(word).ends_with("tokenroof"));
     let inner = words.iter().position(|word| is_ours && word == "--");
     let words = &words[inner.map_or(0, |at| at + 1)..];
-    (!words.is_empty()).then(|| CommandLine::asking(words))
+    let Some(program) = words.first() else {
+        return Ok(None);
+    };
+    if program.starts_with('-') || program.contains(" -") && !Path::new(program).exists() {
+        let message = "the command after `--` must begin with its program, and have no quotes around it, as in -- llama-server -np 2";
+        bail!(WrongCall(message.to_owned()));
+    } else if program.contains(std::path::MAIN_SEPARATOR)
+        && !program.contains('=')
+        && !Path::new(program).exists()
+    {
+        warn(
+            [format!(
+                "{program}: no such program here, so it is not asked for its flags"
+            )],
+            observe,
+        );
+    }
+    Ok(Some(CommandLine::asking(words)))
 }
 
 /// Those whose files are here. The plan says if it lacks one.

@@ -27,8 +27,8 @@ fn plan(home: &Home, model: &Path, options: &str, program: &str, flags: &str) ->
         .json()
 }
 
-/// The log's buffers, in bytes, as `(device, kind, size)`, once the advised command has its context.
-fn buffers(home: &Home, plan: &Json) -> Vec<(String, String, f64)> {
+/// The log's buffers, in bytes, as `(device, kind, size)`, once the advised command has its contexts.
+fn buffers(home: &Home, plan: &Json, mut contexts: u32) -> Vec<(String, String, f64)> {
     let words: Vec<String> = serde_json::from_value(plan["advice"]["command"].clone()).unwrap();
     let mut command = Command::new(&words[0]);
     command
@@ -47,7 +47,10 @@ fn buffers(home: &Home, plan: &Json) -> Vec<(String, String, f64)> {
     let log = BufReader::new(child.stderr.take().unwrap()).split(b'\n');
     let lines = log.map(|line| String::from_utf8_lossy(&line.unwrap()).into_owned());
     let found = lines
-        .take_while(|line| !line.contains("graph splits"))
+        .take_while(|line| {
+            contexts -= u32::from(line.contains("graph splits"));
+            contexts > 0
+        })
         .filter_map(|line| {
             let (before, size) = line.split_once(" buffer size = ")?;
             let mut names = before
@@ -77,7 +80,7 @@ fn the_planned_buffers_are_those_that_llama_cpp_allocates() {
         let plan = plan(&home, &model, "-c 32k", "llama-completion", flags);
         assert_eq!(plan["sized_by_llama_cpp"], true, "{plan:#}");
         assert!(!home.path("log").exists());
-        let buffers = buffers(&home, &plan);
+        let buffers = buffers(&home, &plan, 1);
         for (key, kind) in [("kv_bytes", "KV"), ("compute_bytes", "compute")] {
             let taken: f64 = buffers
                 .iter()
@@ -115,7 +118,7 @@ fn an_advised_server_loads_within_each_gpus_memory() {
             (&true.into(), &4.into()),
             "{plan:#}"
         );
-        let buffers = buffers(&home, &plan);
+        let buffers = buffers(&home, &plan, 1);
         for (index, &size) in megabytes.iter().enumerate() {
             let own = buffers.iter().filter(|it| it.0 == format!("Vulkan{index}"));
             let taken: f64 = own.map(|it| it.2).sum();
@@ -126,6 +129,32 @@ fn an_advised_server_loads_within_each_gpus_memory() {
             );
             assert_eq!(taken > 0.0, size > 1);
         }
+    }
+}
+
+#[test]
+#[ignore = "needs llama.cpp and Vulkan; scripts/test runs it"]
+fn a_draft_is_divided_among_gpus_as_llama_cpp_divides_it() {
+    let (home, model) = (home("0,0"), llama::tiny_model());
+    let flags = format!("--host s.sock -md {}", model.display());
+    let plan = plan(
+        &home,
+        &model,
+        "-c 512 --vram 30MB --vram 90MB",
+        "llama-server",
+        &flags,
+    );
+    let buffers = buffers(&home, &plan, 2);
+    // Real GPUs overlap four micro-batches, and the software one does not.
+    let overlap = 8.0 * MIB;
+    for index in 0..2 {
+        let own = buffers.iter().filter(|it| it.0 == format!("Vulkan{index}"));
+        let taken: f64 = own.map(|it| it.2).sum();
+        let planned = number(&plan["gpus"][index]["total_bytes"]);
+        assert!(
+            taken > 0.0 && (taken..taken + overlap).contains(&planned),
+            "{planned} for {buffers:?}"
+        );
     }
 }
 

@@ -68,7 +68,7 @@ fn fits_is_never_said_of_a_total_that_does_not() {
 #[test]
 fn a_plan_that_fits_says_what_each_slot_gets_and_nothing_of_policies() {
     let home = home(&[("m.gguf", dense(Q4_K))]);
-    let line = format!("plan m.gguf -c 8k --memory 32GB {SPEEDS} -- llama-server -np 4");
+    let line = format!("plan -c 8k --memory 32GB {SPEEDS} -- llama-server -m m.gguf -np 4");
     let text = home.run(&line).succeeds().out;
     assert_says(&text, &["Each of the 4 slots gets 2,048 tokens"]);
     assert!(!text.contains("Belady"), "{text}");
@@ -90,6 +90,7 @@ fn unified_memory_holds_both_sides() {
         "--gpu M3Pro --gpu 3090 --memory 8GB",
         "--gpu RTX3065",
         "-c most",
+        "-- -np 2",
         "--gpu none --vram 1GB",
     ] {
         assert_eq!(

@@ -49,7 +49,10 @@ test("a plan from a model alone says what it assumes", () =>
       "1GB/s",
     ],
     async (page, json) => {
-      assert.match(await page.textContent("#answer"), /^Everything fits a machine with [\d.]+\sMB of RAM, at a predicted/);
+      assert.match(
+        await page.textContent("#answer"),
+        /^Everything fits, and takes [\d.]+\sMB of RAM, at a predicted/,
+      );
       assert.deepEqual(
         await page.locator(".notice li").allTextContents(),
         json.notes.map((note) => note.replaceAll("`", "")),
@@ -60,7 +63,16 @@ test("a plan from a model alone says what it assumes", () =>
 
 test("several files are ranked, and each row gives its command", () => {
   const files = ["tiny.gguf", "dense.gguf"].map(input);
-  const machine = ["--memory", "16GB", "--gpu", "RTX 3060", "--disk-speed", "1GB/s", "--memory-speed", "50GB/s"];
+  const machine = [
+    "--memory",
+    "16GB",
+    "--gpu",
+    "RTX 3060",
+    "--disk-speed",
+    "1GB/s",
+    "--memory-speed",
+    "50GB/s",
+  ];
   return withPage(["plan", ...files, ...machine], async (page, json) => {
     assert.equal(await page.textContent("#answer"), json.text);
     const rows = await rowsOf(page, "Ranking");

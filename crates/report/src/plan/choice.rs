@@ -1,5 +1,7 @@
 //! The ranked table of several files, as text and JSON.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use tokenroof_analysis::plan::{Choice, Estimate, Row, Trade, Verdict};
 use tokenroof_units::{counted, significant, size, whole};
@@ -14,6 +16,7 @@ use crate::text::for_terminal;
 pub fn document(choice: &Choice) -> Value {
     let mut document = json!(choice);
     document["kind"] = "choice".into();
+    document["machine"] = words::machine(choice.memory_bytes, choice.gpus.iter()).into();
     document["text"] = headline(choice).into();
     for (index, row) in choice.rows.iter().enumerate() {
         let entry = &mut document["rows"][index];
@@ -26,8 +29,6 @@ pub fn document(choice: &Choice) -> Value {
 }
 
 pub fn text(choice: &Choice) -> String {
-    let machine = words::machine(choice.memory_bytes, choice.gpus.iter());
-    let title = format!("{}{machine}.", counted(files(choice) as u64, "file"));
     let commands = (1..).zip(&choice.rows).filter_map(|(number, row)| {
         let line = Lines::of_row(&row.outcome).brief()?;
         Some(format!("{number:<3}{}\n", for_terminal(&line)))
@@ -36,7 +37,7 @@ pub fn text(choice: &Choice) -> String {
                prompt of 512 tokens. A row that trades quality for speed has fewer bits a weight than \
                another file of its model, or a quantised KV cache.";
     let sections = [
-        paragraph(&title),
+        paragraph(&title(choice)),
         paragraph(&headline(choice)),
         ranking(choice),
         commands.collect(),
@@ -49,8 +50,15 @@ pub fn text(choice: &Choice) -> String {
     Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty())).join("\n")
 }
 
-fn files(choice: &Choice) -> usize {
-    std::collections::BTreeSet::from_iter(choice.rows.iter().map(|row| &row.file)).len()
+fn title(choice: &Choice) -> String {
+    let files = BTreeSet::from_iter(choice.rows.iter().map(|row| &row.file));
+    let machine = words::machine(choice.memory_bytes, choice.gpus.iter());
+    let machine = machine.map(|machine| format!(", for {machine}"));
+    format!(
+        "{}{}.",
+        counted(files.len() as u64, "file"),
+        machine.unwrap_or_default()
+    )
 }
 
 fn headline(choice: &Choice) -> String {
@@ -68,22 +76,19 @@ fn headline(choice: &Choice) -> String {
             speed.unwrap_or_default()
         )
     };
-    let outcome = &choice.rows[finest].outcome;
-    let standing = match outcome.advice.verdict {
-        Verdict::Fits { .. } if outcome.split.as_ref().is_some_and(|it| it.is_whole()) => {
-            "fits the GPU whole"
-        }
+    let (first, whole) = (&choice.rows[0].outcome, choice.finest_row_on_gpus);
+    let standing = match first.advice.verdict {
         Verdict::Fits { .. } => "fits",
         _ => "can run from disk",
     };
-    let best = format!("The best quality that {standing} is {}.", described(finest));
-    match choice.rows[0].outcome.prediction.tokens_per_second {
-        None => format!(
-            "{best} {}",
-            words::lacking_speeds(&choice.rows[0].outcome.prediction)
-        ),
-        Some(_) if finest == 0 => format!("{best} It is also the fastest."),
-        Some(_) => format!("{best} The fastest is {}.", described(0)),
+    let mut text = format!("The best quality that {standing} is {}.", described(finest));
+    if let Some(whole) = whole.filter(|&whole| whole != finest) {
+        text += &format!(" The best that is all on the GPU is {}.", described(whole));
+    }
+    match first.prediction.tokens_per_second {
+        None => text,
+        Some(_) if whole.unwrap_or(finest) == 0 => text + " That is also the fastest.",
+        Some(_) => text + &format!(" The fastest is {}.", described(0)),
     }
 }
 
@@ -156,6 +161,20 @@ fn ranking(choice: &Choice) -> String {
 pub(crate) fn notes(choice: &Choice) -> Vec<String> {
     let mut notes = Vec::from_iter(choice.caveats.iter().map(note));
     for row in &choice.rows {
+        let (outcome, is_timed) = (
+            &row.outcome,
+            row.outcome.prediction.tokens_per_second.is_some(),
+        );
+        let lacking = format!(
+            "Where speeds are blank: {}",
+            words::lacking_speeds(&outcome.prediction)
+        );
+        if !is_timed
+            && !matches!(outcome.advice.verdict, Verdict::TooSmall { .. })
+            && !notes.contains(&lacking)
+        {
+            notes.push(lacking);
+        }
         for caveat in &row.caveats {
             let text = match choice.rows.iter().all(|row| row.caveats.contains(caveat)) {
                 true => note(caveat),

@@ -14,13 +14,19 @@ pub(super) fn sentence(gain: &Gain, base: &Outcome) -> String {
             " It trades quality for that.",
         ),
         Change::Context => (format!("--context {context}"), ""),
-        Change::OneSlot => ("-np 1".to_owned(), " Requests then take turns."),
+        Change::OneSlot => (
+            "-np 1 in your command".to_owned(),
+            " Requests then take turns.",
+        ),
         Change::NoSwaFull => (
             "Leaving out --swa-full".to_owned(),
             " An edited prompt is then computed again more often.",
         ),
-        Change::FlashAttention => ("-fa on".to_owned(), ""),
-        Change::UsualMicroBatch => ("-ub 512".to_owned(), " Long prompts may then be slower."),
+        Change::FlashAttention => ("Flash attention (-fa) in your command".to_owned(), ""),
+        Change::UsualMicroBatch => (
+            "-ub 512 in your command".to_owned(),
+            " Long prompts may then be slower.",
+        ),
     };
     let memory = match (base.advice.verdict, outcome.advice.verdict) {
         (Verdict::Run { .. } | Verdict::TooSmall { .. }, Verdict::Fits { .. }) => {
@@ -37,8 +43,18 @@ pub(super) fn sentence(gain: &Gain, base: &Outcome) -> String {
             format!("{speed} ({})", factor(ratio))
         })
     });
-    let longer =
-        (outcome.context > base.context).then(|| format!("a context of {}", whole(context)));
+    let longer = base
+        .context
+        .filter(|&shorter| shorter < context)
+        .map(|shorter| {
+            format!(
+                "a context of {} ({})",
+                whole(context),
+                factor(context as f64 / shorter as f64)
+            )
+        });
+    // At another depth it would not compare.
+    let speed = speed.filter(|_| longer.is_none());
     let results = Vec::from_iter(
         [memory.map(String::from), longer, speed]
             .into_iter()

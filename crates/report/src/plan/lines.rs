@@ -129,8 +129,10 @@ impl Lines {
             .options_line
             .as_ref()
             .map(|options| match &self.environment_line {
-                Some(variables) => format!("{options} with {variables}"),
-                None => options.clone(),
+                Some(variables) => {
+                    format!("Ollama's options {options}, with {variables} for its server")
+                }
+                None => format!("Ollama's options {options}"),
             });
         let parts = [options, self.python_line.clone(), self.command_line.clone()];
         parts

@@ -29,6 +29,8 @@ pub fn document(plan: &Plan) -> Value {
         let sentence = gains::sentence(gain, &plan.outcome);
         Lines::of_outcome(&gain.outcome).add_to(&mut document["gains"][index]["advice"], sentence);
     }
+    let gpus = plan.outcome.gpus.iter().map(|it| &it.gpu);
+    document["machine"] = words::machine(plan.memory_bytes, gpus).into();
     document["memory_notes"] = memory_notes(plan).into();
     for (index, caveat) in plan.caveats.iter().enumerate() {
         if let Caveat::Header(note) = caveat {
@@ -52,19 +54,32 @@ pub fn text(plan: &Plan) -> String {
         .context
         .map(|tokens| format!(", with a context of {}", whole(tokens)));
     let machine = words::machine(plan.memory_bytes, outcome.gpus.iter().map(|it| &it.gpu));
+    let machine = machine.map_or_else(String::new, |machine| format!(", for {machine}"));
+    let is_failure = |caveat: &&Caveat| matches!(caveat, Caveat::Unanswered { complaint: Some(_) });
+    let failure = plan
+        .caveats
+        .iter()
+        .find(is_failure)
+        .map(notes::caveat)
+        .unwrap_or_default();
     let title = format!(
         "{name}: {bytes}{}, from {source}{machine}.",
         context.unwrap_or_default()
     );
     let sections = [
         paragraph(&title),
+        paragraph(&failure),
         paragraph(&words::recommendation(plan)) + &Lines::of_outcome(outcome).text(),
         paragraph(&words::prediction(plan)),
         gain_list(plan),
         time_table(plan),
         memory_table(plan) + &paragraph(&memory_notes(plan).join(" ")),
         curve_table(plan),
-        notes(plan).iter().map(|text| paragraph(text)).collect(),
+        notes(plan)
+            .iter()
+            .filter(|&text| *text != failure)
+            .map(|text| paragraph(text))
+            .collect(),
     ];
     Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty())).join("\n")
 }

@@ -30,7 +30,7 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
             "The CPU's speed is that of this machine. For another one, give its --memory-speed."
         }
         Caveat::Estimated => {
-            "The compute buffers are estimated. For llama.cpp's own figures, plan for one local file and give your llama.cpp program after `--`."
+            "The compute buffers are estimated. For llama.cpp's own figures, plan for one local file, with a llama.cpp program that has --fit after `--`."
         }
         Caveat::Unanswered { complaint: None } => {
             "llama.cpp did not say what it would allocate, so the compute buffers are estimated."
@@ -38,7 +38,7 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
         Caveat::Unanswered {
             complaint: Some(complaint),
         } => &format!(
-            "Your llama.cpp could not set this model up, so the command may fail too, and the compute buffers are estimated: {complaint}"
+            "Your llama.cpp could not set this model up, so the command may fail too; try another --kv-type or a newer build. The compute buffers are estimated. The failure was: {complaint}"
         ),
         Caveat::AskedWithoutGpus => {
             "Your llama.cpp sees other GPUs than those planned for, or none, so their compute buffers are estimated from its figures."
@@ -60,7 +60,7 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
             "The projector's weights are counted, but not its compute buffer, which depends on the image."
         }
         Caveat::UncountedCompanion => {
-            "The command drafts or loads a projector, and the memory for that is left out, since only a local file given with -md or --mmproj can be sized."
+            "The memory of the command's draft or projector is left out, since -md or --mmproj names no file here that could be sized."
         }
         Caveat::TracedFromDisk => {
             "Nearly every traced token waited for the disk, so each layer's fastest time stands in for its usual one."

@@ -1,7 +1,7 @@
 //! The sentences of a plan's advice and prediction.
 
 use tokenroof_analysis::plan::{
-    Estimate, Gpu, GpuMemory, Outcome, Plan, Prediction, Split, Verdict,
+    Caveat, Estimate, Gpu, GpuMemory, Outcome, Plan, Prediction, Split, Verdict,
 };
 use tokenroof_units::{bytes, counted, listed, percent, significant, size, size_at_least, whole};
 
@@ -11,8 +11,10 @@ pub(super) fn range(estimate: Estimate, spell: impl Fn(f64) -> String) -> String
     format!("{} to {}", spell(estimate.low), spell(estimate.high))
 }
 
-/// The end of a title, from ", for" on.
-pub(super) fn machine<'a>(memory: Option<u64>, gpus: impl Iterator<Item = &'a Gpu>) -> String {
+pub(super) fn machine<'a>(
+    memory: Option<u64>,
+    gpus: impl Iterator<Item = &'a Gpu>,
+) -> Option<String> {
     let gpus = gpus.map(|gpu| {
         let (name, memory) = (
             gpu.name.as_deref().unwrap_or("a GPU"),
@@ -25,17 +27,15 @@ pub(super) fn machine<'a>(memory: Option<u64>, gpus: impl Iterator<Item = &'a Gp
         }
     });
     let memory = memory.map(|memory| format!("{} of memory", size(memory)));
-    match &*listed(&Vec::from_iter(memory.into_iter().chain(gpus))) {
-        "" => String::new(),
-        parts => format!(", for {parts}"),
-    }
+    let parts = Vec::from_iter(memory.into_iter().chain(gpus));
+    (!parts.is_empty()).then(|| listed(&parts))
 }
 
 /// How the context is divided, if there are several slots.
 pub(super) fn slots(outcome: &Outcome) -> Option<String> {
     let (slots, each) = (outcome.slots, outcome.slot_context?);
     (slots > 1).then(|| match outcome.slot_context == outcome.context {
-        true => format!("The {slots} slots share the context, and any one can fill it."),
+        true => format!("The {slots} slots share the context."),
         false => format!(
             "Each of the {slots} slots gets {} tokens of the context.",
             whole(each)
@@ -211,6 +211,9 @@ pub(super) fn prediction(plan: &Plan) -> String {
     };
     if let Some(speed) = prediction.prompt_tokens_per_second {
         text += &format!(" A prompt is read at {}.", spelt(speed));
+    }
+    if plan.caveats.contains(&Caveat::SpeedsOfThisMachine) {
+        text += " That is with this machine's CPU.";
     }
     if disk.expected > 0.0 {
         text += &format!(" Predicted from disk: {} a token", bytes(disk.expected));

@@ -1,11 +1,9 @@
 // The page of `plan` for several files.
 
-import { bar, track } from "../ui/bars.js";
 import { adviceLines } from "../ui/commands.js";
 import { pageData } from "../ui/data.js";
-import { figure, fill, h } from "../ui/dom.js";
+import { fill, h } from "../ui/dom.js";
 import { bytes, rounded, whole } from "../ui/format.js";
-import { largest } from "../ui/numbers.js";
 import { footnote, notices, section, showPage } from "../ui/shell.js";
 import { Table } from "../ui/table.js";
 
@@ -35,34 +33,25 @@ const ramOf = ({ advice, host, ram_bytes: ram }) =>
 
 /** @param {Row[]} rows @returns {Column<Row>[]} */
 function rankingColumns(rows) {
-  const empty = speed("tokens_per_second_when_empty");
-  const fastest = largest(rows.map((row) => empty(row) ?? 0)) || 1;
   return [
     { title: "Row", value: (row) => rows.indexOf(row) + 1, format: whole },
     { title: "File", class: "name", value: (row) => row.file },
-    { title: "Bits", value: (row) => row.bits_per_weight, format: rounded },
-    { title: "Context", value: (row) => row.context, format: whole },
     { title: "KV type", value: (row) => row.key_type },
-    { title: "Placement", value: (row) => row.placement },
-    { title: "RAM", value: ramOf, format: bytes },
-    { title: "GPU", value: (row) => row.gpu?.total_bytes, format: bytes },
-    {
-      title: "Empty",
-      class: "bars",
-      value: empty,
-      format: rounded,
-      cell: (row) =>
-        track([bar(0, (empty(row) ?? 0) / fastest, "var(--series-1)")], figure(empty(row), rounded)),
-    },
+    { title: "Empty", value: speed("tokens_per_second_when_empty"), format: rounded },
     { title: "Full", value: speed("tokens_per_second"), format: rounded },
     { title: "Prompt", value: speed("prompt_tokens_per_second"), format: rounded },
     { title: "Trades", value: (row) => row.trades.map((trade) => TRADES[trade]).join(", ") },
+    { title: "Bits", value: (row) => row.bits_per_weight, format: rounded },
+    { title: "Context", value: (row) => row.context, format: whole },
+    { title: "RAM", value: ramOf, format: bytes },
+    { title: "GPU", value: (row) => row.gpu?.total_bytes, format: bytes },
+    { title: "Placement", class: "name", value: (row) => row.placement },
   ];
 }
 
 showPage(() => {
-  /** @type {{ text: string, rows: Row[], finest_row: number | null, notes: string[] }} */
-  const { text, rows, finest_row: finest, notes } = pageData();
+  /** @type {{ text: string, machine: string | null, rows: Row[], finest_row: number | null, notes: string[] }} */
+  const { text, machine, rows, finest_row: finest, notes } = pageData();
   const commands = h("div");
   let chosen = rows[finest ?? 0];
   /** @param {Row} row */
@@ -75,6 +64,7 @@ showPage(() => {
   return {
     subject: document.title,
     answer: [text],
+    details: [machine && `for ${machine}`],
     summary: [notices(notes)],
     sections: [
       section(

@@ -26,6 +26,7 @@
  * @property {number | null} context
  * @property {number} ram_bytes
  * @property {number | null} memory_bytes
+ * @property {string | null} machine
  * @property {number} memory_needed_bytes
  * @property {boolean} sized_by_llama_cpp
  * @property {string[]} memory_notes

@@ -14,7 +14,7 @@ import { gainsSection } from "./gains.js";
 /** @param {Plan} plan */
 function planAnswer({ advice, prediction, gpu, ram_bytes: ram, memory_needed_bytes: needed }) {
   const memory = [
-    ...(advice.kind === "fits" ? ["a machine with ", figure(needed, bytes)] : [figure(ram, bytes)]),
+    ...(advice.kind === "fits" ? [figure(needed, bytes)] : [figure(ram, bytes)]),
     " of RAM",
     ...(gpu?.weight_bytes ? [" and ", figure(gpu.total_bytes, bytes), " on the GPU"] : []),
   ];
@@ -22,7 +22,7 @@ function planAnswer({ advice, prediction, gpu, ram_bytes: ram, memory_needed_byt
   if (advice.kind === "too_small") return ["The weights do not fit in ", ...memory, "."];
   const outcome = speed ? [", at a predicted ", figure(speed.expected, rounded), " tokens a second."] : ["."];
   return [
-    advice.kind === "fits" ? "Everything fits " : "tokenroof run can serve the weights from ",
+    advice.kind === "fits" ? "Everything fits, and takes " : "tokenroof run can serve the weights from ",
     ...memory,
     ...outcome,
   ];
@@ -59,13 +59,17 @@ showPage(() => {
   return {
     subject: document.title,
     answer: planAnswer(plan),
-    details: [`from ${source}`, plan.context !== null && `a context of ${counted(plan.context, "token")}`],
+    details: [
+      `from ${source}`,
+      plan.machine && `for ${plan.machine}`,
+      plan.context !== null && `a context of ${counted(plan.context, "token")}`,
+    ],
     summary: [
       planTiles(plan),
       findings([plan.advice.text, ...(plan.prediction.tokens_per_second ? [] : [plan.prediction.text])]),
       ...adviceLines(plan.advice),
       notices(plan.notes),
     ],
-    sections: [gainsSection(plan), curvesSection(plan), budgetSection(plan)],
+    sections: [gainsSection(plan), plan.advice.kind !== "fits" && curvesSection(plan), budgetSection(plan)],
   };
 });
