@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Holds the speeds that `plan` predicts from headers against llama-bench, on this machine's CPU.
 
-The files take turns, and each round makes a new plan. It prints medians as a Markdown table.
+The files take turns, and each turn makes a new plan of them all, since a shared machine's speed
+swings. It prints medians as a Markdown table.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+PLAN = ["--gpu", "none", "--kv-type", "f16", "--format", "json"]
 TESTS = {
     "tokens_per_second_when_empty": ["-p", "0", "-n", "128"],
     "prompt_tokens_per_second": ["-p", "512", "-n", "0", "--no-warmup"],
@@ -34,10 +36,12 @@ def main() -> None:
     measured: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
     for _ in range(given.rounds):
         for file in given.files:
-            plan = output(given.tokenroof, "plan", file, "--gpu", "none", "--format", "json")
+            rows = output(given.tokenroof, "plan", *given.files, *PLAN)["rows"]
             for key, flags in TESTS.items():
                 command = [given.llama_bench, "-m", file, "-ngl", "0", "-r", "1", "-o", "json"]
-                predicted[file, key].append(plan["prediction"][key]["expected"])
+                for row in rows:
+                    name = Path(row["file"]).name
+                    predicted[name, key].append(row["prediction"][key]["expected"])
                 measured[file, key].append(output(*command, *flags)[0]["avg_ts"])
 
     print("| File | Generation | Predicted | Error | Prompt | Predicted | Error |")
@@ -45,7 +49,7 @@ def main() -> None:
     for file in given.files:
         cells = [Path(file).stem]
         for key in TESTS:
-            ours, theirs = median(predicted[file, key]), measured[file, key]
+            ours, theirs = median(predicted[Path(file).name, key]), measured[file, key]
             spread = f"{median(theirs):.1f} ({min(theirs):.0f} to {max(theirs):.0f})"
             cells += [spread, f"{ours:.1f}", f"{100 * (ours / median(theirs) - 1):+.0f} %"]
         print(f"| {' | '.join(cells)} |")

@@ -4,9 +4,10 @@ use std::collections::{HashMap, VecDeque};
 
 use serde::Serialize;
 use tokenroof_stats::percentile;
-use tokenroof_trace::{Info, Phase, Step, Stop, Timing};
+use tokenroof_trace::{Info, Phase, Step, Stop, Timing, Window};
 
 use crate::gaps::Gaps;
+use crate::serving::Tallies;
 
 /// A step is set against the like ones among this many after it, and as many like ones before it.
 const REACH: usize = 16;
@@ -49,6 +50,13 @@ impl LeftOut {
 #[derive(Clone)]
 pub struct Sifted {
     pub step: Step,
+    /// Without those of a draft that were not delivered.
+    pub tokens: u32,
+    /// The time in which a draft's context proposed those tokens.
+    pub drafting_ns: u64,
+    /// The time since the last step that a draft's context spent on a prompt.
+    pub draft_prompt_ns: u64,
+    number: u64,
     /// The time since the process's last step, if this one carries on a generation.
     pub gap_ns: Option<u64>,
     /// What it read still counts, but its time does not.
@@ -66,6 +74,8 @@ pub struct Sieve<C> {
     pub(crate) counter: C,
     pub(crate) left_out: LeftOut,
     pub(crate) gaps: Gaps,
+    pub(crate) requests: Tallies,
+    steps: u64,
     waiting: VecDeque<(Sifted, Likeness)>,
     earlier: HashMap<Likeness, VecDeque<Span>>,
     has_output: bool,
@@ -126,9 +136,42 @@ impl Sifted {
 }
 
 impl<C: Counter> Sieve<C> {
+    /// Counts only the steps, and the requests, that begin in `window`.
+    #[must_use]
+    pub fn within(mut self, window: Window) -> Self {
+        self.requests.window = window;
+        self
+    }
+
     /// Takes every step, in order, warm-up included.
     pub fn add(&mut self, step: &Step, info: &Info) {
+        if self.requests.window.holds(step) {
+            self.hold(step, info);
+        }
+        self.steps += 1;
+        let corrections = self.requests.add(step, info);
+        self.correct(corrections);
+        self.release(REACH, info);
+    }
+
+    /// Whether the steps that are counted begin where the command did.
+    pub(crate) fn has_start(&self, info: &Info) -> bool {
+        self.requests.window.from_ns == 0 && info.run.dropped_until_ns.is_none()
+    }
+
+    fn correct(&mut self, corrections: Vec<(u64, i64)>) {
+        for (number, more) in corrections {
+            if let Some((sifted, _)) = self.waiting.iter_mut().rfind(|(it, _)| it.number == number)
+            {
+                sifted.tokens =
+                    (i64::from(sifted.tokens) + more).clamp(0, sifted.step.tokens.into()) as u32;
+            }
+        }
+    }
+
+    fn hold(&mut self, step: &Step, info: &Info) {
         let process = info.context_of(step).process;
+        let drafts = self.gaps.drafts_before(step, process, info.is_draft(step));
         let gap_ns = (step.phase != Phase::Load).then(|| self.gaps.before(step, process));
         let position = step.batch.iter().map(|token| token.position).max();
         let likeness = Likeness {
@@ -140,23 +183,35 @@ impl<C: Counter> Sieve<C> {
         };
         let sifted = Sifted {
             step: step.clone(),
+            tokens: step.tokens,
+            drafting_ns: if step.phase == Phase::Prompt {
+                0
+            } else {
+                drafts.proposing_ns
+            },
+            draft_prompt_ns: drafts.prompt_ns,
+            number: self.steps,
             gap_ns: gap_ns.flatten(),
             is_outlier: false,
         };
         self.waiting.push_back((sifted, likeness));
-        self.release(REACH, info);
     }
 
     /// A copy that has counted the waiting steps too, as if the trace ended here.
     pub(crate) fn settled(&self, info: &Info) -> Self {
         let mut copy = self.clone();
+        let corrections = copy.requests.end(info);
+        copy.correct(corrections);
         copy.release(0, info);
         copy
     }
 
     fn release(&mut self, keep: usize, info: &Info) {
+        let unsettled = self.requests.rebuilder.first_unsettled_step();
+        let is_settled =
+            |(sifted, _): &mut (Sifted, _)| unsettled.is_none_or(|it| sifted.number < it);
         while self.waiting.len() > keep
-            && let Some((mut sifted, likeness)) = self.waiting.pop_front()
+            && let Some((mut sifted, likeness)) = self.waiting.pop_front_if(is_settled)
         {
             sifted.is_outlier = self.judge(&sifted, likeness);
             self.counter.count(&sifted, info);
@@ -166,7 +221,11 @@ impl<C: Counter> Sieve<C> {
     fn judge(&mut self, sifted: &Sifted, likeness: Likeness) -> bool {
         let (step, span) = (&sifted.step, sifted.span());
         let earlier = self.earlier.entry(likeness).or_default();
-        let later = self.waiting.iter().filter(|(_, other)| *other == likeness);
+        let later = self
+            .waiting
+            .iter()
+            .take(REACH)
+            .filter(|(_, other)| *other == likeness);
         let later = later.map(|(later, _)| later.span());
         let is_start = matches!(step.phase, Phase::Load | Phase::Warmup);
         let is_outlier = match step.stop {

@@ -8,7 +8,7 @@ use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pace {
-    /// The largest model's, since a draft model's tokens are not the user's.
+    /// The largest model's delivered tokens, with the time of drafting them.
     pub generation: Option<Generation>,
     pub left_out: LeftOut,
 }
@@ -26,11 +26,11 @@ pub type Pacer = Sieve<BTreeMap<u32, Generation>>;
 impl Counter for BTreeMap<u32, Generation> {
     fn count(&mut self, sifted: &Sifted, info: &Info) {
         let step = &sifted.step;
-        if step.phase == Phase::Generate && !sifted.is_outlier {
+        if step.phase == Phase::Generate && !sifted.is_outlier && !info.is_draft(step) {
             let generation = self.entry(info.context_of(step).model).or_default();
             generation.steps += 1;
-            generation.tokens += u64::from(step.tokens);
-            generation.time_ns += step.call_ns();
+            generation.tokens += u64::from(sifted.tokens);
+            generation.time_ns += step.call_ns() + sifted.drafting_ns;
             generation.disk_bytes += step.disk_bytes.unwrap_or(0);
         }
     }

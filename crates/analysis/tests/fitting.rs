@@ -20,6 +20,7 @@ const SPEEDS: Speeds = Speeds {
     disk_latency_seconds: None,
     gpu_bytes_per_second: None,
     cpu_products_per_second: None,
+    cpu_bytes_per_second: None,
 };
 
 fn subject(model: &Gguf) -> Subject {

@@ -10,7 +10,7 @@ use tokenroof_report::html;
 
 use crate::output::PageFile;
 use crate::traces::{Opener, is_model_address, is_trace_file};
-use crate::{Answer, Warn, WrongCall};
+use crate::{Answer, Period, Warn, WrongCall};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -20,6 +20,8 @@ pub struct Options {
     pub repeats: [Vec<PathBuf>; 2],
     /// How much two runs of one command may differ, as a share of the faster.
     pub drift: Option<f64>,
+    /// Of A's runs, and of B's.
+    pub periods: [Period; 2],
     /// For the fork's traces.
     pub model: Option<PathBuf>,
     /// Refuses models, as any other option for traces does.
@@ -44,7 +46,10 @@ pub fn diff(options: &Options, warn: Warn) -> Result<Answer<Compared>> {
     let others = || options.repeats.iter().flatten().chain(&options.model);
     let inputs = options.sides.iter().chain(others());
     let page = PageFile::claim(options.html.as_deref(), inputs)?;
-    let expects_traces = options.expects_traces || options.drift.is_some() || others().count() > 0;
+    let expects_traces = options.expects_traces
+        || options.drift.is_some()
+        || options.periods.iter().any(|it| !it.is_whole())
+        || others().count() > 0;
     let trace = options.sides.iter().find(|path| is_trace_file(path));
     match (trace, options.sides.iter().find(|path| is_model(path))) {
         (Some(trace), Some(model)) => {
@@ -56,7 +61,8 @@ pub fn diff(options: &Options, warn: Warn) -> Result<Answer<Compared>> {
             bail!(WrongCall(message))
         }
         (None, Some(_)) if expects_traces => {
-            let message = "--also-a, --also-b, --drift, --all and --model are for traces only";
+            let message =
+                "--also-a, --also-b, --drift, --all, --model and windows are for traces only";
             bail!(WrongCall(message.to_owned()))
         }
         // Pipes cannot be looked into, so there an option for traces decides.
@@ -85,16 +91,28 @@ fn of_models([a, b]: &[PathBuf; 2], page: PageFile) -> Result<Answer<Compared>> 
 
 fn of_traces(options: &Options, page: PageFile, warn: Warn) -> Result<Answer<Compared>> {
     let mut opener = Opener::new(options.model.as_deref(), warn);
-    let mut side = |at: usize| profiles(&mut opener, &options.sides[at], &options.repeats[at]);
+    let mut side = |at: usize| {
+        profiles(
+            &mut opener,
+            &options.sides[at],
+            &options.repeats[at],
+            options.periods[at],
+        )
+    };
     let difference = diff::diff(&side(0)?, &side(1)?, options.drift.unwrap_or(USUAL_DRIFT))?;
     page.write(|| html::run_diff(&difference))?;
     Ok(Answer::new(Compared::Traces(difference)))
 }
 
-fn profiles(opener: &mut Opener, first: &PathBuf, repeats: &[PathBuf]) -> Result<Vec<Profile>> {
+fn profiles(
+    opener: &mut Opener,
+    first: &PathBuf,
+    repeats: &[PathBuf],
+    period: Period,
+) -> Result<Vec<Profile>> {
     let mut runs = Vec::<Profile>::new();
     for path in [first].into_iter().chain(repeats) {
-        let mut profiler = Profiler::default();
+        let mut profiler = Profiler::default().within(period.window(opener, path)?);
         let info = opener.read(path, |step, info| profiler.add(step, info))?;
         let path = path.display().to_string();
         let run = profiler.snapshot(&path, &info)?;

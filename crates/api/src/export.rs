@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use tokenroof_analysis::notices;
+use tokenroof_analysis::requests::{Dated, News, Rebuilder};
 use tokenroof_report::export::{Coverage, Encoding, Exporter, TraceTable};
 use tokenroof_report::trace::notice;
-use tokenroof_trace::{Phase, Source};
+use tokenroof_trace::{Info, Phase, Source, Window};
 
 use crate::output::{Content, Output, Sink};
 use crate::traces::Opener;
-use crate::{Answer, Warn, WrongCall};
+use crate::{Answer, Period, Warn, WrongCall};
 
 /// Extensions that promise something other than plain CSV.
 const OTHER_FORMATS: [&str; 15] = [
@@ -28,6 +29,7 @@ pub struct Options {
     /// By the file's extension if `None`, else CSV.
     pub encoding: Option<Encoding>,
     pub steps: Option<RangeInclusive<u64>>,
+    pub period: Period,
     pub warmup: bool,
     /// The file to write, in place of the caller's sink.
     pub output: Option<PathBuf>,
@@ -46,6 +48,12 @@ pub fn export(options: &Options, sink: Sink, warn: Warn) -> anyhow::Result<Answe
         encoding == Encoding::Csv || !terminal,
         WrongCall("this format is not text; name a file with -o".into())
     );
+    ensure!(
+        options.table != Some(TraceTable::Requests) || options.steps.is_none(),
+        WrongCall(
+            "a request spans many steps; choose requests with --from and --to, not --steps".into()
+        )
+    );
     let content = match encoding {
         Encoding::Csv => Content::Csv,
         Encoding::Parquet => Content::Parquet,
@@ -56,19 +64,25 @@ pub fn export(options: &Options, sink: Sink, warn: Warn) -> anyhow::Result<Answe
     let file = file.transpose()?;
     // A wrong path should stop the command before it writes anything.
     let mut opener = Opener::new(options.model.as_deref(), warn);
-    let sources = options.traces.iter().map(|path| opener.open(path));
+    let open = |path: &PathBuf| {
+        Ok((
+            options.period.window(&mut opener, path)?,
+            opener.open(path)?,
+        ))
+    };
+    let sources = options.traces.iter().map(open);
     let sources = sources.collect::<anyhow::Result<Vec<_>>>()?;
     opener.warn_of_unused_model();
     let mut warnings = Vec::new();
     let fill = |out: Sink| {
         let table = options.table.unwrap_or_default();
         let mut exporter = Exporter::new(encoding, table, terminal, out)?;
-        for (path, mut source) in options.traces.iter().zip(sources) {
+        for (path, (window, mut source)) in options.traces.iter().zip(sources) {
             let path = path.display().to_string();
-            let coverage = feed(options, &path, &mut *source, &mut exporter)?;
+            let coverage = feed(options, window, &path, &mut *source, &mut exporter)?;
             let gap = coverage.gap(table, options.steps.is_some());
             let notices = notices::of(source.info());
-            let notices = notices.iter().map(notice).chain(gap.as_deref());
+            let notices = notices.iter().map(notice).chain(gap);
             warnings.extend(notices.map(|notice| format!("{path}: {notice}")));
         }
         Ok(exporter.finish()?)
@@ -94,16 +108,32 @@ fn encoding_of(file: Option<&Path>) -> Result<Encoding, WrongCall> {
 }
 
 fn feed(
-    Options { steps, warmup, .. }: &Options,
+    Options {
+        steps,
+        warmup,
+        table,
+        ..
+    }: &Options,
+    window: Window,
     path: &str,
     source: &mut dyn Source,
     exporter: &mut Exporter,
 ) -> anyhow::Result<Coverage> {
     let mut coverage = Coverage::default();
+    coverage.has_window = !window.is_whole();
+    let mut rebuilder = (*table == Some(TraceTable::Requests)).then(Rebuilder::default);
+    let tell = |Dated { news, time_ns, .. }, exporter: &mut Exporter, info: &Info| match news {
+        News::Request(request) if window.holds_time(time_ns) => exporter.request(&request, info),
+        _ => Ok(()),
+    };
     while let Some(step) = source.next_step()? {
+        if let Some(rebuilder) = &mut rebuilder {
+            let mut news = rebuilder.add(&step, source.info());
+            news.try_for_each(|news| tell(news, exporter, source.info()))?;
+        }
         let number = coverage.steps;
         coverage.steps += 1;
-        if steps.as_ref().is_some_and(|range| !range.contains(&number)) {
+        if !window.holds(&step) || steps.as_ref().is_some_and(|range| !range.contains(&number)) {
             continue;
         }
         if step.phase == Phase::Warmup && !warmup {
@@ -114,6 +144,9 @@ fn feed(
         if step.phase != Phase::Load || steps.is_some() {
             coverage.add_exported(&step);
         }
+    }
+    for news in rebuilder.map(Rebuilder::end).unwrap_or_default() {
+        tell(news, exporter, source.info())?;
     }
     exporter.end_trace(source.info())?;
     Ok(coverage)

@@ -14,10 +14,14 @@ pub mod export;
 mod here;
 pub mod inspect;
 pub mod output;
+mod period;
 pub mod plan;
 pub mod report;
 pub mod run;
+mod server;
+pub mod top;
 pub mod trace;
 mod traces;
 
 pub use self::answer::{Answer, Warn, WrongCall};
+pub use self::period::Period;

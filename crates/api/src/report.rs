@@ -9,12 +9,13 @@ use tokenroof_report::trace::Traced;
 
 use crate::output::PageFile;
 use crate::traces::Opener;
-use crate::{Answer, Warn};
+use crate::{Answer, Period, Warn};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub traces: Vec<PathBuf>,
     pub includes_warmup: bool,
+    pub period: Period,
     /// For the fork's traces.
     pub model: Option<PathBuf>,
     pub html: Option<PathBuf>,
@@ -26,8 +27,10 @@ pub fn report(options: &Options, warn: Warn) -> anyhow::Result<Answer<Vec<Traced
     let mut opener = Opener::new(options.model.as_deref(), warn);
     let (mut traces, mut details) = (Vec::new(), Vec::new());
     for path in &options.traces {
-        let mut summarizer = Summarizer::new(options.includes_warmup);
+        let window = options.period.window(&mut opener, path)?;
+        let mut summarizer = Summarizer::new(options.includes_warmup).within(window);
         let mut series = Series::new(options.includes_warmup, options.traces.len());
+        series.window = window;
         let info = opener.read(path, |step, info| {
             summarizer.add(step, info);
             if page.is_wanted() {

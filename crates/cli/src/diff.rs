@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
+use tokenroof_api::Period;
 use tokenroof_api::diff::{Compared, Options, diff};
 use tokenroof_report::{document, model_diff, run_diff};
 
 use crate::console;
-use crate::flags::{ForkModel, Page, TextOrJson};
+use crate::flags::{ForkModel, Page, TextOrJson, WindowArgs};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -59,15 +61,33 @@ struct TraceArgs {
     all: bool,
 
     #[command(flatten)]
+    window: WindowArgs,
+
+    /// Where B's window begins, if that differs. A trace can then be compared with itself
+    #[arg(long, value_name = "TIME", value_parser = crate::values::duration)]
+    from_b: Option<Duration>,
+
+    /// Where B's window ends, if that differs
+    #[arg(long, value_name = "TIME", value_parser = crate::values::duration)]
+    to_b: Option<Duration>,
+
+    #[command(flatten)]
     fork: ForkModel,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let traces = &args.traces;
+    let own = Period {
+        from: traces.from_b,
+        to: traces.to_b,
+        last: None,
+    };
+    let (of_a, has_own) = (traces.window.period(), own.from.or(own.to).is_some());
     let options = Options {
         sides: [args.a.clone(), args.b.clone()],
         repeats: [traces.also_a.clone(), traces.also_b.clone()],
         drift: traces.drift,
+        periods: [of_a, if has_own { own } else { of_a }],
         model: traces.fork.model.clone(),
         expects_traces: traces.all,
         html: args.page.html.clone(),

@@ -10,7 +10,7 @@ use tokenroof_api::export::{Options, export};
 use tokenroof_report::export::{Encoding, TraceTable};
 
 use crate::console;
-use crate::flags::ForkModel;
+use crate::flags::{ForkModel, WindowArgs};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -39,6 +39,8 @@ pub struct Args {
     /// Only these steps, numbered as in the column `step`: 7, 10-19 or 100-
     #[arg(long, value_name = "RANGE", value_parser = step_range)]
     steps: Option<RangeInclusive<u64>>,
+    #[command(flatten)]
+    window: WindowArgs,
     /// Export warm-up steps too
     #[arg(long)]
     warmup: bool,
@@ -60,6 +62,8 @@ enum TableName {
     Steps,
     /// A weight or slice that had to come from disk
     Misses,
+    /// One request to a server
+    Requests,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -93,6 +97,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             TableName::Ops => TraceTable::Ops,
             TableName::Steps => TraceTable::Steps,
             TableName::Misses => TraceTable::Misses,
+            TableName::Requests => TraceTable::Requests,
         }),
         encoding: args.format.map(|name| match name {
             EncodingName::Csv => Encoding::Csv,
@@ -100,6 +105,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             EncodingName::Perfetto => Encoding::Perfetto,
         }),
         steps: args.steps.clone(),
+        period: args.window.period(),
         warmup: args.warmup,
         output: args.output.clone().filter(|path| path.as_os_str() != "-"),
         sink_is_terminal: io::stdout().is_terminal(),

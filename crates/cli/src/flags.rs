@@ -1,6 +1,11 @@
 //! The flags that several commands share.
 
 use std::path::PathBuf;
+use std::time::Duration;
+
+use tokenroof_api::Period;
+
+use crate::values;
 
 #[derive(clap::Args)]
 pub(crate) struct Page {
@@ -20,4 +25,28 @@ pub(crate) struct ForkModel {
 pub(crate) enum TextOrJson {
     Text,
     Json,
+}
+
+#[derive(clap::Args)]
+#[group(id = "window", multiple = true)]
+pub(crate) struct WindowArgs {
+    /// Count only what began this long after the command's start or later, such as 90s, 5m or 2h
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    from: Option<Duration>,
+    /// Count only what began before this time
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    to: Option<Duration>,
+    /// Count only this much of the trace's end
+    #[arg(long, value_name = "TIME", value_parser = values::duration, conflicts_with_all = ["from", "to"])]
+    last: Option<Duration>,
+}
+
+impl WindowArgs {
+    pub(crate) fn period(&self) -> Period {
+        Period {
+            from: self.from,
+            to: self.to,
+            last: self.last,
+        }
+    }
 }

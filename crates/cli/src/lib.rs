@@ -16,5 +16,6 @@ pub mod python;
 pub mod report;
 pub mod run;
 pub mod signals;
+pub mod top;
 pub mod trace;
 mod values;

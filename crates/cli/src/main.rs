@@ -34,6 +34,7 @@ enum Command {
     Trace(tokenroof::trace::Args),
     #[command(after_help = tokenroof::report::EXAMPLES)]
     Report(tokenroof::report::Args),
+    Top(tokenroof::top::Args),
     Plan(tokenroof::plan::Args),
     #[command(after_help = tokenroof::run::EXAMPLES)]
     Run(tokenroof::run::Args),
@@ -53,6 +54,7 @@ fn main() -> ExitCode {
         Command::Devices(args) => devices::run(&args),
         Command::Trace(args) => tokenroof::trace::run(&args),
         Command::Report(args) => tokenroof::report::run(&args),
+        Command::Top(args) => tokenroof::top::run(&args),
         Command::Plan(args) => tokenroof::plan::run(&args),
         Command::Run(args) => tokenroof::run::run(&args),
         Command::Export(args) => tokenroof::export::run(&args),

@@ -12,7 +12,7 @@ use tokenroof_api::plan::{
 use tokenroof_llama::kv_type::KvTypes;
 use tokenroof_report::{document, plan as view};
 
-use crate::flags::{ForkModel, Page, TextOrJson};
+use crate::flags::{ForkModel, Page, TextOrJson, WindowArgs};
 use crate::{console, values};
 
 const EXAMPLES: &str = "\
@@ -26,7 +26,9 @@ Examples:
   The same run on a machine with a faster disk:
     tokenroof plan run.trace --ram 40% --disk-speed 5GB/s
   Time a few settings against a command:
-    tokenroof plan --try -- llama-completion -m model.gguf -f prompt.txt -n 64 -no-cnv";
+    tokenroof plan --try -- llama-completion -m model.gguf -f prompt.txt -n 64 -no-cnv
+  The same for a server, with the requests of a trace:
+    tokenroof plan --try server.trace -- llama-server -m model.gguf";
 
 /// Chooses a file and its settings for a machine, and predicts the speed; or times candidate settings
 #[derive(clap::Args)]
@@ -82,9 +84,10 @@ pub struct Args {
     #[command(flatten, next_help_heading = "Speeds")]
     speeds: SpeedArgs,
 
-    /// Run COMMAND with a few other settings, in turns, and recommend only what wins (Linux)
+    /// Run COMMAND with a few other settings, in turns, and recommend only what wins. A server is
+    /// sent the requests of TRACE (Linux)
     #[arg(long = "try", requires = "command", help_heading = "Trying",
-        conflicts_with_all = ["inputs", "memory", "gpu", "ram", "context", "kv_type", "speeds", "model"])]
+        conflicts_with_all = ["memory", "gpu", "ram", "context", "kv_type", "speeds", "model"])]
     times_candidates: bool,
 
     /// The rounds that a candidate must win, after a first screening
@@ -96,6 +99,9 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value_t = 600, help_heading = "Trying",
         requires = "times_candidates", value_parser = clap::value_parser!(u32).range(1..))]
     time_limit: u32,
+
+    #[command(flatten, next_help_heading = "Trying")]
+    window: WindowArgs,
 
     /// Your llama.cpp command, to write the advice into; or `ollama` or `python`, for advice in
     /// their terms. llama.cpp is asked for its flags and its buffers' sizes, and loads no weights
@@ -140,7 +146,14 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
                 "--try plans for one GPU; give --vram once".to_owned()
             ));
         }
+        if args.inputs.len() > 1 {
+            bail!(WrongCall(
+                "--try sends the load of one trace; give only that".to_owned()
+            ));
+        }
         let options = TrialOptions {
+            trace: args.inputs.first().cloned(),
+            period: args.window.period(),
             command: args.command.clone(),
             vram: args.vram.first().copied(),
             rounds: args.rounds,
@@ -149,6 +162,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         };
         let trial = plan::trial(&options, &mut show)?.data;
         (view::trial::text(&trial), view::trial::document(&trial))
+    } else if !args.window.period().is_whole() {
+        bail!(WrongCall(
+            "--from, --to and --last choose a server's load for --try; leave them out".to_owned()
+        ));
     } else {
         match plan::plan(&options(args), &mut show)?.data {
             Planned::One(plan) => (view::text(&plan), view::document(&plan)),
@@ -198,6 +215,7 @@ fn show(progress: Progress) {
         Progress::WarmingUp => {
             "Running the command once, untimed, to see its settings and warm the page cache.".into()
         }
+        Progress::Replaying(load) => view::trial::replaying(load),
         Progress::Running(number, entrant) => {
             format!("Run {number}: {}", view::trial::name(entrant))
         }

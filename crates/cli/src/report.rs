@@ -7,7 +7,7 @@ use tokenroof_api::report::{Options, report};
 use tokenroof_report::trace as view;
 
 use crate::console;
-use crate::flags::{ForkModel, Page, TextOrJson};
+use crate::flags::{ForkModel, Page, TextOrJson, WindowArgs};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -15,6 +15,8 @@ Examples:
   tokenroof report run.trace
   # The same in pictures
   tokenroof report run.trace --html run.html
+  # What a server's users felt in its last ten minutes
+  tokenroof report server.trace --last 10m
   # Whether two prompts heat the same experts
   tokenroof report code.trace prose.trace
   # A trace from the llama.cpp fork that has tensor tracing
@@ -36,6 +38,8 @@ pub struct Args {
     #[arg(long)]
     warmup: bool,
     #[command(flatten)]
+    window: WindowArgs,
+    #[command(flatten)]
     fork: ForkModel,
     #[command(flatten)]
     page: Page,
@@ -45,6 +49,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let options = Options {
         traces: args.traces.clone(),
         includes_warmup: args.warmup,
+        period: args.window.period(),
         model: args.fork.model.clone(),
         html: args.page.html.clone(),
     };

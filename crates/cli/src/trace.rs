@@ -37,6 +37,9 @@ pub(crate) struct RecordingArgs {
     /// Do not measure the speed of memory and disk after the command has ended
     #[arg(long)]
     no_speeds: bool,
+    /// Drop the oldest steps to keep the trace within this size, such as 500MB
+    #[arg(long, value_name = "SIZE", requires = "output", value_parser = crate::values::trace_size)]
+    max_size: Option<u64>,
     /// The command to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -49,6 +52,8 @@ impl RecordingArgs {
             cold: self.cold,
             records_tokens: self.record_tokens,
             skips_speeds: self.no_speeds,
+            max_bytes: self.max_size,
+            ..Options::default()
         }
     }
 }

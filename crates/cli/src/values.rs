@@ -8,6 +8,7 @@ use tokenroof_results::compare::Peak;
 
 /// A size without a unit below this was surely not meant as bytes.
 const LEAST_BARE_BYTES: f64 = 1e6;
+const LEAST_TRACE_BYTES: u64 = 100_000;
 const MAX_CONTEXT: u64 = 1 << 32;
 const MAX_LATENCY_SECONDS: f64 = 60.0;
 
@@ -17,6 +18,12 @@ pub(crate) fn size(text: &str) -> Result<u64, &'static str> {
         _ => bytes(text),
     };
     size.ok_or("give a size with its unit, such as 8GB or 512MiB")
+}
+
+/// A trace needs room for its tensor table and its graphs too.
+pub(crate) fn trace_size(text: &str) -> Result<u64, &'static str> {
+    let size = size(text).ok().filter(|&bytes| bytes >= LEAST_TRACE_BYTES);
+    size.ok_or("give a size of 100kB or more, with its unit, such as 500MB")
 }
 
 /// The sign is required: a bare 0.1 could mean 10% or 0.1%.
@@ -100,7 +107,7 @@ pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     let seconds = number(text).or_else(|| seconds(text));
     seconds
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("give a number of seconds, such as 10")
+        .ok_or("give a number of seconds, or a time with its unit, such as 90s, 5m or 2h")
 }
 
 /// In seconds.
@@ -121,7 +128,16 @@ fn bytes(text: &str) -> Option<u64> {
 /// Not `humantime`, which refuses exponents and fractions of a nanosecond, as scripts print them.
 fn seconds(text: &str) -> Option<f64> {
     let text = text.trim().to_lowercase();
-    let units = [("us", 1e-6), ("µs", 1e-6), ("ms", 1e-3), ("s", 1.0)];
+    let units = [
+        ("us", 1e-6),
+        ("µs", 1e-6),
+        ("ms", 1e-3),
+        ("s", 1.0),
+        ("min", 60.0),
+        ("m", 60.0),
+        ("h", 3600.0),
+        ("d", 86_400.0),
+    ];
     let scaled = |(unit, scale)| Some(number(text.strip_suffix(unit)?)? * scale);
     units.into_iter().find_map(scaled)
 }
@@ -137,6 +153,9 @@ mod tests {
         }
         for text in ["0.5", "0.5s", "500ms", "0.50000000001s"] {
             assert_eq!(duration(text), Ok(Duration::from_millis(500)), "{text}");
+        }
+        for text in ["90", "1.5m", "1.5 min", "0.025h"] {
+            assert_eq!(duration(text), Ok(Duration::from_secs(90)), "{text}");
         }
         for wrong in ["80", "-1us", "61s", "NaNs"] {
             assert!(latency(wrong).is_err(), "{wrong}");

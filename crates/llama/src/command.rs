@@ -293,6 +293,19 @@ impl CommandLine {
         usize::from(self.has_draft()) + usize::from(has_projector)
     }
 
+    /// Whether it drafts with a second context: a draft model's, or one for MTP.
+    pub fn drafts_with_weights(&self) -> bool {
+        self.has_draft() || self.drafts_itself()
+    }
+
+    /// Its flags that switch drafting on, each in its usual spelling.
+    pub fn drafting_flags(&self) -> Vec<&'static str> {
+        let given = Knob::DRAFTING
+            .into_iter()
+            .filter(|&knob| self.mentions(knob));
+        given.filter_map(|knob| self.spelling(knob)).collect()
+    }
+
     fn has_draft(&self) -> bool {
         self.mentions(Knob::Draft) || self.mentions(Knob::RemoteDraft)
     }

@@ -14,7 +14,7 @@ const ROW: f64 = 310.0;
 /// Starting on a matrix, with the wait for all threads.
 const MATRIX: f64 = 160_000.0;
 /// With 1 the times would add up, and with a high power the longer would hide the other.
-const OVERLAP: f64 = 1.5;
+const OVERLAP: f64 = 2.0;
 
 /// For one token.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

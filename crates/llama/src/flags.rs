@@ -32,7 +32,14 @@ const NUMBERS: &str = "-t --threads -tb --threads-batch -td --threads-draft -tbd
     --cpu-strict -Cr --cpu-range --cache-reuse -cram --cache-ram --chunks --port --repetitions \
     --n-prompt --n-gen -pg -d --n-depth --delay -npp -ntg -npl -mmp --mmap -nkvo --no-kv-offload \
     -nopo --no-op-offload -dio --direct-io -embd --embeddings --no-host --n-ctx --n-batch \
-    --n-threads --repack -ctxcp --ctx-checkpoints --swa-checkpoints";
+    --n-threads --repack -ctxcp --ctx-checkpoints --swa-checkpoints -sps \
+    --slot-prompt-similarity --spec-draft-p-split --draft-p-split --spec-draft-threads \
+    --spec-draft-threads-batch --spec-ngram-size-n --spec-ngram-size-m --spec-ngram-min-hits \
+    --spec-ngram-mod-n-min --spec-ngram-mod-n-max --spec-ngram-mod-n-match \
+    --spec-ngram-simple-size-n --spec-ngram-simple-size-m --spec-ngram-simple-min-hits \
+    --spec-ngram-map-k-size-n --spec-ngram-map-k-size-m --spec-ngram-map-k-min-hits \
+    --spec-ngram-map-k4v-size-n --spec-ngram-map-k4v-size-m --spec-ngram-map-k4v-min-hits \
+    --kv-unified-per-slot --sleep-idle-seconds";
 const WORDS: &str = "-ngl --gpu-layers --n-gpu-layers -ngld --gpu-layers-draft \
     --n-gpu-layers-draft --spec-draft-ngl -ctk --cache-type-k -ctv --cache-type-v -ctkd -ctvd -fa \
     --flash-attn -sm --split-mode -dev --device -devd --device-draft --numa -fit --fit -lm \
@@ -42,7 +49,7 @@ const PROMPTS: &str = "-p --prompt -sys --system-prompt -r --reverse-prompt --in
     --in-suffix -f --file -bf --binary-file -sysf --system-prompt-file";
 const SECRETS: &str = "--api-key -hft --hf-token -mu --model-url --grammar -j \
     --json-schema --chat-template --chat-template-kwargs -l --logit-bias --host --rpc";
-const MODEL_FILES: &str = "-m --model -md --model-draft";
+const MODEL_FILES: &str = "-m --model -md --model-draft --spec-draft-model";
 
 /// What a flag's value is.
 #[derive(Clone, Copy, PartialEq)]
@@ -129,9 +136,23 @@ pub enum Knob {
     Embeddings,
     LazyMode,
     ExpertCache,
+    UsualSpeculation,
+    NoPromptReuse,
+    Host,
+    Port,
+    /// What a client needs to know to be let in.
+    Access,
 }
 
 impl Knob {
+    /// Any of these has a server draft.
+    pub const DRAFTING: [Self; 4] = [
+        Self::Draft,
+        Self::RemoteDraft,
+        Self::Speculation,
+        Self::UsualSpeculation,
+    ];
+
     /// The spellings, the one to advise first, and what follows `LLAMA_ARG_` in current builds.
     pub(crate) fn names(self) -> (&'static str, Option<&'static str>) {
         match self {
@@ -188,6 +209,14 @@ impl Knob {
             Self::Embeddings => ("--embedding --embeddings --pooling", None),
             Self::LazyMode => ("--lazy-mode -lzm", None),
             Self::ExpertCache => ("--moe-cache-mib", None),
+            Self::UsualSpeculation => ("--spec-default", None),
+            Self::NoPromptReuse => ("--no-cache-prompt", None),
+            Self::Host => ("--host", None),
+            Self::Port => ("--port", None),
+            Self::Access => (
+                "--api-key --api-key-file --api-prefix --ssl-key-file --ssl-cert-file",
+                None,
+            ),
             Self::Offline => ("--offline", None),
         }
     }
@@ -204,6 +233,8 @@ impl Knob {
                 Self::ExpertCache,
             ],
             Self::TensorSplit => &[Self::SplitMode],
+            Self::Speculation => &Self::DRAFTING,
+            Self::UnifiedCache => &[Self::SplitCache],
             _ => &[],
         }
     }

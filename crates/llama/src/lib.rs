@@ -14,6 +14,7 @@ pub mod packing;
 mod passes;
 pub mod program;
 pub mod redact;
+pub mod server;
 pub mod session;
 pub mod settings;
 pub mod tensor_names;

@@ -72,10 +72,21 @@ impl Role {
             _ => None,
         }
     }
+
+    /// Whether it has slots, and takes requests for them.
+    pub fn serves(self) -> bool {
+        matches!(self, Self::Server | Self::Chat)
+    }
+}
+
+/// Whether a context that it makes beside its first one is for drafting.
+pub fn may_draft(program: &str, arguments: &[String]) -> bool {
+    name(program).starts_with("llama-speculative")
+        || Role::of(program, arguments).is_some_and(Role::serves)
 }
 
 /// The words that start the program: its own name, and for `llama` its command.
-pub(crate) fn start(words: &[String]) -> &[String] {
+pub fn start(words: &[String]) -> &[String] {
     let has_command = words.split_first().is_some_and(|(program, arguments)| {
         name(program) == ALL_IN_ONE && Role::of(program, arguments).is_some()
     });

@@ -46,7 +46,7 @@ pub struct SavedPrompts {
 impl Session {
     pub fn of(command: &CommandLine, context: u64, types: KvTypes) -> Self {
         let role = command.role();
-        let serves = matches!(role, Some(Role::Server | Role::Chat));
+        let serves = role.is_some_and(Role::serves);
         let slots = command.number(Knob::Slots);
         // The prompt cache is a little older than these default slots.
         let has_usual_slots =

@@ -115,18 +115,21 @@ impl HostLimits {
 
 /// The bytes a second at which all cores read memory, taken quickly with a single buffer.
 pub fn read_bandwidth() -> Result<f64, Error> {
-    // One buffer is read again and again, so a smaller one would be served by the caches.
-    let bytes = (CACHES_PER_BUFFER * host::cache_bytes()).next_multiple_of(limits::PAGE);
-    let cpu = Cpu::new()?;
-    require_free(bytes)?;
-    let buffer = touched_buffer(bytes).ok_or(Error::TooLittleMemory(bytes))?;
+    let (cpu, buffer) = (Cpu::new()?, uncached_buffer()?);
     let rate = |walk| {
         let start = Instant::now();
         limits::read(&cpu, walk, &buffer);
-        bytes as f64 / start.elapsed().as_secs_f64()
+        buffer.len() as f64 / start.elapsed().as_secs_f64()
     };
     let median_rate = |walk| median([walk; QUICK_TRIALS].map(rate)).unwrap_or(0.0);
     Ok(Walk::ALL.map(median_rate).into_iter().fold(0.0, f64::max))
+}
+
+/// Large enough to be read again and again, and never be served by the caches.
+pub(crate) fn uncached_buffer() -> Result<MmapMut, Error> {
+    let bytes = (CACHES_PER_BUFFER * host::cache_bytes()).next_multiple_of(limits::PAGE);
+    require_free(bytes)?;
+    touched_buffer(bytes).ok_or(Error::TooLittleMemory(bytes))
 }
 
 fn require_free(bytes: usize) -> Result<(), Error> {

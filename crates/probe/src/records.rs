@@ -31,6 +31,12 @@ tagged! {
         Header(Header) = 13,
         /// A load was made to fail, as this many bytes of weights would be copied past the budget.
         Refused(u64) = 14,
+        Made(Made) = 15,
+        Cut(Cut) = 16,
+        /// The host took a token that it had sampled, at this time.
+        Took(u64) = 17,
+        /// A prompt was turned into this many tokens, at this time.
+        Tokenized((u32, u64)) = 18,
     }
 }
 
@@ -110,6 +116,23 @@ structs! {
         pub on_host: bool,
         /// Whether it lies in a mapping of a model's file.
         pub mapped: bool,
+    }
+
+    /// A context was made.
+    pub struct Made {
+        pub context: Address,
+        pub cache: Option<Address>,
+        pub sequences: Option<u32>,
+        pub start_ns: u64,
+        pub end_ns: u64,
+    }
+
+    /// A sequence lost its tokens from a position on.
+    pub struct Cut {
+        pub cache: Address,
+        pub sequence: u32,
+        pub position: u32,
+        pub time_ns: u64,
     }
 
     /// A thread has called llama.cpp to run a batch, which takes one step or several.

@@ -22,4 +22,5 @@ pub mod run_diff;
 pub mod shell;
 pub mod table;
 pub mod text;
+pub mod top;
 pub mod trace;

@@ -1,6 +1,9 @@
 //! Internal to tokenroof, with no stable API: the one definition of each statistic.
 #![doc(hidden)]
 
+mod distribution;
+
+pub use distribution::Distribution;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// `None` if there are no values.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use tokenroof_llama::command::CommandLine;
 use tokenroof_llama::flags::Flags;
 use tokenroof_model::{Component, Model, Tensor};
 
@@ -50,6 +51,26 @@ impl Info {
         &self.contexts[step.context as usize]
     }
 
+    pub fn process_of(&self, step: &Step) -> &Process {
+        &self.processes[self.context_of(step).process as usize]
+    }
+
+    /// Whether the step proposes tokens for another context to check.
+    pub fn is_draft(&self, step: &Step) -> bool {
+        self.context_of(step).is_draft == Some(true)
+    }
+
+    /// For a trace that does not say. A server that slept has made its contexts again, in pairs.
+    fn seems_draft(&self, new: &Context) -> bool {
+        let is_beside = |it: &&Context| it.process == new.process && it.length.is_some();
+        let mut earlier = self.contexts.iter().filter(is_beside);
+        let process = self.processes.get(new.process as usize);
+        process.is_some_and(|process| process.command_line().drafts_with_weights())
+            && new.length.is_some()
+            && (earlier.next())
+                .is_some_and(|main| main.model != new.model || earlier.count() % 2 == 0)
+    }
+
     /// In bytes a second, if it was measured.
     pub fn memory_speed(&self) -> Option<f64> {
         self.end.as_ref()?.speeds.memory_bytes_per_second
@@ -64,7 +85,12 @@ impl Info {
             Fact::Run(run) => self.run = run,
             Fact::Process(process) => self.processes.push(process),
             Fact::Model(model) => self.models.push(model),
-            Fact::Context(context) => self.contexts.push(context),
+            Fact::Context(mut context) => {
+                context.is_draft = context
+                    .is_draft
+                    .or(self.seems_draft(&context).then_some(true));
+                self.contexts.push(context);
+            }
             Fact::Load(load) => self.loads.push(load),
             Fact::Flags { process, flags } => {
                 if let Some(process) = self.processes.get_mut(process as usize) {
@@ -76,6 +102,8 @@ impl Info {
                     process.build = Some(build);
                 }
             }
+            // Recorders stored this while no reader could tell rejected tokens from others.
+            Fact::Notice(notice) if notice.starts_with("drafted tokens count as generated") => {}
             Fact::Notice(notice) => self.notices.push(notice),
             Fact::End(end) => self.end = Some(end),
         }
@@ -100,6 +128,8 @@ pub struct Invocation {
     pub ram_policy: Option<String>,
     pub prefetches: Option<bool>,
     pub machine: Machine,
+    /// The steps before this time were dropped, to keep the file within its size.
+    pub dropped_until_ns: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -129,6 +159,12 @@ pub struct Process {
     pub cpu_features: Option<Vec<String>>,
     /// The flags that the program's `--help` lists, each with its environment variable.
     pub flags: Option<Flags>,
+}
+
+impl Process {
+    pub fn command_line(&self) -> CommandLine {
+        CommandLine::new(&self.command, self.flags.as_ref())
+    }
 }
 
 /// A model's tensor table, so that a trace can be read without the model.
@@ -229,6 +265,13 @@ pub struct Context {
     pub model: u32,
     /// The number of tokens that the KV cache has room for.
     pub length: Option<u32>,
+    /// The number of sequences that it can hold, which are a server's slots.
+    pub slots: Option<u32>,
+    /// A draft model's context, or one for the main model's own drafting layers (MTP).
+    pub is_draft: Option<bool>,
+    /// When making it ended, and how long that took.
+    pub made_ns: Option<u64>,
+    pub making_ns: Option<u64>,
     /// Bytes by buffer type, such as `CPU` or `Vulkan0`.
     pub weight_buffers: BTreeMap<String, u64>,
     pub kv_buffers: BTreeMap<String, u64>,

@@ -6,6 +6,7 @@
 
 mod access;
 mod error;
+mod event;
 pub mod fork;
 mod format;
 mod graph;
@@ -14,17 +15,20 @@ mod outcome;
 #[cfg(target_os = "linux")]
 pub mod record;
 mod step;
+mod window;
 
 pub use access::Access;
 pub use error::{Error, Fault};
+pub use event::{Checked, Cores, Event, Happening, Prompted};
 pub use format::{Reader, Writer, is_trace};
 pub use graph::{Extent, Graph, Node, Operand, Place, Role, Weight};
 pub use info::{
     Context, End, Fact, Info, Invocation, Load, Machine, ModelFile, ModelTable, Process, Speeds,
     TensorRow,
 };
-pub use outcome::{Obstacle, Outcome};
+pub use outcome::{Ending, Obstacle, Outcome, Urgency};
 pub use step::{Miss, Phase, Routing, Rows, Step, Stop, Timing, Token};
+pub use window::Window;
 
 /// Anything that yields steps in the order in which they were stored: a trace file or an import.
 pub trait Source {

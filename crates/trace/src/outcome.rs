@@ -1,5 +1,8 @@
 //! What became of a recording.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Nothing(Obstacle),
@@ -28,4 +31,28 @@ pub enum Obstacle {
     Sudo,
     StaticGgml,
     Unknown,
+}
+
+/// Lets another thread end a command that is being recorded.
+#[derive(Clone, Debug, Default)]
+pub struct Ending(Arc<AtomicU8>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Urgency {
+    Ask = 1,
+    Force = 2,
+}
+
+impl Ending {
+    pub fn request(&self, urgency: Urgency) {
+        self.0.fetch_max(urgency as u8, Ordering::Relaxed);
+    }
+
+    /// Gives each request once.
+    pub fn take(&self) -> Option<Urgency> {
+        let requested = self.0.swap(0, Ordering::Relaxed);
+        [Urgency::Ask, Urgency::Force]
+            .into_iter()
+            .find(|&it| it as u8 == requested)
+    }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Graph;
+use crate::{Event, Graph};
 
 /// The order of the stored fields is part of the file format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,14 +40,25 @@ pub struct Step {
     pub rows: Vec<Rows>,
     /// `None` if residency could not be observed.
     pub misses: Option<Vec<Miss>>,
-    /// Stored after the other fields, and only if there was one.
+    /// This and the rest are stored after the other fields, and an older trace lacks them.
     #[serde(skip)]
     pub stop: Option<Stop>,
+    /// Whether its decoding call returned after it. A batch larger than `-ub` takes several steps.
+    #[serde(skip)]
+    pub ends_call: Option<bool>,
+    /// In order. They lie before, during or shortly after the step.
+    #[serde(skip)]
+    pub events: Vec<Event>,
 }
 
 impl Step {
     pub fn end_ns(&self) -> u64 {
         self.time_ns + self.duration_ns
+    }
+
+    /// When its part of the decoding call began.
+    pub fn called_ns(&self) -> u64 {
+        self.time_ns.saturating_sub(self.overhead_ns.unwrap_or(0))
     }
 
     /// The time that llama.cpp counts for it.
@@ -57,7 +68,7 @@ impl Step {
 }
 
 /// The process was seen stopped, as by Ctrl-Z, while the clock ran on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// Since the end of its last step.
     Before,

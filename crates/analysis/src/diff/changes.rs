@@ -17,6 +17,7 @@ const SAME_WITHIN: f64 = 1.25;
 const SAME_DEPTH_WITHIN: f64 = 128.0;
 /// The share of the weights, for each token, from which reading the disk is worth a mention.
 const NOTABLE_DISK_SHARE: f64 = 1e-4;
+const NOTABLE_DRAFTED: f64 = 0.05;
 
 /// One respect in which runs can differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -32,6 +33,10 @@ pub enum Aspect {
     Depth,
     /// Tokens in a step.
     Batch,
+    /// Drafted tokens in a step.
+    Speculation,
+    /// The context's length, which bears on the start alone.
+    Context,
     Disk,
     /// Whether weights are read from the mapped file or from a copy, perhaps repacked.
     Copying,
@@ -172,6 +177,9 @@ impl<'a> Pair<'a> {
         self.compare(Aspect::Machine, |setup| known(&setup.machine));
         self.compare_means(Aspect::Depth, SAME_DEPTH_WITHIN, |setup| setup.depth);
         self.compare_means(Aspect::Batch, 0.0, |setup| Some(setup.batch));
+        self.compare_means(Aspect::Speculation, NOTABLE_DRAFTED, |setup| {
+            Some(setup.drafted)
+        });
         let notable = NOTABLE_DISK_SHARE * self.a.model_bytes;
         self.compare_means(Aspect::Disk, notable, |setup| Some(setup.disk_bytes));
         self.compare_sets(Aspect::CpuFeatures, |setup| {
@@ -194,12 +202,22 @@ impl<'a> Pair<'a> {
 
     /// What is named for the parts of which [`Self::particular`] says this.
     pub(super) fn suspects(&self, particular: Option<Aspect>) -> Vec<Aspect> {
-        use Aspect::{Batch, Build, Command, Copying, CpuFeatures, Machine, Model, Threads};
+        use Aspect::{
+            Batch, Build, Command, Copying, CpuFeatures, Machine, Model, Speculation, Threads,
+        };
         let mut aspects = match particular {
             // The command is named only if nothing else accounts for its words.
             None if self.changes.len() == 1 && self.has(Command) => vec![Command],
             // These bear on every operator, and one pair of traces cannot tell them apart.
-            None => vec![Model, Threads, Batch, CpuFeatures, Build, Machine],
+            None => vec![
+                Model,
+                Threads,
+                Batch,
+                Speculation,
+                CpuFeatures,
+                Build,
+                Machine,
+            ],
             // Another build or machine also has other kernels for the same weights.
             Some(Copying) => vec![Copying, Build, Machine],
             Some(aspect) => return vec![aspect],
@@ -214,6 +232,9 @@ impl<'a> Pair<'a> {
         let first_of = |aspects: &[Aspect]| aspects.iter().copied().find(|&it| self.has(it));
         let label = match part {
             Part::Disk => return Some(Aspect::Disk),
+            // With a draft, every part is done for more tokens than are delivered.
+            _ if self.has(Aspect::Speculation) => return None,
+            Part::Drafting => return Some(Aspect::Speculation),
             Part::Overhead | Part::Between => return Some(Aspect::BetweenSteps),
             _ if self.has(Aspect::Model) => return None,
             Part::Untimed if self.a.on_gpu || self.b.on_gpu => {

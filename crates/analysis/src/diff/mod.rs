@@ -3,6 +3,7 @@
 mod changes;
 mod noise;
 mod profile;
+mod requests;
 mod setup;
 mod split;
 mod start;
@@ -15,11 +16,12 @@ use changes::Pair;
 pub use changes::{Aspect, Change, Value};
 use profile::PhaseProfile;
 pub use profile::{Empty, Profile, Profiler};
+pub use requests::{Felt, Figure, RequestsDifference};
 use serde::Serialize;
 use split::Sides;
 pub use split::Times;
 use sums::Part;
-use tokenroof_trace::Phase;
+use tokenroof_trace::{Phase, Window};
 
 use crate::cost::Label;
 use crate::notices::Notice;
@@ -48,6 +50,8 @@ pub struct Difference {
     pub b: Vec<String>,
     /// The drift from run to run that was allowed for; `None` where repeated runs measured it.
     pub assumed_drift: Option<f64>,
+    /// For two servers.
+    pub requests: Option<RequestsDifference>,
     /// The one that says most comes first.
     pub phases: Vec<PhaseDifference>,
     /// Those that only one side has.
@@ -56,6 +60,7 @@ pub struct Difference {
     pub notices: BTreeSet<Notice>,
     /// Of A's runs, and of B's.
     pub left_out: [LeftOut; 2],
+    pub windows: [Window; 2],
 }
 
 impl Difference {
@@ -147,6 +152,7 @@ pub enum RowName {
     Disk,
     Untimed,
     Overhead,
+    Drafting,
     BetweenSteps,
 }
 
@@ -167,6 +173,14 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
     let Some(changes) = phases.last().map(|phase| phase.changes.clone()) else {
         return Err(NothingInCommon(names(a).join(", "), names(b).join(", ")));
     };
+    // How far the tokens lie, and how many share a step, follows from the load.
+    let setting_differs = changes
+        .iter()
+        .any(|it| !matches!(it.aspect, Aspect::Depth | Aspect::Batch));
+    let command = changes
+        .iter()
+        .find(|it| it.aspect == Aspect::Command)
+        .cloned();
     phases.extend(start::difference(a, b, &changes, drift));
     phases.sort_by_key(|phase| {
         let unexplained = phase.causes.first().is_none_or(|it| it.aspects.is_empty());
@@ -179,9 +193,11 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
         assumed_drift: (a.len() < 2 || b.len() < 2).then_some(drift),
         a: names(a),
         b: names(b),
+        requests: requests::difference([a, b], command, setting_differs, drift),
         phases,
         unmatched_phases,
         notices: all().flat_map(|run| run.notices.clone()).collect(),
+        windows: [a, b].map(|runs| runs.first().map(|run| run.window).unwrap_or_default()),
         left_out: [a, b].map(|runs| runs.iter().fold(LeftOut::default(), add_left_out)),
     })
 }
@@ -242,6 +258,7 @@ impl RowName {
             Part::Disk => Self::Disk,
             Part::Untimed => Self::Untimed,
             Part::Overhead => Self::Overhead,
+            Part::Drafting => Self::Drafting,
             Part::Between => Self::BetweenSteps,
         }
     }

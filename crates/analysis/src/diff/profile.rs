@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use tokenroof_trace::{Info, Phase, Step};
+use tokenroof_trace::{Info, Phase, Step, Window};
 
 use super::setup::Setup;
 use super::sums::{Stretch, Sums, merged};
@@ -10,6 +10,7 @@ use crate::by_model::ByModel;
 use crate::cost::{Costs, Label};
 use crate::notices::{self, Notice};
 use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
+use crate::serving::Served;
 
 /// A phase keeps between half this many stretches and this many.
 const MAX_STRETCHES: usize = 16;
@@ -17,7 +18,9 @@ const MAX_STRETCHES: usize = 16;
 const IDLE_NS: u64 = 2_000_000_000;
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0}: the trace has no prompt and no generated token; record a run that reaches one")]
+#[error(
+    "{0}: the trace has no prompt and no generated token; record a run that reaches one, or choose a window that has one"
+)]
 pub struct Empty(String);
 
 #[derive(Clone, Debug)]
@@ -26,7 +29,7 @@ pub(crate) struct PhaseProfile {
     pub(super) stretches: Vec<Stretch>,
 }
 
-/// Loading the model and warming it up.
+/// Loading the model, making its context and warming it up.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Start {
     pub(super) nanoseconds: f64,
@@ -38,6 +41,8 @@ pub struct Profile {
     pub(super) location: String,
     pub(crate) phases: BTreeMap<Phase, PhaseProfile>,
     pub(super) start: Option<Start>,
+    pub(super) served: Served,
+    pub(super) window: Window,
     pub(super) notices: Vec<Notice>,
     pub(super) left_out: LeftOut,
 }
@@ -55,7 +60,8 @@ pub struct Profiled {
 #[derive(Clone, Default)]
 struct Gathered {
     phases: BTreeMap<Phase, Stretches>,
-    warm_up_ns: f64,
+    /// When the last warm-up before the first token ended.
+    warm_ns: u64,
     warm_up_disk_bytes: f64,
 }
 
@@ -70,7 +76,8 @@ struct Stretches {
 
 impl Stretches {
     fn current(&mut self) -> &mut Sums {
-        let is_full = |last: &Sums| last.steps >= 1 << self.doublings;
+        // A step that only tried a draft has delivered nothing.
+        let is_full = |last: &Sums| last.steps >= 1 << self.doublings && last.tokens > 0.0;
         if self.sums.last().is_none_or(is_full) {
             if self.sums.len() == MAX_STRETCHES {
                 self.sums = self.sums.chunks(2).map(merged).collect();
@@ -114,14 +121,15 @@ impl Counter for Profiled {
         let gathered = self.models.of(step, info);
         if step.phase == Phase::Warmup {
             if gathered.phases.is_empty() {
-                gathered.warm_up_ns += step.duration_ns as f64;
+                gathered.warm_ns = step.end_ns();
                 gathered.warm_up_disk_bytes += step.disk_bytes.unwrap_or(0) as f64;
             }
             return;
         }
         // What comes before a prompt is the wait for it.
         let pause = last_end.filter(|_| matches!(step.phase, Phase::Generate | Phase::Mixed));
-        let pause = pause.map(|end| step.time_ns.saturating_sub(end));
+        let drafts_ns = sifted.drafting_ns.saturating_add(sifted.draft_prompt_ns);
+        let pause = pause.map(|end| step.time_ns.saturating_sub(end).saturating_sub(drafts_ns));
         let idle_ns = sifted.gap_ns.map_or(0, |_| IDLE_NS);
         let pause = pause.filter(|&pause| pause < idle_ns.max(10 * step.duration_ns));
         let overhead_ns = step.overhead_ns.unwrap_or(0);
@@ -132,33 +140,43 @@ impl Counter for Profiled {
         }
         let (costs, labels) = self.costs.of(step, info);
         let sums = stretches.current();
-        sums.add(step, costs, labels.len(), between_ns);
+        sums.add(sifted, costs, labels.len(), between_ns);
     }
 }
 
 impl Profiler {
-    /// Of the steps so far. Only the largest model is profiled, and a draft model's time falls
-    /// between its steps.
+    /// Of the steps so far. Only the largest model is profiled, and a draft's time is one part.
     pub fn snapshot(&self, location: &str, info: &Info) -> Result<Profile, Empty> {
         let Self {
-            counter, left_out, ..
+            counter,
+            left_out,
+            requests,
+            ..
         } = &self.settled(info);
         let main = counter.models.main(info);
         let main = main.filter(|(_, gathered)| !gathered.phases.is_empty());
         let (model, gathered) = main.ok_or_else(|| Empty(location.to_owned()))?;
-        let load = info.loads.iter().find(|load| load.model as usize == *model);
+        let load = info.loads.iter().find(|load| load.model as usize == model);
+        let context = info.contexts.iter().find(|it| it.model as usize == model);
+        let ready_ns = gathered
+            .warm_ns
+            .max(context.and_then(|it| it.made_ns).unwrap_or(0));
         let labels = counter.costs.labels();
         let phases = gathered.phases.iter();
         let phases = phases.map(|(&phase, all)| (phase, all.clone().finish(labels, info)));
         Ok(Profile {
             location: location.to_owned(),
-            start: load.filter(|_| !left_out.start).map(|load| Start {
-                nanoseconds: load.duration_ns as f64 + gathered.warm_up_ns,
-                disk_bytes: load
-                    .disk_bytes
-                    .map(|bytes| bytes as f64 + gathered.warm_up_disk_bytes),
-            }),
+            start: load
+                .filter(|_| !left_out.start && self.has_start(info))
+                .map(|load| Start {
+                    nanoseconds: ready_ns.saturating_sub(load.time_ns).max(load.duration_ns) as f64,
+                    disk_bytes: load
+                        .disk_bytes
+                        .map(|bytes| bytes as f64 + gathered.warm_up_disk_bytes),
+                }),
             phases: phases.collect(),
+            served: requests.of_model(model as u32, info),
+            window: requests.window,
             notices: notices::of(info),
             left_out: *left_out,
         })

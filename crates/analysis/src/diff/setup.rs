@@ -28,8 +28,10 @@ pub(crate) struct Setup {
     pub(super) machine: String,
     /// The tokens' mean position.
     pub(super) depth: Option<f64>,
-    /// The mean number of tokens in a step.
+    /// The mean number of tokens in a step, and of drafted ones on top of those.
     pub(super) batch: f64,
+    pub(super) drafted: f64,
+    pub(super) context_length: Option<u32>,
     /// For a token.
     pub(super) disk_bytes: f64,
     pub(super) weights: BTreeMap<Slot, Weight>,
@@ -92,8 +94,10 @@ impl Setup {
             parameters: model.tensors.iter().map(|tensor| count(&tensor.dims)).sum(),
             model_bytes: model.weight_bytes() as f64,
             machine: info.run.machine.cpu.clone(),
-            depth: (!sample.batch.is_empty()).then(|| sums.positions / sums.tokens),
-            batch: sums.tokens / sums.steps as f64,
+            depth: (!sample.batch.is_empty()).then(|| sums.positions / sums.evaluated),
+            batch: (sums.evaluated - sums.drafted) / sums.steps as f64,
+            drafted: sums.drafted / sums.steps as f64,
+            context_length: context.length,
             disk_bytes: sums.disk_bytes / sums.tokens,
             weights,
             backends,

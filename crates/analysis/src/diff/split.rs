@@ -14,7 +14,7 @@ const HICCUP_MS: f64 = 50.0;
 /// A side with fewer stretches shows too little of its own spread, and gets twice the drift.
 const ENOUGH_STRETCHES: usize = 4;
 /// What repeated runs may still share by chance.
-const LEAST_DRIFT: f64 = 0.02;
+pub(super) const LEAST_DRIFT: f64 = 0.02;
 
 /// Milliseconds a token, or for the start, a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]

@@ -2,9 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use tokenroof_trace::{Info, Node, Place, Step, Weight};
+use tokenroof_trace::{Info, Node, Phase, Place, Step, Weight};
 
 use crate::cost::{Cost, Label};
+use crate::outliers::Sifted;
 
 /// Where time went. A step's parts add up to the time from the end of the one before it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +17,8 @@ pub(super) enum Part {
     Untimed,
     /// In the decoding call, around the graph.
     Overhead,
+    /// In a draft's context.
+    Drafting,
     Between,
 }
 
@@ -37,6 +40,11 @@ pub(super) struct Sums {
     untimed_ns: f64,
     overhead_ns: f64,
     between_ns: f64,
+    drafting_ns: f64,
+    /// Those that were run, with a draft's rejected ones.
+    pub(super) evaluated: f64,
+    /// Those that were run behind a sequence's sampled one.
+    pub(super) drafted: f64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -67,6 +75,9 @@ impl Sums {
         self.untimed_ns += other.untimed_ns;
         self.overhead_ns += other.overhead_ns;
         self.between_ns += other.between_ns;
+        self.drafting_ns += other.drafting_ns;
+        self.evaluated += other.evaluated;
+        self.drafted += other.drafted;
         let labels = self.operators.len().max(other.operators.len());
         self.operators.resize(labels, Default::default());
         let own = self.operators.iter_mut().flatten();
@@ -74,9 +85,18 @@ impl Sums {
         pairs.for_each(|(own, &other)| own.add(other));
     }
 
-    pub(super) fn add(&mut self, step: &Step, costs: &[Cost], labels: usize, between_ns: u64) {
+    pub(super) fn add(&mut self, sifted: &Sifted, costs: &[Cost], labels: usize, between_ns: u64) {
+        let step = &sifted.step;
         self.steps += 1;
-        self.tokens += f64::from(step.tokens);
+        self.tokens += f64::from(sifted.tokens);
+        self.evaluated += f64::from(step.tokens);
+        self.drafting_ns += sifted.drafting_ns as f64;
+        if step.phase == Phase::Generate {
+            let pairs = step.batch.windows(2);
+            self.drafted += pairs
+                .filter(|pair| pair[0].sequence == pair[1].sequence)
+                .count() as f64;
+        }
         let positions = step.batch.iter().map(|token| f64::from(token.position));
         self.positions += positions.sum::<f64>();
         self.disk_bytes += step.disk_bytes.unwrap_or(0) as f64;
@@ -135,6 +155,7 @@ impl Sums {
             (Part::Disk, disk),
             (Part::Untimed, self.untimed_ns),
             (Part::Overhead, self.overhead_ns),
+            (Part::Drafting, self.drafting_ns),
             (Part::Between, self.between_ns),
         ]);
         Stretch {

@@ -110,11 +110,18 @@ impl Clock<'_> {
         if bytes == 0.0 {
             return Some(Estimate::default());
         }
-        let reading = bytes / self.speeds.memory_bytes_per_second?;
-        Some(match self.speeds.cpu_products_per_second {
-            Some(speed) => BUILD_TO_BUILD * cpu_cost::overlapped(reading, products / speed),
-            None => CPU_OVER_READING * reading,
-        })
+        let speeds = self.speeds;
+        Some(
+            match speeds
+                .cpu_bytes_per_second
+                .zip(speeds.cpu_products_per_second)
+            {
+                Some((reading, computing)) => {
+                    BUILD_TO_BUILD * cpu_cost::overlapped(bytes / reading, products / computing)
+                }
+                None => CPU_OVER_READING * (bytes / speeds.memory_bytes_per_second?),
+            },
+        )
     }
 
     fn gpu_speed(&self, gpu: usize) -> Option<f64> {

@@ -68,7 +68,8 @@ impl Collector {
     pub fn snapshot(&self, location: &str, info: &Info) -> Result<Collected, Error> {
         let (settled, location) = (self.settled(info), location.to_owned());
         let models = &settled.counter.models;
-        let Some((model, mut seen)) = models.main(info).cloned() else {
+        let Some((model, mut seen)) = models.main(info).map(|(model, seen)| (model, seen.clone()))
+        else {
             return Err(Error::NoGeneration(location));
         };
         match (seen.items.take(), seen.sample.take()) {
@@ -147,7 +148,7 @@ impl Collected {
         // Ollama starts a server of llama.cpp's, whose flags its user cannot set.
         match Dialect::of(&self.info.run.command) {
             Dialect::Ollama => CommandLine::ollama(),
-            _ => CommandLine::new(&process.command, process.flags.as_ref()),
+            _ => process.command_line(),
         }
     }
 

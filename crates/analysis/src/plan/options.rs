@@ -73,6 +73,8 @@ pub struct Speeds {
     pub gpu_bytes_per_second: Option<f64>,
     /// Of the loop that [`tokenroof_llama::cpu_cost`] counts in.
     pub cpu_products_per_second: Option<f64>,
+    /// The bytes of weights that the same loop takes from memory.
+    pub cpu_bytes_per_second: Option<f64>,
 }
 
 impl From<&tokenroof_trace::Speeds> for Speeds {
@@ -96,6 +98,7 @@ impl Speeds {
             disk_latency_seconds: figure(|speeds| speeds.disk_latency_seconds),
             gpu_bytes_per_second: figure(|speeds| speeds.gpu_bytes_per_second),
             cpu_products_per_second: figure(|speeds| speeds.cpu_products_per_second),
+            cpu_bytes_per_second: figure(|speeds| speeds.cpu_bytes_per_second),
         }
     }
 

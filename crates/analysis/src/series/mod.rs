@@ -11,7 +11,7 @@ use indexmap::IndexSet;
 pub use reads::{Chosen, Pattern, Reads};
 pub use sample::Sample;
 use serde::Serialize;
-use tokenroof_trace::{Graph, Info, Phase, Step};
+use tokenroof_trace::{Graph, Info, Phase, Step, Window};
 
 use crate::cost::{Cost, Costs, Label};
 use crate::tallies::{entry, grow};
@@ -26,8 +26,9 @@ const MOST_NODES: usize = 1 << 16;
 /// Takes the steps of one trace, and counts those that a summary does. It can be read at any time.
 #[derive(Default)]
 pub struct Series {
-    /// By the model's number in the trace.
-    pub models: BTreeMap<u32, ModelSeries>,
+    /// By the model's number in the trace, and whether the steps are a draft's.
+    pub models: BTreeMap<(u32, bool), ModelSeries>,
+    pub window: Window,
     includes_warmup: bool,
     traces: usize,
     next_number: u64,
@@ -88,7 +89,8 @@ impl Series {
     pub fn add(&mut self, step: &Step, info: &Info) {
         let number = self.next_number;
         self.next_number += 1;
-        if step.phase == Phase::Load || (step.phase == Phase::Warmup && !self.includes_warmup) {
+        let is_left_out = step.phase == Phase::Warmup && !self.includes_warmup;
+        if step.phase == Phase::Load || is_left_out || !self.window.holds(step) {
             return;
         }
         let new_models = info.models[self.slices.len()..].iter();
@@ -101,7 +103,7 @@ impl Series {
             }
         }
         let model = info.context_of(step).model;
-        let known = self.models.entry(model);
+        let known = self.models.entry((model, info.is_draft(step)));
         let series = known.or_insert_with(|| ModelSeries::new(self.traces));
 
         let pattern = series.pattern_number(&step.graph, model);

@@ -3,6 +3,7 @@
 //! The field names are the keys of `tokenroof report --format json`.
 
 mod breakdown;
+mod depth;
 mod experts;
 mod model;
 mod order;
@@ -12,19 +13,23 @@ mod phase;
 use std::collections::BTreeMap;
 
 pub use breakdown::Share;
+pub use depth::DepthSpeed;
 pub use experts::{Experts, Reuse, Router};
 use model::ModelTally;
-pub use model::{ContextSpeed, ModelSummary, NeverRead, Resident};
+pub use model::{ContextSpeed, ContextUse, ModelSummary, NeverRead, Resident};
 pub use order::FileOrder;
 pub use overlap::{Overlap, overlaps};
 pub use phase::PhaseSummary;
 use serde::Serialize;
+use tokenroof_llama::flags::Flags;
 use tokenroof_llama::program::is_bench;
 use tokenroof_llama::redact::file_name;
-use tokenroof_trace::{Access, Info, Machine, Phase, Speeds};
+use tokenroof_trace::{Access, Info, Machine, Phase, Speeds, Window};
 
+use crate::contention::{self, Contention};
 use crate::cost::Costs;
 use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
+use crate::serving::Served;
 use crate::tallies::{entry, grow};
 use crate::usage::Usage;
 
@@ -47,7 +52,12 @@ pub struct Summary {
     /// Time between steps that no generation waited for: between requests or tests.
     pub idle_ns: u64,
     pub left_out: LeftOut,
-    /// Those that ran a counted step, the largest first: a main model before its draft.
+    pub contention: Option<Contention>,
+    /// The stretch that was asked for, if that is not the whole trace.
+    pub window: Option<Window>,
+    /// The recorder dropped the steps before this time.
+    pub dropped_until_ns: Option<u64>,
+    /// Those that ran a counted step, the largest first, and drafts last.
     pub models: Vec<ModelSummary>,
 }
 
@@ -67,6 +77,10 @@ pub struct Build {
     pub program: Option<String>,
     pub build: Option<String>,
     pub cpu_features: Option<Vec<String>>,
+    #[serde(skip)]
+    pub(crate) command: Vec<String>,
+    #[serde(skip)]
+    pub(crate) flags: Option<Flags>,
 }
 
 pub type Summarizer = Sieve<Totals>;
@@ -78,7 +92,9 @@ pub struct Totals {
     costs: Costs,
     accesses: Vec<Access>,
     usage: Usage,
-    models: BTreeMap<u32, ModelTally>,
+    contention: contention::Tally,
+    /// By number, and whether the steps are a draft's.
+    models: BTreeMap<(u32, bool), ModelTally>,
 }
 
 impl Counter for Totals {
@@ -97,7 +113,9 @@ impl Counter for Totals {
         step.accesses(info, &mut self.accesses);
         self.usage.add(step, &self.accesses, info);
         let (costs, _) = self.costs.of(step, info);
-        let model = self.models.entry(info.context_of(step).model).or_default();
+        self.contention.add(step);
+        let key = (info.context_of(step).model, info.is_draft(step));
+        let model = self.models.entry(key).or_default();
         model.add(sifted, costs, &self.accesses, info);
     }
 }
@@ -114,21 +132,33 @@ impl Summarizer {
         let settled = self.settled(info);
         let (totals, end) = (settled.counter, info.end.clone().unwrap_or_default());
         let mut models = Vec::new();
-        for (number, tally) in totals.models {
+        for ((number, is_draft), tally) in totals.models {
             let table = &info.models[number as usize];
             let tensors = totals.usage.tensors(number as usize, table);
-            let mut model = tally.finish(number, tensors, totals.costs.labels(), info);
-            if settled.left_out.start {
+            let served = match is_draft {
+                true => Served::default(),
+                false => settled.requests.of_model(number, info),
+            };
+            let mut model = tally.finish(
+                (number, is_draft),
+                served,
+                tensors,
+                totals.costs.labels(),
+                info,
+            );
+            if settled.left_out.start || !self.has_start(info) {
                 (model.first_token_ns, model.first_prompt_ns) = (None, None);
             }
             models.push(model);
         }
-        models.sort_by_key(|model| std::cmp::Reverse(model.size_bytes));
+        models.sort_by_key(|model| (model.is_draft, std::cmp::Reverse(model.size_bytes)));
         let processes = info.processes.iter().map(|process| Build {
             pid: process.pid,
             program: process.command.first().map(|it| file_name(it).to_owned()),
             build: process.build.clone(),
             cpu_features: process.cpu_features.clone(),
+            command: process.command.clone(),
+            flags: process.flags.clone(),
         });
         Summary {
             recorder: info.run.recorder.clone(),
@@ -146,6 +176,9 @@ impl Summarizer {
             includes_warmup: totals.includes_warmup,
             idle_ns: settled.gaps.idle_ns,
             left_out: settled.left_out,
+            contention: totals.contention.finish(),
+            window: Some(settled.requests.window).filter(|window| !window.is_whole()),
+            dropped_until_ns: info.run.dropped_until_ns,
             models,
         }
     }

@@ -5,23 +5,32 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use tokenroof_trace::{Access, Info, Load, Miss, ModelFile, Phase};
 
+use super::depth::{DepthSpeed, DepthTally};
 use super::experts::{ExpertTally, Experts};
 use super::phase::{PhaseSummary, PhaseTally};
 use super::{grow, grow_measured, per_second, sum};
 use crate::cost::{Cost, Holder, Label};
 use crate::outliers::Sifted;
+use crate::serving::{Served, Serving, Speculation};
 use crate::usage::TensorUse;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ModelSummary {
     /// The model's number in the trace, as in the exported tables.
     pub model: u32,
+    /// Whether these steps proposed tokens. With MTP, one model has an entry of each kind.
+    pub is_draft: bool,
     pub name: Option<String>,
     pub architecture: Option<String>,
     pub files: Vec<ModelFile>,
     /// The tensors' sizes added up.
     pub size_bytes: u64,
     pub loads: Vec<Load>,
+    /// The time of making its first context.
+    pub context_ns: Option<u64>,
+    pub context_use: Option<ContextUse>,
+    pub serving: Option<Serving>,
+    pub speculation: Option<Speculation>,
     /// From the start of the command to the first output.
     pub first_token_ns: Option<u64>,
     /// From the first step after warm-up to that output.
@@ -29,6 +38,7 @@ pub struct ModelSummary {
     pub phases: Vec<PhaseSummary>,
     /// The phases again, apart for each context and number of threads, as llama-bench's tests are.
     pub contexts: Vec<ContextSpeed>,
+    pub by_depth: Vec<DepthSpeed>,
     pub experts: Option<Experts>,
     /// `None` if some weights could not be joined to the file.
     pub never_read: Option<NeverRead>,
@@ -44,10 +54,22 @@ pub struct ContextSpeed {
     pub pid: u32,
     pub phase: Phase,
     pub threads: Option<u32>,
+    /// The first position that these steps ran.
+    pub depth: Option<u32>,
     pub steps: u64,
     pub tokens: u64,
     pub time_ns: u64,
     pub tokens_per_second: Option<f64>,
+}
+
+/// How much of its largest context a model needed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct ContextUse {
+    pub length: u32,
+    pub kv_bytes: u64,
+    pub slots: u32,
+    /// The most tokens that one sequence held.
+    pub deepest: u32,
 }
 
 /// The bytes of the model's files in the page cache, over the steps.
@@ -85,6 +107,8 @@ impl ModelSummary {
 pub(super) struct ModelTally {
     phases: BTreeMap<Phase, PhaseTally>,
     contexts: BTreeMap<(u32, Phase, Option<u32>), ContextSpeed>,
+    depths: DepthTally,
+    deepest: Option<u32>,
     experts: ExpertTally,
     first_step_ns: Option<u64>,
     first_token_ns: Option<u64>,
@@ -109,13 +133,21 @@ impl ModelTally {
             (context.context, context.phase, context.threads) = key;
             context.pid = info.processes[info.context_of(step).process as usize].pid;
             context.steps += 1;
-            grow(&mut context.tokens, step.tokens.into());
-            grow(&mut context.time_ns, step.call_ns());
+            grow(&mut context.tokens, sifted.tokens.into());
+            grow(&mut context.time_ns, step.call_ns() + sifted.drafting_ns);
+            context.depth = context
+                .depth
+                .or(step.batch.first().map(|token| token.position));
+            self.depths.add(sifted);
         }
+        let ends = step
+            .batch
+            .iter()
+            .map(|token| token.position.saturating_add(1));
+        self.deepest = self.deepest.max(ends.max());
         self.experts.add(step, info);
         if step.phase != Phase::Warmup {
-            let called_ns = step.time_ns.saturating_sub(step.overhead_ns.unwrap_or(0));
-            self.first_step_ns.get_or_insert(called_ns);
+            self.first_step_ns.get_or_insert(step.called_ns());
             if step.outputs > 0 {
                 self.first_token_ns.get_or_insert(step.end_ns());
             }
@@ -133,7 +165,8 @@ impl ModelTally {
 
     pub(super) fn finish(
         self,
-        model: u32,
+        (model, is_draft): (u32, bool),
+        served: Served,
         tensors: Vec<TensorUse>,
         labels: &[Label],
         info: &Info,
@@ -141,7 +174,29 @@ impl ModelTally {
         let table = &info.models[model as usize];
         let limit = info.memory_speed().filter(|&limit| limit >= 1.0);
         let finish = |(phase, tally): (_, PhaseTally)| tally.finish(phase, labels, limit);
-        let phases: Vec<_> = self.phases.into_iter().map(finish).collect();
+        let mut phases: Vec<_> = self.phases.into_iter().map(finish).collect();
+        // Looking n-grams up and checking them takes time outside any step.
+        if let Some(speed) = served.speculation.and_then(|it| it.tokens_per_second)
+            && let Some(generation) = phases.iter_mut().find(|it| it.phase == Phase::Generate)
+        {
+            generation.tokens_per_second = Some(speed);
+        }
+        let own_contexts = self
+            .contexts
+            .keys()
+            .map(|key| &info.contexts[key.0 as usize]);
+        let context_ns = own_contexts.clone().find_map(|context| context.making_ns);
+        let context_use = own_contexts
+            .max_by_key(|context| context.length)
+            .and_then(|context| {
+                let used_slots = served.serving.as_ref().map(|serving| serving.slots);
+                Some(ContextUse {
+                    length: context.length?,
+                    kv_bytes: sum(context.kv_buffers.values().copied()),
+                    slots: context.slots.or(used_slots).unwrap_or(1),
+                    deepest: self.deepest?,
+                })
+            });
         let mut contexts: Vec<_> = self.contexts.into_values().collect();
         for speed in &mut contexts {
             speed.tokens_per_second = per_second(speed.tokens, speed.time_ns);
@@ -152,6 +207,12 @@ impl ModelTally {
         let first_prompt = self.first_token_ns.zip(self.first_step_ns);
         ModelSummary {
             model,
+            is_draft,
+            context_ns,
+            context_use,
+            serving: served.serving,
+            speculation: served.speculation,
+            by_depth: self.depths.finish(),
             name: table.name.clone(),
             architecture: table.architecture.clone(),
             files: table.files.clone(),

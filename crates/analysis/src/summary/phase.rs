@@ -1,7 +1,7 @@
 //! One model's steps of one phase.
 
 use serde::Serialize;
-use tokenroof_stats::{median, percentile};
+use tokenroof_stats::Distribution;
 use tokenroof_trace::{Access, Info, Phase};
 
 use super::breakdown::{Breakdown, Share, Tally};
@@ -14,10 +14,13 @@ use crate::outliers::Sifted;
 pub struct PhaseSummary {
     pub phase: Phase,
     pub steps: u64,
+    /// Without drafted tokens that were not delivered.
     pub tokens: u64,
+    pub rejected_tokens: u64,
     pub prompt_tokens: u64,
     /// Inside the decoding calls, which is what llama.cpp's own figure counts.
     pub time_ns: u64,
+    /// With drafting, over all the time, and not `time_ns` alone.
     pub tokens_per_second: Option<f64>,
     pub median_step_ns: u64,
     pub p95_step_ns: u64,
@@ -61,8 +64,9 @@ pub struct PhaseSummary {
 pub(super) struct PhaseTally {
     /// The figures that are plain sums.
     sums: PhaseSummary,
-    step_times: Vec<u64>,
+    step_times: Distribution,
     graph_ns: u64,
+    drafting_ns: u64,
     by_label: Vec<Tally>,
 }
 
@@ -90,7 +94,12 @@ impl PhaseTally {
     ) {
         let (step, sums) = (&sifted.step, &mut self.sums);
         sums.steps += 1;
-        grow(&mut sums.tokens, step.tokens.into());
+        grow(&mut sums.tokens, sifted.tokens.into());
+        grow(
+            &mut sums.rejected_tokens,
+            (step.tokens - sifted.tokens).into(),
+        );
+        grow(&mut self.drafting_ns, sifted.drafting_ns);
         grow(&mut sums.prompt_tokens, step.prompt_tokens.into());
         grow(&mut sums.time_ns, step.call_ns());
         grow_measured(&mut sums.overhead_ns, step.overhead_ns);
@@ -98,19 +107,14 @@ impl PhaseTally {
         grow_measured(&mut sums.major_faults, step.major_faults);
         grow_measured(&mut sums.disk_bytes, step.disk_bytes);
         sums.file_order.add(accesses, info);
-        self.step_times.push(step.call_ns());
+        self.step_times.add(step.call_ns());
         grow(&mut self.graph_ns, step.duration_ns);
         for cost in costs {
             entry(&mut self.by_label, cost.label).add(cost);
         }
     }
 
-    pub(super) fn finish(
-        mut self,
-        phase: Phase,
-        labels: &[Label],
-        limit: Option<f64>,
-    ) -> PhaseSummary {
+    pub(super) fn finish(self, phase: Phase, labels: &[Label], limit: Option<f64>) -> PhaseSummary {
         let (time_ns, tokens) = (self.sums.time_ns, self.sums.tokens);
         let all = Tally::sum(self.by_label.iter());
         let tallies = labels.iter().zip(self.by_label);
@@ -126,16 +130,14 @@ impl PhaseTally {
             false => all.weight_bytes.saturating_add(all.kv_bytes),
         };
         let rate = per_second(bytes, time_ns).filter(|_| !all.partial);
-        let median_step_ns = median(self.step_times.iter().map(|&time_ns| time_ns as f64));
         let flops = per_second(1, time_ns).map(|rate| rate * all.flops);
         PhaseSummary {
             phase,
-            tokens_per_second: per_second(tokens, time_ns).filter(|_| tokens > 0),
-            median_step_ns: median_step_ns.unwrap_or(0.0) as u64,
-            p95_step_ns: percentile(&mut self.step_times, 95).unwrap_or(0),
-
+            tokens_per_second: per_second(tokens, time_ns.saturating_add(self.drafting_ns))
+                .filter(|_| tokens > 0),
+            median_step_ns: self.step_times.median().unwrap_or(0),
+            p95_step_ns: self.step_times.percentile(95).unwrap_or(0),
             untimed_ns: self.graph_ns.saturating_sub(all.time_ns),
-
             weight_bytes: all.weight_bytes,
             kv_bytes: all.kv_bytes,
             uploaded_bytes: all.uploaded_bytes,
@@ -147,7 +149,6 @@ impl PhaseTally {
                 .map(|(rate, limit)| rate / limit),
             flops_per_second: flops.filter(|&rate| rate > 0.0),
             cpu_only,
-
             by_op: breakdown.ranked(|label| label.op.clone()),
             by_component: breakdown.ranked(|label| label.component.clone()),
             by_holder: breakdown.ranked(|label| (label.holder, label.component.clone())),

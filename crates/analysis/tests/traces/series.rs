@@ -8,7 +8,7 @@ use tokenroof_testkit::tiny::Tiny;
 fn steps_keep_their_numbers_and_slices_count_the_steps_that_read_them() {
     let mut series = Series::new(false, 1);
     replay(&Tiny::usual().bytes(), |step, info| series.add(step, info));
-    let model = &series.models[&0];
+    let model = &series.models[&(0, false)];
     assert!(model.steps.items.iter().map(|it| it.step).eq([1, 2, 3]));
     // The prompt reads more rows than a generated token does.
     assert!(model.reads.items.iter().map(|it| it.pattern).eq([0, 1, 1]));

@@ -1,7 +1,7 @@
 //! A file that has no name until it is published, so that no ending of the process leaves it behind.
 
 use std::fs::{File, Metadata};
-use std::io::{self, Seek, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::{Builder, NamedTempFile, PersistError};
@@ -12,6 +12,8 @@ pub struct Draft {
     pub(super) file: File,
     /// `None` once it is published, and for a stream.
     pub(super) target: Option<PathBuf>,
+    /// The name that it has or will have. `None` for a stream.
+    path: Option<PathBuf>,
     /// The file that it will replace, kept open for its lock.
     pub(super) former: Option<File>,
 }
@@ -21,6 +23,7 @@ impl Draft {
         Self {
             file,
             target: None,
+            path: None,
             former: None,
         }
     }
@@ -29,6 +32,7 @@ impl Draft {
         let file = nameless(folder_of(&target))?;
         Ok(Self {
             file,
+            path: Some(target.clone()),
             target: Some(target),
             former,
         })
@@ -36,6 +40,25 @@ impl Draft {
 
     pub fn is_published(&self) -> bool {
         self.target.is_none()
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.path.is_none()
+    }
+
+    /// Leaves of it only its last `len` bytes, behind `start`. A reader sees one file or the other.
+    pub fn keep_end(&mut self, start: &[u8], len: u64) -> io::Result<()> {
+        let path = self.path.clone().ok_or(io::ErrorKind::NotSeekable)?;
+        let mut shorter = nameless(folder_of(&path))?;
+        shorter.write_all(start)?;
+        self.file.seek(SeekFrom::End(-(len as i64)))?;
+        io::copy(&mut self.file, &mut shorter)?;
+        let longer = std::mem::replace(&mut self.file, shorter);
+        if self.is_published() {
+            (self.target, self.former) = (Some(path), Some(longer));
+            self.publish()?;
+        }
+        Ok(())
     }
 
     /// Gives it its name. What is written afterwards goes to the named file.
@@ -123,7 +146,11 @@ fn overwrite_mounted(target: &Path, mut failed: PersistError) -> io::Result<File
     if failed.error.kind() != io::ErrorKind::ResourceBusy {
         return Err(failed.error);
     }
-    let mut file = File::create(target)?;
+    let mut file = File::options()
+        .read(true)
+        .write(true)
+        .truncate(true)
+        .open(target)?;
     let _ = file.try_lock();
     failed.file.rewind()?;
     io::copy(&mut failed.file, &mut file)?;

@@ -140,6 +140,11 @@ fn followed(path: &Path) -> Option<PathBuf> {
     (target.is_file() || !target.exists()).then_some(target)
 }
 
+/// Whether a tokenroof has claimed `path`, as far as this system shows that.
+pub(crate) fn is_claimed(path: &Path) -> bool {
+    followed(path).is_some_and(|target| NameLock::take(&target).is_err())
+}
+
 fn folder_of(path: &Path) -> &Path {
     let folder = path.parent().filter(|folder| *folder != Path::new(""));
     folder.unwrap_or(Path::new("."))

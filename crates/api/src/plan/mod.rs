@@ -12,7 +12,7 @@ mod trial;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tokenroof_analysis::plan::trial::Entrant;
+use tokenroof_analysis::plan::trial::{Entrant, Load};
 use tokenroof_analysis::plan::{self, Choice, Plan, Subject, Verdict};
 pub use tokenroof_analysis::plan::{Context, Speeds};
 use tokenroof_llama::allocation::{self, Unanswered};
@@ -31,7 +31,7 @@ use self::request::Request;
 pub use self::trial::trial;
 use crate::output::PageFile;
 use crate::traces::is_trace_file;
-use crate::{Answer, WrongCall};
+use crate::{Answer, Period, WrongCall};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -64,6 +64,9 @@ pub struct Options {
 #[derive(Clone, Debug)]
 pub struct TrialOptions {
     pub command: Vec<String>,
+    /// For a server, the trace whose load it is sent, and the part of that.
+    pub trace: Option<PathBuf>,
+    pub period: Period,
     /// Adds a plan's placement to the candidates.
     pub vram: Option<Amount>,
     /// Those that a candidate must win, after a first screening.
@@ -84,6 +87,8 @@ pub enum Progress<'a> {
     TimingDisk(Duration),
     /// A trial's first run, which is not timed.
     WarmingUp,
+    /// The same for a server.
+    Replaying(&'a Load),
     /// Counted from 1.
     Running(u32, &'a Entrant),
 }

@@ -83,7 +83,9 @@ pub(super) fn lacking_here(request: &Request, model: &ModelTable) -> Speeds {
             .as_ref()
             .and_then(|it| it.number(Knob::Threads));
         speeds.memory_bytes_per_second = limits::read_bandwidth().ok();
-        speeds.cpu_products_per_second = products::per_second(threads.map(|it| it as usize));
+        let rates = products::rates(threads.map(|it| it as usize));
+        speeds.cpu_products_per_second = rates.map(|rates| rates.weights_per_second);
+        speeds.cpu_bytes_per_second = rates.map(|rates| rates.bytes_per_second);
     }
     speeds
 }

@@ -10,14 +10,15 @@ use tokenroof_machine::limits;
 use tokenroof_machine::memory::Memory;
 use tokenroof_probe::budget::Budget;
 use tokenroof_trace::record::{self, Reach, Recording, Sink};
-use tokenroof_trace::{Fact, Info, Outcome, Phase, Speeds, Step, Writer};
+use tokenroof_trace::{Fact, Info, Outcome, Phase, Speeds, Step};
 
+use super::file::TraceFile;
 use super::{Launched, Options, Progress};
-use crate::output::{Content, Draft, Output};
+use crate::output::{Content, Output};
 use crate::{WrongCall, here};
 
 struct Destination<'a> {
-    file: Option<Writer<&'a mut Draft>>,
+    file: Option<TraceFile<'a>>,
     observe: &'a mut dyn FnMut(Progress),
     has_steps: bool,
     /// The file takes its name only once it has a step, so that a failed run replaces nothing.
@@ -38,14 +39,16 @@ impl Sink for Destination<'_> {
             self.tokens += u64::from(step.tokens);
         }
         (self.observe)(Progress::Step(step, info));
-        self.file.as_mut().map_or(Ok(()), |file| file.step(step))
+        self.file
+            .as_mut()
+            .map_or(Ok(()), |file| file.step(step, info))
     }
 
     fn flush(&mut self) -> io::Result<()> {
         if let Some(file) = &mut self.file {
             file.flush()?;
             if self.has_steps {
-                file.get_mut().publish()?;
+                file.publish()?;
                 self.is_saved = true;
             }
         }
@@ -77,7 +80,7 @@ pub(crate) fn launch(
     let mut claimed = output.map(|path| claim(path, options)).transpose()?;
     let file = claimed.as_mut().map(|claimed| {
         let failure = claimed.failure();
-        Writer::new(claimed.draft()).context(failure)
+        TraceFile::new(claimed.draft(), options.max_bytes).context(failure)
     });
     let mut destination = Destination {
         file: file.transpose()?,
@@ -92,6 +95,7 @@ pub(crate) fn launch(
         records_tokens: options.records_tokens,
         budget,
         time_limit: None,
+        ending: options.ending.clone(),
         machine: here::machine(memory),
     };
     let recording = record::record(command, &settings, &mut destination)?;
@@ -144,5 +148,10 @@ fn claim(path: &Path, options: &Options) -> anyhow::Result<Output> {
         let message = "the command needs stdout; give the trace a file's name";
         bail!(WrongCall(message.to_owned()));
     }
-    Output::claim(path, Content::Trace, &options.command)
+    let mut output = Output::claim(path, Content::Trace, &options.command)?;
+    if options.max_bytes.is_some() && output.draft().is_stream() {
+        let message = "--max-size cannot take back what a pipe or a device has had; name a file";
+        bail!(WrongCall(message.to_owned()));
+    }
+    Ok(output)
 }

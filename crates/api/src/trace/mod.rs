@@ -1,12 +1,14 @@
 //! `tokenroof trace`, and the launching that `run` shares.
 
 #[cfg(target_os = "linux")]
+mod file;
+#[cfg(target_os = "linux")]
 pub(crate) mod launch;
 
 use std::ffi::OsString;
 use std::path::Path;
 
-use tokenroof_trace::{Info, Outcome, Step};
+use tokenroof_trace::{Ending, Info, Outcome, Step};
 
 use crate::Answer;
 
@@ -20,6 +22,9 @@ pub struct Options {
     pub records_tokens: bool,
     /// Leaves memory and disk unmeasured after the command has ended.
     pub skips_speeds: bool,
+    /// The oldest steps are dropped to keep the file within this size.
+    pub max_bytes: Option<u64>,
+    pub ending: Ending,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -36,8 +36,11 @@ fn is_known_path(word: &str) -> bool {
 
 pub fn command(words: &[impl AsRef<str>], keeps_prompts: bool) -> Vec<String> {
     let words: Vec<&str> = words.iter().map(AsRef::as_ref).collect();
+    let owned = Vec::from_iter(words.iter().map(|&word| word.to_owned()));
     let runs_llama = |word: &&str| program::is_llama(word) && is_known_path(word);
-    let is_llama = words.iter().any(runs_llama);
+    // `llama serve` is two words.
+    let is_command = |at: usize| at > 0 && program::start(&owned[at - 1..]).len() > 1;
+    let is_llama = words.iter().any(runs_llama) || (0..words.len()).any(is_command);
     let is_flag = |word| is_flag(word, is_llama);
     // Its -p and -r are counts.
     let is_bench = words.iter().any(|word| program::is_bench(word));
@@ -59,11 +62,14 @@ pub fn command(words: &[impl AsRef<str>], keeps_prompts: bool) -> Vec<String> {
     let program = |word: &&str| if is_program(word) { word } else { BLANK }.to_owned();
     let mut kept = Vec::from_iter(words.first().map(program));
     let mut last_flag = "";
-    for &word in words.iter().skip(1) {
+    for (at, &word) in words.iter().enumerate().skip(1) {
         let flag = std::mem::take(&mut last_flag);
         let must_be_a_value = ValueKind::of(flag).is_some_and(ValueKind::is_free_text);
         kept.push(match word.split_once('=') {
             _ if must_be_a_value => shown(flag, word),
+            _ if flag.is_empty() && (is_command(at) || word == "llama" && is_command(at + 1)) => {
+                word.to_owned()
+            }
             Some((flag, value)) if is_flag(flag) => format!("{flag}={}", shown(flag, value)),
             _ if is_flag(word) => {
                 last_flag = word;
@@ -90,6 +96,7 @@ mod tests {
     fn settings_stay() {
         for line in [
             "llama-cli|-m|models/a.gguf|-n|-1|--temp|0.7|-ngl|all|-fa|--no-mmap|-ot|exps=CPU|--ctx-size=512",
+            "nice|llama|serve|-np|2|--spec-type|ngram-map-k4v|--spec-ngram-map-k4v-size-m|8",
             "nice|bin/llama-bench|-p|128,512|-r|3|-hf|owner/name:Q4_K_M",
         ] {
             assert_eq!(redacted(line, false), line);

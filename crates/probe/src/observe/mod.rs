@@ -6,6 +6,7 @@ mod files;
 pub(crate) mod loading;
 pub(crate) mod planning;
 pub(crate) mod recorder;
+pub(crate) mod requests;
 mod scheduler;
 mod spool;
 pub(crate) mod step;

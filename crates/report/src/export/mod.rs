@@ -9,6 +9,7 @@ mod tables;
 use std::io::{self, Write};
 
 use tokenroof_analysis::cost::Costs;
+use tokenroof_analysis::requests::Request;
 use tokenroof_trace::{Info, Step};
 
 pub use self::coverage::Coverage;
@@ -92,6 +93,14 @@ impl<'a> Exporter<'a> {
         match &mut self.target {
             Target::Table(table) => table.step(site, &mut self.costs),
             Target::Timeline(timeline) => timeline.step(path, site, &mut self.costs),
+        }
+    }
+
+    /// For the table of requests, which takes no steps.
+    pub fn request(&mut self, request: &Request, info: &Info) -> io::Result<()> {
+        match &mut self.target {
+            Target::Table(table) => table.request(self.run, request, info),
+            Target::Timeline(_) => Ok(()),
         }
     }
 

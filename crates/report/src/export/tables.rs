@@ -1,13 +1,14 @@
-//! The six tables. `docs/export.md` describes their columns.
+//! The seven tables. `docs/export.md` describes their columns.
 
 use std::io;
 
 use tokenroof_analysis::cost::{Cost, Costs};
+use tokenroof_analysis::requests::Request;
 use tokenroof_analysis::routing::by_token;
 use tokenroof_analysis::usage::{Usage, unnamed_experts};
 use tokenroof_trace::{Access, Extent, Info, Place, Step, Timing};
 
-use self::TraceTable::{Accesses, Experts, Misses, Ops, Steps, Tensors};
+use self::TraceTable::{Accesses, Experts, Misses, Ops, Requests, Steps, Tensors};
 use super::Site;
 use super::rows::CellType::{Integer, Text};
 use super::rows::{Cell, Column, Rows};
@@ -21,6 +22,7 @@ pub enum TraceTable {
     Ops,
     Steps,
     Misses,
+    Requests,
 }
 
 impl TraceTable {
@@ -32,7 +34,7 @@ impl TraceTable {
     }
 
     pub(super) fn has_columns(names: &[&str]) -> bool {
-        let all = [Accesses, Tensors, Experts, Ops, Steps, Misses];
+        let all = [Accesses, Tensors, Experts, Ops, Steps, Misses, Requests];
         all.into_iter().any(|table| table.header() == names)
     }
 
@@ -85,6 +87,14 @@ impl TraceTable {
                 ("run", Integer), ("pid", Integer), ("context", Integer), ("model", Integer),
                 ("shard", Integer), ("phase", Text),
             ],
+            Self::Requests => &[
+                ("request", Integer), ("sequence", Integer), ("time_ns", Integer),
+                ("prompt_tokens", Integer), ("cached_tokens", Integer),
+                ("generated_tokens", Integer), ("first_token_ns", Integer),
+                ("duration_ns", Integer), ("longest_gap_ns", Integer), ("drafted_tokens", Integer),
+                ("accepted_tokens", Integer), ("queue_ns", Integer), ("run", Integer),
+                ("pid", Integer), ("context", Integer), ("model", Integer),
+            ],
         }
     }
 }
@@ -119,6 +129,7 @@ impl<'a> Tabulator<'a> {
             Ops => self.ops(site, costs),
             Steps => self.steps(site, costs),
             Misses => self.misses(site),
+            Requests => Ok(()),
             Tensors => {
                 site.step.accesses(site.info, &mut self.accesses);
                 self.usage.add(site.step, &self.accesses, site.info);
@@ -144,6 +155,16 @@ impl<'a> Tabulator<'a> {
             ])?;
         }
         Ok(())
+    }
+
+    pub(super) fn request(&mut self, run: u32, it: &Request, info: &Info) -> io::Result<()> {
+        let context = &info.contexts[it.context as usize];
+        self.rows.row(cells![
+            it.request, it.sequence, it.time_ns, it.prompt_tokens, it.cached_tokens,
+            it.generated_tokens, it.first_token_ns, it.duration_ns, it.longest_gap_ns,
+            it.drafted_tokens, it.accepted_tokens, it.queue_ns, run,
+            info.processes[context.process as usize].pid, it.context, context.model,
+        ])
     }
 
     /// Only the table of tensors waits for this.

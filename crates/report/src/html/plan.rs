@@ -67,12 +67,16 @@ pub fn trial(trial: &Trial) -> String {
         if let Some(Failure::EndedSaying(status, _)) = &entrant.failure {
             entrant.failure = Some(Failure::Ended(status.clone()));
         }
+        if let Some(Failure::Refused(why)) = &mut entrant.failure {
+            redact::BLANK.clone_into(why);
+        }
     }
     let mut data = view::trial::document(&trial);
     let named = |entry: &mut Value, entrant| {
         entry["name"] = view::trial::name(entrant).into();
         entry["command"].take();
     };
+    data["scope"] = view::trial::scope(&trial).into();
     named(&mut data["baseline"], &trial.baseline);
     for (index, entrant) in trial.candidates.iter().enumerate() {
         named(&mut data["candidates"][index], entrant);

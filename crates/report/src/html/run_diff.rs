@@ -5,7 +5,7 @@ use tokenroof_analysis::diff::Difference;
 use tokenroof_llama::redact::{file_name, without_folders};
 
 use super::document::document;
-use crate::run_diff::{self as view, words};
+use crate::run_diff::{self as view, requests, words};
 
 pub fn run_diff(difference: &Difference) -> String {
     let locations = || difference.a.iter().chain(&difference.b).map(String::as_str);
@@ -14,7 +14,7 @@ pub fn run_diff(difference: &Difference) -> String {
     for (index, phase) in difference.phases.iter().enumerate() {
         let entry = &mut phases[index];
         entry["title"] = words::subject(phase.phase).into();
-        entry["text"] = shareable(&words::verdict(phase)).into();
+        entry["text"].take();
         entry["changes"].take();
         let settings = phase.changes.iter().map(|change| {
             let sides = [&change.a, &change.b];
@@ -40,6 +40,11 @@ pub fn run_diff(difference: &Difference) -> String {
         let names: Vec<_> = side.iter().map(|location| file_name(location)).collect();
         names.join(", ")
     });
-    let data = json!({ "phases": phases, "caveats": caveats });
+    let data = json!({
+        "verdicts": view::verdicts(difference).iter().map(|text| shareable(text)).collect::<Value>(),
+        "requests": difference.requests.as_ref().map(requests::rows),
+        "phases": phases,
+        "caveats": caveats,
+    });
     document("run_diff", "diff", &format!("A: {a}; B: {b}"), &data)
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use tokenroof_analysis::findings;
 use tokenroof_analysis::series::{ModelSeries, Reads, Series};
+use tokenroof_analysis::summary::ModelSummary;
 use tokenroof_llama::redact::{file_name, without_folders};
 use tokenroof_trace::Info;
 
@@ -11,7 +12,7 @@ use super::document::document;
 use super::families::styles;
 use super::model::{model_name, tensor_table};
 use super::timelines::timelines;
-use crate::trace::{Traced, caveats, finding, hot_experts};
+use crate::trace::{Traced, caveats, finding, hot_experts, prose, serving};
 
 /// `details` has an entry for each of `traces`.
 pub fn trace(traces: &[Traced], details: &[(Series, Info)]) -> String {
@@ -29,19 +30,28 @@ pub fn trace(traces: &[Traced], details: &[(Series, Info)]) -> String {
             "limits": summary.limits,
             "processes": summary.processes,
             "cold": summary.cold,
+            "contention": prose::contention(summary),
             "ram_budget": summary.ram_budget,
             "findings": findings.iter().map(finding).map(shareable).collect::<Value>(),
             "caveats": caveats(summary).into_iter().map(shareable).collect::<Value>(),
         });
         for summary in &summary.models {
             let number = summary.model;
-            let Some(model) = series.models.get(&number) else {
+            let Some(model) = series.models.get(&(number, summary.is_draft)) else {
                 continue;
             };
-            let (table, mut summary) = (&info.models[number as usize], json!(summary));
+            let (table, said) = (&info.models[number as usize], said_of_requests(summary));
+            let name = model_name(table).to_string()
+                + if summary.is_draft {
+                    ", as the draft"
+                } else {
+                    ""
+                };
+            let mut summary = json!(summary);
             summary["files"].take();
             let details = json!({
                 "summary": summary,
+                "said": said,
                 "table": tensor_table(table),
                 "slices": series.slices(number),
                 "steps": model.steps,
@@ -51,7 +61,7 @@ pub fn trace(traces: &[Traced], details: &[(Series, Info)]) -> String {
             });
             runs.push(json!({
                 "trace": about,
-                "name": model_name(table),
+                "name": name,
                 "details": packed_json(&details),
                 "reads": packed(&encoded_reads(model)),
             }));
@@ -71,6 +81,17 @@ pub fn trace(traces: &[Traced], details: &[(Series, Info)]) -> String {
         "components": styles(weights, details.iter().flat_map(|(series, _)| series.labels())),
     });
     document("trace", "report", &files.join(", "), &data)
+}
+
+fn said_of_requests(model: &ModelSummary) -> Value {
+    let served = model.serving.as_ref();
+    let stalls = served.iter().flat_map(|served| &served.stalls);
+    json!({
+        "stalls": served.and_then(serving::stalls),
+        "causes": stalls.map(serving::stall_cause).collect::<Value>(),
+        "cache": served.and_then(serving::cache),
+        "drafts": model.speculation.as_ref().map(serving::drafts),
+    })
 }
 
 /// Numbers of seven bits a byte, which `page/src/trace/reads.js` decodes. Each step begins with

@@ -1,9 +1,9 @@
 //! `tokenroof plan --try`, as text and JSON.
 
 use serde_json::{Value, json};
-use tokenroof_analysis::plan::trial::{Entrant, Standing, Trial};
+use tokenroof_analysis::plan::trial::{Entrant, Load, Standing, Trial};
 use tokenroof_llama::command::Setting;
-use tokenroof_units::{factor, significant};
+use tokenroof_units::{counted, duration, factor, significant};
 
 use super::lines::Lines;
 use crate::figures::paragraph;
@@ -14,6 +14,26 @@ pub fn name(entrant: &Entrant) -> String {
     match entrant.standing {
         Standing::Unchanged => "unchanged".to_owned(),
         _ => shell::line(entrant.settings.iter().flat_map(Setting::words)),
+    }
+}
+
+pub fn replaying(load: &Load) -> String {
+    format!(
+        "Each run starts the server and sends it {} with made-up text, which took {} in the trace. The first is not timed.",
+        counted(load.orders.len() as u64, "request"),
+        duration(load.duration_ns as f64)
+    )
+}
+
+pub(crate) fn scope(trial: &Trial) -> &'static str {
+    match trial.requests {
+        None => {
+            "A speed-up is for the command's own prompt and generation together, without loading."
+        }
+        Some(_) => {
+            "Times are means over the requests, as their clients saw them. A speed-up is the geometric \
+             mean of two: in a request's whole time, and in its longest wait for a token, the first included."
+        }
     }
 }
 
@@ -38,15 +58,24 @@ fn recommendation(trial: &Trial) -> String {
             speed_up(winner),
             trial.rounds
         ),
-        None => {
-            "Change nothing: no candidate that keeps the model's precision was reliably faster."
-                .to_owned()
+        None => match trial.requests {
+            None => {
+                "Change nothing: no candidate that keeps the model's precision was reliably faster."
+            }
+            Some(_) => "Change nothing: no candidate is known to serve this load better.",
         }
+        .to_owned(),
     };
     for entrant in &trial.candidates {
         if entrant.changes_text && entrant.standing == Standing::Faster {
             text += &format!(
                 " {} measured {} as fast, but it changes the text, so that choice is yours.",
+                name(entrant),
+                speed_up(entrant)
+            );
+        } else if entrant.rests_on_text && entrant.standing == Standing::Faster {
+            text += &format!(
+                " {} measured {} as fast, but drafting fares otherwise on made-up text, so trace it with real requests first.",
                 name(entrant),
                 speed_up(entrant)
             );
@@ -77,35 +106,51 @@ pub fn text(trial: &Trial) -> String {
             Standing::Faster => "faster",
         };
         let speed = |speed: Option<f64>| speed.map(significant).unwrap_or_default();
-        vec![
+        let mut row = vec![
             name(entrant),
             standing.to_owned(),
             entrant.samples.len().to_string(),
-            speed(entrant.prompt_tokens_per_second),
-            speed(entrant.tokens_per_second),
+        ];
+        if trial.requests.is_some() {
+            let waits = entrant.waits.map(|it| {
+                [
+                    it.first_token_seconds,
+                    it.longest_gap_seconds,
+                    it.whole_seconds,
+                ]
+            });
+            row.extend(
+                waits
+                    .map(|all| all.map(|seconds| duration(seconds * 1e9)))
+                    .unwrap_or_default(),
+            );
+        } else {
+            row.extend([entrant.prompt_tokens_per_second, entrant.tokens_per_second].map(speed));
+        }
+        row.extend([
             entrant.speed_up.map(factor).unwrap_or_default(),
             rounds(entrant),
-        ]
+        ]);
+        row
+    };
+    let figures = match trial.requests {
+        Some(_) => &["First token", "Longest gap", "Whole"][..],
+        None => &["Prompt tokens/s", "Tokens/s"],
     };
     let header = [
-        "Settings",
-        "Result",
-        "Runs",
-        "Prompt tokens/s",
-        "Tokens/s",
-        "Speed-up",
-        "By round",
-    ];
+        &["Settings", "Result", "Runs"],
+        figures,
+        &["Speed-up", "By round"],
+    ]
+    .concat();
     let failures = entrants().filter_map(|entrant| {
         let (name, failure) = (name(entrant), entrant.failure.as_ref()?);
         Some(paragraph(&format!("{name} failed: {failure}")))
     });
-    let scope =
-        "A speed-up is for the command's own prompt and generation together, without loading.";
     let sections = [
         paragraph(&recommendation(trial)) + &lines(trial).text(),
         table::render(&header, &Vec::from_iter(entrants().map(row)), 2),
-        failures.collect::<String>() + &paragraph(scope),
+        failures.collect::<String>() + &paragraph(scope(trial)),
     ];
     sections.join("\n")
 }

@@ -1,5 +1,6 @@
 //! `tokenroof diff` on traces, as text and JSON.
 
+pub(crate) mod requests;
 pub(crate) mod words;
 
 use serde_json::{Value, json};
@@ -11,6 +12,24 @@ use crate::table;
 use crate::trace::notice;
 
 const BRIEF_ROWS: usize = 6;
+
+/// The one that says most comes first.
+pub(crate) fn verdicts(difference: &Difference) -> Vec<String> {
+    let felt = difference.requests.as_ref();
+    let felt = felt.and_then(|it| Some((it.figures.first()?.verdict, requests::verdict(it)?)));
+    let is_felt = felt
+        .as_ref()
+        .is_some_and(|(verdict, _)| *verdict == Verdict::Real);
+    // Beside a change that users feel, "no real change" in a step's time would read as the answer.
+    let phases = difference
+        .phases
+        .iter()
+        .filter(|it| !is_felt || it.verdict != Verdict::Noise);
+    let phases = phases.map(|phase| (phase.verdict, words::verdict(phase)));
+    let mut all: Vec<_> = felt.into_iter().chain(phases).collect();
+    all.sort_by_key(|(verdict, _)| *verdict);
+    all.into_iter().map(|(_, text)| text).collect()
+}
 
 pub fn document(difference: &Difference) -> Value {
     let mut document = json!(difference);
@@ -26,7 +45,7 @@ pub fn document(difference: &Difference) -> Value {
     }
     document["notices"] = difference.notices.iter().map(notice).collect();
     document["kind"] = "traces".into();
-    document["verdict"] = document["phases"][0]["text"].clone();
+    document["verdict"] = verdicts(difference).into_iter().next().into();
     document["caveats"] = words::caveats(difference).into();
     document
 }
@@ -35,8 +54,9 @@ pub fn document(difference: &Difference) -> Value {
 pub fn text(difference: &Difference, everything: bool) -> String {
     let sides = [("A", &difference.a), ("B", &difference.b)];
     let sides = sides.map(|(side, names)| paragraph(&format!("{side}: {}", names.join(", "))));
-    let verdicts = difference.phases.iter().map(words::verdict);
-    let mut sections = vec![sides.concat(), verdicts.map(|it| paragraph(&it)).collect()];
+    let verdicts = verdicts(difference).into_iter().map(|it| paragraph(&it));
+    let mut sections = vec![sides.concat(), verdicts.collect()];
+    sections.extend(difference.requests.as_ref().map(requests::table));
     let phases = difference.phases_with_tokens();
     for phase in phases.take(if everything { usize::MAX } else { 1 }) {
         sections.extend(details(phase, everything));

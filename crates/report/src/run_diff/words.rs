@@ -7,7 +7,7 @@ use tokenroof_trace::Phase;
 use tokenroof_units::{bytes, duration, factor, listed, number, percent};
 
 use crate::figures::activity;
-use crate::trace::{left_out, notice};
+use crate::trace::{left_out, notice, window};
 
 /// Types or back ends with less of the weights go unnamed.
 const NAMED_SHARE: f64 = 0.02;
@@ -22,6 +22,8 @@ pub(crate) fn aspect(aspect: Aspect) -> &'static str {
         Aspect::KvType => "the KV cache's type",
         Aspect::Depth => "position in the context",
         Aspect::Batch => "tokens in a step",
+        Aspect::Speculation => "drafted tokens in a step",
+        Aspect::Context => "the context's length",
         Aspect::Disk => "reading from disk",
         Aspect::Copying => "repacking or copying of weights",
         Aspect::Fusion => "fused operators",
@@ -77,6 +79,7 @@ pub(crate) fn row_name(name: &RowName) -> String {
         RowName::Disk => "(waiting for the disk)".to_owned(),
         RowName::Untimed => "(in the graph, not timed)".to_owned(),
         RowName::Overhead => "(preparing the graph)".to_owned(),
+        RowName::Drafting => "(drafting)".to_owned(),
         RowName::BetweenSteps => "(between steps)".to_owned(),
     }
 }
@@ -186,6 +189,12 @@ pub(crate) fn caveats(difference: &Difference) -> Vec<String> {
     for (side, outliers) in ["A", "B"].into_iter().zip(difference.left_out) {
         caveats.extend(left_out(outliers).map(|text| format!("{side}: {text}")));
     }
+    if difference.requests.as_ref().is_some_and(|it| !it.same_load) {
+        caveats.push("The servers had different loads, so their requests' figures may differ for that alone.".to_owned());
+    }
+    let windows = ["A", "B"].into_iter().zip(difference.windows);
+    let windows = windows.filter(|(_, it)| !it.is_whole());
+    caveats.extend(windows.map(|(side, it)| format!("In {side}, {}.", window(it))));
     if !difference.unmatched_phases.is_empty() {
         let phases = difference.unmatched_phases.iter();
         let phases: Vec<_> = phases.map(|&it| activity(it).to_owned()).collect();

@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use tokenroof_analysis::notices::Notice;
 use tokenroof_analysis::outliers::LeftOut;
 use tokenroof_analysis::summary::Summary;
-use tokenroof_trace::Phase;
+use tokenroof_trace::Window;
 use tokenroof_units::{counted, duration, listed};
 
+use super::serving::unseen_queue;
+
 const NO_STEPS: &str = "The trace has no steps: the command ended before it evaluated a token.";
+const NONE_IN_WINDOW: &str = "No step begins in this window; times count from the command's start.";
 const NO_END: &str =
     "The trace has no end, so it may lack steps, and the machine's limits were not measured.";
 const PARTIAL: &str =
     "Some routing was not seen, so bytes marked > are lower bounds and have no bandwidth.";
-const DRAFT: &str = "Each model's tokens are those that it evaluated. With a draft model they \
-    include rejected ones, so text appears more slowly than either figure.";
 const RANDOM_TOKENS: &str = "llama-bench feeds random tokens, which route differently from text.";
 
 /// Why there is nothing to show, the trace's own notices, and then what the summary shows.
@@ -24,10 +25,17 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
     if summary.models.is_empty() {
         let steps = counted(summary.warmup_steps, "step");
         caveats.push(match summary.warmup_steps {
+            0 if summary.window.is_some() => NONE_IN_WINDOW.into(),
             0 => NO_STEPS.into(),
             _ => format!("The trace has only warm-up ({steps}); add --warmup to count it."),
         });
     }
+    caveats.extend(summary.window.map(|it| sentence(&window(it))));
+    caveats.extend(
+        summary
+            .dropped_until_ns
+            .map(|it| sentence(&notice(&Notice::DroppedUntil(it)))),
+    );
     caveats.extend(summary.notices.iter().map(|notice| sentence(notice)));
     caveats.extend((!summary.complete).then(|| NO_END.into()));
     caveats.extend(left_out(summary.left_out));
@@ -47,8 +55,15 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
         ));
     }
     caveats.extend(phases().any(|it| it.partial).then(|| PARTIAL.into()));
-    let generating = phases().filter(|phase| phase.phase == Phase::Generate);
-    caveats.extend((generating.count() > 1).then(|| DRAFT.into()));
+    for model in &summary.models {
+        caveats.extend(model.serving.as_ref().and_then(unseen_queue));
+        if let Some(count @ 1..) = model.speculation.map(|it| it.unchecked_drafts) {
+            caveats.push(format!(
+                "The trace does not say what became of the last draft of {}, so it counts as rejected.",
+                counted(count, "request")
+            ));
+        }
+    }
     if summary.has_random_tokens() && summary.models.iter().any(|it| it.experts.is_some()) {
         caveats.push(RANDOM_TOKENS.into());
     }
@@ -67,11 +82,23 @@ pub fn left_out(left_out: LeftOut) -> Option<String> {
         .then(|| format!("The run was paused or stalled, so the figures leave out {parts}."))
 }
 
-pub fn notice(notice: &Notice) -> &str {
+pub fn notice(notice: &Notice) -> String {
     match notice {
-        Notice::Stored(text) => text,
-        Notice::CutOff => "the recording was cut off, so its last steps may be missing",
+        Notice::Stored(text) => text.clone(),
+        Notice::CutOff => "the recording was cut off, so its last steps may be missing".into(),
+        Notice::DroppedUntil(time_ns) => format!(
+            "the first {} were dropped to keep the trace within --max-size",
+            duration(*time_ns as f64)
+        ),
     }
+}
+
+pub(crate) fn window(window: Window) -> String {
+    let from = duration(window.from_ns as f64);
+    let to = window
+        .to_ns
+        .map_or("the end".into(), |time_ns| duration(time_ns as f64));
+    format!("only the steps and the requests that began from {from} to {to} are counted")
 }
 
 /// Notices are worded as messages are: in lower case, without a full stop.

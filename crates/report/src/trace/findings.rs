@@ -1,8 +1,10 @@
 //! Findings in plain words.
 
-use tokenroof_analysis::findings::Finding;
-use tokenroof_units::{bytes, counted, duration, listed, number, percent};
+use tokenroof_analysis::findings::{CacheCure, DraftCure, Finding};
+use tokenroof_llama::flags::USUAL_MICRO_BATCH;
+use tokenroof_units::{bytes, counted, duration, factor, listed, number, percent, size, whole};
 
+use super::serving;
 use crate::figures::activity;
 
 pub fn finding(finding: &Finding) -> String {
@@ -39,8 +41,108 @@ pub fn finding(finding: &Finding) -> String {
             logical_cpus,
         } => format!(
             "{threads} threads share {}, and every operator waits for the last of them. Use no \
-             more threads than cores.",
+             more threads than that: -t {logical_cpus}.",
             counted(logical_cpus.into(), "CPU")
+        ),
+        Finding::Contention {
+            share_of_time,
+            cpus,
+            cpus_of_others,
+            fewer_threads,
+            ..
+        } => {
+            let cause = match cpus_of_others {
+                0.2.. => format!(
+                    "other programs use {cpus_of_others:.1} of its {}",
+                    counted(cpus.into(), "CPU")
+                ),
+                _ => "a CPU quota or its own other threads hold it back".into(),
+            };
+            let fewer = fewer_threads.map(|threads| format!("Use -t {threads}, or give"));
+            format!(
+                "The run suffers from contention: for about {} of the time a thread waited for a \
+                 CPU, because {cause}. {} it CPUs of its own.",
+                percent(share_of_time),
+                fewer.as_deref().unwrap_or("Give")
+            )
+        }
+        Finding::StolenTime { share_of_time } => format!(
+            "The run suffers from contention outside this virtual machine: its host withheld {} of \
+             the CPU time. No flag helps; use dedicated cores.",
+            percent(share_of_time)
+        ),
+        Finding::LongPrompt {
+            stall_ns,
+            replies,
+            prompt_tokens,
+            batch,
+            stall_with_batch_ns,
+        } => format!(
+            "A long prompt froze {} for {}, since no token is delivered until a whole batch is done, \
+             and this one had {}. With -b {batch}{} a stall takes about {}, and prompts a little longer.",
+            serving::replies(replies),
+            duration(stall_ns as f64),
+            counted(prompt_tokens, "prompt token"),
+            if batch < USUAL_MICRO_BATCH {
+                format!(" -ub {batch}")
+            } else {
+                String::new()
+            },
+            duration(stall_with_batch_ns as f64)
+        ),
+        Finding::LosingDraft {
+            speed_up,
+            acceptance,
+            ref cure,
+        } => format!(
+            "Drafting loses: with {} of the drafted tokens accepted, replies are about {} as slow as \
+             without. {}.",
+            percent(acceptance),
+            factor(speed_up.recip()),
+            draft_cure(cure)
+        ),
+        Finding::PromptCacheMisses {
+            requests,
+            tokens,
+            time_ns,
+            cure,
+        } => format!(
+            "The prompt cache misses: {} computed {} that the server had seen before, which took {}. {}.",
+            counted(requests, "request"),
+            counted(tokens, "token"),
+            duration(time_ns as f64),
+            cache_cure(cure)
+        ),
+        Finding::TooFewSlots {
+            slots,
+            waited,
+            requests,
+            longest_wait_ns,
+            more_slots,
+        } => format!(
+            "There are too few slots: {} of {} waited for one of {slots}{}. With -np {more_slots} they \
+             begin sooner, though each reply is slower. Raise -c with it, since the slots divide that.",
+            whole(waited),
+            counted(requests, "request"),
+            longest_wait_ns
+                .map(|it| format!(", for up to {}", duration(it as f64)))
+                .unwrap_or_default()
+        ),
+        Finding::OversizedContext {
+            length,
+            kv_bytes,
+            deepest,
+            enough,
+            making_ns,
+        } => format!(
+            "The context is far larger than its use: its KV cache of {} holds {}{}, and no sequence \
+             had more than {}. Unless longer texts are to come, -c {enough} is enough.",
+            size(kv_bytes),
+            counted(length.into(), "token"),
+            making_ns
+                .map(|it| format!(" and took {} to make", duration(it as f64)))
+                .unwrap_or_default(),
+            whole(deepest.into())
         ),
         Finding::Uploads {
             phase,
@@ -129,5 +231,35 @@ pub fn finding(finding: &Finding) -> String {
             counted(tensors, "tensor"),
             bytes(size as f64)
         ),
+    }
+}
+
+fn draft_cure(cure: &DraftCure) -> String {
+    let flags = Vec::from_iter(cure.remove.iter().map(|&flag| flag.to_owned()));
+    let off = match flags.is_empty() {
+        true => "Switch it off".into(),
+        false => format!("Remove {}", listed(&flags)),
+    };
+    match cure.length_flag {
+        Some(flag) => format!("{off}, or try a smaller draft model and a lower {flag}"),
+        None => off,
+    }
+}
+
+fn cache_cure(cure: CacheCure) -> &'static str {
+    match cure {
+        CacheCure::SteadyBeginning => {
+            "Only a prompt's unchanged beginning is reused, so put what changes, such as the time, at \
+             its end. Where clients drop old messages, --cache-reuse 256 keeps the rest"
+        }
+        CacheCure::AllowReuse => "Remove --no-cache-prompt",
+        CacheCure::LargerCache => {
+            "Raise --cache-ram, which keeps the prompts that leave a slot, and check that no client \
+             sends \"cache_prompt\": false"
+        }
+        CacheCure::Unclear => {
+            "Check that no client sends \"cache_prompt\": false. Otherwise raise --cache-ram or -np; a \
+             model with sliding windows needs --swa-full, and a recurrent one more --ctx-checkpoints"
+        }
     }
 }

@@ -3,10 +3,12 @@
 mod caveats;
 mod findings;
 mod json;
-mod prose;
+pub(crate) mod prose;
+pub(crate) mod serving;
 mod tables;
 mod text;
 
+pub(crate) use caveats::window;
 pub use caveats::{caveats, left_out, notice};
 pub use findings::finding;
 pub use json::write_json;

@@ -64,6 +64,27 @@ pub(super) fn machine(summary: &Summary) -> Option<String> {
     joined(parts, "; ")
 }
 
+/// `None` unless it cost a hundredth of the time.
+pub(crate) fn contention(summary: &Summary) -> Option<String> {
+    let contention = summary.contention?;
+    let part = |share: f64, text: String| (share >= 0.01).then_some(text);
+    let (waiting, stolen) = (contention.waiting_share, contention.stolen_share);
+    let parts = [
+        part(
+            waiting,
+            format!(
+                "threads waited for a CPU {} of their time",
+                percent(waiting)
+            ),
+        ),
+        part(
+            stolen,
+            format!("the virtual machine's host withheld {}", percent(stolen)),
+        ),
+    ];
+    joined(parts, "; ")
+}
+
 pub(super) fn model(model: &ModelSummary) -> String {
     let file = model.files.first().map(|file| file_name(&file.path));
     let tensors = counted(model.tensors.len() as u64, "tensor");
@@ -82,6 +103,9 @@ pub(super) fn start(model: &ModelSummary) -> Option<String> {
     let mut text = format!("loaded in {}", time(load.duration_ns));
     if let Some(read @ 1..) = load.disk_bytes {
         text += &format!(" with {} from disk", size(read));
+    }
+    if let Some(making_ns) = model.context_ns {
+        text += &format!("; context made in {}", time(making_ns));
     }
     if let Some((at, prompt)) = model.first_token_ns.zip(model.first_prompt_ns) {
         let (at, prompt) = (time(at), time(prompt));
@@ -197,7 +221,6 @@ pub(super) fn reuse(model: &ModelSummary) -> Option<String> {
 
 pub(super) fn order(model: &ModelSummary) -> Option<String> {
     let order = model.main_phase()?.file_order;
-
     Some(format!(
         "{} of accesses start where the last ended, {} jump forward and {} back; a run is {} on \
          average",

@@ -57,6 +57,46 @@ pub(super) fn phases(model: &ModelSummary) -> String {
     render(&header, &rows.collect::<Vec<_>>(), 1)
 }
 
+/// Empty unless a phase was seen at several depths. In brief, generation is shown for the one
+/// number of sequences that was seen at most depths.
+pub(super) fn depths(model: &ModelSummary, everything: bool) -> String {
+    let groups = model
+        .by_depth
+        .chunk_by(|a, b| (a.phase, a.sequences) == (b.phase, b.sequences));
+    let of_phase = |phase| groups.clone().filter(move |group| group[0].phase == phase);
+    let widest = |phase| of_phase(phase).rev().max_by_key(|group| group.len());
+    let mut chosen = match everything {
+        true => Vec::from_iter(groups.clone()),
+        false => [Phase::Prompt, Phase::Generate]
+            .into_iter()
+            .filter_map(widest)
+            .collect(),
+    };
+    chosen.retain(|group| group.len() > 1 || everything && model.serving.is_some());
+    let rows = chosen.into_iter().flatten().map(|speed| {
+        vec![
+            speed.phase.name().to_owned(),
+            format!("{} to {}", whole(speed.from), whole(speed.to - 1)),
+            speed.sequences.to_string(),
+            whole(speed.tokens),
+            shown(speed.tokens_per_second, number),
+        ]
+    });
+    let rows: Vec<_> = rows.collect();
+    let header = [
+        "By depth",
+        "Positions",
+        "At once",
+        "Tokens",
+        "Tokens/s each",
+    ];
+    if rows.is_empty() {
+        String::new()
+    } else {
+        render(&header, &rows, 1)
+    }
+}
+
 /// Empty unless a phase's figure mixes several contexts or thread counts.
 pub(super) fn contexts(model: &ModelSummary, everything: bool) -> String {
     if model.contexts.len() == model.phases.len() {
@@ -67,6 +107,7 @@ pub(super) fn contexts(model: &ModelSummary, everything: bool) -> String {
         vec![
             speed.phase.name().to_owned(),
             speed.context.to_string(),
+            shown(speed.depth.map(f64::from), |depth| depth.to_string()),
             speed.pid.to_string(),
             shown(speed.threads.map(f64::from), |threads| threads.to_string()),
             whole(speed.tokens),
@@ -77,6 +118,7 @@ pub(super) fn contexts(model: &ModelSummary, everything: bool) -> String {
     let header = [
         "By context",
         "Context",
+        "Depth",
         "Process",
         "Threads",
         "Tokens",

@@ -5,7 +5,7 @@ use tokenroof_analysis::summary::ModelSummary;
 use tokenroof_units::{counted, percent};
 
 use super::tables::most_rows;
-use super::{Traced, caveats, finding, hot_experts, prose, tables};
+use super::{Traced, caveats, finding, hot_experts, prose, serving, tables};
 use crate::figures::wrapped;
 
 const WIDTH: usize = 80;
@@ -33,11 +33,14 @@ fn describe(trace: &Traced, in_detail: usize, everything: bool, blocks: &mut Vec
         ("Trace", Some(trace.path.clone())),
         ("Program", prose::program(summary)),
         ("Machine", prose::machine(summary).filter(|_| in_detail > 0)),
+        ("CPUs", prose::contention(summary).filter(|_| in_detail > 0)),
     ]);
     for (index, model) in summary.models.iter().enumerate() {
         let start = prose::start(model).filter(|_| index < in_detail && !summary.left_out.start);
-        head += &entries([("Model", Some(prose::model(model))), ("Start", start)]);
-        blocks.extend([std::mem::take(&mut head), tables::phases(model)]);
+        let role = if model.is_draft { "Draft" } else { "Model" };
+        head += &entries([(role, Some(prose::model(model))), ("Start", start)]);
+        blocks.push(std::mem::take(&mut head));
+        blocks.extend([requests(model), tables::phases(model)]);
         if index < in_detail {
             details(trace, model, everything, blocks);
         }
@@ -55,7 +58,19 @@ fn describe(trace: &Traced, in_detail: usize, everything: bool, blocks: &mut Vec
     blocks.push(list("Findings", &findings, |number| format!("{number}. ")));
 }
 
+fn requests(model: &ModelSummary) -> String {
+    let served = model.serving.as_ref();
+    entries([("Requests", served.map(serving::requests))])
+        + &served.map(serving::table).unwrap_or_default()
+        + &entries([
+            ("Stalls", served.and_then(serving::stalls)),
+            ("Cache", served.and_then(serving::cache)),
+            ("Drafts", model.speculation.as_ref().map(serving::drafts)),
+        ])
+}
+
 fn details(trace: &Traced, model: &ModelSummary, everything: bool, blocks: &mut Vec<String>) {
+    blocks.push(tables::depths(model, everything));
     blocks.push(tables::contexts(model, everything));
     let phases = match everything {
         false => Vec::from_iter(model.main_phase()),

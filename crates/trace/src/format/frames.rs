@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 
 use crate::Fault;
 
+const HEAD_BYTES: usize = 16;
 /// Above the tensor table of any real model, which is the largest record.
 const MAX_FRAME_BYTES: usize = 128 << 20;
 /// LZ4 cannot expand its input more than this.
@@ -14,7 +15,7 @@ pub(super) fn write(out: &mut impl Write, records: &[u8]) -> io::Result<()> {
         return Err(io::Error::other("a record is larger than 134 MB"));
     }
     let packed = lz4_flex::block::compress(records);
-    let mut frame = Vec::with_capacity(packed.len() + 16);
+    let mut frame = Vec::with_capacity(packed.len() + HEAD_BYTES);
     frame.extend((packed.len() as u32).to_le_bytes());
     frame.extend((records.len() as u32).to_le_bytes());
     frame.extend(crc32fast::hash(&packed).to_le_bytes());
@@ -25,8 +26,9 @@ pub(super) fn write(out: &mut impl Write, records: &[u8]) -> io::Result<()> {
 }
 
 /// The next frame's records, or `None` at the end of the file or at a frame that it cuts short.
-pub(super) fn read(input: &mut impl Read) -> Result<Option<Vec<u8>>, Fault> {
-    let Some(head) = take(input, 16)? else {
+/// What there is of such a frame stays in `bytes`.
+pub(super) fn read(input: &mut impl Read, bytes: &mut Vec<u8>) -> Result<Option<Vec<u8>>, Fault> {
+    let Some(head) = fill(input, bytes, HEAD_BYTES)? else {
         return Ok(None);
     };
     let [packed_len, len, sum, head_sum] =
@@ -40,19 +42,25 @@ pub(super) fn read(input: &mut impl Read) -> Result<Option<Vec<u8>>, Fault> {
     {
         return Err(Fault::damaged("a frame has an impossible length"));
     }
-    let Some(packed) = take(input, packed_len)? else {
+    let Some(frame) = fill(input, bytes, HEAD_BYTES + packed_len)? else {
         return Ok(None);
     };
-    if crc32fast::hash(&packed) != sum {
+    let packed = &frame[HEAD_BYTES..];
+    if crc32fast::hash(packed) != sum {
         return Err(Fault::damaged("a frame fails its checksum"));
     }
-    let records = lz4_flex::block::decompress(&packed, len).map_err(Fault::damaged)?;
+    let records = lz4_flex::block::decompress(packed, len).map_err(Fault::damaged)?;
+    bytes.clear();
     Ok(Some(records))
 }
 
-/// Exactly `len` bytes, or `None` if the input ends first.
-pub(super) fn take(input: &mut impl Read, len: usize) -> io::Result<Option<Vec<u8>>> {
-    let mut bytes = Vec::with_capacity(len.min(1 << 20));
-    input.take(len as u64).read_to_end(&mut bytes)?;
-    Ok((bytes.len() == len).then_some(bytes))
+/// Reads on until `bytes` has `len`, and gives those. `None` if the input ends first.
+pub(super) fn fill<'a>(
+    input: &mut impl Read,
+    bytes: &'a mut Vec<u8>,
+    len: usize,
+) -> io::Result<Option<&'a [u8]>> {
+    let lacking = len.saturating_sub(bytes.len());
+    input.take(lacking as u64).read_to_end(bytes)?;
+    Ok(bytes.get(..len))
 }

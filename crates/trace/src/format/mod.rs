@@ -2,6 +2,7 @@
 
 mod frames;
 mod reader;
+mod step_tail;
 mod timings;
 pub(crate) mod validate;
 mod writer;

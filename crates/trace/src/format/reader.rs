@@ -1,16 +1,19 @@
 //! Reads a trace one step at a time, in memory that does not grow with the number of steps.
+//! Where the input grows, asking again after the last step gives those that have come since.
 
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{GRAPH_SLOTS, MAGIC, VERSION, frames, is_trace, tag, timings, validate};
+use super::{GRAPH_SLOTS, MAGIC, VERSION, frames, is_trace, step_tail, tag, timings, validate};
 use crate::{Error, Fault, Graph, Info, Source, Step};
 
 pub struct Reader<R> {
     location: String,
     input: R,
+    /// As much of the next frame as has come.
+    unfinished: Vec<u8>,
     frame: Vec<u8>,
     position: usize,
     records: Records,
@@ -44,6 +47,7 @@ impl<R: Read> Reader<R> {
         Ok(Self {
             location: location.to_owned(),
             input,
+            unfinished: Vec::new(),
             frame: Vec::new(),
             position: 0,
             records: Records::default(),
@@ -53,7 +57,7 @@ impl<R: Read> Reader<R> {
     fn advance(&mut self) -> Result<Option<Step>, Fault> {
         loop {
             let Some((&tag, rest)) = self.frame[self.position..].split_first() else {
-                let Some(frame) = frames::read(&mut self.input)? else {
+                let Some(frame) = frames::read(&mut self.input, &mut self.unfinished)? else {
                     return Ok(None);
                 };
                 (self.frame, self.position) = (frame, 0);
@@ -75,7 +79,8 @@ impl<R: Read> Reader<R> {
 }
 
 fn read_header(input: &mut impl Read) -> Result<(), Fault> {
-    let header = frames::take(input, MAGIC.len() + 4)?.filter(|header| is_trace(header));
+    let mut header = Vec::new();
+    let header = frames::fill(input, &mut header, MAGIC.len() + 4)?.filter(|it| is_trace(it));
     let version = header.and_then(|header| header.last_chunk().copied());
     match u32::from_le_bytes(version.ok_or(Fault::NotATrace)?) {
         0 => Err(Fault::damaged("it has no format version")),
@@ -132,7 +137,7 @@ impl Records {
     fn step(&self, body: &[u8]) -> Result<Step, Fault> {
         let ((slot, words, mut step), rest): ((u32, Vec<u64>, Step), _) =
             postcard::take_from_bytes(body).map_err(Fault::damaged)?;
-        step.stop = postcard::from_bytes(rest).ok();
+        step_tail::read(rest, &mut step).map_err(Fault::damaged)?;
         let slot = self.slots.get(slot as usize).and_then(Option::as_ref);
         let slot = slot.ok_or_else(|| Fault::damaged("a step names an unknown graph"))?;
         step.graph = Arc::clone(&slot.graph);

@@ -1,6 +1,6 @@
 //! Checks records once, as they are read, so that analyses can index and add without checking.
 
-use crate::{Extent, Fact, Graph, Info, Step, TensorRow};
+use crate::{Extent, Fact, Graph, Happening, Info, Step, TensorRow};
 
 /// 256 TiB, or 78 hours in nanoseconds: above any file, operand or step.
 const MAX_AMOUNT: u64 = 1 << 48;
@@ -31,8 +31,21 @@ pub(crate) fn fact(info: &Info, fact: &Fact) -> Checked {
         require(known, "a record names an unknown process or model")
     };
     match fact {
-        Fact::Context(context) => known(context.process, context.model),
-        Fact::Load(load) => known(load.process, load.model),
+        Fact::Context(context) => {
+            let times = [context.made_ns, context.making_ns];
+            require(
+                times.into_iter().max().flatten() < Some(MAX_TIME_NS),
+                "a context has an impossible time",
+            )?;
+            known(context.process, context.model)
+        }
+        Fact::Load(load) => {
+            require(
+                load.time_ns.max(load.duration_ns) < MAX_TIME_NS,
+                "a load has an impossible time",
+            )?;
+            known(load.process, load.model)
+        }
         Fact::Model(model) => {
             let mut total = 0;
             model.tensors.iter().try_for_each(|tensor| {
@@ -94,6 +107,18 @@ pub(crate) fn step(info: &Info, step: &Step, expert_counts: &[u32]) -> Checked {
         && step.prompt_tokens <= step.tokens
         && (step.batch.is_empty() || step.batch.len() == step.tokens as usize);
     require(plausible, "a step has an impossible time or count")?;
+    for event in &step.events {
+        let amount = match event.what {
+            Happening::Cores(it) => {
+                it.span_ns | it.running_ns | it.waiting_ns | it.others_ns | it.stolen_ns
+            }
+            _ => 0,
+        };
+        require(
+            event.time_ns < MAX_TIME_NS && amount < MAX_AMOUNT,
+            "an event has an impossible time",
+        )?;
+    }
     let fits =
         step.timings.len() == step.graph.nodes.len() && step.routing.len() >= expert_counts.len();
     require(fits, "a step does not fit its graph")?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::{GRAPH_SLOTS, MAGIC, VERSION, frames, tag, timings};
+use super::{GRAPH_SLOTS, MAGIC, VERSION, frames, step_tail, tag, timings};
 use crate::{Fact, Graph, Step};
 
 /// A frame is closed at this size even without a flush, which bounds a reader's memory.
@@ -20,17 +20,20 @@ pub struct Writer<W: Write> {
     layouts: IndexSet<Graph>,
     slots: [Option<Arc<Graph>>; GRAPH_SLOTS],
     next_slot: usize,
+    /// Every fact and layout so far, as records.
+    definitions: Vec<Vec<u8>>,
 }
 
 impl<W: Write> Writer<W> {
     pub fn new(mut out: W) -> io::Result<Self> {
-        out.write_all(&[MAGIC.as_slice(), &VERSION.to_le_bytes()].concat())?;
+        out.write_all(&header())?;
         Ok(Self {
             out,
             pending: Vec::new(),
             layouts: IndexSet::new(),
             slots: Default::default(),
             next_slot: 0,
+            definitions: Vec::new(),
         })
     }
 
@@ -47,10 +50,7 @@ impl<W: Write> Writer<W> {
     pub fn step(&mut self, step: &Step) -> io::Result<()> {
         let slot = self.slot_of(&step.graph)?;
         let body = postcard::to_stdvec(&(slot as u32, timings::encode(&step.timings), step));
-        let body = match step.stop {
-            Some(stop) => body.and_then(|body| postcard::to_extend(&stop, body)),
-            None => body,
-        };
+        let body = body.and_then(|body| step_tail::append(step, body));
         self.record(tag::STEP, &body.map_err(io::Error::other)?)
     }
 
@@ -60,6 +60,24 @@ impl<W: Write> Writer<W> {
             frames::write(&mut self.out, &mem::take(&mut self.pending))?;
         }
         self.out.flush()
+    }
+
+    /// The bytes of records that no frame has yet, before they are compressed.
+    pub fn pending_bytes(&self) -> usize {
+        self.pending.len()
+    }
+
+    /// Ends the frame, and gives a beginning that makes a trace of all that is written afterwards.
+    /// It has what is defined so far, and then `last`.
+    pub fn fresh_start(&mut self, last: &Fact) -> io::Result<Vec<u8>> {
+        self.flush()?;
+        self.slots = Default::default();
+        let mut start = header();
+        let last = record(tag::FACT, &serde_json::to_vec(last)?);
+        for record in self.definitions.iter().chain([&last]) {
+            frames::write(&mut start, record)?;
+        }
+        Ok(start)
     }
 
     fn slot_of(&mut self, graph: &Arc<Graph>) -> io::Result<usize> {
@@ -82,12 +100,22 @@ impl<W: Write> Writer<W> {
     }
 
     fn record(&mut self, tag: u8, body: &[u8]) -> io::Result<()> {
-        self.pending.push(tag);
-        self.pending.extend((body.len() as u32).to_le_bytes());
-        self.pending.extend_from_slice(body);
+        let record = record(tag, body);
+        self.pending.extend_from_slice(&record);
+        if matches!(tag, tag::FACT | tag::LAYOUT) {
+            self.definitions.push(record);
+        }
         if self.pending.len() >= FRAME_BYTES {
             self.flush()?;
         }
         Ok(())
     }
+}
+
+fn header() -> Vec<u8> {
+    [MAGIC.as_slice(), &VERSION.to_le_bytes()].concat()
+}
+
+fn record(tag: u8, body: &[u8]) -> Vec<u8> {
+    [&[tag][..], &(body.len() as u32).to_le_bytes(), body].concat()
 }

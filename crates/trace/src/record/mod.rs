@@ -1,5 +1,6 @@
 //! Runs a command with the probe preloaded, and turns what the probe saw into facts and steps.
 
+mod cores;
 mod interpret;
 mod library;
 mod obstacle;
@@ -22,7 +23,8 @@ use tokenroof_probe::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
 use self::interpret::Output;
 pub use self::obstacle::obstacle;
 use self::spools::Spools;
-use crate::{End, Fact, Info, Invocation, Machine, Step};
+use crate::outcome::Urgency;
+use crate::{End, Ending, Fact, Info, Invocation, Machine, Step};
 
 /// How often spools are read. With the time that a step may be held back, it stays under a second.
 const POLL: Duration = Duration::from_millis(400);
@@ -58,6 +60,7 @@ pub struct Options {
     pub budget: Option<Budget>,
     /// After this, the command is killed.
     pub time_limit: Option<Duration>,
+    pub ending: Ending,
     pub machine: Machine,
 }
 
@@ -138,7 +141,7 @@ pub fn record(
     let failed = |error| LaunchError::Start(program.clone(), error);
     let child = signals.spawn(&mut command).map_err(failed)?;
     let (started, mut timed_out) = (Instant::now(), false);
-    let mut lookout = stops::Lookout::new();
+    let (mut lookout, mut meter) = (stops::Lookout::new(), cores::Meter::default());
     let (status, ended_ns) = loop {
         let status = child.wait(POLL).map_err(failed)?;
         let is_late = options.time_limit.is_some_and(|it| started.elapsed() > it);
@@ -146,8 +149,16 @@ pub fn record(
             child.pid.send(libc::SIGKILL);
             timed_out = true;
         }
+        if status.is_none() {
+            match options.ending.take() {
+                Some(Urgency::Ask) => child.pid.send(libc::SIGTERM),
+                Some(Urgency::Force) => child.pid.send(libc::SIGKILL),
+                None => {}
+            }
+        }
         output.stops.extend(lookout.look(spools.pids()));
         spools.read(&mut output, status.is_some());
+        output.add_cores(meter.read(spools.pids()), system::now_ns());
         output.flush();
         if output.has_failed() {
             spools.abandon();
@@ -192,5 +203,6 @@ fn describe(command: &Command, options: &Options) -> Invocation {
         ram_policy: options.budget.map(|budget| budget.policy.name().to_owned()),
         prefetches: options.budget.map(|budget| budget.prefetches),
         machine: options.machine.clone(),
+        dropped_until_ns: None,
     }
 }

@@ -11,9 +11,10 @@ use crate::Fact;
 pub(super) fn ask<'a>(programs: impl Iterator<Item = (u32, &'a Path)>, output: &mut Output) {
     let mut answers = BTreeMap::new();
     for (process, program) in programs {
+        let words = output.info.processes[process as usize].command.clone();
         let mut answer = |flag| {
-            (answers.entry((program, flag)))
-                .or_insert_with(|| program::answer(program, &[], flag).unwrap_or_default())
+            (answers.entry((program, program::start(&words).to_vec(), flag)))
+                .or_insert_with(|| program::answer(program, &words, flag).unwrap_or_default())
                 .clone()
         };
         let flags = flags::parse(&answer("--help"));

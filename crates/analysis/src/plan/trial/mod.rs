@@ -4,12 +4,14 @@
 //! several looks better than it is, so those that pass a first screening start again from nothing.
 
 mod candidates;
+mod load;
 
 pub use candidates::candidates;
+pub use load::{Load, Order, made_up_text};
 use serde::{Serialize, Serializer};
 use tokenroof_llama::command::{CommandLine, Setting};
 use tokenroof_llama::flags::Knob;
-use tokenroof_stats::median;
+use tokenroof_stats::{geometric_mean, median};
 use tokenroof_trace::Phase;
 
 use crate::diff::Profile;
@@ -21,6 +23,7 @@ const PROMISING: f64 = 1.03;
 /// The median speed-up that a winner needs, besides winning every round.
 const WORTHWHILE: f64 = 1.05;
 const MAX_FINALISTS: usize = 3;
+const LIKE_ACCEPTANCE: f64 = 0.1;
 
 /// One run's tokens and the seconds that they took, without its start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -29,6 +32,20 @@ pub struct Sample {
     pub prompt_seconds: f64,
     pub generated_tokens: f64,
     pub generate_seconds: f64,
+    /// For a server.
+    pub waits: Option<Waits>,
+}
+
+/// What a server's clients measured, as means over their requests.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Waits {
+    /// From sending the request.
+    pub first_token_seconds: f64,
+    pub longest_gap_seconds: f64,
+    /// The longer of the two above.
+    pub longest_silence_seconds: f64,
+    pub whole_seconds: f64,
+    pub acceptance: Option<f64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -38,6 +55,8 @@ pub struct Trial {
     /// An index into `candidates`.
     pub winner: Option<usize>,
     pub rounds: u32,
+    /// The number of requests that each run of a server was sent.
+    pub requests: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -49,6 +68,8 @@ pub struct Entrant {
     pub failure: Option<Failure>,
     /// Such a candidate is timed, but never advised.
     pub changes_text: bool,
+    /// Nor is one whose gain from drafting, or from less of it, may be the made-up text's.
+    pub rests_on_text: bool,
     /// Over the unchanged command, one for each round of the last stage that it reached.
     pub speed_ups: Vec<f64>,
     /// Their median.
@@ -57,6 +78,7 @@ pub struct Entrant {
     /// Medians of `samples`.
     pub prompt_tokens_per_second: Option<f64>,
     pub tokens_per_second: Option<f64>,
+    pub waits: Option<Waits>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -90,6 +112,12 @@ pub enum Failure {
     NoTokens,
     #[error("it ended before it had done the same work")]
     LessWork,
+    #[error("a request failed: {0}")]
+    Refused(String),
+    #[error(
+        "it had not served the load after {0} s; choose a part with --from and --to, or raise --time-limit"
+    )]
+    Unserved(u64),
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -123,6 +151,10 @@ impl From<&Profile> for Sample {
 impl Sample {
     /// For the tokens of `baseline`, since sampling may end a text sooner or later.
     fn speed_up_over(self, baseline: Self) -> Option<f64> {
+        if let Some((own, other)) = self.waits.zip(baseline.waits) {
+            let silence = other.longest_silence_seconds / own.longest_silence_seconds;
+            return geometric_mean([silence, other.whole_seconds / own.whole_seconds]);
+        }
         let prompt = self.prompt_seconds / self.prompt_tokens * baseline.prompt_tokens;
         let generation = self.generate_seconds / self.generated_tokens * baseline.generated_tokens;
         let part = |seconds, tokens: f64| if tokens > 0.0 { seconds } else { 0.0 };
@@ -152,6 +184,25 @@ impl Entrant {
         };
         self.prompt_tokens_per_second = speed(|it| it.prompt_tokens / it.prompt_seconds);
         self.tokens_per_second = speed(|it| it.generated_tokens / it.generate_seconds);
+        let wait = |of: fn(Waits) -> Option<f64>| {
+            median(self.samples.iter().filter_map(|it| of(it.waits?)))
+        };
+        let waits = || {
+            Some(Waits {
+                first_token_seconds: wait(|it| Some(it.first_token_seconds))?,
+                longest_gap_seconds: wait(|it| Some(it.longest_gap_seconds))?,
+                longest_silence_seconds: wait(|it| Some(it.longest_silence_seconds))?,
+                whole_seconds: wait(|it| Some(it.whole_seconds))?,
+                acceptance: wait(|it| it.acceptance),
+            })
+        };
+        self.waits = waits();
+    }
+
+    fn sets_drafting(&self) -> bool {
+        self.settings
+            .iter()
+            .any(|it| matches!(it.knob, Knob::Speculation | Knob::DraftTokens))
     }
 
     fn reaches(&self, speed_up: f64) -> bool {
@@ -168,6 +219,7 @@ impl Trial {
         command: &CommandLine,
         candidates: Vec<Vec<Setting>>,
         rounds: u32,
+        load: Option<&Load>,
         runner: Runner<E>,
     ) -> Result<Self, E> {
         let entrant = |settings| Entrant::new(command, settings, Standing::NotFaster);
@@ -176,6 +228,7 @@ impl Trial {
             candidates: candidates.into_iter().map(entrant).collect(),
             winner: None,
             rounds,
+            requests: load.map(|load| load.orders.len()),
         };
         let mut field: Vec<_> = (0..trial.candidates.len()).collect();
         for (round, needed) in [(0, HOPELESS), (1, PROMISING)] {
@@ -197,7 +250,20 @@ impl Trial {
         for &index in &field {
             trial.candidates[index].standing = Standing::Faster;
         }
-        field.retain(|&index| !trial.candidates[index].changes_text);
+        // Less drafting that wins on a text which suits the draft as well as the users' wins on theirs.
+        let acceptances = trial
+            .baseline
+            .waits
+            .and_then(|it| it.acceptance)
+            .zip(load.and_then(|it| it.acceptance));
+        let suits_draft =
+            acceptances.is_some_and(|(here, traced)| here + LIKE_ACCEPTANCE >= traced);
+        for entrant in &mut trial.candidates {
+            entrant.rests_on_text = entrant.sets_drafting() && !suits_draft;
+        }
+        field.retain(|&index| {
+            !trial.candidates[index].changes_text && !trial.candidates[index].rests_on_text
+        });
         trial.winner = field.first().copied();
         if let Some(settings) = trial.combination(&field) {
             let combined = Entrant::new(command, settings, Standing::NotConfirmed);

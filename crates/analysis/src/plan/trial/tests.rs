@@ -34,10 +34,7 @@ impl Drifting {
 }
 
 fn trial(seed: u64, effects: &[(&'static str, f64)]) -> Result<Trial, NoBaseline> {
-    let command = CommandLine {
-        words: vec!["llama-cli".into()],
-        flags: None,
-    };
+    let command = CommandLine::new(&["llama-cli".into()], None);
     let knobs = [
         Knob::Threads,
         Knob::MicroBatch,
@@ -50,7 +47,9 @@ fn trial(seed: u64, effects: &[(&'static str, f64)]) -> Result<Trial, NoBaseline
         slowness: 1.0,
         effects: effects.to_vec(),
     };
-    Trial::run(&command, candidates.into(), 5, &mut |it| machine.run(it))
+    Trial::run(&command, candidates.into(), 5, None, &mut |it| {
+        machine.run(it)
+    })
 }
 
 /// How many of 200 trials advise exactly these flags.

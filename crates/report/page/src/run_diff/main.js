@@ -68,6 +68,18 @@ function settingsTable({ settings: rows }) {
   return new Table({ label: "What differs", columns, rows }).element;
 }
 
+/** @param {string[][]} rows */
+function requestsTable(rows) {
+  /** @type {Column<string[]>[]} */
+  const columns = [
+    { title: "Figure", value: (row) => capitalised(row[0]) },
+    { title: "A", class: "number", value: (row) => row[1] },
+    { title: "B", class: "number", value: (row) => row[2] },
+    { title: "Real change", value: (row) => (row[3] ? "yes" : "no") },
+  ];
+  return new Table({ label: "What the server's users felt", columns, rows }).element;
+}
+
 /** @param {PhaseDifference} phase */
 const diffTiles = (phase) =>
   tiles(
@@ -80,8 +92,8 @@ const diffTiles = (phase) =>
   );
 
 showPage(() => {
-  /** @type {{ phases: PhaseDifference[], caveats: string[] }} */
-  const { phases: all, caveats } = pageData();
+  /** @type {{ verdicts: string[], requests: string[][] | null, phases: PhaseDifference[], caveats: string[] }} */
+  const { verdicts, requests, phases: all, caveats } = pageData();
   const phases = all.filter(({ phase }) => phase !== "load");
   const [chosen, split] = [new Signal(0), new Signal(0)];
   /** A part of the page that shows the chosen phase. @param {(phase: PhaseDifference) => Child | Child[]} draw */
@@ -95,8 +107,8 @@ showPage(() => {
     return [...timeWaterfall(phase, key, title), timesTable(phase[key], title)];
   };
   // Two sentences give the change and its cause. The rest would bury them.
-  const sentences = all[0].text.split(/(?<=\.) (?=[A-Z])/);
-  const rest = [sentences.slice(2).join(" "), ...all.slice(1).map((phase) => phase.text)].filter(Boolean);
+  const sentences = verdicts[0].split(/(?<=\.) (?=[A-Z])/);
+  const rest = [sentences.slice(2).join(" "), ...verdicts.slice(1)].filter(Boolean);
   const page = { subject: document.title, answer: [sentences.slice(0, 2).join(" ")] };
   if (phases.length === 0) return { ...page, summary: [findings(rest), notices(caveats)], sections: [] };
   return {
@@ -114,6 +126,7 @@ showPage(() => {
       notices(caveats),
     ],
     sections: [
+      requests && section("requests", "Requests", undefined, requestsTable(requests)),
       section(
         "causes",
         "Causes",

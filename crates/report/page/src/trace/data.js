@@ -48,7 +48,45 @@
 /** @typedef {{ accesses: number, bytes_read: number, disk_bytes: number, partial: boolean }} TensorUse */
 
 /**
+ * @typedef {object} Request
+ * @property {number} request
+ * @property {number} sequence
+ * @property {number} time_ns
+ * @property {number} prompt_tokens
+ * @property {number} cached_tokens
+ * @property {number} generated_tokens
+ * @property {number | null} first_token_ns
+ * @property {number} duration_ns
+ * @property {number | null} longest_gap_ns
+ * @property {number} drafted_tokens
+ * @property {number} accepted_tokens
+ * @property {number | null} queue_ns
+ */
+
+/** @typedef {{ time_ns: number, duration_ns: number }} Stall */
+/** @typedef {{ median: number, most: number }} Spread */
+/** @typedef {{ acceptance: number, speed_up: number | null }} Speculation */
+/** @typedef {{ phase: string, sequences: number, from: number, to: number, tokens: number, tokens_per_second: number | null }} DepthSpeed */
+
+/**
+ * @typedef {object} Serving
+ * @property {number} requests
+ * @property {number} cached_tokens
+ * @property {number | null} cached_share
+ * @property {Spread | null} first_token_ns
+ * @property {Spread | null} queue_ns
+ * @property {Spread | null} reply_ns_per_token
+ * @property {number | null} longest_gap_ns
+ * @property {number} stall_count
+ * @property {Stall[]} stalls
+ * @property {Request[]} latest
+ */
+
+/**
  * @typedef {object} ModelSummary
+ * @property {Serving | null} serving
+ * @property {Speculation | null} speculation
+ * @property {DepthSpeed[]} by_depth
  * @property {number} size_bytes
  * @property {number | null} first_token_ns
  * @property {{ disk_bytes: number | null, duration_ns: number }[]} loads
@@ -66,6 +104,7 @@
  * @property {{ memory_bytes_per_second: number | null }} limits
  * @property {{ program: string | null, build: string | null }[]} processes
  * @property {boolean} cold
+ * @property {string | null} contention
  * @property {number | null} ram_budget
  * @property {string[]} findings
  * @property {string[]} caveats
@@ -100,6 +139,7 @@
 /**
  * @typedef {object} Details
  * @property {ModelSummary} summary
+ * @property {{ stalls: string | null, causes: string[], cache: string | null, drafts: string | null }} said
  * @property {import("../model/layout.js").TensorTable} table
  * @property {Record<number, { accesses: number[], disk_bytes: number[] } | undefined>} slices
  * @property {{ stride: number, items: Step[] }} steps

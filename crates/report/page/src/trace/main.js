@@ -12,6 +12,7 @@ import { expertsSection } from "./experts.js";
 import { heatSection } from "./heat.js";
 import { offsetsSection } from "./offsets.js";
 import { StepOperators } from "./operators.js";
+import { depthSection, requestsSection } from "./requests.js";
 import { Run } from "./run.js";
 import { sharesSection } from "./shares.js";
 import { stepControls } from "./slider.js";
@@ -88,11 +89,19 @@ async function tracePage({ trace, name, details, reads = "" }) {
     answer: traceAnswer(run),
     summary: [toolbar(runChooser), traceTiles(run), ...remarks],
     sections: [
+      requestsSection(run),
+      depthSection(run),
       heatSection(run),
       expertsSection(run),
       overlapSection(),
       sharesSection(run),
-      section("time", "Time per token", undefined, timePerToken(run), stepTimeline(run, operators)),
+      section(
+        "time",
+        run.summary.serving ? "Time per step" : "Time per token",
+        undefined,
+        timePerToken(run),
+        stepTimeline(run, operators),
+      ),
       offsetsSection(run, operators),
       diskSection(run),
       tensorsSection(run),

@@ -58,11 +58,13 @@ function stepChart(run, y, value) {
 /** @param {Run} run */
 export function timePerToken(run) {
   const { stride } = run.details.steps;
+  // Each of a server's replies waits for the whole step, however many tokens share it.
+  const { serving } = run.summary;
   return [
     ...stepChart(
       run,
-      { label: "Time per token", format: nanoseconds },
-      (step) => step.tokens && timeOf(step) / step.tokens,
+      { label: serving ? "Time per step" : "Time per token", format: nanoseconds },
+      (step) => step.tokens && timeOf(step) / (serving ? 1 : step.tokens),
     ),
     footnote(
       "Click a step to see its operators. A triangle marks a column that is cut off. ",

@@ -5,7 +5,7 @@ import { bar, rule, track, trackAxis, whisker } from "../ui/bars.js";
 import { adviceLines } from "../ui/commands.js";
 import { pageData } from "../ui/data.js";
 import { figure } from "../ui/dom.js";
-import { factor, rounded, whole } from "../ui/format.js";
+import { factor, nanoseconds, rounded, whole } from "../ui/format.js";
 import { extremes, largest } from "../ui/numbers.js";
 import { footnote, notices, section, showPage } from "../ui/shell.js";
 import { Table } from "../ui/table.js";
@@ -23,7 +23,24 @@ import { Table } from "../ui/table.js";
  * @property {unknown[]} samples
  * @property {number | null} prompt_tokens_per_second
  * @property {number | null} tokens_per_second
+ * @property {{ first_token_seconds: number, longest_gap_seconds: number, whole_seconds: number } | null} waits
  */
+
+/** @param {number} time */
+const seconds = (time) => nanoseconds(time * 1e9);
+
+/** @type {Column<Entrant>[]} */
+const SPEEDS = [
+  { title: "Prompt tokens/s", value: (row) => row.prompt_tokens_per_second, format: rounded },
+  { title: "Tokens/s", value: (row) => row.tokens_per_second, format: rounded },
+];
+
+/** @type {Column<Entrant>[]} */
+const WAITS = [
+  { title: "First token", value: (row) => row.waits?.first_token_seconds, format: seconds },
+  { title: "Longest gap", value: (row) => row.waits?.longest_gap_seconds, format: seconds },
+  { title: "Whole", value: (row) => row.waits?.whole_seconds, format: seconds },
+];
 
 /** @param {Entrant[]} rows */
 function entrantsTable(rows) {
@@ -47,15 +64,14 @@ function entrantsTable(rows) {
     { title: "Speed-up", class: "bars", value: (row) => row.speed_up, format: factor, cell, axis },
     { title: "Result", value: (row) => row.standing.replace("_", " ") },
     { title: "Runs", value: (row) => row.samples.length, format: whole },
-    { title: "Prompt tokens/s", value: (row) => row.prompt_tokens_per_second, format: rounded },
-    { title: "Tokens/s", value: (row) => row.tokens_per_second, format: rounded },
+    ...(rows[0].waits ? WAITS : SPEEDS),
   ];
   return new Table({ label: "Candidates", columns, rows }).element;
 }
 
 showPage(() => {
-  /** @type {{ baseline: Entrant, candidates: Entrant[], advice: Advice }} */
-  const { baseline, candidates, advice } = pageData();
+  /** @type {{ baseline: Entrant, candidates: Entrant[], advice: Advice, scope: string }} */
+  const { baseline, candidates, advice, scope } = pageData();
   const entrants = [baseline, ...candidates];
   const failures = entrants.flatMap(({ name, failure }) =>
     failure === null ? [] : [`${name} failed: ${failure}`],
@@ -68,7 +84,7 @@ showPage(() => {
       section(
         "candidates",
         "Candidates",
-        "A speed-up is for the command's own prompt and generation together, without loading.",
+        scope,
         entrantsTable(entrants),
         footnote("Bars are medians, and error bars run from the worst round to the best."),
       ),

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use tokenroof_probe::records::Address;
 
 use super::Output;
-use crate::{Phase, Step};
+use crate::{Event, Phase, Step};
 
 /// What settles a step follows it within microseconds, or not at all.
 const MAX_HOLD_NS: u64 = 400_000_000;
@@ -19,12 +19,17 @@ struct HeldStep {
 }
 
 #[derive(Default)]
-pub(super) struct Held(VecDeque<HeldStep>);
+pub(super) struct Held {
+    steps: VecDeque<HeldStep>,
+    /// Those that came when no step was held, and go with the next.
+    events: Vec<Event>,
+}
 
 impl Held {
-    pub(super) fn push(&mut self, step: Step, thread: Address, end_ns: u64) {
+    pub(super) fn push(&mut self, mut step: Step, thread: Address, end_ns: u64) {
+        step.events.append(&mut self.events);
         let is_settled = step.phase == Phase::Load;
-        self.0.push_back(HeldStep {
+        self.steps.push_back(HeldStep {
             step,
             thread,
             end_ns,
@@ -33,7 +38,7 @@ impl Held {
     }
 
     fn open(&mut self, thread: Address) -> impl DoubleEndedIterator<Item = &mut HeldStep> {
-        self.0
+        self.steps
             .iter_mut()
             .filter(move |held| held.thread == thread && !held.is_settled)
     }
@@ -43,6 +48,12 @@ impl Held {
         self.open(thread).map(|held| &mut held.step)
     }
 
+    /// The newest events, which may still be changed.
+    pub(super) fn events(&mut self) -> &mut Vec<Event> {
+        let newest = self.steps.back_mut();
+        newest.map_or(&mut self.events, |held| &mut held.step.events)
+    }
+
     pub(super) fn settle(&mut self, thread: Address) {
         self.open(thread).for_each(|held| held.is_settled = true);
     }
@@ -50,7 +61,7 @@ impl Held {
     /// Writes steps up to the first that is neither settled nor old at `now_ns`.
     pub(super) fn release(&mut self, now_ns: u64, output: &mut Output) {
         let is_due = |held: &mut HeldStep| held.is_settled || held.end_ns + MAX_HOLD_NS < now_ns;
-        while let Some(held) = self.0.pop_front_if(is_due) {
+        while let Some(held) = self.steps.pop_front_if(is_due) {
             output.step(held.step);
         }
     }

@@ -6,6 +6,8 @@ mod loads;
 mod output;
 mod pages;
 mod phases;
+mod repeats;
+mod serving;
 mod steps;
 mod tables;
 mod timings;
@@ -16,7 +18,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use tokenroof_llama::program::Role;
+use tokenroof_llama::program::{self, Role};
 use tokenroof_llama::{flags, redact};
 use tokenroof_probe::records::{self as raw, Address, Record};
 use tokenroof_probe::wire::Name;
@@ -28,7 +30,8 @@ use self::loads::Loads;
 pub(super) use self::output::Output;
 use self::pages::Residency;
 use self::phases::{Batch, History};
-use crate::{Fact, Phase, Process};
+use self::serving::{Serving, note};
+use crate::{Fact, Happening, Phase, Process, Prompted};
 
 /// llama.cpp's programs try a context out with at most this many tokens, and then clear it.
 const MAX_TRIAL_TOKENS: u32 = 2;
@@ -40,13 +43,20 @@ pub(super) struct Interpreter {
     /// The process's place in the trace, from its first step on.
     number: Option<u32>,
     is_bench: bool,
+    /// Whether a second context is for drafting, as in llama.cpp's own programs.
+    may_draft: bool,
+    /// `Some` in `llama-server`, and in the `llama-cli` that is built on it.
+    serving: Option<Serving>,
     /// `llama-bench` warms each context up with a whole test, and does not say so.
     warms_up_silently: bool,
     loads: Loads,
     residency: Residency,
     /// By scheduler and slot.
     graphs: HashMap<(Address, u32), Slot>,
+    /// Those that have run a step.
     contexts: HashMap<Address, Context>,
+    /// Those that were seen being made, until they are freed.
+    made: HashMap<Address, Made>,
     warming_up: HashSet<Address>,
     /// By thread.
     calls: HashMap<Address, Decoding>,
@@ -68,6 +78,11 @@ struct Context {
     /// The tokens that it has run, warm-ups aside.
     tokens: u64,
     was_cleared: bool,
+}
+
+struct Made {
+    raw: raw::Made,
+    is_draft: bool,
 }
 
 struct Decoding {
@@ -104,12 +119,27 @@ impl Interpreter {
             )),
             Record::Weights(buffer) => self.loads.weights(buffer),
             Record::Loaded(loaded) => self.loads.loaded(&loaded, &mut self.residency, output),
-            Record::Decode(call) => self.call(&call),
+            Record::Made(raw) => {
+                let is_draft = self.may_draft && self.made.values().any(|it| !it.is_draft);
+                self.made.insert(raw.context, Made { raw, is_draft });
+            }
+            Record::Cut(cut) => drop(self.cut(&cut, output)),
+            Record::Took(time_ns) => {
+                if let Some(serving) = &mut self.serving {
+                    serving.took_token(output.since_start(time_ns), self.held.events());
+                }
+            }
+            Record::Tokenized((tokens, time_ns)) if self.serving.is_some() => {
+                let arrived = Happening::Arrived { tokens };
+                note(self.held.events(), output.since_start(time_ns), arrived);
+            }
+            Record::Tokenized(_) => {}
+            Record::Decode(call) => self.call(&call, output),
             Record::Returned((thread, time_ns)) => self.returned(thread, time_ns),
             Record::Graph(graph) => {
-let key = (graph.scheduler, graph.slot);
-self.graphs.insert(key, Slot::Raw(graph));
-}
+                let key = (graph.scheduler, graph.slot);
+                self.graphs.insert(key, Slot::Raw(graph));
+            }
             Record::Step(step) => self.step(*step, output),
             Record::Cleared(thread) => drop(self.cleared(thread)),
             Record::Warmup((context, true)) => drop(self.warming_up.insert(context)),
@@ -117,6 +147,7 @@ self.graphs.insert(key, Slot::Raw(graph));
             Record::Freed(object) => {
                 self.graphs.retain(|&(scheduler, _), _| scheduler != object);
                 self.contexts.remove(&object);
+                self.made.remove(&object);
                 self.warming_up.remove(&object);
                 self.loads.owners.remove(&object);
             }
@@ -147,8 +178,11 @@ self.graphs.insert(key, Slot::Raw(graph));
         let words: Vec<_> = words.map(|word| from_here(word, folder)).collect();
         self.executable = OsStr::from_bytes(&process.executable).into();
         let arguments = words.get(1..).unwrap_or_default();
-        self.is_bench =
-            Role::of(&self.executable.to_string_lossy(), arguments) == Some(Role::Bench);
+        let executable = self.executable.to_string_lossy();
+        let role = Role::of(&executable, arguments);
+        self.is_bench = role == Some(Role::Bench);
+        self.may_draft = program::may_draft(&executable, arguments);
+        self.serving = role.is_some_and(Role::serves).then(Serving::default);
         self.warms_up_silently = self.is_bench && !flags::skips_warmup(&words);
         self.process.pid = process.pid;
         self.process.command = redact::command(&words, output.records_tokens);
@@ -179,13 +213,53 @@ self.graphs.insert(key, Slot::Raw(graph));
         })
     }
 
-    fn call(&mut self, call: &raw::Decode) {
+    /// The number in the trace that a context has, or gets with its first step.
+    fn number_of(&self, context: Address, output: &Output) -> u32 {
+        let known = self.contexts.get(&context).map(|context| context.number);
+        known.unwrap_or(output.info.contexts.len() as u32)
+    }
+
+    fn cut(&mut self, cut: &raw::Cut, output: &Output) -> Option<()> {
+        let mut made = self.made.values().filter(|made| !made.is_draft);
+        let made = made.find(|made| made.raw.cache == Some(cut.cache))?;
+        let context = self.number_of(made.raw.context, output);
+        let checked = self
+            .serving
+            .as_mut()?
+            .cut(context, cut.sequence, cut.position)?;
+        note(self.held.events(), output.since_start(cut.time_ns), checked);
+        Some(())
+    }
+
+    fn prompts_in(&mut self, call: &raw::Decode, output: &Output) -> Option<Vec<Prompted>> {
+        let context = self.number_of(call.context, output);
+        let serving = self.serving.as_mut()?;
+        if self.made.get(&call.context)?.is_draft {
+            serving.draft_called();
+            return None;
+        }
+        let (prompted, time_ns) = (
+            serving.called(context, &call.batch)?,
+            output.since_start(call.time_ns),
+        );
+        for &part in &prompted {
+            note(self.held.events(), time_ns, Happening::Prompted(part));
+        }
+        Some(prompted)
+    }
+
+    fn call(&mut self, call: &raw::Decode, output: &Output) {
+        let prompted = self.prompts_in(call, output);
         self.held.settle(call.thread);
         let history = self.contexts.get(&call.context).map(|it| &it.history);
         let begun = Decoding {
             context: call.context,
             context_length: call.context_length,
-            batch: Batch::new(&call.batch, history.unwrap_or(&History::default())),
+            batch: Batch::new(
+                &call.batch,
+                history.unwrap_or(&History::default()),
+                prompted.as_deref(),
+            ),
             counted_ns: call.time_ns,
             has_steps: false,
         };
@@ -196,6 +270,7 @@ self.graphs.insert(key, Slot::Raw(graph));
         let call = self.calls.remove(&thread).filter(|call| call.has_steps);
         if let Some((call, step)) = call.zip(self.held.steps(thread).next_back()) {
             *step.overhead_ns.get_or_insert(0) += time_ns.saturating_sub(call.counted_ns);
+            step.ends_call = Some(true);
         }
     }
 
@@ -203,6 +278,7 @@ self.graphs.insert(key, Slot::Raw(graph));
     fn cleared(&mut self, thread: Address) -> Option<()> {
         let context = self.contexts.get_mut(&self.last_context.remove(&thread)?)?;
         (context.was_cleared, context.history) = (true, History::default());
+        self.serving = self.serving.take().map(Serving::cleared);
         if context.tokens <= MAX_TRIAL_TOKENS.into() && !self.is_bench {
             context.tokens = 0;
             self.held

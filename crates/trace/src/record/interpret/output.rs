@@ -6,7 +6,10 @@ use std::io;
 use super::tables::{Header, IndexedModel, Key};
 use crate::record::stops::Sighting;
 use crate::record::{Options, Sink};
-use crate::{Fact, Info, Step, Stop};
+use crate::{Cores, Event, Fact, Happening, Info, Phase, Step, Stop};
+
+/// A process may be busy for long without a step.
+const MOST_READINGS: usize = 1024;
 
 pub(crate) struct Output<'a> {
     pub(crate) info: Info,
@@ -17,6 +20,8 @@ pub(crate) struct Output<'a> {
     table_numbers: HashMap<Vec<Key>, usize>,
     /// In order of time.
     pub(crate) stops: Vec<Sighting>,
+    /// By process id, until that process has a step to carry them.
+    cores: HashMap<u32, Vec<Event>>,
     /// When each process's last step ended.
     ends_ns: HashMap<u32, u64>,
     sink: &'a mut dyn Sink,
@@ -34,6 +39,7 @@ impl<'a> Output<'a> {
             tables: Vec::new(),
             table_numbers: HashMap::new(),
             stops: Vec::new(),
+            cores: HashMap::new(),
             ends_ns: HashMap::new(),
             sink,
             unsaid: Vec::new(),
@@ -107,6 +113,16 @@ impl<'a> Output<'a> {
             .for_each(|notice| self.sink.warn(&notice));
     }
 
+    pub(crate) fn add_cores(&mut self, readings: Vec<(u32, Cores)>, now_ns: u64) {
+        let time_ns = self.since_start(now_ns);
+        for (pid, cores) in readings {
+            let (what, waiting) = (Happening::Cores(cores), self.cores.entry(pid).or_default());
+            if waiting.len() < MOST_READINGS {
+                waiting.push(Event { time_ns, what });
+            }
+        }
+    }
+
     pub(super) fn step(&mut self, mut step: Step) {
         let process = self.info.context_of(&step).process;
         // The overhead may lie on either side of the graph.
@@ -123,6 +139,14 @@ impl<'a> Output<'a> {
             true => Some(Stop::During),
             false => was_stopped(last_end_ns, start_ns).then_some(Stop::Before),
         };
+        if let Some(readings) = self.cores.get_mut(&pid) {
+            let due = readings.partition_point(|reading| reading.time_ns <= step.end_ns());
+            // Those from before the first token say how loading went.
+            let is_start = matches!(step.phase, Phase::Load | Phase::Warmup);
+            step.events
+                .extend(readings.drain(..due).filter(|_| !is_start));
+            step.events.sort_by_key(|event| event.time_ns);
+        }
         self.write(|sink, info| sink.step(&step, info));
     }
 

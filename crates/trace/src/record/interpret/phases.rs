@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use tokenroof_model::Component;
 use tokenroof_probe::records::Entry;
 
-use crate::{Graph, Phase, Rows, Token};
+use crate::{Graph, Phase, Prompted, Rows, Token};
 
 /// More tokens of one sequence than this are a prompt, even if each is an output.
 const MAX_DRAFT: usize = 64;
@@ -18,7 +18,6 @@ pub(super) struct Batch(Vec<Sequence>);
 struct Sequence {
     entries: VecDeque<Entry>,
     is_prompt: bool,
-    is_draft: bool,
 }
 
 /// The last token that each of a context's sequences ran.
@@ -32,8 +31,6 @@ pub(super) struct Content {
     pub(super) outputs: u32,
     pub(super) prompt_tokens: u32,
     pub(super) batch: Vec<Token>,
-    /// Whether a sequence has several generated tokens, of which some may be rejected.
-    pub(super) checks_a_draft: bool,
 }
 
 fn is_generated(tokens: usize, outputs: usize, first_position: Option<u32>) -> bool {
@@ -42,7 +39,8 @@ fn is_generated(tokens: usize, outputs: usize, first_position: Option<u32>) -> b
 }
 
 impl Batch {
-    pub(super) fn new(entries: &[Entry], history: &History) -> Self {
+    /// `prompted` has the sequences that begin or go on with a prompt, if a server has shown them.
+    pub(super) fn new(entries: &[Entry], history: &History, prompted: Option<&[Prompted]>) -> Self {
         let mut sequences = IndexMap::<u32, VecDeque<Entry>>::new();
         for &entry in entries {
             sequences
@@ -56,12 +54,14 @@ impl Batch {
             let ends_a_prompt = history.0.get(&first.sequence).is_some_and(|last| {
                 entries.len() == 1 && !last.output && first.position == Some(last.position + 1)
             });
-            let is_prompt = ends_a_prompt || !is_generated(entries.len(), outputs, first.position);
-            Sequence {
-                is_draft: !is_prompt && entries.len() > 1,
-                entries,
-                is_prompt,
-            }
+            let is_told =
+                |it: &Prompted| (it.sequence, Some(it.kept)) == (first.sequence, first.position);
+            let is_prompt = ends_a_prompt
+                || match prompted {
+                    Some(prompted) => outputs < entries.len() || prompted.iter().any(is_told),
+                    None => !is_generated(entries.len(), outputs, first.position),
+                };
+            Sequence { entries, is_prompt }
         };
         Self(sequences.into_values().map(judge).collect())
     }
@@ -88,7 +88,6 @@ impl Batch {
             })?;
             let entry = self.0[current].entries.pop_front()?;
             content.outputs += u32::from(entry.output);
-            content.checks_a_draft |= self.0[current].is_draft;
             content.prompt_tokens += u32::from(self.0[current].is_prompt);
             if let Some(position) = position.or(entry.position) {
                 let token = Token {
@@ -187,7 +186,7 @@ mod tests {
 
     fn run(entries: &[Entry], history: &mut History) -> Phase {
         let tokens: Vec<_> = entries.iter().filter_map(|entry| entry.token).collect();
-        let mut batch = Batch::new(entries, history);
+        let mut batch = Batch::new(entries, history, None);
         Content::of(&Graph::default(), &tokens, &[], Some(&mut batch), history).phase()
     }
 
@@ -231,6 +230,7 @@ mod tests {
         let mut batch = Batch::new(
             &[entries(7, 0..4, 1), entries(3, 2..4, 1)].concat(),
             history,
+            None,
         );
         let mut sequences = |tokens: &[u32], positions: &[u32]| {
             let content = Content::of(

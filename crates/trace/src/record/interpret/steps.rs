@@ -45,7 +45,7 @@ impl Interpreter {
             self.held.settle(raw.thread);
         }
         if !self.contexts.contains_key(&key) {
-            let context = self.begin_context(&joined, raw.thread, output);
+            let context = self.begin_context(key, &joined, raw.thread, output);
             self.contexts.insert(key, context);
         }
         let (Some(context), mut call) =
@@ -73,9 +73,6 @@ impl Interpreter {
             phase = content.phase();
             context.tokens += u64::from(content.tokens);
         }
-        if content.checks_a_draft {
-            output.notice("drafted tokens count as generated even if they were rejected, so the text grew more slowly than the tokens a second say".to_owned());
-        }
         let route = |router| routing(router, &mut raw.choices);
         let mut step = Step {
             graph: joined.graph.clone(),
@@ -93,6 +90,7 @@ impl Interpreter {
         };
         if let Some(call) = call {
             step.overhead_ns = Some(raw.start.time_ns.saturating_sub(call.counted_ns));
+            step.ends_call = Some(false);
             (call.counted_ns, call.has_steps) = (raw.end.time_ns, true);
         }
         let load = context.load;
@@ -111,7 +109,13 @@ impl Interpreter {
         Some(joined)
     }
 
-    fn begin_context(&mut self, joined: &Joined, thread: Address, output: &mut Output) -> Context {
+    fn begin_context(
+        &mut self,
+        key: Address,
+        joined: &Joined,
+        thread: Address,
+        output: &mut Output,
+    ) -> Context {
         let process = self.process_number(output);
         let load = joined.load.map(|load| &mut self.loads.loads[load]);
         let model = match &load {
@@ -121,10 +125,15 @@ impl Interpreter {
         let number = output.info.contexts.len() as u32;
         let length = self.calls.get(&thread).and_then(|call| call.context_length);
         let weight_buffers = load.as_ref().map(|load| load.buffers.clone());
+        let made = self.made.get(&key);
         output.fact(Fact::Context(crate::Context {
             process,
             model,
             length: length.or(joined.cache_length),
+            slots: made.and_then(|made| made.raw.sequences),
+            is_draft: Some(made.is_some_and(|made| made.is_draft)),
+            made_ns: made.map(|made| output.since_start(made.raw.end_ns)),
+            making_ns: made.map(|made| made.raw.end_ns - made.raw.start_ns),
             weight_buffers: weight_buffers.unwrap_or_default(),
             kv_buffers: joined.kv_buffers.clone(),
             compute_buffers: joined.compute_buffers.clone(),

@@ -1,7 +1,11 @@
 //! `tokenroof plan --try`.
 
+mod clients;
+mod server;
+
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -29,13 +33,35 @@ const LOG_TAIL_BYTES: u64 = 2048;
 const LOCATION: &str = "the command";
 
 pub fn trial(options: &TrialOptions, observe: Observer) -> anyhow::Result<Answer<Trial>> {
+    let words = &options.command;
+    let inputs = words.iter().map(Path::new).chain(options.trace.as_deref());
+    let page = PageFile::claim(options.html.as_deref(), inputs)?;
+    let is_server = CommandLine::new(words, None).role() == Some(Role::Server);
+    let wrong = |message: &str| Err(WrongCall(message.to_owned()).into());
+    let trial = match (&options.trace, is_server) {
+        _ if words.is_empty() => wrong("there is no command to try; name one after `--`"),
+        (Some(_), true) if options.vram.is_some() => {
+            wrong("a server's trial does not try placements; leave --vram out")
+        }
+        (Some(trace), true) => server::trial(trace, options, observe),
+        (None, true) => wrong(
+            "a server is tried with the load of a trace; record one with `tokenroof trace`, and give it before `--`",
+        ),
+        (Some(_), false) => wrong(
+            "a trace's load can be sent only to llama-server; give that command, or leave the trace out",
+        ),
+        (None, false) if !options.period.is_whole() => {
+            wrong("a window is part of a server's trace; leave it out")
+        }
+        (None, false) => of_command(options, observe),
+    }?;
+    page.write(|| html::trial(&trial))?;
+    Ok(Answer::new(trial))
+}
+
+/// For a command that ends by itself.
+fn of_command(options: &TrialOptions, observe: Observer) -> anyhow::Result<Trial> {
     let (words, time_limit) = (&options.command, options.time_limit);
-    let page = PageFile::claim(options.html.as_deref(), words)?;
-    if words.is_empty() || CommandLine::new(words, None).role() == Some(Role::Server) {
-        let message = "--try needs a command that ends by itself; give llama-completion or \
-                       llama-bench the server's flags, and carry the result over";
-        bail!(WrongCall(message.to_owned()));
-    }
     observe(Progress::WarmingUp);
     let mut collector = Collector::new(PLACEMENT_ACCESSES);
     let outcome = launch(words, time_limit, |step, info| collector.add(step, info))?;
@@ -69,9 +95,7 @@ pub fn trial(options: &TrialOptions, observe: Observer) -> anyhow::Result<Answer
         let outcome = launch(&entrant.command, time_limit, |_, _| {})?;
         anyhow::Ok(outcome.map(|(profile, _)| Sample::from(&profile)))
     };
-    let trial = Trial::run(&command, candidates, options.rounds, &mut run)?;
-    page.write(|| html::trial(&trial))?;
-    Ok(Answer::new(trial))
+    Trial::run(&command, candidates, options.rounds, None, &mut run)
 }
 
 /// The inner error is why the command gave no timing.

@@ -1,10 +1,14 @@
 //! The few things in a summary that a user can act on, the most important first.
 
+mod machine;
+mod server;
+
 use indexmap::IndexMap;
 use serde::Serialize;
 use tokenroof_model::Block;
 use tokenroof_trace::Phase;
 
+pub use self::server::{CacheCure, DraftCure};
 use crate::cost::Holder;
 use crate::summary::{ModelSummary, PhaseSummary, Summary, ratio};
 
@@ -49,6 +53,53 @@ pub enum Finding {
         threads: u32,
         logical_cpus: u32,
     },
+    Contention {
+        /// In which some thread waited for a CPU.
+        share_of_time: f64,
+        threads: u32,
+        cpus: u32,
+        cpus_of_others: f64,
+        /// What the others leave room for, if that is fewer.
+        fewer_threads: Option<u32>,
+    },
+    StolenTime {
+        share_of_time: f64,
+    },
+    LongPrompt {
+        stall_ns: u64,
+        replies: u32,
+        prompt_tokens: u64,
+        /// The `-b` that would keep a stall to about `stall_with_batch_ns`.
+        batch: u64,
+        stall_with_batch_ns: u64,
+    },
+    LosingDraft {
+        speed_up: f64,
+        acceptance: f64,
+        #[serde(skip)]
+        cure: DraftCure,
+    },
+    PromptCacheMisses {
+        requests: u64,
+        tokens: u64,
+        time_ns: u64,
+        #[serde(skip)]
+        cure: CacheCure,
+    },
+    TooFewSlots {
+        slots: u32,
+        waited: u64,
+        requests: u64,
+        longest_wait_ns: Option<u64>,
+        more_slots: u32,
+    },
+    OversizedContext {
+        length: u32,
+        kv_bytes: u64,
+        deepest: u32,
+        enough: u64,
+        making_ns: Option<u64>,
+    },
     Uploads {
         phase: Phase,
         bytes_per_step: f64,
@@ -92,6 +143,12 @@ pub enum Finding {
     },
 }
 
+struct Costly {
+    /// The share of the time that it takes from a user.
+    cost: f64,
+    finding: Finding,
+}
+
 /// They are about the main model, and never about warm-up.
 pub fn of(summary: &Summary) -> Vec<Finding> {
     let Some(model) = summary.models.first() else {
@@ -101,11 +158,16 @@ pub fn of(summary: &Summary) -> Vec<Finding> {
         return Vec::new();
     };
     let disk = disk_reads(summary, model, phase);
-    let bandwidth = bandwidth(summary, model, phase).filter(|_| disk.is_none());
-    let findings = [
+    let mut costly = Vec::from_iter(machine::findings(summary, model, phase));
+    // The share of the bandwidth then says nothing of the model.
+    let is_held_up = disk.is_some() || !costly.is_empty() || model.speculation.is_some();
+    let bandwidth = bandwidth(summary, model, phase).filter(|_| !is_held_up);
+    costly.extend(server::findings(summary, model));
+    costly.sort_by(|a, b| b.cost.total_cmp(&a.cost));
+    let others = [
+        server::oversized_context(summary, model),
         unused_cpu_features(summary, phase),
         disk,
-        too_many_threads(summary, model),
         uploads(model),
         between_steps(phase),
         bandwidth,
@@ -113,7 +175,11 @@ pub fn of(summary: &Summary) -> Vec<Finding> {
         experts(summary, model),
         unused_tensors(model),
     ];
-    findings.into_iter().flatten().take(MOST_FINDINGS).collect()
+    let costly = costly.into_iter().map(|it| it.finding);
+    costly
+        .chain(others.into_iter().flatten())
+        .take(MOST_FINDINGS)
+        .collect()
 }
 
 fn unused_cpu_features(summary: &Summary, phase: &PhaseSummary) -> Option<Finding> {
@@ -158,15 +224,6 @@ fn disk_reads(summary: &Summary, model: &ModelSummary, phase: &PhaseSummary) -> 
     })
 }
 
-fn too_many_threads(summary: &Summary, model: &ModelSummary) -> Option<Finding> {
-    let threads = model.contexts.iter().filter_map(|it| it.threads).max()?;
-    let logical_cpus = summary.machine.logical_cpus?;
-    (threads > logical_cpus).then_some(Finding::TooManyThreads {
-        threads,
-        logical_cpus,
-    })
-}
-
 fn uploads(model: &ModelSummary) -> Option<Finding> {
     let phases = model.phases.iter().filter(|it| it.phase != Phase::Warmup);
     let phase = phases.max_by_key(|phase| phase.uploaded_bytes)?;
@@ -195,7 +252,8 @@ fn bandwidth(summary: &Summary, model: &ModelSummary, phase: &PhaseSummary) -> O
         return None;
     }
     let cores = summary.machine.physical_cores.zip(first);
-    let idle_cores = cores.map(|(cores, used)| cores.saturating_sub(used));
+    let free_cpus = summary.contention.map_or(u32::MAX, machine::free_cpus);
+    let idle_cores = cores.map(|(cores, used)| cores.min(free_cpus).saturating_sub(used));
     let bytes = phase.weight_bytes.saturating_add(phase.kv_bytes);
     Some(match share_of_limit {
         1.15.. => Finding::CacheFed { share_of_limit },

@@ -1,0 +1,95 @@
+//! `tokenroof top`. The caller asks for a screen as often as it likes.
+
+#[cfg(target_os = "linux")]
+mod command;
+mod file;
+mod remote;
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use tokenroof_analysis::live::Monitor;
+use tokenroof_report::top::{self as view, Screen};
+use tokenroof_trace::Info;
+
+use crate::trace::{self, Launched};
+
+#[derive(Clone, Debug)]
+pub enum Subject {
+    /// A trace, which may still be growing.
+    File(PathBuf),
+    Server {
+        address: String,
+        /// Without one, that of llama.cpp's own variable.
+        key: Option<String>,
+    },
+    Command {
+        options: trace::Options,
+        /// For the trace.
+        output: Option<PathBuf>,
+        /// Keeps what the command prints off the terminal. Otherwise it all goes to stderr.
+        hides_output: bool,
+    },
+}
+
+pub trait Watch {
+    fn look(&mut self) -> anyhow::Result<Look>;
+
+    /// Waits for a command to end. Ask it to first, through its options.
+    fn finish(self: Box<Self>) -> anyhow::Result<Option<Finished>> {
+        Ok(None)
+    }
+}
+
+pub struct Look {
+    pub screen: Screen,
+    /// Whether there is more to read already.
+    pub is_behind: bool,
+    /// Whether nothing more will come.
+    pub has_ended: bool,
+}
+
+pub struct Finished {
+    pub launched: Launched,
+    pub warnings: Vec<String>,
+    /// Of the output that was hidden.
+    pub last_lines: Vec<String>,
+}
+
+/// A server is asked once in each `interval`.
+pub fn watch(subject: Subject, interval: Duration) -> anyhow::Result<Box<dyn Watch>> {
+    Ok(match subject {
+        Subject::File(path) => Box::new(file::Follower::open(path)?),
+        Subject::Server { address, key } => {
+            Box::new(remote::Poller::start(&address, key, interval)?)
+        }
+        #[cfg(target_os = "linux")]
+        Subject::Command {
+            options,
+            output,
+            hides_output,
+        } => Box::new(command::Running::start(options, output, hides_output)?),
+        #[cfg(not(target_os = "linux"))]
+        Subject::Command { .. } => {
+            anyhow::bail!(
+                "tracing works only on Linux; give the address of a running server instead"
+            )
+        }
+    })
+}
+
+fn screen(monitor: &Monitor, info: &Info, has_ended: bool) -> Screen {
+    // The start is stored to the second below it, so this errs early.
+    let started = info
+        .run
+        .started_unix_seconds
+        .map(|it| Duration::from_secs(it.saturating_add(1)));
+    let now = SystemTime::UNIX_EPOCH.elapsed().ok().zip(started);
+    let now_ns = now.map_or(0, |(now, started)| {
+        now.saturating_sub(started).as_nanos() as u64
+    });
+    view::of_trace(
+        &monitor.snapshot(info, (!has_ended).then_some(now_ns)),
+        has_ended,
+    )
+}

@@ -1,0 +1,143 @@
+//! Asks a running server about itself, on a thread of its own, since it answers only between calls.
+
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use tokenroof_analysis::polled::{Polled, Reading};
+use tokenroof_llama::server::{self, KEY_VARIABLE, METRICS_PATH, SLOTS_PATH};
+use tokenroof_report::top as view;
+use url::Url;
+
+use super::{Look, Watch};
+use crate::WrongCall;
+use crate::server::{Client, Error};
+
+/// A server that computes a long prompt on a CPU answers nothing for minutes.
+const PATIENCE: Duration = Duration::from_secs(600);
+/// A first look waits this long for the first answer.
+const FIRST_WAIT: Duration = Duration::from_secs(2);
+const LOADING: u16 = 503;
+
+pub(super) struct Poller {
+    address: String,
+    interval: Duration,
+    readings: Receiver<anyhow::Result<Option<Reading>>>,
+    latest: Option<Polled>,
+    heard: Instant,
+    trouble: Option<String>,
+}
+
+/// `None` while it loads its model.
+fn read(client: &Client, start: Instant) -> anyhow::Result<Option<Reading>> {
+    let [slots, metrics] = [SLOTS_PATH, METRICS_PATH].map(|path| client.get(path));
+    let reading = Reading {
+        time: start.elapsed(),
+        slots: slots.as_deref().ok().and_then(server::slots),
+        metrics: metrics.as_deref().ok().and_then(server::metrics),
+    };
+    match slots {
+        _ if reading.slots.is_some() || reading.metrics.is_some() => Ok(Some(reading)),
+        Err(Error::Refused(LOADING, _)) => Ok(None),
+        Err(Error::Refused(401 | 403, _)) => {
+            bail!("it wants a key; set {KEY_VARIABLE}, or give --api-key")
+        }
+        Err(Error::Unreached(error)) => {
+            bail!("no answer ({error}); check that llama-server runs there")
+        }
+        answer => bail!(
+            "it gives neither {SLOTS_PATH} nor {METRICS_PATH}{}; give the address of a llama-server \
+             with one model, started with --slots or --metrics",
+            answer
+                .err()
+                .map(|error| format!(", but {error}"))
+                .unwrap_or_default()
+        ),
+    }
+}
+
+impl Poller {
+    pub(super) fn start(
+        address: &str,
+        key: Option<String>,
+        interval: Duration,
+    ) -> anyhow::Result<Self> {
+        // The message leaves it out: a URL may hold a password.
+        let url = Url::parse(address).ok();
+        let url = url.filter(|it| {
+            it.username().is_empty() && it.password().is_none() && it.query().is_none()
+        });
+        let wrong = "give the server's address as http://HOST:PORT, and its key with --api-key";
+        let mut url = url.context(WrongCall(wrong.to_owned()))?;
+        url.set_fragment(None);
+        // The address that clients are given, or a page that was open in the browser.
+        let endings = ["/", "/v1", SLOTS_PATH, METRICS_PATH].into_iter();
+        let address = endings
+            .fold(url.as_str(), |text, ending| text.trim_end_matches(ending))
+            .to_owned();
+        let key = key.or_else(|| std::env::var(KEY_VARIABLE).ok());
+        let is_sendable = |key: &String| key.bytes().all(|byte| byte.is_ascii_graphic());
+        ensure!(
+            key.iter().all(is_sendable),
+            WrongCall(
+                "the key has spaces or other signs that no key has; copy it again".to_owned()
+            )
+        );
+        let (client, (sender, readings)) =
+            (Client::new(&address, key, PATIENCE), mpsc::sync_channel(1));
+        let start = Instant::now();
+        thread::spawn(move || {
+            while sender.send(read(&client, start)).is_ok() {
+                thread::sleep(interval);
+            }
+        });
+        Ok(Self {
+            address,
+            interval,
+            readings,
+            latest: None,
+            heard: start,
+            trouble: None,
+        })
+    }
+}
+
+impl Watch for Poller {
+    fn look(&mut self) -> anyhow::Result<Look> {
+        let wait = FIRST_WAIT.saturating_sub(self.heard.elapsed());
+        let first = self
+            .latest
+            .is_none()
+            .then(|| self.readings.recv_timeout(wait).ok());
+        for outcome in first.flatten().into_iter().chain(self.readings.try_iter()) {
+            (self.heard, self.trouble) = (Instant::now(), None);
+            match outcome {
+                Ok(Some(reading)) => {
+                    self.latest = Some(Polled::new(
+                        reading,
+                        self.latest.as_ref().map(|it| &it.reading),
+                    ));
+                }
+                Ok(None) => self.trouble = Some("loading its model".to_owned()),
+                Err(error) if self.latest.is_none() => {
+                    return Err(error.context(self.address.clone()));
+                }
+                // It may be restarting.
+                Err(_) => self.trouble = Some("not answering".to_owned()),
+            }
+        }
+        let silence = Some(self.heard.elapsed()).filter(|&it| it > self.interval + FIRST_WAIT);
+        let silence = silence.map(|it| format!("no answer for {} s", it.as_secs()));
+        let trouble = silence.as_deref().or(self.trouble.as_deref());
+        let screen = match &self.latest {
+            Some(polled) => view::of_server(&self.address, polled, trouble),
+            None => view::waiting(&self.address, trouble.unwrap_or("waiting for an answer")),
+        };
+        Ok(Look {
+            screen,
+            is_behind: false,
+            has_ended: false,
+        })
+    }
+}
