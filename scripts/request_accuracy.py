@@ -2,7 +2,7 @@
 """Holds the requests that tokenroof rebuilds from a trace against llama-server's own figures.
 
 It sends overlapping requests, a prompt that is cached in part and one that is cached whole, and
-replies that end by themselves. It fails if a count differs, and prints how far the times do.
+replies that end by themselves or at a stop word. It fails if a count differs, and prints how far the times do.
 """
 
 import argparse
@@ -24,19 +24,19 @@ CHAT = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
 # Each round has requests that overlap: the delay before each, its prompt and its most tokens.
 ROUNDS = [
     [
-        (0.0, "Count on: " + "one, two, three, " * 4, 48),
+        (0.0, "Count on: " + "one, two, three, " * 4, 47),
         (0.1, STORY * 3, 32),
         (0.2, "A recipe for bread:", 24),
         (0.3, CHAT.format("Say hello."), 40),
     ],
     [(0.0, STORY * 3 + "One morning", 24), (0.1, "Notes. " + STORY * 9, 16)],
-    [(0.0, STORY * 3 + "One morning", 9)],
+    [(0.0, STORY * 3 + "One morning", 9), (0.0, "Again: " + "one, two, three, " * 4 + "one,", 48)],
     [(0.0, CHAT.format("What is 2 + 2?"), 40), (0.0, "Yes or no?", 1)],
 ]
 COUNTS = {
     "prompt_tokens": "prompt_n",
     "cached_tokens": "cache_n",
-    "generated_tokens": "predicted_n",
+    "generated_tokens": "delivered",
     "drafted_tokens": "draft_n",
     "accepted_tokens": "draft_n_accepted",
 }
@@ -46,8 +46,10 @@ ZERO_IF_ABSENT = {"draft_n": 0, "draft_n_accepted": 0}
 
 def complete(address: str, delay: float, prompt: str, tokens: int) -> Any:
     time.sleep(delay)
-    body = json.dumps({"prompt": prompt, "n_predict": tokens, "temperature": 0}).encode()
-    with urllib.request.urlopen(f"{address}/completion", body) as answer:
+    body = {"prompt": prompt, "n_predict": tokens, "temperature": 0, "return_tokens": True}
+    # So that some replies end in the middle of a draft.
+    body["stop"] = ["one, two", "vvv"] if tokens % 8 == 0 else []
+    with urllib.request.urlopen(f"{address}/completion", json.dumps(body).encode()) as answer:
         return json.load(answer) | {"ended": time.monotonic()}
 
 
@@ -90,7 +92,8 @@ def main() -> None:
     rows.sort(key=lambda row: (int(row["sequence"]), int(row["time_ns"])))
     wrong, first_errors, whole_errors = 0, [], []
     for reply, row in zip(replies, rows, strict=True):
-        own = ZERO_IF_ABSENT | reply["timings"]
+        # Old builds count all of a last draft in `predicted_n`, however little of it they deliver.
+        own = ZERO_IF_ABSENT | reply["timings"] | {"delivered": len(reply["tokens"])}
         for column, key in COUNTS.items():
             if key in own and int(row[column]) != own[key]:
                 wrong += 1

@@ -1,11 +1,8 @@
 //! Every function that the probe stands in for.
 
-use std::ffi::c_int;
-
-use crate::host::link::{Symbol, hooks};
+use crate::host::link::{hooks, watchers};
 use crate::observe::{batches, loading, planning, recorder, requests, step};
 use crate::pager::copies;
-use crate::records::Address;
 
 // ggml calls these across libraries or through its own symbol table, whoever the host is.
 hooks! {
@@ -47,37 +44,8 @@ hooks! {
     llama_free => recorder::on_free,
 }
 
-/// It has more arguments than the hooks above pass on.
-///
-/// # Safety
-/// It is to be called as the function of this name is.
-#[cfg_attr(preload, unsafe(no_mangle))]
-pub unsafe extern "C-unwind" fn llama_tokenize(
-    vocabulary: Address,
-    text: Address,
-    len: c_int,
-    tokens: Address,
-    room: c_int,
-    adds_special: bool,
-    parses_special: bool,
-) -> c_int {
-    type Real = extern "C-unwind" fn(Address, Address, c_int, Address, c_int, bool, bool) -> c_int;
-    static SYMBOL: Symbol = Symbol::new("llama_tokenize\0");
-    let real = SYMBOL.real(llama_tokenize as *const () as Address, 0);
-    // SAFETY: the type is that of llama.h.
-    let real = unsafe { std::mem::transmute::<Address, Real>(real) };
-    let count = real(
-        vocabulary,
-        text,
-        len,
-        tokens,
-        room,
-        adds_special,
-        parses_special,
-    );
-    // Stop words and the like are not the start of a text.
-    if adds_special && count > 0 {
-        requests::tokenized(count as u32);
-    }
-    count
+// These have more arguments than the hooks above pass on.
+watchers! {
+    llama_tokenize => requests::after_tokenize,
+    llama_token_to_piece => requests::after_spelling,
 }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use serde::Serialize;
+use tokenroof_llama::command::CommandLine;
+use tokenroof_llama::flags::Knob;
 use tokenroof_llama::{Operator, redact};
 use tokenroof_trace::Place;
 
@@ -192,7 +194,8 @@ impl<'a> Pair<'a> {
         }
         self.compare_sets(Aspect::Command, |setup| {
             let command = redact::command(&setup.process.command, false);
-            Some(flags_with_values(&command))
+            let command = CommandLine::new(&command, None).without(&[Knob::Host, Knob::Port]);
+            Some(flags_with_values(&command.words))
         });
     }
 

@@ -20,7 +20,7 @@ pub(super) struct Slots {
     /// The trace lacks its beginning, so the first call may be in the middle of requests.
     begins_midway: bool,
     slots: BTreeMap<u32, Slot>,
-    prompted: HashMap<u32, Prompted>,
+    prompted: HashMap<u32, (u64, Prompted)>,
     /// It has run, and its tokens are yet to be delivered.
     call: Option<Call>,
     /// The call before it.
@@ -120,7 +120,7 @@ impl Slots {
         match what {
             Happening::Prompted(part) => {
                 self.has_events = true;
-                self.prompted.insert(part.sequence, part);
+                self.prompted.insert(part.sequence, (time_ns, part));
             }
             Happening::Checked(checked) => {
                 if let Some(slot) = self.slots.get_mut(&checked.sequence) {
@@ -164,7 +164,7 @@ impl Slots {
         let (mut replies, mut drafted, mut oldest) = (0, 0, None::<(u64, Work)>);
         for (&sequence, &run) in &call.runs {
             let mut slot = self.slots.remove(&sequence).unwrap_or_default();
-            let part = self.prompted.remove(&sequence);
+            let (prompted_ns, part) = self.prompted.remove(&sequence).unzip();
             if self.carries_on(&mut slot, run, part, outbox) {
                 replies += 1;
                 drafted += if slot.replays { 0 } else { run.tokens - 1 };
@@ -177,7 +177,10 @@ impl Slots {
                 let goes_on =
                     slot.last_call_ns > 0 && !slot.is_generating && run.first >= slot.last_position;
                 if !goes_on {
-                    self.begin(&mut slot, sequence, run, &call, outbox);
+                    // A slot that is given a copy was emptied long before.
+                    let prompted_ns = prompted_ns.filter(|_| run.is_prompt);
+                    let time_ns = prompted_ns.unwrap_or(u64::MAX).min(call.start_ns);
+                    self.begin(&mut slot, sequence, time_ns, &call, outbox);
                 }
                 self.prompt(&mut slot, run, part, now_ns, arrivals);
             }
@@ -242,7 +245,15 @@ impl Slots {
         self.has_events || run.first == slot.last_position + 1
     }
 
-    fn begin(&self, slot: &mut Slot, sequence: u32, run: Run, call: &Call, outbox: &mut Outbox) {
+    fn begin(
+        &self,
+        slot: &mut Slot,
+        sequence: u32,
+        time_ns: u64,
+        call: &Call,
+        outbox: &mut Outbox,
+    ) {
+        let run = call.runs[&sequence];
         slot.end(outbox);
         let (former_start_ns, idle_since_ns) = self.former.unwrap_or_default();
         let in_use = self
@@ -270,7 +281,7 @@ impl Slots {
             request: outbox.next_number(),
             context: self.context,
             sequence,
-            time_ns: call.start_ns,
+            time_ns,
             cached_tokens: run.first,
             reuses_slot,
             demand: call.runs.len() as u32,

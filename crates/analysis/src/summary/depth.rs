@@ -16,7 +16,7 @@ pub struct DepthSpeed {
     pub phase: Phase,
     /// The sequences in a step.
     pub sequences: u32,
-    /// The steps' mean positions lie from here up to, but not at, `to`.
+    /// The steps' last positions lie from here up to, but not at, `to`.
     pub from: u64,
     pub to: u64,
     pub tokens: u64,
@@ -35,8 +35,9 @@ impl DepthTally {
             return;
         }
         let positions = step.batch.iter().map(|token| u64::from(token.position));
-        let mean = positions.sum::<u64>() / step.batch.len() as u64;
-        let to = (mean + 1).next_power_of_two().max(FIRST_STRETCH);
+        let to = (positions.max().unwrap_or(0) + 1)
+            .next_power_of_two()
+            .max(FIRST_STRETCH);
         let sequences = match step.phase {
             Phase::Generate => {
                 BTreeSet::from_iter(step.batch.iter().map(|it| it.sequence)).len() as u32

@@ -56,13 +56,10 @@ pub struct Finished {
     pub last_lines: Vec<String>,
 }
 
-/// A server is asked once in each `interval`.
-pub fn watch(subject: Subject, interval: Duration) -> anyhow::Result<Box<dyn Watch>> {
+pub fn watch(subject: Subject) -> anyhow::Result<Box<dyn Watch>> {
     Ok(match subject {
         Subject::File(path) => Box::new(file::Follower::open(path)?),
-        Subject::Server { address, key } => {
-            Box::new(remote::Poller::start(&address, key, interval)?)
-        }
+        Subject::Server { address, key } => Box::new(remote::Poller::start(&address, key)?),
         #[cfg(target_os = "linux")]
         Subject::Command {
             options,

@@ -1,6 +1,6 @@
 //! Asks a running server about itself, on a thread of its own, since it answers only between calls.
 
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,16 +16,18 @@ use crate::server::{Client, Error};
 
 /// A server that computes a long prompt on a CPU answers nothing for minutes.
 const PATIENCE: Duration = Duration::from_secs(600);
-/// A first look waits this long for the first answer.
+/// How long a look waits for its answer. The first has nothing else to show.
+const WAIT: Duration = Duration::from_millis(400);
 const FIRST_WAIT: Duration = Duration::from_secs(2);
 const LOADING: u16 = 503;
 
 pub(super) struct Poller {
     address: String,
-    interval: Duration,
+    asks: Sender<()>,
+    /// When the question that is still open was asked.
+    asked: Option<Instant>,
     readings: Receiver<anyhow::Result<Option<Reading>>>,
     latest: Option<Polled>,
-    heard: Instant,
     trouble: Option<String>,
 }
 
@@ -58,11 +60,7 @@ fn read(client: &Client, start: Instant) -> anyhow::Result<Option<Reading>> {
 }
 
 impl Poller {
-    pub(super) fn start(
-        address: &str,
-        key: Option<String>,
-        interval: Duration,
-    ) -> anyhow::Result<Self> {
+    pub(super) fn start(address: &str, key: Option<String>) -> anyhow::Result<Self> {
         // The message leaves it out: a URL may hold a password.
         let url = Url::parse(address).ok();
         let url = url.filter(|it| {
@@ -84,20 +82,20 @@ impl Poller {
                 "the key has spaces or other signs that no key has; copy it again".to_owned()
             )
         );
-        let (client, (sender, readings)) =
-            (Client::new(&address, key, PATIENCE), mpsc::sync_channel(1));
-        let start = Instant::now();
+        let (client, start) = (Client::new(&address, key, PATIENCE), Instant::now());
+        let ((asks, asked), (answers, readings)) = (mpsc::channel(), mpsc::channel());
         thread::spawn(move || {
-            while sender.send(read(&client, start)).is_ok() {
-                thread::sleep(interval);
-            }
+            asked
+                .iter()
+                .try_for_each(|()| answers.send(read(&client, start)))
+                .is_ok()
         });
         Ok(Self {
             address,
-            interval,
+            asks,
+            asked: None,
             readings,
             latest: None,
-            heard: start,
             trouble: None,
         })
     }
@@ -105,13 +103,20 @@ impl Poller {
 
 impl Watch for Poller {
     fn look(&mut self) -> anyhow::Result<Look> {
-        let wait = FIRST_WAIT.saturating_sub(self.heard.elapsed());
-        let first = self
-            .latest
-            .is_none()
-            .then(|| self.readings.recv_timeout(wait).ok());
-        for outcome in first.flatten().into_iter().chain(self.readings.try_iter()) {
-            (self.heard, self.trouble) = (Instant::now(), None);
+        if self.asked.is_none() {
+            self.asks.send(())?;
+        }
+        let asked = *self.asked.get_or_insert_with(Instant::now);
+        let wait = if self.latest.is_some() {
+            WAIT
+        } else {
+            FIRST_WAIT
+        };
+        if let Ok(outcome) = self
+            .readings
+            .recv_timeout(wait.saturating_sub(asked.elapsed()))
+        {
+            (self.asked, self.trouble) = (None, None);
             match outcome {
                 Ok(Some(reading)) => {
                     self.latest = Some(Polled::new(
@@ -126,13 +131,16 @@ impl Watch for Poller {
                 // It may be restarting.
                 Err(_) => self.trouble = Some("not answering".to_owned()),
             }
+        } else {
+            self.trouble = Some(format!(
+                "no answer for {:.1} s",
+                asked.elapsed().as_secs_f64()
+            ));
         }
-        let silence = Some(self.heard.elapsed()).filter(|&it| it > self.interval + FIRST_WAIT);
-        let silence = silence.map(|it| format!("no answer for {} s", it.as_secs()));
-        let trouble = silence.as_deref().or(self.trouble.as_deref());
+        let trouble = self.trouble.as_deref();
         let screen = match &self.latest {
             Some(polled) => view::of_server(&self.address, polled, trouble),
-            None => view::waiting(&self.address, trouble.unwrap_or("waiting for an answer")),
+            None => view::waiting(&self.address, trouble.unwrap_or_default()),
         };
         Ok(Look {
             screen,

@@ -95,7 +95,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         },
     };
     let command = args.subject.is_none().then_some(&ending);
-    let mut watched = watch(subject, args.interval)?;
+    let mut watched = watch(subject)?;
     let shown = match has_terminal {
         true => terminal::show(&mut *watched, args, command),
         false => print_lines(&mut *watched, args),

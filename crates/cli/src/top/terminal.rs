@@ -1,8 +1,11 @@
 //! Takes the terminal over, answers keys, and gives it back as it was.
 
 use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use ratatui::DefaultTerminal;
@@ -35,8 +38,8 @@ pub(super) fn show(
     }
     let mut terminal = ratatui::try_init()?;
     let outcome = keep_showing(&mut terminal, watched, args, command, &is_signalled);
-    drop(terminal);
-    // A terminal that has hung up needs no restoring.
+    // A terminal that has hung up needs no restoring, and dropping it would panic in saying so.
+    let _ = ManuallyDrop::new(terminal).show_cursor();
     let _ = ratatui::try_restore();
     outcome
 }
@@ -48,6 +51,7 @@ fn keep_showing(
     command: Option<&Ending>,
     is_signalled: &AtomicBool,
 ) -> anyhow::Result<()> {
+    let events = events();
     let (mut speeds, mut looks, mut is_ending) = (VecDeque::new(), 0, false);
     loop {
         let look = watched.look()?;
@@ -75,9 +79,12 @@ fn keep_showing(
             if !std::mem::replace(&mut is_drawn, true) {
                 terminal.draw(|frame| draw(frame, &look.screen, &speeds, keys))?;
             }
-            let has_event =
-                event::poll(BRIEFLY.min(due.saturating_duration_since(Instant::now())))?;
-            let event = has_event.then(event::read).transpose()?;
+            let event = match events
+                .recv_timeout(BRIEFLY.min(due.saturating_duration_since(Instant::now())))
+            {
+                Err(RecvTimeoutError::Disconnected) => anyhow::bail!("the terminal has gone"),
+                received => received.ok(),
+            };
             is_drawn &= !matches!(event, Some(Event::Resize(..)));
             if event.as_ref().is_some_and(is_quit) || is_signalled.load(Ordering::Relaxed) {
                 let Some(ending) = command else { return Ok(()) };
@@ -94,6 +101,13 @@ fn keep_showing(
             }
         }
     }
+}
+
+/// On a thread of their own, since reading them never returns once the terminal has hung up.
+fn events() -> Receiver<Event> {
+    let (sender, events) = mpsc::channel();
+    thread::spawn(move || while event::read().is_ok_and(|event| sender.send(event).is_ok()) {});
+    events
 }
 
 fn is_quit(event: &Event) -> bool {

@@ -138,4 +138,27 @@ macro_rules! hooks {
     )*};
 }
 
-pub(crate) use hooks;
+/// Exports each name of a function with up to seven integer arguments, and shows each call's
+/// arguments and result to a `fn([usize; 7], usize)`.
+macro_rules! watchers {
+    ($($name:ident => $handler:path,)*) => {$(
+        /// # Safety
+        /// It is to be called as the function of this name is.
+        #[cfg_attr(preload, unsafe(no_mangle))]
+        pub unsafe extern "C-unwind" fn $name(
+            a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize,
+        ) -> usize {
+            use $crate::host::link::Symbol;
+
+            type Real = extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize) -> usize;
+            static SYMBOL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
+            let real = SYMBOL.real($name as *const () as usize, 0);
+            // SAFETY: the function takes at most these, and ignores those that it does not.
+            let result = unsafe { std::mem::transmute::<usize, Real>(real) }(a, b, c, d, e, f, g);
+            $handler([a, b, c, d, e, f, g], result);
+            result
+        }
+    )*};
+}
+
+pub(crate) use {hooks, watchers};

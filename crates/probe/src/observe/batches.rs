@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{LazyLock, OnceLock};
 
-use super::{recorder, requests, settings};
+use super::{recorder, settings};
 use crate::host::ggml;
 use crate::host::link::Hooked;
 use crate::host::system::{self, Scope};
@@ -71,7 +71,6 @@ fn begin(recorder: &mut recorder::Recorder, call: &Hooked, batch: Vec<Entry>) {
 }
 
 fn end() {
-    requests::expect_tokens();
     recorder::guarded_with(|recorder| {
         recorder.write(&Record::Returned((system::thread(), system::now_ns())))
     });

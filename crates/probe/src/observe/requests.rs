@@ -9,14 +9,7 @@ use crate::host::link::Hooked;
 use crate::host::system::{self, Scope};
 use crate::records::{Address, Cut, Made, Record};
 
-/// More than a server takes from one call, and far fewer than a scan of the vocabulary asks about.
-const MOST_TOKENS: u32 = 256;
-
-thread_local!(static EXPECTED_TOKENS: Cell<u32> = const { Cell::new(0) });
-
-pub(super) fn expect_tokens() {
-    EXPECTED_TOKENS.set(MOST_TOKENS);
-}
+thread_local!(static HAS_SPELT: Cell<bool> = const { Cell::new(false) });
 
 fn write(record: Record) {
     recorder::guarded_with(|recorder| recorder.write(&record));
@@ -51,7 +44,6 @@ pub(crate) fn on_remove_tokens(call: &Hooked) -> usize {
     let [cache, sequence, from, to, _] = call.arguments;
     // A shift of the context removes from the middle.
     if sequence as c_int >= 0 && (to as c_int) < 0 {
-        expect_tokens();
         write(Record::Cut(Cut {
             cache,
             sequence: sequence as u32,
@@ -62,15 +54,22 @@ pub(crate) fn on_remove_tokens(call: &Hooked) -> usize {
     call.pass_on()
 }
 
-/// A server asks once for each token that it delivers whether that ends the text.
+pub(crate) fn after_spelling(_: [usize; 7], _: usize) {
+    HAS_SPELT.set(true);
+}
+
+/// A server spells each token that it delivers, and then asks whether that ends the text. It does
+/// each of the two alone at other times.
 pub(crate) fn on_ask_for_end(call: &Hooked) -> usize {
-    if let Some(fewer) = EXPECTED_TOKENS.get().checked_sub(1) {
-        EXPECTED_TOKENS.set(fewer);
+    if HAS_SPELT.replace(false) {
         write(Record::Took(system::now_ns()));
     }
     call.pass_on()
 }
 
-pub(crate) fn tokenized(count: u32) {
-    write(Record::Tokenized((count, system::now_ns())));
+pub(crate) fn after_tokenize([.., adds_special, _]: [usize; 7], count: usize) {
+    // Stop words and the like are not the start of a text.
+    if adds_special as u8 != 0 && count as c_int > 0 {
+        write(Record::Tokenized((count as u32, system::now_ns())));
+    }
 }

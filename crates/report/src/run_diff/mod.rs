@@ -24,7 +24,7 @@ pub(crate) fn verdicts(difference: &Difference) -> Vec<String> {
     let phases = difference
         .phases
         .iter()
-        .filter(|it| !is_felt || it.verdict != Verdict::Noise);
+        .filter(|it| !is_felt || it.verdict == Verdict::Real);
     let phases = phases.map(|phase| (phase.verdict, words::verdict(phase)));
     let mut all: Vec<_> = felt.into_iter().chain(phases).collect();
     all.sort_by_key(|(verdict, _)| *verdict);

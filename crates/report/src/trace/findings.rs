@@ -120,7 +120,7 @@ pub fn finding(finding: &Finding) -> String {
             longest_wait_ns,
             more_slots,
         } => format!(
-            "There are too few slots: {} of {} waited for one of {slots}{}. With -np {more_slots} they \
+            "There are too few slots ({slots}): {} of {} waited for one{}. With -np {more_slots} they \
              begin sooner, though each reply is slower. Raise -c with it, since the slots divide that.",
             whole(waited),
             counted(requests, "request"),
@@ -241,7 +241,7 @@ fn draft_cure(cure: &DraftCure) -> String {
         false => format!("Remove {}", listed(&flags)),
     };
     match cure.length_flag {
-        Some(flag) => format!("{off}, or try a smaller draft model and a lower {flag}"),
+        Some(flag) => format!("{off}, or try shorter drafts with a lower {flag}"),
         None => off,
     }
 }

@@ -222,12 +222,15 @@ impl Interpreter {
     fn cut(&mut self, cut: &raw::Cut, output: &Output) -> Option<()> {
         let mut made = self.made.values().filter(|made| !made.is_draft);
         let made = made.find(|made| made.raw.cache == Some(cut.cache))?;
-        let context = self.number_of(made.raw.context, output);
+        let (context, time_ns) = (
+            self.number_of(made.raw.context, output),
+            output.since_start(cut.time_ns),
+        );
         let checked = self
             .serving
             .as_mut()?
-            .cut(context, cut.sequence, cut.position)?;
-        note(self.held.events(), output.since_start(cut.time_ns), checked);
+            .cut(context, cut.sequence, cut.position, time_ns)?;
+        note(self.held.events(), time_ns, checked);
         Some(())
     }
 
@@ -238,14 +241,11 @@ impl Interpreter {
             serving.draft_called();
             return None;
         }
-        let (prompted, time_ns) = (
-            serving.called(context, &call.batch)?,
-            output.since_start(call.time_ns),
-        );
-        for &part in &prompted {
+        let prompted = serving.called(context, &call.batch)?;
+        for &(time_ns, part) in &prompted {
             note(self.held.events(), time_ns, Happening::Prompted(part));
         }
-        Some(prompted)
+        Some(prompted.into_iter().map(|(_, part)| part).collect())
     }
 
     fn call(&mut self, call: &raw::Decode, output: &Output) {

@@ -145,8 +145,8 @@ impl<'a> Output<'a> {
             let is_start = matches!(step.phase, Phase::Load | Phase::Warmup);
             step.events
                 .extend(readings.drain(..due).filter(|_| !is_start));
-            step.events.sort_by_key(|event| event.time_ns);
         }
+        step.events.sort_by_key(|event| event.time_ns);
         self.write(|sink, info| sink.step(&step, info));
     }
 

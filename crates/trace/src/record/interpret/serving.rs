@@ -18,8 +18,8 @@ const MOST_EVENTS: usize = 4096;
 pub(super) struct Serving {
     /// The sequences whose last tokens held a draft.
     unchecked: HashSet<u32>,
-    /// The sequences that were cut for a prompt, with what they kept.
-    cut: HashMap<u32, u32>,
+    /// The sequences that were cut for a prompt, with what they kept, and when.
+    cut: HashMap<u32, (u32, u64)>,
     last_cut: Option<Cut>,
     /// The position at which each unfinished prompt goes on.
     prompts: HashMap<u32, u32>,
@@ -49,7 +49,13 @@ impl Serving {
         }
     }
 
-    pub(super) fn cut(&mut self, context: u32, sequence: u32, kept: u32) -> Option<Happening> {
+    pub(super) fn cut(
+        &mut self,
+        context: u32,
+        sequence: u32,
+        kept: u32,
+        time_ns: u64,
+    ) -> Option<Happening> {
         self.has_cuts = true;
         if self.unchecked.remove(&sequence) {
             self.last_cut = Some(Cut::AfterDraft);
@@ -60,7 +66,7 @@ impl Serving {
                 delivered: 0,
             }));
         }
-        self.cut.insert(sequence, kept);
+        self.cut.insert(sequence, (kept, time_ns));
         self.last_cut = Some(Cut::ForPrompt { sequence });
         None
     }
@@ -93,9 +99,9 @@ impl Serving {
         self.last_cut = None;
     }
 
-    /// Gives an event for each sequence that has part of a prompt in `batch`. `None` if the build
+    /// Gives an event and its time for each sequence that has part of a prompt in `batch`. `None` if the build
     /// shows no cuts.
-    pub(super) fn called(&mut self, context: u32, batch: &[Entry]) -> Option<Vec<Prompted>> {
+    pub(super) fn called(&mut self, context: u32, batch: &[Entry]) -> Option<Vec<(u64, Prompted)>> {
         (self.last_cut, self.awaits_token) = (None, true);
         let mut prompted = Vec::new();
         for run in batch.chunk_by(|one, next| one.sequence == next.sequence) {
@@ -116,13 +122,16 @@ impl Serving {
             );
             self.unchecked.remove(&sequence);
             match kept {
-                Some(kept) => prompted.push(Prompted {
-                    context,
-                    sequence,
-                    kept,
-                    repeated_in_place: repeats.in_place,
-                    repeated: repeats.anywhere,
-                }),
+                Some((kept, time_ns)) => prompted.push((
+                    time_ns,
+                    Prompted {
+                        context,
+                        sequence,
+                        kept,
+                        repeated_in_place: repeats.in_place,
+                        repeated: repeats.anywhere,
+                    },
+                )),
                 None if run.len() > 1 && first.output => drop(self.unchecked.insert(sequence)),
                 None => {}
             }
