@@ -7,7 +7,7 @@ use tokenroof_report::trace::{Traced, text};
 use tokenroof_testkit::replay::replay;
 use tokenroof_testkit::tiny::{Tiny, change_nodes, change_weights, table};
 use tokenroof_testkit::varied::Trace;
-use tokenroof_trace::{Miss, Phase, Place, Timing};
+use tokenroof_trace::{Context, Miss, Phase, Place, Timing};
 
 fn report(traces: &[&Tiny]) -> String {
     let summarize = |(trace, name): (&&Tiny, char)| {
@@ -80,14 +80,21 @@ fn what_was_not_measured_is_called_so() {
 #[test]
 fn thread_counts_drafts_and_the_disk_get_their_lines() {
     assert_reports(
-        "generate 0 77 1 1 400000 generate 0 77 2 2 800000",
+        "generate 0 0 77 1 1 400000 generate 0 3 77 2 2 800000",
         |trace| {
             let step = trace.step(Phase::Generate, &[(0, 0, [0, 1])]);
             (step.threads, step.duration_ns) = (Some(1), 2250);
         },
     );
-    assert_reports("include rejected ones", |trace| {
+    assert_reports("Draft m.gguf", |trace| {
         trace.models.push(table());
+        trace.contexts = [(0, false), (1, true)]
+            .map(|(model, is_draft)| Context {
+                model,
+                is_draft: Some(is_draft),
+                ..Context::default()
+            })
+            .into();
         trace.steps[3].context = 1;
         change_weights(&mut trace.steps[3], |weight| weight.model = 1);
     });

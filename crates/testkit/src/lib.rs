@@ -6,6 +6,7 @@ pub mod gguf;
 pub mod models;
 pub mod replay;
 pub mod results;
+pub mod served;
 pub mod signal;
 pub mod sized;
 pub mod synthetic;

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use tokenroof_model::Component;
 use tokenroof_trace::{
-    Context, End, Extent, Fact, Graph, Invocation, Machine, ModelFile, ModelTable, Node, Operand,
-    Phase, Place, Process, Role, Routing, Speeds, Step, TensorRow, Timing, Token, Weight, Writer,
+    Context, End, Extent, Fact, Graph, Invocation, Load, Machine, ModelFile, ModelTable, Node,
+    Operand, Phase, Place, Process, Role, Routing, Speeds, Step, TensorRow, Timing, Token, Weight,
+    Writer,
 };
 
 pub const TOKEN_BYTES: u64 = 15_232;
@@ -59,6 +60,9 @@ pub struct Tiny {
     pub process: Process,
     /// Each has a context of the same number.
     pub models: Vec<ModelTable>,
+    /// In place of those.
+    pub contexts: Vec<Context>,
+    pub loads: Vec<Load>,
     pub steps: Vec<Step>,
     pub memory_bytes_per_second: f64,
     pub ends: bool,
@@ -73,6 +77,8 @@ impl Default for Tiny {
                 ..Process::default()
             },
             models: vec![table()],
+            contexts: Vec::new(),
+            loads: Vec::new(),
             steps: Vec::new(),
             memory_bytes_per_second: 20e9,
             ends: true,
@@ -139,13 +145,20 @@ impl Tiny {
             ..Invocation::default()
         };
         let mut facts = vec![Fact::Run(run), Fact::Process(self.process.clone())];
-        for (model, table) in (0..).zip(&self.models) {
-            let context = Context {
+        facts.extend(self.models.iter().cloned().map(Fact::Model));
+        facts.extend(self.contexts.iter().cloned().map(Fact::Context));
+        let own = |model| {
+            Fact::Context(Context {
                 model,
                 ..Context::default()
-            };
-            facts.extend([Fact::Model(table.clone()), Fact::Context(context)]);
-        }
+            })
+        };
+        facts.extend(
+            (0..self.models.len() as u32)
+                .filter(|_| self.contexts.is_empty())
+                .map(own),
+        );
+        facts.extend(self.loads.iter().cloned().map(Fact::Load));
         let mut bytes = Vec::new();
         let mut writer = Writer::new(&mut bytes).unwrap();
         facts.iter().for_each(|fact| writer.fact(fact).unwrap());

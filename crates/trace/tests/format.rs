@@ -1,7 +1,10 @@
 //! The trace file: what is written is read, and a cut or damaged file is never misread.
 
+use std::io::Write;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use tokenroof_testkit::served::{Server, order};
 use tokenroof_testkit::synthetic::Synthetic;
 use tokenroof_trace::{Error, Fault, Reader, Source, Step, Timing, Writer};
 
@@ -43,6 +46,26 @@ fn steps_come_back_whole_when_there_are_more_graphs_than_slots() {
     steps[0].timings[5] = Timing::NotMeasured;
     steps.push(steps[0].clone());
     assert_eq!(steps_in(&file_of(&steps)).unwrap(), steps);
+}
+
+#[test]
+fn a_file_that_grows_by_pieces_gives_every_step_once() {
+    let steps = Server::new(2, [order(1, 5, 4), order(2, 7, 3)])
+        .trace()
+        .steps;
+    let steps = Vec::from_iter(SMALL.steps().zip(steps).map(|(step, served)| Step {
+        events: served.events,
+        ends_call: served.ends_call,
+        ..step
+    }));
+    let (bytes, mut file) = (file_of(&steps), tempfile::NamedTempFile::new().unwrap());
+    file.write_all(&bytes[..12]).unwrap();
+    let (mut reader, mut read) = (Reader::open(file.path()).unwrap(), Vec::new());
+    for piece in bytes[12..].chunks(7) {
+        file.write_all(piece).unwrap();
+        read.extend(std::iter::from_fn(|| reader.next_step().unwrap()));
+    }
+    assert_eq!(read, steps);
 }
 
 #[test]

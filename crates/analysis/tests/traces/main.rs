@@ -2,8 +2,10 @@
 
 mod diff;
 mod findings;
+mod requests;
 mod routing;
 mod series;
+mod serving;
 mod snapshots;
 mod summary;
 

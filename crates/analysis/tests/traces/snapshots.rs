@@ -29,7 +29,7 @@ impl All {
     }
 
     fn snapshot(&self, info: &Info) -> String {
-        let (series, slices) = (&self.3.models[&0], self.3.slices(0));
+        let (series, slices) = (&self.3.models[&(0, false)], self.3.slices(0));
         let profile = self.1.snapshot("t", info);
         let figures = (self.0.snapshot(info), profile, self.2.snapshot(info));
         format!(

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use tokenroof_testkit::served::{Server, order};
 use tokenroof_testkit::synthetic::Synthetic;
 use tokenroof_trace::{Phase, Stop};
 
@@ -39,6 +40,19 @@ fn every_page_works_in_chromium() {
         ..Synthetic::default()
     };
     traces::write(&file("wide.trace"), wide, |_| {});
+    let orders = [
+        order(1, 20, 100),
+        order(2, 20, 100),
+        order(300, 1500, 5),
+        order(400, 9, 9),
+    ];
+    for (name, batch) in [("server.trace", 2048), ("smooth.trace", 128)] {
+        let server = Server {
+            batch,
+            ..Server::new(3, orders)
+        };
+        std::fs::write(file(name), server.trace().bytes()).unwrap();
+    }
     record(&file("real.trace"));
     std::fs::copy(llama::tiny_model(), file("tiny.gguf")).unwrap();
     llama::write_model(&file("dense.gguf"), &["--experts", "0"]);

@@ -4,6 +4,7 @@ mod export;
 mod fork;
 mod fork_records;
 mod fork_tables;
+mod requests;
 mod text;
 mod tiny;
 

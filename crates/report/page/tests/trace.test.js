@@ -198,3 +198,22 @@ for (const name of ["paused.trace", "paused-prompt.trace"]) {
       assert.equal((await page.textContent("#page")).match(/paused or stalled/g).length, 1);
     }));
 }
+
+test("a server's page leads with what its users felt, and has a lane for each slot", () =>
+  withPage(report("server.trace"), async (page, json) => {
+    const { serving } = json.traces[0].models[0];
+    assert.match(await page.textContent("#answer"), /4 requests.*froze for up to 1\.53/);
+    const tiles = await tilesOf(page);
+    assertShows(tiles["First token"], serving.first_token_ns.median / 1e9);
+    assertShows(tiles["Longest gap"], serving.longest_gap_ns / 1e9);
+    const tip = await press(page, "Requests by slot", "Home");
+    assert.match(tip["Stalled by"], /1,500 prompt tokens/);
+    assertShows((await rowsOf(page, "Requests"))[3]["In the queue"], serving.latest[3].queue_ns / 1e9);
+    await assertAccessible(page);
+  }));
+
+test("the difference between two servers begins with their requests", () =>
+  withPage(["diff", input("server.trace"), input("smooth.trace")], async (page) => {
+    assert.match(await page.textContent("#answer"), /^For the server's users, the longest stall/);
+    assert.equal((await rowsOf(page, "What the server's users felt"))[1]["Real change"], "yes");
+  }));
