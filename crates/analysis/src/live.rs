@@ -12,8 +12,8 @@ use crate::summary::{PhaseSummary, Summarizer, Summary};
 const RECENT_NS: u64 = 3_000_000_000;
 /// Where the time goes is told from this many steps.
 const RECENT_STEPS: usize = 24;
-/// Steps reach a reader up to a second late, and a trace has its start to the second.
-const LATENESS_NS: u64 = 2_500_000_000;
+/// Steps reach a reader up to a second late.
+const LATENESS_NS: u64 = 1_500_000_000;
 
 #[derive(Default)]
 pub struct Monitor {
@@ -58,10 +58,10 @@ pub struct LiveSlot {
 impl Monitor {
     pub fn add(&mut self, step: &Step, info: &Info) {
         self.summarizer.add(step, info);
+        self.end_ns = self.end_ns.max(step.end_ns());
         if matches!(step.phase, Phase::Load | Phase::Warmup) {
             return;
         }
-        self.end_ns = self.end_ns.max(step.end_ns());
         self.history.push_back((step.called_ns(), self.totals));
         let is_old = |next: &(u64, _)| next.0 + RECENT_NS < self.end_ns;
         while self.history.get(1).is_some_and(is_old) {
@@ -90,11 +90,12 @@ impl Monitor {
         self.totals.delivered = self.generated - self.summarizer.requests.rejected;
     }
 
-    /// `now_ns` is `None` for a trace that has ended, which is shown as at its last step.
-    pub fn snapshot(&self, info: &Info, now_ns: Option<u64>) -> Live {
+    /// `since_ns` is the time since the last step came. Without it the trace has ended, and is shown
+    /// as at that step.
+    pub fn snapshot(&self, info: &Info, since_ns: Option<u64>) -> Live {
         let summary = self.summarizer.snapshot(info);
-        let is_running = now_ns.is_some();
-        let now_ns = now_ns.unwrap_or(0).max(self.end_ns);
+        let is_running = since_ns.is_some();
+        let now_ns = self.end_ns.saturating_add(since_ns.unwrap_or(0));
         let last_ns = self.steps.back().map_or(0, Step::call_ns);
         let quiet_ns = Some(now_ns - self.end_ns).filter(|&it| it > LATENESS_NS + 2 * last_ns);
         let (then_ns, then) = self.history.front().copied().unwrap_or_default();

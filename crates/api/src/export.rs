@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use tokenroof_analysis::notices;
-use tokenroof_analysis::requests::{Dated, News, Rebuilder};
+use tokenroof_analysis::requests::{Dated, Rebuilder};
 use tokenroof_report::export::{Coverage, Encoding, Exporter, TraceTable};
 use tokenroof_report::trace::notice;
 use tokenroof_trace::{Info, Phase, Source, Window};
@@ -122,9 +122,9 @@ fn feed(
     let mut coverage = Coverage::default();
     coverage.has_window = !window.is_whole();
     let mut rebuilder = (*table == Some(TraceTable::Requests)).then(Rebuilder::default);
-    let tell = |Dated { news, time_ns, .. }, exporter: &mut Exporter, info: &Info| match news {
-        News::Request(request) if window.holds_time(time_ns) => exporter.request(&request, info),
-        _ => Ok(()),
+    let tell = |news: Dated, exporter: &mut Exporter, info: &Info| {
+        news.request_in(window)
+            .map_or(Ok(()), |request| exporter.request(&request, info))
     };
     while let Some(step) = source.next_step()? {
         if let Some(rebuilder) = &mut rebuilder {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokenroof_llama::server;
 use ureq::http::Response;
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Body};
+use ureq::{Agent, Body, RequestBuilder};
 
 #[derive(Clone)]
 pub(crate) struct Client {
@@ -45,18 +45,21 @@ impl Client {
         }
     }
 
-    pub(crate) fn get(&self, path: &str) -> Result<String, Error> {
-        let mut request = self.agent.get(format!("{}{path}", self.address));
-        if let Some(key) = &self.key {
-            request = request.header("Authorization", format!("Bearer {key}"));
+    fn with_key<Kind>(&self, request: RequestBuilder<Kind>) -> RequestBuilder<Kind> {
+        match &self.key {
+            Some(key) => request.header("Authorization", format!("Bearer {key}")),
+            None => request,
         }
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Result<String, Error> {
+        let request = self.with_key(self.agent.get(format!("{}{path}", self.address)));
         Ok(accepted(request.call()?)?.read_to_string()?)
     }
 
-    /// Only for a server that was started without a key.
     #[cfg(target_os = "linux")]
     pub(crate) fn post(&self, path: &str, json: &str) -> Result<Body, Error> {
-        let request = self.agent.post(format!("{}{path}", self.address));
+        let request = self.with_key(self.agent.post(format!("{}{path}", self.address)));
         accepted(request.content_type("application/json").send(json)?)
     }
 }

@@ -9,6 +9,7 @@ pub type Flags = BTreeMap<String, Option<String>>;
 const MAX_INDENT: usize = 8;
 
 pub(crate) const USUAL_BATCH: u64 = 2048;
+pub const LEAST_BATCH: u64 = 32;
 pub const USUAL_MICRO_BATCH: u64 = 512;
 
 /// `--no-op-offload` has no variable, but this one of ggml's has the same effect.

@@ -11,6 +11,8 @@ const MAX_BYTES: u64 = 1 << 20;
 
 /// For advice where the user has named none.
 pub const USUAL: &str = "llama-cli";
+/// The programs try a context out with at most this many tokens, and then clear it.
+pub const WARM_UP_TOKENS: u32 = 2;
 const BENCH: &str = "llama-bench";
 const SERVER: &str = "llama-server";
 /// The one program that holds all the others, as its commands.

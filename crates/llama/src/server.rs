@@ -4,14 +4,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 pub const HEALTH_PATH: &str = "/health";
+pub const PROPERTIES_PATH: &str = "/props";
 pub const SLOTS_PATH: &str = "/slots";
 pub const METRICS_PATH: &str = "/metrics";
 pub const TOKENIZE_PATH: &str = "/tokenize";
 pub const COMPLETION_PATH: &str = "/completion";
 pub const KEY_VARIABLE: &str = "LLAMA_API_KEY";
 /// They would keep a client of ours from reaching a server that we start.
-pub const ACCESS_VARIABLES: [&str; 5] = [
-    KEY_VARIABLE,
+pub const ACCESS_VARIABLES: [&str; 4] = [
     "LLAMA_ARG_API_KEY_FILE",
     "LLAMA_ARG_API_PREFIX",
     "LLAMA_ARG_SSL_KEY_FILE",
@@ -50,6 +50,11 @@ pub fn slots(answer: &str) -> Option<Vec<Slot>> {
         .iter()
         .map(slot)
         .collect()
+}
+
+/// From the answer of [`PROPERTIES_PATH`]. Asking for its slots would wake it.
+pub fn is_sleeping(answer: &str) -> bool {
+    serde_json::from_str::<Value>(answer).is_ok_and(|answer| answer["is_sleeping"] == true)
 }
 
 /// Totals count from the server's start.

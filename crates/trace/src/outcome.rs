@@ -37,7 +37,7 @@ pub enum Obstacle {
 #[derive(Clone, Debug, Default)]
 pub struct Ending(Arc<AtomicU8>);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     Ask = 1,
     Force = 2,

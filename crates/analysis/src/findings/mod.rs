@@ -164,10 +164,12 @@ pub fn of(summary: &Summary) -> Vec<Finding> {
     let bandwidth = bandwidth(summary, model, phase).filter(|_| !is_held_up);
     costly.extend(server::findings(summary, model));
     costly.sort_by(|a, b| b.cost.total_cmp(&a.cost));
+    let mut oversized = server::oversized_context(summary, model);
     let others = [
-        server::oversized_context(summary, model),
+        oversized.take_if(|_| disk.is_none()),
         unused_cpu_features(summary, phase),
         disk,
+        oversized,
         uploads(model),
         between_steps(phase),
         bandwidth,

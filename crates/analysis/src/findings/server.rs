@@ -1,23 +1,23 @@
 //! Findings about requests, each with the flag that bears on it.
 
 use tokenroof_llama::command::CommandLine;
-use tokenroof_llama::flags::Knob;
+use tokenroof_llama::flags::{Knob, LEAST_BATCH};
 
 use super::{Costly, Finding};
 use crate::requests::StallCause;
-use crate::serving::{Serving, Speculation};
+use crate::serving::{MOST_ADVISED_SLOTS, Serving, Speculation};
 use crate::summary::{ModelSummary, Summary, ratio};
 
-/// llama.cpp takes no smaller batch.
-const LEAST_BATCH: u64 = 32;
 /// With fewer tokens in a call, a smaller `-b` costs a prompt more than it gives the replies.
 const LONG_PROMPT_TOKENS: u64 = 4 * LEAST_BATCH;
+/// A shorter stall is no finding, and the advice aims at half of it.
 const BEARABLE_STALL_NS: u64 = 500_000_000;
+/// Of the replies' time. A single stall of four times the bearable length counts however rare it is.
+const NOTABLE_FROZEN_SHARE: f64 = 0.01;
 const LOSING_SPEED_UP: f64 = 0.9;
 const LEAST_DRAFTED: u64 = 16;
 /// Of the tokens that were computed, or of the time that requests took.
 const NOTABLE_SHARE: f64 = 0.2;
-const MOST_SLOTS: u32 = 16;
 const LARGE_CACHE_BYTES: u64 = 500_000_000;
 const LEAST_SLOT_CONTEXT: u64 = 1024;
 /// Against a context with twice the room that was needed.
@@ -87,8 +87,10 @@ fn long_prompt(serving: &Serving) -> Option<Costly> {
         .iter()
         .filter(|it| it.cause == StallCause::Prompt);
     let stall = by_prompts.find(|stall| stall.prompt_tokens >= LONG_PROMPT_TOKENS)?;
+    let share = ratio(serving.frozen_ns, serving.replying_ns)?.min(1.0);
+    let least_ns = BEARABLE_STALL_NS * if share < NOTABLE_FROZEN_SHARE { 4 } else { 1 };
     let ns_per_token = (stall.duration_ns / stall.prompt_tokens).max(1);
-    let tokens = (BEARABLE_STALL_NS / ns_per_token).clamp(LEAST_BATCH, stall.prompt_tokens / 4);
+    let tokens = (BEARABLE_STALL_NS / 2 / ns_per_token).clamp(LEAST_BATCH, stall.prompt_tokens / 4);
     let batch = 1 << tokens.ilog2();
     let finding = Finding::LongPrompt {
         stall_ns: stall.duration_ns,
@@ -98,10 +100,8 @@ fn long_prompt(serving: &Serving) -> Option<Costly> {
         stall_with_batch_ns: batch * ns_per_token,
     };
     // Time in one piece is felt more than the same time spread out.
-    let cost = ratio(serving.frozen_ns, serving.replying_ns)?
-        .min(1.0)
-        .sqrt();
-    Some(Costly { cost, finding })
+    let cost = share.sqrt();
+    (stall.duration_ns >= least_ns).then_some(Costly { cost, finding })
 }
 
 fn too_few_slots(serving: &Serving) -> Option<Costly> {
@@ -121,7 +121,7 @@ fn too_few_slots(serving: &Serving) -> Option<Costly> {
             .map(|it| it.most),
         more_slots: serving
             .most_demand
-            .min(MOST_SLOTS)
+            .min(MOST_ADVISED_SLOTS)
             .max(slots.saturating_add(1)),
     };
     // A request that is tied to its slot waits while others are free.

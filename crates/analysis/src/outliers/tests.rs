@@ -1,3 +1,4 @@
+use tokenroof_llama::allocation::Unanswered;
 use tokenroof_testkit::synthetic::Synthetic;
 
 use super::*;
@@ -106,7 +107,13 @@ fn a_pause_changes_no_rate_finding_plan_or_difference() {
             recorder.add(step, &info);
         }
         let subject = Subject::of_traces(&[recorder.snapshot("t", &info).unwrap()]);
-        let plan = plan::plan(subject.unwrap(), &plan::Options::default(), || None);
+        let plan = plan::plan(
+            &subject.unwrap(),
+            &plan::Options::default(),
+            &mut |_| Err(Unanswered::NotAsked),
+            || None,
+        )
+        .unwrap();
         (
             summarizer.snapshot(&info),
             plan,
@@ -119,7 +126,7 @@ fn a_pause_changes_no_rate_finding_plan_or_difference() {
             phase.tokens_per_second.unwrap(),
             phase.by_component[0].share_of_time.unwrap(),
             phase.between_steps_ns.unwrap() as f64,
-            plan.prediction.tokens_per_second.unwrap().expected,
+            plan.outcome.prediction.tokens_per_second.unwrap().expected,
         ]
     };
     let (summary, plan, calm) = analyse(|_| {});

@@ -2,6 +2,7 @@
 
 mod arrivals;
 mod call;
+mod slot;
 mod slots;
 mod waits;
 
@@ -9,11 +10,16 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 use tokenroof_llama::program::Role;
-use tokenroof_trace::{Happening, Info, Phase, Step};
+use tokenroof_trace::{Happening, Info, Phase, Step, Window};
 
 use self::arrivals::Arrivals;
 use self::slots::Slots;
 pub use self::waits::{Stall, StallCause};
+
+/// For the requests of a context that is idle.
+const MOST_WAITING: usize = 4096;
+/// A draft that is not checked within this many steps will not be.
+const PATIENCE_STEPS: u64 = 256;
 
 /// Its times are those that the server gives: they begin with the first call that has its prompt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -74,12 +80,14 @@ impl Request {
 }
 
 /// A call in which every sequence generated, from the tokens before it to its own.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Round {
     pub sequences: u32,
     pub drafted: u64,
-    /// Whether each sequence had one token.
-    pub is_plain: bool,
+    /// All that it ran.
+    pub tokens: u64,
+    /// The position of its deepest sequence.
+    pub depth: u64,
     pub time_ns: u64,
     /// The part of that time in a draft's context.
     pub drafting_ns: u64,
@@ -106,6 +114,16 @@ pub struct Dated {
     pub context: u32,
     pub time_ns: u64,
     pub news: News,
+}
+
+impl Dated {
+    /// The request that it tells of, if that began in `window`.
+    pub fn request_in(self, window: Window) -> Option<Request> {
+        match self.news {
+            News::Request(request) if window.holds_time(self.time_ns) => Some(request),
+            _ => None,
+        }
+    }
 }
 
 /// Takes every step of one trace, in order.
@@ -184,11 +202,13 @@ impl Rebuilder {
         for event in &step.events[early..] {
             serving.take(event.what, event.time_ns, info, outbox);
         }
-        if number % Slots::PATIENCE_STEPS == 0 {
+        if outbox.ended.len() > MOST_WAITING {
             for serving in self.processes.values_mut() {
-                let mut ends =
-                    |slots: &mut Slots| slots.end_forsaken(number, &mut serving.arrivals, outbox);
-                serving.contexts.values_mut().for_each(&mut ends);
+                let others = serving
+                    .contexts
+                    .iter_mut()
+                    .filter(|(context, _)| **context != step.context);
+                others.for_each(|(_, slots)| slots.end(&mut serving.arrivals, outbox));
             }
         }
         outbox.news.drain(..)
@@ -198,7 +218,7 @@ impl Rebuilder {
     pub fn end(mut self) -> Vec<Dated> {
         for serving in self.processes.values_mut() {
             for slots in serving.contexts.values_mut() {
-                slots.end_forsaken(u64::MAX, &mut serving.arrivals, &mut self.outbox);
+                slots.end(&mut serving.arrivals, &mut self.outbox);
             }
         }
         self.outbox.news
@@ -209,7 +229,7 @@ impl Rebuilder {
         let contexts = self.processes.values().flat_map(|it| it.contexts.values());
         let unsettled = contexts.filter_map(Slots::first_unsettled_step);
         unsettled
-            .filter(|step| step + Slots::PATIENCE_STEPS > self.steps)
+            .filter(|step| step + PATIENCE_STEPS > self.steps)
             .min()
     }
 }

@@ -15,6 +15,8 @@ use crate::requests::{Dated, News, Rebuilder, Request, Stall, StallCause, role_o
 use crate::summary::ratio;
 use crate::tallies::grow;
 
+/// More only make every reply slow.
+pub(crate) const MOST_ADVISED_SLOTS: u32 = 16;
 /// Those that are kept one by one.
 const LATEST_REQUESTS: usize = 1000;
 const LONGEST_STALLS: usize = 200;

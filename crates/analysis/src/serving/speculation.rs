@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use tokenroof_llama::program::WARM_UP_TOKENS;
 use tokenroof_stats::Distribution;
 use tokenroof_trace::Step;
 
@@ -10,8 +11,6 @@ use crate::requests::{Request, Round};
 use crate::summary::ratio;
 use crate::tallies::grow;
 
-/// llama.cpp tries a context out with this many, which take about as long as one.
-const WARM_UP_TOKENS: u32 = 2;
 /// Deeper in the context, attention makes a token dearer than one of warm-up.
 const SHALLOW_TOKENS: u64 = 512;
 
@@ -32,13 +31,12 @@ pub struct Speculation {
 
 #[derive(Clone, Default)]
 pub(super) struct Rounds {
-    /// By the number of sequences in a round.
-    by_width: BTreeMap<u32, Like>,
+    /// By the number of sequences in a round, and the power of two above its depth.
+    kinds: BTreeMap<(u32, u64), Like>,
     warm_up_ns: Option<u64>,
     drafted: u64,
     accepted: u64,
     unchecked: u64,
-    deepest: u64,
 }
 
 #[derive(Clone, Default)]
@@ -49,28 +47,38 @@ struct Like {
     drafting_ns: u64,
     /// Of those without a draft, less the time spent in trying to make one.
     plain_ns: Distribution,
+    all_plain_ns: u64,
+    plain_tokens: u64,
 }
 
 impl Rounds {
     pub(super) fn add_warm_up(&mut self, step: &Step) {
+        // So few take about as long as one.
         if step.tokens <= WARM_UP_TOKENS {
             self.warm_up_ns = Some(self.warm_up_ns.unwrap_or(u64::MAX).min(step.duration_ns));
         }
     }
 
+    fn like(&mut self, round: Round) -> &mut Like {
+        let depth = (round.depth + 1).next_power_of_two().max(SHALLOW_TOKENS);
+        self.kinds.entry((round.sequences, depth)).or_default()
+    }
+
     pub(super) fn add(&mut self, round: Round) {
-        let like = self.by_width.entry(round.sequences).or_default();
+        let like = self.like(round);
         like.delivered += u64::from(round.sequences);
         like.drafted += round.drafted;
         grow(&mut like.time_ns, round.time_ns);
         grow(&mut like.drafting_ns, round.drafting_ns);
-        if round.is_plain {
+        if round.tokens == u64::from(round.sequences) {
+            like.plain_tokens += round.tokens;
+            grow(&mut like.all_plain_ns, round.time_ns - round.drafting_ns);
             like.plain_ns.add(round.time_ns - round.drafting_ns);
         }
     }
 
     pub(super) fn add_delivered(&mut self, round: Round, more: i64) {
-        let like = self.by_width.entry(round.sequences).or_default();
+        let like = self.like(round);
         like.delivered = like.delivered.saturating_add_signed(more);
     }
 
@@ -78,7 +86,6 @@ impl Rounds {
         self.drafted += request.drafted_tokens;
         self.accepted += request.accepted_tokens;
         self.unchecked += u64::from(request.ends_unchecked);
-        self.deepest = self.deepest.max(request.depth());
     }
 
     pub(super) fn has_drafts(&self) -> bool {
@@ -86,8 +93,7 @@ impl Rounds {
     }
 
     pub(super) fn finish(&self) -> Option<Speculation> {
-        let total =
-            |of: fn(&Like) -> u64| self.by_width.values().map(of).fold(0, u64::saturating_add);
+        let total = |of: fn(&Like) -> u64| self.kinds.values().map(of).fold(0, u64::saturating_add);
         let time_ns = total(|like| like.time_ns);
         Some(Speculation {
             drafted_tokens: self.drafted,
@@ -103,12 +109,14 @@ impl Rounds {
     /// Over the rounds that have a like one without a draft.
     fn speed_up(&self) -> Option<f64> {
         let (mut plain_ns, mut time_ns, mut drafted) = (0.0, 0.0, 0);
-        for (&width, like) in &self.by_width {
+        for (&(width, depth), like) in &self.kinds {
             let warm_up_ns = self
                 .warm_up_ns
-                .filter(|_| width == 1 && self.deepest <= SHALLOW_TOKENS);
+                .filter(|_| (width, depth) == (1, SHALLOW_TOKENS));
             if let Some(round_ns) = like.plain_ns.median().or(warm_up_ns) {
-                plain_ns += round_ns as f64 * like.delivered as f64 / f64::from(width);
+                let rounds =
+                    like.delivered.saturating_sub(like.plain_tokens) as f64 / f64::from(width);
+                plain_ns += like.all_plain_ns as f64 + round_ns as f64 * rounds;
                 time_ns += like.time_ns as f64;
                 drafted += like.drafted;
             }

@@ -215,3 +215,64 @@ fn a_load_keeps_lengths_arrivals_and_reuse_and_drops_lulls() {
     assert_eq!(load.orders[1].time_ns, 40 * MS);
     assert!(load.duration_ns < 1000 * MS);
 }
+
+#[test]
+fn a_load_leaves_out_of_every_turn_what_was_cached_before_it() {
+    let turns = [(1, 3000), (1000, 3030)].map(|(at, cached)| Order {
+        cached,
+        ..order(at, 20, 11)
+    });
+    let load = Load::of(requests(&Server::new(1, turns).trace()));
+    assert_eq!(
+        Vec::from_iter(load.orders.iter().map(|it| it.prompt_tokens())),
+        [20, 50]
+    );
+}
+
+#[test]
+fn a_prompt_that_was_given_up_and_sent_again_is_two_requests() {
+    let mut trace = Server {
+        batch: 40,
+        has_events: false,
+        ..Server::new(1, [order(1, 100, 2)])
+    }
+    .trace();
+    trace.steps[1..]
+        .iter_mut()
+        .for_each(|step| step.time_ns += 5000 * MS);
+    let counts = requests(&trace)
+        .into_iter()
+        .map(|it| [it.cached_tokens, it.prompt_tokens, it.generated_tokens]);
+    assert_eq!(Vec::from_iter(counts), [[0, 40, 0], [40, 60, 2]]);
+}
+
+#[test]
+fn a_prompt_outlasts_any_wait_for_room_in_the_batch() {
+    let orders = [order(1, 2, 1), order(1, 200, 2), order(60, 30_000, 2)];
+    let rebuilt = requests(
+        &Server {
+            batch: 40,
+            ..Server::new(2, orders)
+        }
+        .trace(),
+    );
+    assert_eq!(
+        Vec::from_iter(rebuilt.iter().map(|it| it.prompt_tokens)),
+        [2, 200, 30_000]
+    );
+}
+
+#[test]
+fn an_embedding_in_several_batches_is_one_request_that_generates_nothing() {
+    let mut trace = Server {
+        batch: 40,
+        ..Server::new(1, [order(1, 81, 1), order(500, 50, 1)])
+    }
+    .trace();
+    let tokens = trace.steps.iter_mut().flat_map(|step| &mut step.batch);
+    tokens.for_each(|token| token.output = true);
+    let counts = requests(&trace)
+        .into_iter()
+        .map(|it| [it.cached_tokens, it.prompt_tokens, it.generated_tokens]);
+    assert_eq!(Vec::from_iter(counts), [[0, 81, 0], [0, 50, 0]]);
+}

@@ -116,20 +116,21 @@ fn a_long_prompt_freezes_replies_for_its_whole_call_and_the_advised_batch_ends_t
         assert_eq!(found["stall_ns"], 1532 * MS + MS / 10);
         assert_eq!(
             [&found["replies"], &found["prompt_tokens"], &found["batch"]],
-            [2, 1500, 256]
+            [2, 1500, 128]
         );
     }
     let cured = Server {
-        batch: 256,
+        batch: 128,
         ..frozen()
     }
     .trace();
+    assert_healthy(&cured);
     let felt = &difference(&frozen().trace(), &cured)["requests"]["figures"][0];
     assert_eq!(
         [&felt["figure"], &felt["verdict"]],
         ["longest_gap_ns", "real"]
     );
-    assert_near(&felt["b"], 266.1e6);
+    assert_near(&felt["b"], 138.1e6);
 }
 
 #[test]
@@ -209,7 +210,7 @@ fn too_few_slots_are_as_many_as_would_have_served_all_at_once() {
 
 #[test]
 fn prompts_that_are_computed_again_are_a_miss_unless_their_slot_is_new() {
-    let orders = |gap_ms| {
+    let orders = |gap_ms: u64| {
         [0, 1, 2].map(|turn| Order {
             is_repeated: turn > 0,
             ..order(turn * gap_ms, 100, 5)

@@ -142,7 +142,7 @@ fn followed(path: &Path) -> Option<PathBuf> {
 
 /// Whether a tokenroof has claimed `path`, as far as this system shows that.
 pub(crate) fn is_claimed(path: &Path) -> bool {
-    followed(path).is_some_and(|target| NameLock::take(&target).is_err())
+    followed(path).is_some_and(|target| NameLock::is_taken(&target))
 }
 
 fn folder_of(path: &Path) -> &Path {

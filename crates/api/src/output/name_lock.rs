@@ -14,9 +14,17 @@ pub(super) struct Taken;
 
 impl NameLock {
     /// `None` where the folder cannot be locked.
+    pub(super) fn take(path: &Path) -> Result<Option<Self>, Taken> {
+        Self::look(path, true)
+    }
+
+    pub(super) fn is_taken(path: &Path) -> bool {
+        Self::look(path, false).is_err()
+    }
+
     #[cfg(target_os = "linux")]
     #[allow(unsafe_code, reason = "foreign calls")]
-    pub(super) fn take(path: &Path) -> Result<Option<Self>, Taken> {
+    fn look(path: &Path, takes: bool) -> Result<Option<Self>, Taken> {
         use std::os::fd::AsRawFd;
 
         let Ok(folder) = File::open(super::folder_of(path)) else {
@@ -33,7 +41,10 @@ impl NameLock {
             }
         };
         // A folder takes only shared locks, so each writer takes one and looks for another's.
-        let shared = request(libc::F_OFD_SETLK, libc::F_RDLCK);
+        let shared = request(
+            libc::F_OFD_SETLK,
+            if takes { libc::F_RDLCK } else { libc::F_UNLCK },
+        );
         match shared.and_then(|_| request(libc::F_OFD_GETLK, libc::F_WRLCK)) {
             Some(libc::F_RDLCK) => Err(Taken),
             _ => Ok(Some(Self { _folder: folder })),
@@ -41,7 +52,7 @@ impl NameLock {
     }
 
     #[cfg(not(target_os = "linux"))]
-    pub(super) fn take(_: &Path) -> Result<Option<Self>, Taken> {
+    fn look(_: &Path, _: bool) -> Result<Option<Self>, Taken> {
         Ok(None)
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
 use tokenroof_analysis::live::Monitor;
 use tokenroof_machine::memory::Memory;
@@ -22,6 +23,7 @@ const LONGEST_LINE: u64 = 1000;
 struct Seen {
     monitor: Monitor,
     info: Option<Info>,
+    last_step: Option<Instant>,
     warnings: Vec<String>,
     lines: VecDeque<String>,
 }
@@ -40,6 +42,7 @@ impl Shared {
             Progress::Warning(warning) => seen.warnings.push(warning.to_owned()),
             Progress::Step(step, info) => {
                 seen.monitor.add(step, info);
+                seen.last_step = Some(Instant::now());
                 // A step needs nothing else that can be added to it.
                 let counts = |info: &Info| (info.contexts.len(), info.models.len());
                 if seen.info.as_ref().map(counts) != Some(counts(info)) {
@@ -113,7 +116,11 @@ impl Watch for Running {
     fn look(&mut self) -> anyhow::Result<Look> {
         let (has_ended, seen) = (self.thread.is_finished(), self.shared.lock());
         let mut screen = match &seen.info {
-            Some(info) => screen(&seen.monitor, info, has_ended),
+            Some(info) => screen(
+                &seen.monitor,
+                info,
+                seen.last_step.filter(|_| !has_ended).map(|it| it.elapsed()),
+            ),
             None => waiting(
                 &self.program,
                 if has_ended {

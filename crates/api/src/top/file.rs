@@ -105,18 +105,15 @@ impl Watch for Follower {
                 has_ended: false,
             });
         };
-        let is_still = handle
+        let still = handle
             .as_file()
             .metadata()?
             .modified()?
             .elapsed()
-            .is_ok_and(|it| it > PATIENCE);
-        let has_ended = !is_written && (reader.info().end.is_some() || is_still);
-        let screen = screen(
-            &self.monitor,
-            reader.info(),
-            has_ended || reader.info().end.is_some(),
-        );
+            .unwrap_or_default();
+        let has_ended = !is_written && (reader.info().end.is_some() || still > PATIENCE);
+        let is_running = !has_ended && reader.info().end.is_none();
+        let screen = screen(&self.monitor, reader.info(), is_running.then_some(still));
         Ok(Look {
             screen,
             is_behind,

@@ -6,7 +6,7 @@ mod file;
 mod remote;
 
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use tokenroof_analysis::live::Monitor;
 use tokenroof_report::top::{self as view, Screen};
@@ -75,18 +75,8 @@ pub fn watch(subject: Subject) -> anyhow::Result<Box<dyn Watch>> {
     })
 }
 
-fn screen(monitor: &Monitor, info: &Info, has_ended: bool) -> Screen {
-    // The start is stored to the second below it, so this errs early.
-    let started = info
-        .run
-        .started_unix_seconds
-        .map(|it| Duration::from_secs(it.saturating_add(1)));
-    let now = SystemTime::UNIX_EPOCH.elapsed().ok().zip(started);
-    let now_ns = now.map_or(0, |(now, started)| {
-        now.saturating_sub(started).as_nanos() as u64
-    });
-    view::of_trace(
-        &monitor.snapshot(info, (!has_ended).then_some(now_ns)),
-        has_ended,
-    )
+/// `since` is the time since the last step came, unless the trace has ended.
+fn screen(monitor: &Monitor, info: &Info, since: Option<Duration>) -> Screen {
+    let live = monitor.snapshot(info, since.map(|time| time.as_nanos() as u64));
+    view::of_trace(&live, since.is_none())
 }

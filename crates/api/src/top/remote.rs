@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use tokenroof_analysis::polled::{Polled, Reading};
-use tokenroof_llama::server::{self, KEY_VARIABLE, METRICS_PATH, SLOTS_PATH};
+use tokenroof_llama::server::{self, KEY_VARIABLE, METRICS_PATH, PROPERTIES_PATH, SLOTS_PATH};
 use tokenroof_report::top as view;
 use url::Url;
 
@@ -26,13 +26,24 @@ pub(super) struct Poller {
     asks: Sender<()>,
     /// When the question that is still open was asked.
     asked: Option<Instant>,
-    readings: Receiver<anyhow::Result<Option<Reading>>>,
+    readings: Receiver<anyhow::Result<Reply>>,
     latest: Option<Polled>,
     trouble: Option<String>,
 }
 
-/// `None` while it loads its model.
-fn read(client: &Client, start: Instant) -> anyhow::Result<Option<Reading>> {
+enum Reply {
+    Read(Reading),
+    Loading,
+    Asleep,
+}
+
+fn read(client: &Client, start: Instant) -> anyhow::Result<Reply> {
+    if client
+        .get(PROPERTIES_PATH)
+        .is_ok_and(|answer| server::is_sleeping(&answer))
+    {
+        return Ok(Reply::Asleep);
+    }
     let [slots, metrics] = [SLOTS_PATH, METRICS_PATH].map(|path| client.get(path));
     let reading = Reading {
         time: start.elapsed(),
@@ -40,8 +51,8 @@ fn read(client: &Client, start: Instant) -> anyhow::Result<Option<Reading>> {
         metrics: metrics.as_deref().ok().and_then(server::metrics),
     };
     match slots {
-        _ if reading.slots.is_some() || reading.metrics.is_some() => Ok(Some(reading)),
-        Err(Error::Refused(LOADING, _)) => Ok(None),
+        _ if reading.slots.is_some() || reading.metrics.is_some() => Ok(Reply::Read(reading)),
+        Err(Error::Refused(LOADING, _)) => Ok(Reply::Loading),
         Err(Error::Refused(401 | 403, _)) => {
             bail!("it wants a key; set {KEY_VARIABLE}, or give --api-key")
         }
@@ -118,13 +129,14 @@ impl Watch for Poller {
         {
             (self.asked, self.trouble) = (None, None);
             match outcome {
-                Ok(Some(reading)) => {
+                Ok(Reply::Read(reading)) => {
                     self.latest = Some(Polled::new(
                         reading,
                         self.latest.as_ref().map(|it| &it.reading),
                     ));
                 }
-                Ok(None) => self.trouble = Some("loading its model".to_owned()),
+                Ok(Reply::Asleep) => self.trouble = Some("asleep".to_owned()),
+                Ok(Reply::Loading) => self.trouble = Some("loading its model".to_owned()),
                 Err(error) if self.latest.is_none() => {
                     return Err(error.context(self.address.clone()));
                 }

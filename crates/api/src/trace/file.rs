@@ -19,6 +19,7 @@ pub(super) struct TraceFile<'a> {
     written: u64,
     len: u64,
     marks: VecDeque<Mark>,
+    is_in_call: bool,
 }
 
 /// A place from which the steps can stand alone.
@@ -37,6 +38,7 @@ impl<'a> TraceFile<'a> {
             written: 0,
             len: 0,
             marks: VecDeque::new(),
+            is_in_call: false,
         })
     }
 
@@ -46,7 +48,9 @@ impl<'a> TraceFile<'a> {
 
     pub(super) fn step(&mut self, step: &Step, info: &Info) -> io::Result<()> {
         let since_mark = self.position() - self.marks.back().map_or(0, |mark| mark.position);
-        if self.max_bytes.is_some_and(|max| since_mark >= max / PARTS) {
+        // A request that lost part of a call could not be told from a new one.
+        let is_in_call = std::mem::replace(&mut self.is_in_call, step.ends_call == Some(false));
+        if !is_in_call && self.max_bytes.is_some_and(|max| since_mark >= max / PARTS) {
             let start = self.writer.fresh_start(&Fact::Run(Invocation {
                 dropped_until_ns: Some(step.called_ns()),
                 ..info.run.clone()

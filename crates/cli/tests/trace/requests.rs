@@ -85,6 +85,29 @@ fn counts_equal_the_servers_own_with_each_kind_of_draft() {
 
 #[test]
 #[ignore = "needs llama.cpp; scripts/test runs it"]
+fn each_of_several_completions_of_a_prompt_is_a_request() {
+    let mut server = Server::start("-np 2");
+    server.complete(json!(["cd", "ef"]), 3);
+    let body = json!({"prompt": "abcd", "n_predict": 7, "n_cmpl": 2, "ignore_eos": true, "cache_prompt": false});
+    server
+        .request("POST /completion", &body.to_string())
+        .unwrap();
+    let report = json_of("report", &server.stop());
+    let requests = &report["traces"][0]["models"][0]["serving"]["latest"]
+        .as_array()
+        .unwrap()[2..];
+    let counts = requests.iter().map(|it| {
+        json!([
+            it["cached_tokens"],
+            it["prompt_tokens"],
+            it["generated_tokens"]
+        ])
+    });
+    assert_eq!(Vec::from_iter(counts), [json!([0, 6, 7]), json!([6, 0, 7])]);
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
 fn a_long_prompt_beside_a_reply_is_found() {
     let server = Server::start("-np 2 -c 8192 -b 4096");
     thread::scope(|scope| {

@@ -145,18 +145,26 @@ macro_rules! watchers {
         /// # Safety
         /// It is to be called as the function of this name is.
         #[cfg_attr(preload, unsafe(no_mangle))]
-        pub unsafe extern "C-unwind" fn $name(
-            a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize,
-        ) -> usize {
+        #[unsafe(naked)]
+        pub unsafe extern "C-unwind" fn $name() {
             use $crate::host::link::Symbol;
 
-            type Real = extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize) -> usize;
-            static SYMBOL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
-            let real = SYMBOL.real($name as *const () as usize, 0);
-            // SAFETY: the function takes at most these, and ignores those that it does not.
-            let result = unsafe { std::mem::transmute::<usize, Real>(real) }(a, b, c, d, e, f, g);
-            $handler([a, b, c, d, e, f, g], result);
-            result
+            // Every integer register is taken, so the caller comes in a floating-point one.
+            extern "C-unwind" fn enter(
+                a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, caller: f64,
+            ) -> usize {
+                type Real = extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize) -> usize;
+                static SYMBOL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
+                let real = SYMBOL.real($name as *const () as usize, caller.to_bits() as usize);
+                // SAFETY: the function takes at most these, and ignores those that it does not.
+                let result = unsafe { std::mem::transmute::<usize, Real>(real) }(a, b, c, d, e, f, g);
+                $handler([a, b, c, d, e, f, g], result);
+                result
+            }
+            #[cfg(target_arch = "x86_64")]
+            std::arch::naked_asm!("movq xmm0, qword ptr [rsp]", "jmp {}", sym enter);
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!("fmov d0, x30", "b {}", sym enter);
         }
     )*};
 }

@@ -17,7 +17,7 @@ struct Reading {
     time_ns: u64,
     cpus: u32,
     /// By thread: its time on a CPU, and in the queue for one.
-    threads: HashMap<String, [u64; 2]>,
+    threads: HashMap<Pid, [u64; 2]>,
     busy_ns: u64,
     stolen_ns: u64,
 }
@@ -42,31 +42,41 @@ fn numbers(line: &str) -> Vec<u64> {
 
 impl Reading {
     fn of(pid: u32, machine: &str) -> Option<Self> {
-        let allowed = sched_getaffinity(Some(Pid::from_raw(pid as i32)?)).ok()?;
+        let (mut threads, mut masks) = (HashMap::new(), Vec::new());
+        for thread in fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten() {
+            let id = thread
+                .file_name()
+                .to_str()
+                .and_then(|name| Pid::from_raw(name.parse().ok()?));
+            let line = fs::read_to_string(thread.path().join("schedstat")).unwrap_or_default();
+            if let Some((id, &times)) = id.zip(numbers(&line).first_chunk()) {
+                threads.insert(id, times);
+                masks.extend(
+                    sched_getaffinity(Some(id))
+                        .ok()
+                        .filter(|it| !masks.contains(it)),
+                );
+            }
+        }
+        // Each thread may be pinned to a CPU of its own.
+        let is_allowed =
+            |cpu: usize| cpu < CpuSet::MAX_CPU && masks.iter().any(|it| it.is_set(cpu));
         let (mut busy, mut stolen) = (0, 0);
         for line in machine.lines() {
             let cpu = line
                 .strip_prefix("cpu")
                 .and_then(|rest| rest.split_once(' '));
             if let Some((cpu, ticks)) = cpu
-                && cpu
-                    .parse()
-                    .is_ok_and(|cpu| cpu < CpuSet::MAX_CPU && allowed.is_set(cpu))
+                && cpu.parse().is_ok_and(is_allowed)
                 && let [user, nice, system, _, _, _, _, steal, ..] = numbers(ticks)[..]
             {
                 (busy, stolen) = (busy + user + nice + system, stolen + steal);
             }
         }
-        let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
-        let threads = threads.filter_map(|thread| {
-            let line = fs::read_to_string(thread.path().join("schedstat")).ok()?;
-            let times = *numbers(&line).first_chunk()?;
-            Some((thread.file_name().into_string().ok()?, times))
-        });
         Some(Self {
             time_ns: system::now_ns(),
-            cpus: allowed.count(),
-            threads: threads.collect(),
+            cpus: (0..CpuSet::MAX_CPU).filter(|&cpu| is_allowed(cpu)).count() as u32,
+            threads,
             busy_ns: busy * NS_PER_TICK,
             stolen_ns: stolen * NS_PER_TICK,
         })
@@ -74,7 +84,7 @@ impl Reading {
 
     fn since(&self, former: &Self) -> Option<Cores> {
         let [running_ns, waiting_ns] = [0, 1].map(|kind| {
-            let grown = |(thread, now): (&String, &[u64; 2])| {
+            let grown = |(thread, now): (&Pid, &[u64; 2])| {
                 now[kind].saturating_sub(former.threads.get(thread).map_or(0, |then| then[kind]))
             };
             self.threads.iter().map(grown).sum::<u64>()

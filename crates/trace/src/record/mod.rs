@@ -23,8 +23,7 @@ use tokenroof_probe::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
 use self::interpret::Output;
 pub use self::obstacle::obstacle;
 use self::spools::Spools;
-use crate::outcome::Urgency;
-use crate::{End, Ending, Fact, Info, Invocation, Machine, Step};
+use crate::{End, Ending, Fact, Info, Invocation, Machine, Step, Urgency};
 
 /// How often spools are read. With the time that a step may be held back, it stays under a second.
 const POLL: Duration = Duration::from_millis(400);
@@ -145,16 +144,10 @@ pub fn record(
     let (status, ended_ns) = loop {
         let status = child.wait(POLL).map_err(failed)?;
         let is_late = options.time_limit.is_some_and(|it| started.elapsed() > it);
-        if status.is_none() && is_late {
-            child.pid.send(libc::SIGKILL);
-            timed_out = true;
-        }
-        if status.is_none() {
-            match options.ending.take() {
-                Some(Urgency::Ask) => child.pid.send(libc::SIGTERM),
-                Some(Urgency::Force) => child.pid.send(libc::SIGKILL),
-                None => {}
-            }
+        timed_out |= status.is_none() && is_late;
+        let urgency = options.ending.take().max(is_late.then_some(Urgency::Force));
+        if let Some(urgency) = urgency.filter(|_| status.is_none()) {
+            child.end(urgency, spools.pids());
         }
         output.stops.extend(lookout.look(spools.pids()));
         spools.read(&mut output, status.is_some());

@@ -11,6 +11,10 @@ use std::{io, thread};
 use rustix::process::{self, Signal};
 
 use super::system;
+use crate::Urgency;
+
+/// For a traced process to end before the script that started it.
+const HEAD_START: Duration = Duration::from_millis(300);
 
 pub(super) struct Running {
     pub(super) pid: Pid,
@@ -36,6 +40,27 @@ impl Running {
     /// How and when the command ended, if it does so in time.
     pub(super) fn wait(&self, time: Duration) -> io::Result<Option<(ExitStatus, u64)>> {
         self.end.recv_timeout(time).ok().transpose()
+    }
+
+    /// `traced` are the processes under the probe, which a script would leave running.
+    pub(super) fn end(&self, urgency: Urgency, traced: impl Iterator<Item = u32>) {
+        let signal = match urgency {
+            Urgency::Ask => Signal::TERM,
+            Urgency::Force => Signal::KILL,
+        };
+        let own = [self.pid.get(), Some(process::getpid())];
+        // An id from another namespace names some other process here.
+        let is_ours = |pid: &process::Pid| {
+            !own.contains(&Some(*pid)) && process::getpgid(Some(*pid)) == Ok(process::getpgrp())
+        };
+        for pid in traced
+            .filter_map(|pid| process::Pid::from_raw(pid as i32))
+            .filter(is_ours)
+        {
+            let _ = process::kill_process(pid, signal);
+            thread::sleep(HEAD_START);
+        }
+        self.pid.send(signal.as_raw());
     }
 }
 

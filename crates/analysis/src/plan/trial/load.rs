@@ -7,11 +7,11 @@ use tokenroof_llama::command::{CommandLine, Setting};
 use tokenroof_llama::flags::Knob;
 
 use crate::requests::Request;
+use crate::serving::MOST_ADVISED_SLOTS;
 use crate::summary::ratio;
 
 /// A time in which the server had no request is cut down to this.
 const LONGEST_LULL_NS: u64 = 500_000_000;
-const MOST_SLOTS: u64 = 16;
 const SMALL_BATCHES: [u64; 2] = [256, 64];
 const SHORT_DRAFT: u64 = 3;
 const WORDS: [&str; 4] = [
@@ -77,10 +77,15 @@ impl Load {
             let source = in_slot
                 .or(earlier.iter().rposition(holds))
                 .filter(|_| request.cached_tokens > 0);
+            // What was cached before the trace's window is left out, as it cost next to nothing.
+            let shared = source.map(|source| {
+                let kept = load.orders[source].prompt_tokens() - load.orders[source].new_tokens;
+                let left_out = earlier[source].cached_tokens - kept;
+                (source, request.cached_tokens.saturating_sub(left_out))
+            });
             load.orders.push(Order {
                 time_ns: arrival_ns - skipped_ns,
-                shared: source.map(|source| (source, request.cached_tokens)),
-                // What was cached before the trace's window is left out, as it cost next to nothing.
+                shared,
                 new_tokens: request.prompt_tokens.max(1),
                 reply_tokens: request.generated_tokens,
             });
@@ -95,7 +100,7 @@ impl Load {
         let mut add = |settings: &[Option<Setting>]| {
             found.extend(settings.iter().cloned().collect::<Option<Vec<_>>>());
         };
-        let wanted = self.most_at_once.min(MOST_SLOTS);
+        let wanted = self.most_at_once.min(MOST_ADVISED_SLOTS.into());
         let other_slots = match wanted > slots {
             true => Some(wanted),
             false => Some(wanted / 2).filter(|&fewer| fewer > 0),

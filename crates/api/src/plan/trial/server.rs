@@ -1,5 +1,6 @@
 //! Starts a server with each candidate's settings, and sends it a trace's load.
 
+use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -9,11 +10,11 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use tokenroof_analysis::plan::trial::{Entrant, Failure, Load, NoBaseline, Sample, Trial};
-use tokenroof_analysis::requests::{Dated, News, Rebuilder};
+use tokenroof_analysis::requests::{Dated, Rebuilder};
 use tokenroof_llama::command::CommandLine;
 use tokenroof_llama::flags::Knob;
 use tokenroof_llama::kv_type::KvTypes;
-use tokenroof_llama::server::{ACCESS_VARIABLES, HEALTH_PATH};
+use tokenroof_llama::server::{ACCESS_VARIABLES, HEALTH_PATH, KEY_VARIABLE};
 use tokenroof_llama::session::Session;
 use tokenroof_trace::record::{self, Options};
 use tokenroof_trace::{Info, Step, Urgency};
@@ -67,11 +68,9 @@ fn load(trace: &Path, options: &TrialOptions, observe: Observer) -> anyhow::Resu
     let mut opener = Opener::new(None, warn);
     let window = options.period.window(&mut opener, trace)?;
     let (mut rebuilder, mut requests) = (Rebuilder::default(), Vec::new());
-    let mut keep = |Dated { news, time_ns, .. }| match news {
-        News::Request(request) if window.holds_time(time_ns) && requests.len() <= MOST_REQUESTS => {
-            requests.push(request)
-        }
-        _ => {}
+    let mut keep = |news: Dated| {
+        let has_room = requests.len() <= MOST_REQUESTS;
+        requests.extend(news.request_in(window).filter(|_| has_room));
     };
     opener.read(trace, |step, info| {
         rebuilder.add(step, info).for_each(&mut keep)
@@ -122,12 +121,17 @@ fn serve(
     ACCESS_VARIABLES
         .iter()
         .for_each(|variable| _ = process.env_remove(variable));
+    // A server may have tools, which other users of the machine must not reach.
+    let key = [(); 2]
+        .map(|()| format!("{:016x}", RandomState::new().hash_one(0)))
+        .concat();
+    process.env(KEY_VARIABLE, &key);
     let options = Options {
         time_limit: Some(time_limit),
         ..Options::default()
     };
     let (client, has_ended) = (
-        Client::new(&format!("http://{address}"), None, time_limit),
+        Client::new(&format!("http://{address}"), Some(key), time_limit),
         AtomicBool::new(false),
     );
     let send = || {

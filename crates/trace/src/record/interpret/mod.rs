@@ -33,9 +33,6 @@ use self::phases::{Batch, History};
 use self::serving::{Serving, note};
 use crate::{Fact, Happening, Phase, Process, Prompted};
 
-/// llama.cpp's programs try a context out with at most this many tokens, and then clear it.
-const MAX_TRIAL_TOKENS: u32 = 2;
-
 #[derive(Default)]
 pub(super) struct Interpreter {
     process: Process,
@@ -279,7 +276,7 @@ impl Interpreter {
         let context = self.contexts.get_mut(&self.last_context.remove(&thread)?)?;
         (context.was_cleared, context.history) = (true, History::default());
         self.serving = self.serving.take().map(Serving::cleared);
-        if context.tokens <= MAX_TRIAL_TOKENS.into() && !self.is_bench {
+        if context.tokens <= program::WARM_UP_TOKENS.into() && !self.is_bench {
             context.tokens = 0;
             self.held
                 .steps(thread)

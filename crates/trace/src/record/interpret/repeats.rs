@@ -53,7 +53,12 @@ impl Repeats {
     }
 
     /// Takes the next tokens of one sequence.
-    pub(super) fn add(&mut self, sequence: u32, entries: impl Iterator<Item = Entry>) -> Counts {
+    pub(super) fn add(
+        &mut self,
+        sequence: u32,
+        entries: impl Iterator<Item = Entry>,
+        is_prompt: bool,
+    ) -> Counts {
         let (mut text, mut counts) = (
             self.texts.remove(&sequence).unwrap_or_default(),
             Counts::default(),
@@ -73,7 +78,10 @@ impl Repeats {
                 let is_known = self.owner(placed).is_some();
                 counts.in_place += text.unbroken.filter(|_| is_known).unwrap_or(0);
                 text.unbroken = text.unbroken.filter(|_| is_known).map(|_| 0);
-                self.remember(phrase, text.request);
+                // A template moves a reply as it drops the thinking before it, and no client can help that.
+                if is_prompt {
+                    self.remember(phrase, text.request);
+                }
                 self.remember(placed, text.request);
             }
         }
@@ -127,7 +135,7 @@ mod tests {
             position: Some(position),
             output: false,
         });
-        let counts = repeats.add(0, entries);
+        let counts = repeats.add(0, entries, true);
         (counts.in_place, counts.anywhere)
     }
 

@@ -73,8 +73,11 @@ impl Serving {
 
     pub(super) fn took_token(&mut self, time_ns: u64, events: &mut Vec<Event>) {
         match self.last_cut {
-            // Old builds check an empty draft too.
-            Some(Cut::ForPrompt { sequence }) => drop(self.cut.remove(&sequence)),
+            // Old builds check an empty draft too. A slot that was emptied gets a copy of a prompt.
+            Some(Cut::ForPrompt { sequence }) => {
+                self.cut
+                    .retain(|&other, (kept, _)| other != sequence || *kept == 0);
+            }
             Some(Cut::AfterDraft) => {
                 let checked = events
                     .iter_mut()
@@ -114,7 +117,9 @@ impl Serving {
             if kept.is_some() && !goes_on {
                 self.repeats.begin_request(sequence);
             }
-            let repeats = self.repeats.add(sequence, run.iter().copied());
+            let repeats = self
+                .repeats
+                .add(sequence, run.iter().copied(), kept.is_some());
             self.prompts.extend(
                 last.position
                     .filter(|_| !last.output)
