@@ -3,8 +3,7 @@
 use serde::Serialize;
 use tokenroof_trace::{Cores, Happening, Step};
 
-use crate::summary::ratio;
-use crate::tallies::grow;
+use crate::tallies::{grow, ratio};
 
 /// Over the time in which the program was busy.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -12,3 +12,8 @@ pub(crate) fn entry<T: Default>(list: &mut Vec<T>, index: usize) -> &mut T {
     }
     &mut list[index]
 }
+
+/// `None` if there is nothing to divide by.
+pub fn ratio(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}

@@ -7,6 +7,7 @@ pub mod command;
 pub mod cpu_cost;
 pub mod dialect;
 pub mod flags;
+pub mod hosts;
 mod idle;
 pub mod kv_cache;
 pub mod kv_type;

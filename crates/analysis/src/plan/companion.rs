@@ -1,12 +1,12 @@
 //! What llama.cpp loads beside the model: drafts, projectors, and tables that it does not map.
 
+use tokenroof_llama::command::CommandLine;
 use tokenroof_llama::dialect::Dialect;
 use tokenroof_llama::flags::Knob;
 use tokenroof_llama::session::Session;
 use tokenroof_model::Model;
 use tokenroof_trace::ModelTable;
 
-use super::fit::Planner;
 use super::footprint::{Companions, Draft, Sizes};
 use super::layer_cache::Cache;
 use super::peaks::Peaks;
@@ -59,55 +59,57 @@ impl Subject {
     }
 }
 
-impl Planner<'_> {
-    pub(super) fn companions(&self, session: &Session, cache: &Cache) -> Companions<'_> {
-        let (subject, command) = (self.subject, &self.command);
-        let mut sums = Companions::default();
-        let add = |sum: &mut u64, bytes: u64| *sum = sum.saturating_add(bytes);
-        let mut projectors = 0;
-        for companion in &self.options.companions {
-            match companion {
-                Companion::Draft(draft) => sums.draft = Some(Box::new(self.draft(draft, *session))),
-                Companion::Projector(bytes) => add(&mut projectors, *bytes),
-            }
+/// What `command` loads beside `subject`, of which `given` are the files.
+pub(super) fn beside<'a>(
+    subject: &Subject,
+    command: &CommandLine,
+    given: &'a [Companion],
+    session: &Session,
+    cache: &Cache,
+) -> Companions<'a> {
+    let mut sums = Companions::default();
+    let add = |sum: &mut u64, bytes: u64| *sum = sum.saturating_add(bytes);
+    let mut projectors = 0;
+    for companion in given {
+        match companion {
+            Companion::Draft(model) => sums.draft = Some(Box::new(draft(model, command, *session))),
+            Companion::Projector(bytes) => add(&mut projectors, *bytes),
         }
-        if command.drafts_itself() {
-            sums.on_last_gpu = subject.drafting_bytes(session, cache);
-        }
-        let state: f64 = cache.layers.values().map(|layer| layer.state_bytes).sum();
-        let states = session.cache.slots.saturating_mul(session.spare_states);
-        sums.spread = (state * states as f64) as u64;
-        for (tensor, &site) in subject.model.tensors.iter().zip(&subject.site_of) {
-            if site == Site::Input && session.loads_table(tensor.size) {
-                add(&mut sums.on_host, tensor.size);
-            } else if command.dialect == Dialect::Ollama
-                && tensor.typed_component().tower().is_some()
-            {
-                // Ollama keeps a projector in the model's own file.
-                add(&mut projectors, tensor.size);
-            }
-        }
-        match command.mentions(Knob::NoProjectorOffload) {
-            true => add(&mut sums.on_host, projectors),
-            false => sums.on_first_gpu = projectors,
-        }
-        sums
     }
-
-    fn draft<'a>(&self, subject: &'a Subject, mut session: Session) -> Draft<'a> {
-        session.cache.types = self.command.draft_kv_types();
-        let sizes = Sizes {
-            subject,
-            session,
-            cache: subject.cache(&session.cache).unwrap_or_default(),
-            companions: Companions::default(),
-        };
-        // Builds from before `--spec-type` give each slot's draft a context of its own.
-        let is_shared = self.command.accepts(Knob::Speculation);
-        Draft {
-            sizes,
-            stays_on_host: self.command.value(Knob::DraftLayers) == Some("0"),
-            compute_buffers: if is_shared { 1 } else { session.cache.slots },
+    if command.drafts_itself() {
+        sums.on_last_gpu = subject.drafting_bytes(session, cache);
+    }
+    let state: f64 = cache.layers.values().map(|layer| layer.state_bytes).sum();
+    let states = session.cache.slots.saturating_mul(session.spare_states);
+    sums.spread = (state * states as f64) as u64;
+    for (tensor, &site) in subject.model.tensors.iter().zip(&subject.site_of) {
+        if site == Site::Input && session.loads_table(tensor.size) {
+            add(&mut sums.on_host, tensor.size);
+        } else if command.dialect == Dialect::Ollama && tensor.typed_component().tower().is_some() {
+            // Ollama keeps a projector in the model's own file.
+            add(&mut projectors, tensor.size);
         }
+    }
+    match command.mentions(Knob::NoProjectorOffload) {
+        true => add(&mut sums.on_host, projectors),
+        false => sums.on_first_gpu = projectors,
+    }
+    sums
+}
+
+fn draft<'a>(subject: &'a Subject, command: &CommandLine, mut session: Session) -> Draft<'a> {
+    session.cache.types = command.draft_kv_types();
+    let sizes = Sizes {
+        subject,
+        session,
+        cache: subject.cache(&session.cache).unwrap_or_default(),
+        companions: Companions::default(),
+    };
+    // Builds from before `--spec-type` give each slot's draft a context of its own.
+    let is_shared = command.accepts(Knob::Speculation);
+    Draft {
+        sizes,
+        stays_on_host: command.value(Knob::DraftLayers) == Some("0"),
+        compute_buffers: if is_shared { 1 } else { session.cache.slots },
     }
 }

@@ -9,7 +9,7 @@ use super::footprint::{Correction, Sides, Sizes};
 use super::layer_cache::Cache;
 use super::placement::{self, Placement, Split};
 use super::room::{GPU_RESERVE, Room};
-use super::{Companion, Context, Error, Options, Subject, request};
+use super::{Companion, Context, Error, Options, Subject, companion, request};
 
 pub(super) const SHORTEST_USEFUL_CONTEXT: u64 = 512;
 /// The longest context leaves room for this many a slot, or an edited prompt is computed again whole.
@@ -58,7 +58,13 @@ impl<'a> Planner<'a> {
         Sizes {
             subject: self.subject,
             session,
-            companions: self.companions(&session, &cache),
+            companions: companion::beside(
+                self.subject,
+                &self.command,
+                &self.options.companions,
+                &session,
+                &cache,
+            ),
             cache,
         }
     }

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tokenroof_llama::kv_cache::{Attention, CacheSettings, KvCache};
-
-use super::Subject;
+use tokenroof_llama::kv_cache::{Attention, KvCache};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Cache {
@@ -35,7 +33,7 @@ impl Cache {
         }
     }
 
-    fn of(sized: &KvCache, slots: u64) -> Self {
+    pub(super) fn of(sized: &KvCache, slots: u64) -> Self {
         let mut cache = Self::default();
         for layer in &sized.layers {
             let attended = layer.bytes_per_token - layer.state_bytes / slots;
@@ -58,30 +56,5 @@ impl Cache {
     pub(super) fn bytes(&self) -> u64 {
         let sizes = self.layers.values().map(|layer| layer.bytes);
         sizes.fold(0, u64::saturating_add)
-    }
-}
-
-impl Subject {
-    /// `None` if neither the header nor the trace tells.
-    pub(super) fn cache(&self, settings: &CacheSettings) -> Option<Cache> {
-        let layout = self.layout.as_ref().filter(|_| settings.context > 0);
-        let sized = layout.and_then(|layout| layout.sized(settings));
-        let derived = sized.map(|sized| Cache::of(&sized, settings.slots));
-        let Some(traced) = self.traced.as_ref().filter(|it| it.cache.bytes() > 0) else {
-            return derived;
-        };
-        let then = &traced.session.cache;
-        let Some(mut cache) = derived else {
-            // A sliding window's cache does not grow with the context, and only the header tells.
-            let is_same = (then.context, then.types) == (settings.context, settings.types);
-            return is_same.then(|| traced.cache.clone());
-        };
-        if then == settings {
-            let scale = traced.cache.bytes() as f64 / cache.bytes().max(1) as f64;
-            for layer in cache.layers.values_mut() {
-                layer.bytes = (layer.bytes as f64 * scale) as u64;
-            }
-        }
-        Some(cache)
     }
 }

@@ -20,6 +20,7 @@ mod peaks;
 mod placement;
 mod request;
 mod room;
+mod speeds;
 mod subject;
 mod timing;
 pub mod trial;
@@ -34,15 +35,17 @@ pub use footprint::Footprint;
 pub use from_traces::{Collected, Collector};
 pub use gains::{Change, Gain};
 pub use misses::{Curve, Point};
-pub use options::{Context, Gpu, GpuMemory, Options, Speeds};
+pub use options::{Context, Gpu, GpuMemory, Options};
 pub use outcome::{Advice, OnGpu, Outcome, Prediction, Verdict};
 pub use placement::Split;
 pub use room::usable_memory;
 use serde::Serialize;
+pub use speeds::Speeds;
 pub use subject::Subject;
 use tokenroof_llama::command::Setting;
-use tokenroof_llama::dialect::{Dialect, ollama_must_place};
+use tokenroof_llama::dialect::Dialect;
 use tokenroof_llama::flags::Knob;
+use tokenroof_llama::hosts::ollama_must_place;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Plan {

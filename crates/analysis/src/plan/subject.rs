@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use tokenroof_llama::command::CommandLine;
 use tokenroof_llama::cpu_cost::{self, Work};
-use tokenroof_llama::kv_cache::CacheLayout;
+use tokenroof_llama::kv_cache::{CacheLayout, CacheSettings};
 use tokenroof_llama::session::Session;
 use tokenroof_llama::settings::{Settings, Shape};
 use tokenroof_llama::usage::ties_embeddings;
@@ -94,6 +94,29 @@ impl Site {
 }
 
 impl Subject {
+    /// `None` if neither the header nor the trace tells.
+    pub(super) fn cache(&self, settings: &CacheSettings) -> Option<Cache> {
+        let layout = self.layout.as_ref().filter(|_| settings.context > 0);
+        let sized = layout.and_then(|layout| layout.sized(settings));
+        let derived = sized.map(|sized| Cache::of(&sized, settings.slots));
+        let Some(traced) = self.traced.as_ref().filter(|it| it.cache.bytes() > 0) else {
+            return derived;
+        };
+        let then = &traced.session.cache;
+        let Some(mut cache) = derived else {
+            // A sliding window's cache does not grow with the context, and only the header tells.
+            let is_same = (then.context, then.types) == (settings.context, settings.types);
+            return is_same.then(|| traced.cache.clone());
+        };
+        if then == settings {
+            let scale = traced.cache.bytes() as f64 / cache.bytes().max(1) as f64;
+            for layer in cache.layers.values_mut() {
+                layer.bytes = (layer.bytes as f64 * scale) as u64;
+            }
+        }
+        Some(cache)
+    }
+
     /// With each site's weights, and nothing of its time or its KV cache yet.
     pub(super) fn new(
         model: ModelTable,

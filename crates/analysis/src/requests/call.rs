@@ -1,7 +1,7 @@
 //! The steps of one decoding call. A server samples no token until all of them have run.
 
 use indexmap::IndexMap;
-use tokenroof_trace::{Phase, Step};
+use tokenroof_trace::{Phase, Step, Token};
 
 #[derive(Clone)]
 pub(super) struct Call {
@@ -43,11 +43,12 @@ impl Call {
     /// Where a trace does not say, the overhead of a call's later step reaches back to the one before.
     pub(super) fn goes_on_with(&self, step: &Step) -> bool {
         let needs_sampling = || {
-            let mut runs = step
-                .batch
-                .iter()
-                .filter_map(|token| self.runs.get(&token.sequence));
-            runs.any(|run| run.ends_in_output)
+            let follows = |token: &Token| {
+                self.runs
+                    .get(&token.sequence)
+                    .is_some_and(|run| run.ends_in_output && run.tokens == 1)
+            };
+            step.batch.len() == self.runs.len() && step.batch.iter().all(follows)
         };
         match self.has_ended {
             Some(has_ended) => !has_ended,

@@ -12,8 +12,7 @@ use tokenroof_trace::{Info, Phase, Step, Window};
 use self::speculation::Rounds;
 pub use self::speculation::Speculation;
 use crate::requests::{Dated, News, Rebuilder, Request, Stall, StallCause, role_of};
-use crate::summary::ratio;
-use crate::tallies::grow;
+use crate::tallies::{grow, ratio};
 
 /// More only make every reply slow.
 pub(crate) const MOST_ADVISED_SLOTS: u32 = 16;

@@ -8,8 +8,7 @@ use tokenroof_stats::Distribution;
 use tokenroof_trace::Step;
 
 use crate::requests::{Request, Round};
-use crate::summary::ratio;
-use crate::tallies::grow;
+use crate::tallies::{grow, ratio};
 
 /// Deeper in the context, attention makes a token dearer than one of warm-up.
 const SHALLOW_TOKENS: u64 = 512;

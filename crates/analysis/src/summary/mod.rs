@@ -30,6 +30,7 @@ use crate::contention::{self, Contention};
 use crate::cost::Costs;
 use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
 use crate::serving::Served;
+pub use crate::tallies::ratio;
 use crate::tallies::{entry, grow};
 use crate::usage::Usage;
 
@@ -182,11 +183,6 @@ impl Summarizer {
             models,
         }
     }
-}
-
-/// `None` if there is nothing to divide by.
-pub fn ratio(part: u64, whole: u64) -> Option<f64> {
-    (whole > 0).then(|| part as f64 / whole as f64)
 }
 
 fn per_second(amount: u64, time_ns: u64) -> Option<f64> {

@@ -166,8 +166,10 @@ fn a_draft_model_is_reported_apart_and_after_the_main_one() {
     let [main, draft] = [0, 1].map(|index| &report["models"][index]);
     assert_eq!(
         (&main["model"], &main["phases"][0]["tokens"]),
-        (&json!(1), &json!(4))
+        (&json!(1), &json!(3))
     );
+    // Nothing follows the second draft to show that it was accepted.
+    assert_eq!(main["phases"][0]["rejected_tokens"], 1);
     assert_eq!(main["experts"]["routers"][0]["counts"], json!([0, 0, 4, 4]));
     assert_eq!(
         draft["experts"]["routers"][0]["counts"],

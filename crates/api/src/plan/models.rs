@@ -56,7 +56,7 @@ pub(super) fn plan(request: &mut Request, observe: Observer) -> anyhow::Result<P
             .speeds
             .or(speeds::measured(Some(largest), time, observe)?);
     }
-    let speeds_here = speeds::lacking_here(request, largest);
+    let speeds_here = speeds::lacking_here(request.speeds, request.command.as_ref(), largest);
     if let ([(only, model, subject)], [_]) = (&models[..], &listed[..]) {
         let mut options = request.for_model(&only.source, model, subject);
         options.speeds_here = speeds_here;

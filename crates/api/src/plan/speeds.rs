@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use tokenroof_analysis::plan::Speeds;
+use tokenroof_llama::command::CommandLine;
 use tokenroof_llama::flags::Knob;
 use tokenroof_machine::{limits, products};
 use tokenroof_results::read;
 use tokenroof_trace::ModelTable;
 
-use super::request::Request;
 use super::{Observer, Progress};
 use crate::here;
 
@@ -72,16 +72,17 @@ pub(super) fn benchmarked(path: &Path, observe: Observer) -> anyhow::Result<Spee
 }
 
 /// Brief readings on this machine of what was not given.
-pub(super) fn lacking_here(request: &Request, model: &ModelTable) -> Speeds {
-    let lacks_disk = request.speeds.disk_bytes_per_second.is_none();
+pub(super) fn lacking_here(
+    given: Speeds,
+    command: Option<&CommandLine>,
+    model: &ModelTable,
+) -> Speeds {
+    let lacks_disk = given.disk_bytes_per_second.is_none();
     let disk = lacks_disk.then(|| here::disk_speeds(model, here::BRIEFLY, || {}));
     let mut speeds = Speeds::from(&disk.flatten().unwrap_or_default());
     // Another machine's memory goes with other cores than these.
-    if request.speeds.memory_bytes_per_second.is_none() {
-        let threads = request
-            .command
-            .as_ref()
-            .and_then(|it| it.number(Knob::Threads));
+    if given.memory_bytes_per_second.is_none() {
+        let threads = command.and_then(|it| it.number(Knob::Threads));
         speeds.memory_bytes_per_second = limits::read_bandwidth().ok();
         let rates = products::rates(threads.map(|it| it as usize));
         speeds.cpu_products_per_second = rates.map(|rates| rates.weights_per_second);

@@ -79,18 +79,18 @@ impl Running {
     pub(super) fn start(
         options: trace::Options,
         output: Option<PathBuf>,
-        hides_output: bool,
+        stdout: Option<Stdio>,
     ) -> anyhow::Result<Self> {
         let (mut command, shared) = (launch::command(&options.command)?, Shared::default());
-        if hides_output {
+        if let Some(stdout) = stdout {
+            command.stdout(stdout);
+        } else {
             let ((reader, writer), shared) = (io::pipe()?, shared.clone());
             command
                 .stdin(Stdio::null())
                 .stdout(writer.try_clone()?)
                 .stderr(writer);
             thread::spawn(move || shared.keep_last_lines(reader));
-        } else {
-            command.stdout(io::stderr());
         }
         let (program, own) = (command.get_program().display().to_string(), shared.clone());
         let thread = thread::spawn(move || {

@@ -6,6 +6,7 @@ mod file;
 mod remote;
 
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::time::Duration;
 
 use tokenroof_analysis::live::Monitor;
@@ -14,7 +15,7 @@ use tokenroof_trace::Info;
 
 use crate::trace::{self, Launched};
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub enum Subject {
     /// A trace, which may still be growing.
     File(PathBuf),
@@ -27,8 +28,8 @@ pub enum Subject {
         options: trace::Options,
         /// For the trace.
         output: Option<PathBuf>,
-        /// Keeps what the command prints off the terminal. Otherwise it all goes to stderr.
-        hides_output: bool,
+        /// For the command. Without it, the command has no input, and all that it prints is hidden.
+        stdout: Option<Stdio>,
     },
 }
 
@@ -64,8 +65,8 @@ pub fn watch(subject: Subject) -> anyhow::Result<Box<dyn Watch>> {
         Subject::Command {
             options,
             output,
-            hides_output,
-        } => Box::new(command::Running::start(options, output, hides_output)?),
+            stdout,
+        } => Box::new(command::Running::start(options, output, stdout)?),
         #[cfg(not(target_os = "linux"))]
         Subject::Command { .. } => {
             anyhow::bail!(

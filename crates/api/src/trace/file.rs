@@ -31,7 +31,7 @@ struct Mark {
 
 impl<'a> TraceFile<'a> {
     pub(super) fn new(draft: &'a mut Draft, max_bytes: Option<u64>) -> io::Result<Self> {
-        Ok(Self {
+        let mut file = Self {
             writer: Writer::new(Vec::new())?,
             draft,
             max_bytes,
@@ -39,7 +39,9 @@ impl<'a> TraceFile<'a> {
             len: 0,
             marks: VecDeque::new(),
             is_in_call: false,
-        })
+        };
+        // A place that takes nothing should fail before the command starts.
+        file.write_frames().map(|()| file)
     }
 
     pub(super) fn fact(&mut self, fact: &Fact) -> io::Result<()> {

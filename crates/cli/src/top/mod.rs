@@ -91,7 +91,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
                 ..Options::default()
             },
             output: args.output.clone(),
-            hides_output: has_terminal,
+            stdout: (!has_terminal).then(|| io::stderr().into()),
         },
     };
     let command = args.subject.is_none().then_some(&ending);

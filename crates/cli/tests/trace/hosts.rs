@@ -87,7 +87,8 @@ fn a_draft_model_with_the_same_tensor_names_joins_to_its_own_file() {
             .iter()
             .any(|step| (step.context, step.tokens) == (0, 4))
     );
-    assert!(trace.info.notices[0].contains("rejected"));
+    let roles = trace.info.contexts.iter().map(|context| context.is_draft);
+    assert_eq!(Vec::from_iter(roles), [Some(false), Some(true)]);
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use serde_json::Value;
 use tokenroof_analysis::plan::{Advice, Outcome, Verdict};
 use tokenroof_llama::command::Setting;
-use tokenroof_llama::dialect::{self, Dialect};
+use tokenroof_llama::dialect::Dialect;
+use tokenroof_llama::hosts;
 use tokenroof_units::size_argument;
 
 use crate::shell;
@@ -70,7 +71,7 @@ impl Lines {
     }
 
     fn for_ollama(advice: &Advice) -> Self {
-        let options = dialect::ollama_options(&advice.settings);
+        let options = hosts::ollama_options(&advice.settings);
         let entries = Vec::from_iter(
             options
                 .iter()
@@ -80,7 +81,7 @@ impl Lines {
             .iter()
             .map(|(name, value)| format!("\nPARAMETER {name} {value}"));
         let from = format!("FROM {}", for_terminal(&advice.model));
-        let variables = dialect::ollama_variables(&advice.settings);
+        let variables = hosts::ollama_variables(&advice.settings);
         let variables = Vec::from_iter(variables.into_iter().map(assignment));
         Self {
             options_line: (!options.is_empty()).then(|| format!("{{{}}}", entries.join(", "))),
@@ -91,7 +92,7 @@ impl Lines {
     }
 
     fn for_python(advice: &Advice) -> Self {
-        let arguments = dialect::python_arguments(&advice.settings).join(", ");
+        let arguments = hosts::python_arguments(&advice.settings).join(", ");
         // Python reads a string of JSON's as it is meant.
         let path = Value::from(advice.model.as_str());
         Self {
