@@ -2,7 +2,8 @@
 """Holds the requests that tokenroof rebuilds from a trace against llama-server's own figures.
 
 It sends overlapping requests, a prompt that is cached in part and one that is cached whole, and
-replies that end by themselves or at a stop word. It fails if a count differs, and prints how far the times do.
+replies that end by themselves or at a stop word. It fails if a count differs, and prints how far
+the times do.
 """
 
 import argparse
@@ -103,8 +104,9 @@ def main() -> None:
         whole_errors.append(abs(int(row["duration_ns"]) / 1e6 / whole_ms - 1))
     drafted = sum(int(row["drafted_tokens"]) for row in rows)
     print(
-        f"{len(rows)} requests, {drafted} drafted tokens, {wrong} wrong counts; the times are off by "
-        f"at most {max(first_errors):.1%} to the first token and {max(whole_errors):.1%} in all"
+        f"{len(rows)} requests, {drafted} drafted tokens, {wrong} wrong counts; "
+        f"the times are off by at most {max(first_errors):.1%} to the first token "
+        f"and {max(whole_errors):.1%} in all"
     )
     sys.exit(wrong > 0)
 

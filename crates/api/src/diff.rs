@@ -30,7 +30,7 @@ pub struct Options {
 }
 
 pub enum Compared {
-    Traces(Difference),
+    Traces(Box<Difference>),
     Models(Box<Models>),
 }
 
@@ -101,7 +101,7 @@ fn of_traces(options: &Options, page: PageFile, warn: Warn) -> Result<Answer<Com
     };
     let difference = diff::diff(&side(0)?, &side(1)?, options.drift.unwrap_or(USUAL_DRIFT))?;
     page.write(|| html::run_diff(&difference))?;
-    Ok(Answer::new(Compared::Traces(difference)))
+    Ok(Answer::new(Compared::Traces(Box::new(difference))))
 }
 
 fn profiles(

@@ -92,7 +92,7 @@ impl Clock<'_> {
                         at_other_speed(seconds, usage.read_bytes, old, new) * RUN_TO_RUN
                     }
                     (Some(seconds), ..) => RUN_TO_RUN * seconds,
-                    _ => self.untimed_seconds(bytes, self.work(site, usage).generating)?,
+                    _ => self.untimed_seconds(bytes, self.work(site, usage))?,
                 };
         }
         Some(sum)
@@ -103,10 +103,17 @@ impl Clock<'_> {
         let kv_heads = shape.and_then(|shape| shape.kv_heads).unwrap_or(1) as f64;
         let readers = (self.subject.widths.heads / kv_heads).max(1.0);
         let types = self.fit.session.cache.types;
-        self.untimed_seconds(bytes, cpu_cost::attention(types, bytes, readers))
+        let generating = cpu_cost::attention(types, bytes, readers);
+        self.untimed_seconds(
+            bytes,
+            Work {
+                generating,
+                ..Work::default()
+            },
+        )
     }
 
-    fn untimed_seconds(&self, bytes: f64, products: f64) -> Option<Estimate> {
+    fn untimed_seconds(&self, bytes: f64, work: Work) -> Option<Estimate> {
         if bytes == 0.0 {
             return Some(Estimate::default());
         }
@@ -117,7 +124,12 @@ impl Clock<'_> {
                 .zip(speeds.cpu_products_per_second)
             {
                 Some((reading, computing)) => {
-                    BUILD_TO_BUILD * cpu_cost::overlapped(bytes / reading, products / computing)
+                    BUILD_TO_BUILD
+                        * cpu_cost::seconds(
+                            bytes / reading,
+                            work.generating / computing,
+                            work.matrices,
+                        )
                 }
                 None => CPU_OVER_READING * (bytes / speeds.memory_bytes_per_second?),
             },

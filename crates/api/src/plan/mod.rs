@@ -79,7 +79,7 @@ pub struct TrialOptions {
 pub enum Planned {
     One(Box<Plan>),
     /// Among several files.
-    Choice(Choice),
+    Choice(Box<Choice>),
 }
 
 pub enum Progress<'a> {

@@ -94,7 +94,7 @@ pub(super) fn plan(request: &mut Request, observe: Observer) -> anyhow::Result<P
         }
         warn([format!("left out: {error:#}")], observe);
     }
-    Ok(Planned::Choice(choice))
+    Ok(Planned::Choice(Box::new(choice)))
 }
 
 fn list(request: &Request) -> anyhow::Result<Vec<Listed>> {

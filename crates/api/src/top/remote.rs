@@ -95,12 +95,9 @@ impl Poller {
         );
         let (client, start) = (Client::new(&address, key, PATIENCE), Instant::now());
         let ((asks, asked), (answers, readings)) = (mpsc::channel(), mpsc::channel());
-        thread::spawn(move || {
-            asked
-                .iter()
-                .try_for_each(|()| answers.send(read(&client, start)))
-                .is_ok()
-        });
+        thread::spawn(
+            move || while asked.recv().is_ok() && answers.send(read(&client, start)).is_ok() {},
+        );
         Ok(Self {
             address,
             asks,

@@ -187,16 +187,14 @@ impl Entrant {
         let wait = |of: fn(Waits) -> Option<f64>| {
             median(self.samples.iter().filter_map(|it| of(it.waits?)))
         };
-        let waits = || {
-            Some(Waits {
-                first_token_seconds: wait(|it| Some(it.first_token_seconds))?,
-                longest_gap_seconds: wait(|it| Some(it.longest_gap_seconds))?,
-                longest_silence_seconds: wait(|it| Some(it.longest_silence_seconds))?,
-                whole_seconds: wait(|it| Some(it.whole_seconds))?,
-                acceptance: wait(|it| it.acceptance),
-            })
-        };
-        self.waits = waits();
+        let seconds = |of| wait(of).unwrap_or(0.0);
+        self.waits = sample.waits.map(|_| Waits {
+            first_token_seconds: seconds(|it| Some(it.first_token_seconds)),
+            longest_gap_seconds: seconds(|it| Some(it.longest_gap_seconds)),
+            longest_silence_seconds: seconds(|it| Some(it.longest_silence_seconds)),
+            whole_seconds: seconds(|it| Some(it.whole_seconds)),
+            acceptance: wait(|it| it.acceptance),
+        });
     }
 
     fn sets_drafting(&self) -> bool {
