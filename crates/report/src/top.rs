@@ -111,7 +111,7 @@ pub fn of_trace(live: &Live, has_ended: bool) -> Screen {
     );
     let disk = format!("{}/s from disk", bytes(live.disk_bytes_per_second));
     let requests = served.map(|served| {
-        let first = served.first_token_ns.map(|it| {
+        let first = served.felt_first_token_ns.map(|it| {
             format!(
                 "; first token in {}, at worst {}",
                 time(it.median),
@@ -227,7 +227,11 @@ pub fn of_server(address: &str, polled: &Polled, trouble: Option<&str>) -> Scree
         let speed = speed.map(|(seconds, tokens)| {
             format!(", at {} a second for a request", number(tokens / seconds))
         });
-        Some(counted(tokens? as u64, "token") + " since the start" + &speed.unwrap_or_default())
+        Some(
+            counted(tokens? as u64, "token")
+                + " in the server's totals"
+                + &speed.unwrap_or_default(),
+        )
     };
     let cached = metrics
         .and_then(|it| it.cached_tokens)

@@ -22,6 +22,7 @@ pub enum Felt {
     LongestFirstTokenNs,
     LongestQueueNs,
     LongestGapNs,
+    StalledNs,
     CachedShare,
     Acceptance,
 }
@@ -47,12 +48,13 @@ pub struct Figure {
 }
 
 impl Felt {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::ReplyNsPerToken,
         Self::MedianFirstTokenNs,
         Self::LongestFirstTokenNs,
         Self::LongestQueueNs,
         Self::LongestGapNs,
+        Self::StalledNs,
         Self::CachedShare,
         Self::Acceptance,
     ];
@@ -65,10 +67,11 @@ impl Felt {
         let serving = served.serving.as_ref()?;
         let time_ns = match self {
             Self::ReplyNsPerToken => serving.reply_ns_per_token?.median,
-            Self::MedianFirstTokenNs => serving.first_token_ns?.median,
-            Self::LongestFirstTokenNs => serving.first_token_ns?.most,
+            Self::MedianFirstTokenNs => serving.felt_first_token_ns?.median,
+            Self::LongestFirstTokenNs => serving.felt_first_token_ns?.most,
             Self::LongestQueueNs => serving.queue_ns?.most,
             Self::LongestGapNs => serving.longest_gap_ns?,
+            Self::StalledNs => serving.stalled_ns,
             Self::CachedShare => return serving.cached_share,
             Self::Acceptance => return Some(served.speculation?.acceptance),
         };
@@ -81,6 +84,8 @@ impl Felt {
             _ if self.is_share() => LEAST_SHARE_CHANGE,
             Self::ReplyNsPerToken => drift * least,
             Self::MedianFirstTokenNs => HICCUP_NS.max(drift * least),
+            // A hiccup of the machine is a stall too.
+            Self::StalledNs => (10.0 * HICCUP_NS).max(2.0 * drift * least),
             // One request decides these.
             _ => HICCUP_NS.max(2.0 * drift * least),
         }
@@ -91,12 +96,12 @@ impl Figure {
     /// The time that it adds to a reply, or takes from it.
     fn weight(&self, reply_tokens: f64) -> f64 {
         let change = self.a.zip(self.b).map_or(0.0, |(a, b)| (a - b).abs());
-        change
-            * if self.figure == Felt::ReplyNsPerToken {
-                reply_tokens
-            } else {
-                1.0
-            }
+        match self.figure {
+            Felt::ReplyNsPerToken => change * reply_tokens,
+            // It follows from the longest gap more often than not.
+            Felt::StalledNs => 0.0,
+            _ => change,
+        }
     }
 }
 
@@ -153,7 +158,7 @@ pub(super) fn difference(
         })
     };
     let mut figures: Vec<_> = Felt::ALL.into_iter().filter_map(compare).collect();
-    let reply_tokens = generated[0] / requests[0];
+    let reply_tokens = generated[0] / requests[0].max(1.0);
     let weight = |it: &Figure| {
         if it.verdict == Verdict::Noise {
             0.0

@@ -8,7 +8,7 @@ use crate::requests::StallCause;
 use crate::serving::{MOST_ADVISED_SLOTS, Serving, Speculation};
 use crate::summary::{ModelSummary, Summary, ratio};
 
-/// With fewer tokens in a call, a smaller `-b` costs a prompt more than it gives the replies.
+/// With fewer tokens in a call, a prompt is much slower.
 const LONG_PROMPT_TOKENS: u64 = 4 * LEAST_BATCH;
 /// A shorter stall is no finding, and the advice aims at half of it.
 const BEARABLE_STALL_NS: u64 = 500_000_000;
@@ -90,7 +90,9 @@ fn long_prompt(serving: &Serving) -> Option<Costly> {
     let share = ratio(serving.frozen_ns, serving.replying_ns)?.min(1.0);
     let least_ns = BEARABLE_STALL_NS * if share < NOTABLE_FROZEN_SHARE { 4 } else { 1 };
     let ns_per_token = (stall.duration_ns / stall.prompt_tokens).max(1);
-    let tokens = (BEARABLE_STALL_NS / 2 / ns_per_token).clamp(LEAST_BATCH, stall.prompt_tokens / 4);
+    let tokens = (BEARABLE_STALL_NS / 2 / ns_per_token)
+        .max(LONG_PROMPT_TOKENS)
+        .min(stall.prompt_tokens / 4);
     let batch = 1 << tokens.ilog2();
     let finding = Finding::LongPrompt {
         stall_ns: stall.duration_ns,

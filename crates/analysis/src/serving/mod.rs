@@ -22,7 +22,7 @@ const LONGEST_STALLS: usize = 200;
 /// With fewer, a prompt has lost little.
 const NOTABLE_RECOMPUTED: u64 = 64;
 /// Unrelated texts share a template and some phrases.
-const NOTABLE_REPEATED: u64 = 256;
+const NOTABLE_REPEATED: u64 = 192;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Serving {
@@ -35,6 +35,8 @@ pub struct Serving {
     /// Of all the prompts' tokens.
     pub cached_share: Option<f64>,
     pub first_token_ns: Option<Spread>,
+    /// The same with the time in the queue, where that was seen.
+    pub felt_first_token_ns: Option<Spread>,
     /// Of the requests whose arrival was seen.
     pub queue_ns: Option<Spread>,
     pub unseen_arrivals: u64,
@@ -105,6 +107,7 @@ struct Tally {
     context: u32,
     sequences: BTreeSet<u32>,
     first_token: Distribution,
+    felt_first_token: Distribution,
     queue: Distribution,
     per_token: Distribution,
     latest: VecDeque<Request>,
@@ -150,7 +153,8 @@ impl Tallies {
                 self.rejected -= more;
                 corrections.push((step, more));
             }
-            if self.window.holds_time(time_ns) {
+            let was_under_way = matches!(news, News::Stall(stall) if (time_ns..time_ns + stall.duration_ns).contains(&self.window.from_ns));
+            if was_under_way || self.window.holds_time(time_ns) {
                 let tally = self
                     .models
                     .entry(info.contexts[context as usize].model)
@@ -167,7 +171,7 @@ impl Tallies {
         let tally = self
             .models
             .get(&model)
-            .filter(|it| it.sums.requests > 0 || it.rounds.has_drafts());
+            .filter(|it| it.sums.requests + it.sums.stall_count > 0 || it.rounds.has_drafts());
         tally.map_or_else(Served::default, |tally| Served {
             serving: tally.finish(info),
             speculation: tally.rounds.finish(),
@@ -220,6 +224,8 @@ impl Tally {
         }
         if let Some(first_ns) = request.first_token_ns {
             self.first_token.add(first_ns);
+            self.felt_first_token
+                .add(first_ns + request.queue_ns.unwrap_or(0));
             grow(&mut sums.replying_ns, request.duration_ns - first_ns);
         }
         // Slots share no cache, so the first request in each has to compute all.
@@ -248,7 +254,7 @@ impl Tally {
     fn finish(&self, info: &Info) -> Option<Serving> {
         let sums = &self.sums;
         let serves = match role_of(self.context, info) {
-            Some(Role::Server) => sums.requests > 0,
+            Some(Role::Server) => true,
             Some(Role::Chat) => sums.requests > 1,
             Some(Role::Bench) => false,
             Some(Role::Completion) | None => self.sequences.len() > 1,
@@ -258,6 +264,7 @@ impl Tally {
             slots: slots.unwrap_or(self.sequences.len() as u32),
             cached_share: ratio(sums.cached_tokens, sums.cached_tokens + sums.prompt_tokens),
             first_token_ns: Spread::of(&self.first_token),
+            felt_first_token_ns: Spread::of(&self.felt_first_token),
             queue_ns: Spread::of(&self.queue),
             reply_ns_per_token: Spread::of(&self.per_token),
             latest: self.latest.clone().into(),

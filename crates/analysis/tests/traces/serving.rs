@@ -197,6 +197,13 @@ fn too_few_slots_are_as_many_as_would_have_served_all_at_once() {
         4
     );
     assert_healthy(&Server::new(4, orders).trace());
+    let serving = summarize(&Server::new(1, orders).trace(), false)
+        .models
+        .remove(0)
+        .serving
+        .unwrap();
+    let [queue, felt] = [serving.queue_ns, serving.felt_first_token_ns].map(|it| it.unwrap().most);
+    assert_eq!(felt, queue + 30 * MS);
     let orders = [20, 30, 40, 50, 60].map(|reply| order(1, 20, reply));
     first(
         &Server {

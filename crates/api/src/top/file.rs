@@ -35,6 +35,14 @@ impl Follower {
             "{}: `top` follows a plain file; give the one that `tokenroof trace -o` writes",
             path.display()
         );
+        let port = path
+            .to_str()
+            .and_then(|text| text.rsplit_once(':')?.1.parse::<u16>().ok());
+        anyhow::ensure!(
+            path.exists() || port.is_none(),
+            "{}: there is no such trace; for a server, put http:// before it",
+            path.display()
+        );
         let mut follower = Self {
             path,
             open: None,

@@ -131,10 +131,16 @@ fn draw_slots(frame: &mut Frame, area: Rect, screen: &Screen) {
             format!("Slots ({hidden} more do not fit)")
         }
     };
+    // A column that is squeezed would lose its first digits.
+    let columns = screen
+        .slot_header
+        .len()
+        .min(1 + usize::from(area.width.saturating_sub(4)) / 9);
     let row = |cells: Vec<String>| {
         Row::new(
             cells
                 .into_iter()
+                .take(columns)
                 .map(|cell| Line::from(cell).right_aligned()),
         )
     };
@@ -142,8 +148,7 @@ fn draw_slots(frame: &mut Frame, area: Rect, screen: &Screen) {
         true => row(cells.clone()),
         false => row(cells.clone()).dim(),
     });
-    let widths =
-        (0..screen.slot_header.len()).map(|column| Length(if column == 0 { 4 } else { 8 }));
+    let widths = (0..columns).map(|column| Length(if column == 0 { 4 } else { 8 }));
     let header = row(screen.slot_header.iter().map(|&it| it.to_owned()).collect());
     frame.render_widget(
         Table::new(rows, widths).header(header).block(part(title)),

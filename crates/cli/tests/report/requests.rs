@@ -68,6 +68,7 @@ fn a_window_chooses_the_requests_that_begin_in_it() {
         assert_says(&format!("report a {window}"), 0, "Requests 3 in");
     }
     assert_says("diff a a --to 30s --from-b 30s", 0, "No real change");
+    assert_says("report a --from 0.5 --to 1.5", 0, "froze 2 replies");
     assert_says("report a --from 2h", 0, "No step begins in this window");
     assert_says("export a --from 2h", 0, "no step begins in this window");
     assert_says("report a --from 9 --to 3", 2, "--to must be later");

@@ -204,7 +204,7 @@ test("a server's page leads with what its users felt, and has a lane for each sl
     const { serving } = json.traces[0].models[0];
     assert.match(await page.textContent("#answer"), /4 requests.*froze for up to 1\.53/);
     const tiles = await tilesOf(page);
-    assertShows(tiles["First token"], serving.first_token_ns.median / 1e9);
+    assertShows(tiles["First token"], serving.felt_first_token_ns.median / 1e9);
     assertShows(tiles["Longest gap"], serving.longest_gap_ns / 1e9);
     const tip = await press(page, "Requests by slot", "Home");
     assert.match(tip["Stalled by"], /1,500 prompt tokens/);

@@ -5,6 +5,7 @@ pub(crate) mod words;
 
 use serde_json::{Value, json};
 use tokenroof_analysis::diff::{Cause, Difference, PhaseDifference, Row, RowName, Times, Verdict};
+use tokenroof_trace::Phase;
 use tokenroof_units::{counted, decimals, whole};
 
 use crate::figures::paragraph;
@@ -25,6 +26,9 @@ pub(crate) fn verdicts(difference: &Difference) -> Vec<String> {
         .phases
         .iter()
         .filter(|it| !is_felt || it.verdict == Verdict::Real);
+    // What a mixed step costs a token follows from how the requests happened to meet.
+    let is_chance = |it: &&PhaseDifference| it.phase == Phase::Mixed && is_felt;
+    let phases = phases.filter(|it| !is_chance(it));
     let phases = phases.map(|phase| (phase.verdict, words::verdict(phase)));
     let mut all: Vec<_> = felt.into_iter().chain(phases).collect();
     all.sort_by_key(|(verdict, _)| *verdict);

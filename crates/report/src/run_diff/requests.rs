@@ -1,9 +1,8 @@
 //! How two servers' requests differ.
 
-use tokenroof_analysis::diff::{Felt, Figure, RequestsDifference, Verdict};
+use tokenroof_analysis::diff::{Felt, Figure, RequestsDifference, Value, Verdict};
 use tokenroof_units::{duration, percent};
 
-use super::words;
 use crate::table;
 use crate::trace::serving::speed;
 
@@ -18,6 +17,7 @@ fn name(figure: Felt) -> &'static str {
         Felt::LongestFirstTokenNs => "the longest time to the first token",
         Felt::LongestQueueNs => "the longest time in the queue",
         Felt::LongestGapNs => "the longest stall of a reply",
+        Felt::StalledNs => "the time in all stalls",
         Felt::CachedShare => "the share of prompts that was reused",
         Felt::Acceptance => "the share of drafts that was accepted",
     }
@@ -47,8 +47,13 @@ pub(crate) fn verdict(requests: &RequestsDifference) -> Option<String> {
     });
     let mut text = format!("{lead} {}.", Vec::from_iter(parts).join("; "));
     if let Some(command) = &requests.command {
-        let [a, b] = [&command.a, &command.b].map(|side| words::value(command.aspect, side));
-        text += &format!(" The commands differ (A: {a}; B: {b}).");
+        for (side, words) in [("A", &command.a), ("B", &command.b)] {
+            if let Value::Text(words) = words
+                && !words.is_empty()
+            {
+                text += &format!(" Only {side} has {words}.");
+            }
+        }
     }
     Some(text)
 }

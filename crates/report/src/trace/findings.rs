@@ -79,7 +79,7 @@ pub fn finding(finding: &Finding) -> String {
             stall_with_batch_ns,
         } => format!(
             "A long prompt froze {} for {}, since no token is delivered until a whole batch is done, \
-             and this one had {}. With -b {batch}{} a stall takes about {}, and prompts a little longer.",
+             and this one had {}. With -b {batch}{} a stall averages {}, though the prompt takes longer.",
             serving::replies(replies),
             duration(stall_ns as f64),
             counted(prompt_tokens, "prompt token"),

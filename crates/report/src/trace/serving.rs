@@ -38,16 +38,16 @@ pub(super) fn table(serving: &Serving) -> String {
         Some([name.to_owned()].into_iter().chain(figures).collect())
     };
     let rows = [
-        row("Time in the queue", serving.queue_ns, time),
-        row("Then to the first token", serving.first_token_ns, time),
+        row("Time to the first token", serving.felt_first_token_ns, time),
+        row("  in the queue", serving.queue_ns, time),
+        row(
+            "  for its prompt",
+            serving.queue_ns.and(serving.first_token_ns),
+            time,
+        ),
         row("Tokens/s of the reply", serving.reply_ns_per_token, speed),
     ];
-    let mut rows: Vec<Vec<_>> = rows.into_iter().flatten().collect();
-    if let (None, Some(_), Some(first)) =
-        (serving.queue_ns, serving.first_token_ns, rows.first_mut())
-    {
-        "Time to the first token".clone_into(&mut first[0]);
-    }
+    let rows: Vec<Vec<_>> = rows.into_iter().flatten().collect();
     match rows.is_empty() {
         true => String::new(),
         false => render(&["For a request", "Median", "95%", "Worst"], &rows, 1),

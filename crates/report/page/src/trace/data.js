@@ -73,7 +73,7 @@
  * @property {number} requests
  * @property {number} cached_tokens
  * @property {number | null} cached_share
- * @property {Spread | null} first_token_ns
+ * @property {Spread | null} felt_first_token_ns
  * @property {Spread | null} queue_ns
  * @property {Spread | null} reply_ns_per_token
  * @property {number | null} longest_gap_ns

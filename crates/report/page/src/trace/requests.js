@@ -40,7 +40,7 @@ const replySpeed = (request) =>
     : null;
 
 /** @param {Serving} serving @returns {Child[]} */
-export function servingAnswer({ requests, first_token_ns: first, reply_ns_per_token: reply, stalls }) {
+export function servingAnswer({ requests, felt_first_token_ns: first, reply_ns_per_token: reply, stalls }) {
   return [
     `The server had ${counted(requests, "request")}.`,
     ...(first ? [" In the median, the first token took ", figure(first.median, nanoseconds)] : []),
@@ -65,7 +65,7 @@ export const draftTile = (speculation) =>
 
 /** @param {Serving} serving @param {Speculation | null} speculation */
 export function servingTiles(serving, speculation) {
-  const { first_token_ns: first, queue_ns: queue, reply_ns_per_token: reply } = serving;
+  const { felt_first_token_ns: first, queue_ns: queue, reply_ns_per_token: reply } = serving;
   const worst = (/** @type {number} */ time) => ["at worst ", figure(time, nanoseconds)];
   return tiles(
     tile("In the queue", figure(queue?.median, nanoseconds, "not seen"), queue && worst(queue.most)),
@@ -84,13 +84,13 @@ export function servingTiles(serving, speculation) {
 
 /** @type {Column<Request>[]} */
 const REQUEST_COLUMNS = [
-  { title: "Request", value: (row) => row.request, format: whole },
+  { title: "Request", value: (row) => String(row.request) },
   { title: "Slot", value: (row) => row.sequence, format: whole },
   { title: "Began at", value: (row) => row.time_ns, format: nanoseconds },
   { title: "In the queue", value: (row) => row.queue_ns, format: nanoseconds },
   { title: "Prompt", value: (row) => row.prompt_tokens, format: whole },
   { title: "Cached", value: (row) => row.cached_tokens, format: whole },
-  { title: "First token", value: (row) => row.first_token_ns, format: nanoseconds },
+  { title: "Then first token", value: (row) => row.first_token_ns, format: nanoseconds },
   { title: "Reply", value: (row) => row.generated_tokens, format: whole },
   { title: "Tokens/s", value: replySpeed, format: rounded },
   { title: "Longest gap", value: (row) => row.longest_gap_ns, format: nanoseconds },
@@ -185,7 +185,7 @@ export function requestsSection({ summary: { serving }, details: { said } }) {
     "requests",
     "Requests",
     lead,
-    lanes(serving, said.causes),
+    rows.length > 0 && lanes(serving, said.causes),
     rows.length < requests &&
       footnote(`The page keeps the last ${whole(rows.length)} of ${whole(requests)}.`),
     new Table({ label: "Requests", columns: REQUEST_COLUMNS, rows, rowsAtFirst: 8 }).element,

@@ -7,12 +7,12 @@ use tokenroof_probe::records::Entry;
 
 /// The probe gives seven bits of a token, and this many tokens in a row tell texts apart.
 const PHRASE: usize = 12;
-/// A phrase is remembered at every so many positions.
+/// A phrase is remembered in its place at every position, and by itself at every so many.
 const STRIDE: u32 = 8;
 /// Enough to go back behind a rejected draft.
 const KEPT_TOKENS: usize = 160;
-/// In each of two generations, so that the last half a million tokens or more are known.
-const MOST_PHRASES: usize = 1 << 17;
+/// In each of two generations, so that the last 200,000 tokens or more are known.
+const MOST_PHRASES: usize = 229_000;
 
 #[derive(Default)]
 pub(super) struct Repeats {
@@ -73,16 +73,14 @@ impl Repeats {
             {
                 counts.anywhere += std::mem::take(&mut text.uncounted).min(PHRASE as u32);
             }
-            if position % STRIDE == 0 {
-                let placed = self.keys.hash_one((phrase, position));
-                let is_known = self.owner(placed).is_some();
-                counts.in_place += text.unbroken.filter(|_| is_known).unwrap_or(0);
-                text.unbroken = text.unbroken.filter(|_| is_known).map(|_| 0);
-                // A template moves a reply as it drops the thinking before it, and no client can help that.
-                if is_prompt {
-                    self.remember(phrase, text.request);
-                }
-                self.remember(placed, text.request);
+            let placed = self.keys.hash_one((phrase, position));
+            let is_known = self.owner(placed).is_some();
+            counts.in_place += text.unbroken.filter(|_| is_known).unwrap_or(0);
+            text.unbroken = text.unbroken.filter(|_| is_known).map(|_| 0);
+            self.remember(placed, text.request);
+            // A template moves a reply as it drops the thinking before it, and no client can help that.
+            if is_prompt && position % STRIDE == 0 {
+                self.remember(phrase, text.request);
             }
         }
         self.texts.insert(sequence, text);
@@ -149,6 +147,7 @@ mod tests {
             (0, 196)
         );
         assert_eq!(request(repeats, 1000..1200), (0, 0));
+        assert_eq!(request(repeats, [999].into_iter().chain(1..201)).0, 0);
     }
 
     #[test]
