@@ -47,7 +47,7 @@ fn a_terminal_of_any_size_is_drawn_and_given_back_and_may_hang_up() {
     std::fs::write(folder.path().join(TRACE), server.trace().bytes()).unwrap();
     let mut top = top(TRACE);
     top.current_dir(&folder);
-    for arguments in ["80 24 froze quit", "200 60 1,500 quit", "9 2 quit quit"] {
+    for arguments in ["80 24 froze quit", "200 60 1,500 quit", "30 5 ended quit"] {
         assert_eq!(in_terminal(arguments, &top), "0");
     }
     assert!(["0", "1"].contains(&in_terminal("80 24 Slots hang-up", &top).as_str()));
