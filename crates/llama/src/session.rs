@@ -67,8 +67,10 @@ impl Session {
                 types,
                 micro_batch: command.micro_batch().min(command.batch()),
                 slots: slots.unwrap_or(usual_slots).min(MAX_SLOTS),
-                // It was always so before that flag came.
-                unified: shares_context || !command.accepts(Knob::UnifiedCache),
+                // It was always so before that flag came. Not every program lists it, but all list
+                // the one for experts, which came two weeks later.
+                unified: shares_context
+                    || !(command.accepts(Knob::UnifiedCache) || command.accepts(Knob::CpuMoe)),
                 swa_full: command.mentions(Knob::SwaFull),
                 flash_attention,
             },
@@ -166,5 +168,26 @@ impl SavedPrompts {
         lowered
             .filter_map(|(knob, new, _)| command.setting(knob, new))
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flags;
+
+    #[test]
+    fn slots_share_one_cache_only_in_a_build_from_before_they_had_their_own() {
+        let is_unified = |help| {
+            let words = ["llama-completion", "-np", "4"].map(String::from);
+            let command = CommandLine::new(&words, Some(&flags::parse(help)));
+            Session::of(&command, 4096, KvTypes::default())
+                .cache
+                .unified
+        };
+        assert_eq!(
+            ["-np N", "-np N\n--n-cpu-moe N"].map(is_unified),
+            [true, false]
+        );
     }
 }

@@ -12,6 +12,10 @@ use crate::Cores;
 /// `/proc/stat` counts in hundredths of a second on every processor that the probe runs on.
 const NS_PER_TICK: u64 = 10_000_000;
 
+/// A short run needs every reading. In a long one they would cost a thousandth of a CPU.
+const EAGER_CALLS: u64 = 25;
+const CALLS_A_READING: u64 = 4;
+
 /// Running totals.
 struct Reading {
     time_ns: u64,
@@ -23,16 +27,31 @@ struct Reading {
 }
 
 #[derive(Default)]
-pub(super) struct Meter(HashMap<u32, Reading>);
+pub(super) struct Meter {
+    readings: HashMap<u32, Reading>,
+    /// Since the processes last changed.
+    calls: u64,
+}
 
 impl Meter {
-    /// The time since the last call, for each process that was busy in it.
+    /// The time since the last reading, for each process that was busy in it.
     pub(super) fn read(&mut self, pids: impl Iterator<Item = u32>) -> Vec<(u32, Cores)> {
+        let pids = Vec::from_iter(pids);
+        self.calls = if pids.len() == self.readings.len() {
+            self.calls + 1
+        } else {
+            0
+        };
+        if self.calls > EAGER_CALLS && !self.calls.is_multiple_of(CALLS_A_READING) {
+            return Vec::new();
+        }
         let machine = fs::read_to_string("/proc/stat").unwrap_or_default();
-        let readings = pids.filter_map(|pid| Some((pid, Reading::of(pid, &machine)?)));
-        let former = std::mem::replace(&mut self.0, readings.collect());
+        let readings = pids
+            .into_iter()
+            .filter_map(|pid| Some((pid, Reading::of(pid, &machine)?)));
+        let former = std::mem::replace(&mut self.readings, readings.collect());
         let since = |(pid, now): (&u32, &Reading)| Some((*pid, now.since(former.get(pid)?)?));
-        self.0.iter().filter_map(since).collect()
+        self.readings.iter().filter_map(since).collect()
     }
 }
 
