@@ -13,7 +13,7 @@ use crate::Cores;
 const NS_PER_TICK: u64 = 10_000_000;
 
 /// A short run needs every reading. In a long one they would cost a thousandth of a CPU.
-const EAGER_CALLS: u64 = 25;
+const EAGER_CALLS: u64 = 4;
 const CALLS_A_READING: u64 = 4;
 
 /// Running totals.
