@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tokenroof_analysis::plan::{
     self, Ask, Candidate, Caveat, Change, Companion, Context, Gpu, GpuMemory, Options, Plan,
-    Speeds, Subject, Trade, Verdict, usable_memory,
+    Speeds, Subject, Trade, Verdict,
 };
 use tokenroof_llama::allocation::{Allocations, OnGpu, Unanswered};
 use tokenroof_llama::command::CommandLine;
@@ -104,7 +104,7 @@ proptest! {
             };
             let shared = if is_unified { on_gpus.total_bytes } else { 0 };
             let taken = resident + outcome.host.buffer_bytes() + shared + outcome.saved_prompt_bytes;
-            prop_assert!(taken <= usable_memory(memory), "{outcome:#?}");
+            prop_assert!(taken <= memory - (memory / 10).min(2 << 30), "{outcome:#?}");
         }
     }
 }
@@ -285,7 +285,7 @@ fn run_beside_a_gpu_keeps_prompts_from_faulting_experts_in() {
         ),
     );
     assert!(
-        flags(&plan).ends_with("--no-repack --load-mode mmap --no-op-offload"),
+        flags(&plan).ends_with("--no-repack --load-mode mmap"),
         "{}",
         flags(&plan)
     );

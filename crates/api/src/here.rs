@@ -21,6 +21,16 @@ pub(crate) fn machine(memory: &Memory) -> Machine {
     }
 }
 
+/// Brief readings of memory, and of the disk that holds `model`.
+#[cfg(target_os = "linux")]
+pub(crate) fn speeds(model: Option<&ModelTable>) -> Speeds {
+    let disk = model.and_then(|model| disk_speeds(model, BRIEFLY, || {}));
+    Speeds {
+        memory_bytes_per_second: tokenroof_machine::limits::read_bandwidth().ok(),
+        ..disk.unwrap_or_default()
+    }
+}
+
 /// The speeds of the disk that holds `model`, if it can be timed. Then `announce` is called, and
 /// scattered reads, which predictions rest on, are timed for `time`.
 #[cfg(target_os = "linux")]

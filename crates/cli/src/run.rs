@@ -1,29 +1,29 @@
-//! `tokenroof run`: runs llama.cpp with a model's resident pages kept within a budget.
+//! `tokenroof run`: runs llama.cpp with a model's weights kept within a budget.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tokenroof_api::run::{self as api, Options, Policy, Progress};
-use tokenroof_report::recording as view;
+use tokenroof_report::budgeted as view;
 use tokenroof_report::trace::left_out;
 
 use crate::console;
 use crate::trace::{self, RecordingArgs};
 
 pub const EXAMPLES: &str = "Examples:
-  tokenroof run --ram 12GiB -- llama-cli -m moe.gguf
+  tokenroof run -- llama-cli -m moe.gguf
   tokenroof run --ram 12GiB -o run.trace -- llama-server -m moe.gguf";
 
 /// Run a model that is larger than memory faster, on an unmodified llama.cpp
 ///
-/// Experts are requested from disk as soon as the router has chosen them. Dense weights and hot
-/// experts stay in memory, and the coldest are released.
+/// Dense weights and hot experts stay in memory. The other experts are read from disk as soon as a
+/// router has chosen them or is likely to, while the cores compute. A model that fits is left alone.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The memory for the model's weights. The KV cache and compute buffers come on top
+    /// The most memory for the model's weights [default: what is free beside llama.cpp's buffers]
     #[arg(long, value_name = "SIZE", value_parser = crate::values::size)]
-    ram: u64,
+    ram: Option<u64>,
     /// Which experts are released: the least recently used, the least often used, or a blend
     #[arg(
         long,
@@ -51,14 +51,13 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         output: args.output.clone(),
     };
     let answer = api::run(&options, &mut |progress| match progress {
-        Progress::Lowered { memory, budget } => console::note(view::lowered_budget(memory, budget)),
+        Progress::Lowered(budget) => console::note(view::lowered_budget(budget)),
         Progress::Dropped(words) => console::note(view::dropped_words(words)),
         Progress::Running(progress) => trace::show(progress),
     })?;
-    let (budget, pace) = (answer.data.budget, answer.data.pace);
+    let pace = &answer.data.pace;
     let status = trace::conclude(&answer.data.launched, &options.output.unwrap_or_default());
-    let generation = pace.generation.map(|it| view::generation(it, budget));
-    let notes = [left_out(pace.left_out), generation];
-    notes.into_iter().flatten().for_each(console::note);
+    let notes = left_out(pace.left_out).into_iter().chain(view::pace(pace));
+    notes.for_each(console::note);
     Ok(status)
 }

@@ -64,8 +64,10 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 }
 
 pub(crate) fn show(progress: Progress) {
-    if let Progress::Warning(warning) = progress {
-        console::warn(warning);
+    match progress {
+        Progress::Warning(warning) => console::warn(warning),
+        Progress::Error(error) => console::error(error),
+        Progress::Step(..) => {}
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::Serialize;
 
 use crate::dialect::Dialect;
-use crate::flags::{self, Flags, Knob, NO_UPLOADS, USUAL_BATCH, USUAL_MICRO_BATCH, ValueKind};
+use crate::flags::{self, Flags, Knob, USUAL_BATCH, USUAL_MICRO_BATCH, ValueKind};
 use crate::kv_cache::CacheSettings;
 use crate::kv_type::{KvType, KvTypes};
 use crate::program::{self, Role};
@@ -155,10 +155,6 @@ impl CommandLine {
             return Some(setting);
         }
         setting.value = None;
-        if knob == Knob::NoOpOffload {
-            setting.variable = Some((NO_UPLOADS.0.to_owned(), NO_UPLOADS.1.to_owned()));
-            return Some(setting);
-        }
         if let Some((name, value)) = &mut setting.variable
             && setting.flag.starts_with("--no-")
             && !name.contains("_NO_")

@@ -39,7 +39,6 @@ impl Dialect {
 
         match knob {
             GpuLayers | TensorSplit | Context | KeyType | ValueType | FlashAttention | Mmap => true,
-            NoOpOffload => self != Self::Ollama,
             CpuMoe => self != Self::Python,
             _ => self == Self::LlamaCpp,
         }

@@ -12,9 +12,6 @@ pub(crate) const USUAL_BATCH: u64 = 2048;
 pub const LEAST_BATCH: u64 = 32;
 pub const USUAL_MICRO_BATCH: u64 = 512;
 
-/// `--no-op-offload` has no variable, but this one of ggml's has the same effect.
-pub(crate) const NO_UPLOADS: (&str, &str) = ("GGML_OP_OFFLOAD_MIN_BATCH", "1000000");
-
 /// How each generation of llama.cpp is told to map its model. They reach it through a script too.
 pub const MAPPING_VARIABLES: [(&str, Option<&str>); 4] = [
     ("LLAMA_ARG_LOAD_MODE", Some("mmap")),

@@ -45,7 +45,6 @@ pub fn python_arguments(settings: &[Setting]) -> Vec<String> {
             Knob::KeyType => format!("type_k={}", type_id()),
             Knob::ValueType => format!("type_v={}", type_id()),
             Knob::FlashAttention => "flash_attn=True".to_owned(),
-            Knob::NoOpOffload => "op_offload=False".to_owned(),
             _ => return None,
         })
     });

@@ -4,12 +4,7 @@
 use std::path::Path;
 
 use sysinfo::System;
-
-use crate::{Environment, field, text};
-
-/// The first version of control groups spells "none" as a huge number.
-const NO_LIMIT: u64 = 1 << 62;
-const ADDRESS_SPACE: &str = "Max address space";
+use tokenroof_probe::memory::{self, Limit, limits};
 
 #[derive(Clone, Debug, Default)]
 pub struct Memory {
@@ -19,15 +14,6 @@ pub struct Memory {
     pub address_space: Option<u64>,
     available: Option<u64>,
     limits: Vec<Limit>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Limit {
-    bytes: u64,
-    /// Without the page cache, which makes way.
-    used: u64,
-    /// Whether a job's ranks on this machine have it together.
-    is_shared: bool,
 }
 
 impl Memory {
@@ -42,7 +28,7 @@ impl Memory {
         };
         Self {
             installed: known(system.total_memory()),
-            address_space: field(&text("/proc/self/limits"), ADDRESS_SPACE),
+            address_space: memory::address_space(),
             available: known(available),
             limits: limits(Path::new("/"), &|name| std::env::var(name).ok()),
         }
@@ -65,69 +51,6 @@ impl Memory {
         });
         within.chain(self.available.map(|free| free / ranks)).min()
     }
-}
-
-fn limits(root: &Path, get: Environment) -> Vec<Limit> {
-    let [status, ulimits] =
-        ["status", "limits"].map(|file| text(root.join("proc/self").join(file)));
-    let limit = |bytes: Option<u64>, used: &str, is_shared| {
-        let used = field(&status, used).unwrap_or(0) << 10;
-        bytes.map(|bytes| Limit {
-            bytes,
-            used,
-            is_shared,
-        })
-    };
-    let own = [
-        limit(field(&ulimits, "Max data size"), "VmData:", false),
-        limit(field(&ulimits, ADDRESS_SPACE), "VmSize:", false),
-        limit(of_slurm(get), "RssAnon:", true),
-    ];
-    let all = own.into_iter().flatten().chain(of_groups(root));
-    all.filter(|limit| limit.bytes < NO_LIMIT).collect()
-}
-
-/// A cluster may enforce it by polling, with no control group. 0 asks for the whole node.
-fn of_slurm(get: Environment) -> Option<u64> {
-    let number = |name| get(name)?.trim().parse::<u64>().ok();
-    let product = |each, count| number(each)?.checked_mul(number(count).unwrap_or(1));
-    let mebibytes = number("SLURM_MEM_PER_NODE")
-        .or_else(|| product("SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE"))
-        .or_else(|| product("SLURM_MEM_PER_GPU", "SLURM_GPUS_ON_NODE"))?;
-    mebibytes.checked_mul(1 << 20).filter(|&bytes| bytes > 0)
-}
-
-/// The process's own groups and all those above them.
-fn of_groups(root: &Path) -> Vec<Limit> {
-    let mut limits = Vec::new();
-    for line in text(root.join("proc/self/cgroup")).lines() {
-        let Some((controllers, group)) = line.split_once(':').and_then(|it| it.1.split_once(":/"))
-        else {
-            continue;
-        };
-        let (mount, files, counters): (_, &[_], _) = match controllers {
-            "" => ("", &["memory.max", "memory.high"], ["anon ", "shmem "]),
-            "memory" => (
-                "memory",
-                &["memory.limit_in_bytes"],
-                ["total_rss ", "total_shmem "],
-            ),
-            _ => continue,
-        };
-        for group in Path::new(group).ancestors() {
-            let folder = root.join("sys/fs/cgroup").join(mount).join(group);
-            let counts = text(folder.join("memory.stat"));
-            let used = counters.map(|name| field(&counts, name).unwrap_or(0));
-            let texts = files.iter().map(|file| text(folder.join(file)));
-            let sizes = texts.filter_map(|text| field(&text, ""));
-            limits.extend(sizes.map(|bytes| Limit {
-                bytes,
-                used: used.iter().sum(),
-                is_shared: true,
-            }));
-        }
-    }
-    limits
 }
 
 #[cfg(test)]

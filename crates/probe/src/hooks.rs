@@ -2,7 +2,7 @@
 
 use crate::host::link::{hooks, watchers};
 use crate::observe::{batches, loading, planning, recorder, requests, step};
-use crate::pager::copies;
+use crate::pager::{callback, copies, pressure, uploads};
 
 // ggml calls these across libraries or through its own symbol table, whoever the host is.
 hooks! {
@@ -19,7 +19,11 @@ hooks! {
     ggml_backend_sched_graph_compute_async => step::on_step,
     ggml_backend_graph_compute_async => step::on_part,
     ggml_cpu_extra_compute_forward => step::on_node,
-    ggml_compute_forward_rms_norm_mul_fused => step::on_node,
+    ggml_compute_forward_rms_norm_mul_fused => step::on_fused_nodes,
+    ggml_backend_sched_set_eval_callback => callback::on_set,
+    ggml_backend_tensor_set_async => uploads::on_set_tensor,
+    ggml_backend_tensor_copy => uploads::on_copy_tensor,
+    ggml_backend_buft_alloc_buffer => pressure::on_allocate_buffer,
 }
 
 // A host that looks llama.cpp's functions up by name, as Python does, passes these by.
@@ -41,6 +45,8 @@ hooks! {
     llama_set_warmup => batches::on_warmup,
     llama_memory_clear => batches::on_cache_cleared,
     llama_kv_self_clear => batches::on_cache_cleared,
+    llama_state_seq_get_size => pressure::on_ask_state_size,
+    llama_state_seq_get_size_ext => pressure::on_ask_state_size,
     llama_free => recorder::on_free,
 }
 

@@ -13,6 +13,7 @@
 
 pub mod budget;
 pub mod marks;
+pub mod memory;
 pub mod policy;
 pub mod records;
 pub mod spool;

@@ -29,14 +29,44 @@ tagged! {
         /// A context, a scheduler or a buffer is gone.
         Freed(Address) = 12,
         Header(Header) = 13,
-        /// A load was made to fail, as this many bytes of weights would be copied past the budget.
-        Refused(u64) = 14,
+        Trouble(Trouble) = 14,
         Made(Made) = 15,
         Cut(Cut) = 16,
         /// The host took a token that it had sampled, at this time.
         Took(u64) = 17,
         /// A prompt was turned into this many tokens, at this time.
         Tokenized((u32, u64)) = 18,
+    }
+}
+
+tagged! {
+    pub enum Trouble {
+        /// A load was made to fail, as this many bytes of weights would be copied past the budget.
+        Refused(u64) = 1,
+        /// This file was written while it was in use.
+        Changed(String) = 2,
+        /// A file, and the error.
+        ReadFailed((String, String)) = 3,
+        NoMemory(()) = 4,
+        OwnError(()) = 5,
+        /// This and those below only keep experts out of the arena. It has a file, and the error.
+        NoDirectReads((String, String)) = 6,
+        NoQueue(String) = 7,
+        NoNodeHook(()) = 8,
+        UnknownCpu(()) = 9,
+        Numa(()) = 10,
+        AddressSpace(()) = 11,
+    }
+}
+
+impl Trouble {
+    /// Whether a load or a step was made to fail.
+    pub fn is_fatal(&self) -> bool {
+        use Trouble::{Changed, NoMemory, OwnError, ReadFailed, Refused};
+        matches!(
+            self,
+            Refused(_) | Changed(_) | ReadFailed(_) | NoMemory(()) | OwnError(())
+        )
     }
 }
 
@@ -211,6 +241,17 @@ structs! {
         pub mapped_files: Vec<u32>,
         pub pages_before: Vec<Pages>,
         pub pages_after: Vec<Pages>,
+        pub paging: Option<Paging>,
+    }
+
+    /// What keeping a budget came to in one step.
+    #[derive(Copy)]
+    pub struct Paging {
+        pub budget: u64,
+        /// The weights that the step needed and the policy had not kept.
+        pub missed_bytes: u64,
+        /// For the disk, by the mean worker. It is known only for experts in the arena.
+        pub waited_ns: Option<u64>,
     }
 
     /// Consecutive nodes that one back end ran. Times count from the step's start.

@@ -58,6 +58,24 @@ impl Wire for bool {
     }
 }
 
+impl Wire for () {
+    fn put(&self, _: &mut Vec<u8>) {}
+
+    fn take(_: &mut &[u8]) -> Option<Self> {
+        Some(())
+    }
+}
+
+impl Wire for String {
+    fn put(&self, out: &mut Vec<u8>) {
+        Bytes(self.clone().into_bytes()).put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Self::from_utf8(Bytes::take(input)?.0).ok()
+    }
+}
+
 impl<T: Wire> Wire for Option<T> {
     fn put(&self, out: &mut Vec<u8>) {
         self.is_some().put(out);

@@ -4,6 +4,7 @@
 pub mod bench;
 pub mod bench_cases;
 pub mod bench_model;
+pub mod budgeted;
 pub mod compare;
 mod csv_writer;
 pub mod devices;

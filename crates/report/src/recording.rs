@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use tokenroof_analysis::pace::Generation;
 use tokenroof_trace::{Obstacle, Outcome};
-use tokenroof_units::size;
 
 const OLLAMA: &str = "`ollama run` and its like are only clients of a server. Stop the server, start it with `tokenroof trace -o run.trace -- ollama serve`, and run the client in another terminal";
 const CONTAINER: &str = "a container's programs do not inherit the probe. Trace inside it: `docker run -v \"$(command -v tokenroof)\":/tokenroof -v \"$PWD\":/out --entrypoint /tokenroof IMAGE trace -o /out/run.trace -- PROGRAM ARGUMENTS`";
@@ -34,7 +32,7 @@ pub fn outcome(outcome: Outcome, path: &Path) -> Option<String> {
 
 fn advice(obstacle: Obstacle) -> &'static str {
     match obstacle {
-        Obstacle::Noticed => "see the warning above",
+        Obstacle::Noticed => "see the message above",
         Obstacle::RanNoModel => NO_MODEL,
         Obstacle::FailedBeforeModel => {
             "the command ended before it ran a model; see its messages above"
@@ -48,33 +46,4 @@ fn advice(obstacle: Obstacle) -> &'static str {
         Obstacle::StaticGgml => STATIC,
         Obstacle::Unknown => UNKNOWN,
     }
-}
-
-pub fn lowered_budget(memory: u64, budget: u64) -> String {
-    let (memory, budget) = (size(memory), size(budget));
-    format!("Only {memory} of memory may be used here, so the budget is {budget}.")
-}
-
-pub fn dropped_words(words: &[String]) -> String {
-    let words = words.join(" ");
-    format!("Leaving out `{words}`: a budget needs a mapped model.")
-}
-
-pub fn copied_weights(bytes: u64) -> String {
-    format!(
-        "llama.cpp holds {} of weights in memory of its own, which come on top of the budget",
-        size(bytes)
-    )
-}
-
-pub fn generation(generation: Generation, budget: u64) -> String {
-    let Generation { steps, tokens, .. } = generation;
-    // A step may check drafted tokens that are then thrown away.
-    let unit = if steps == tokens { "token" } else { "step" };
-    format!(
-        "Generation with a budget of {}: {:.2} {unit}s a second, and {} from disk a {unit}.",
-        size(budget),
-        steps as f64 * 1e9 / generation.time_ns as f64,
-        size(generation.disk_bytes / steps),
-    )
 }

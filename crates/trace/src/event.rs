@@ -22,6 +22,17 @@ pub enum Happening {
     Sampled,
     Checked(Checked),
     Cores(Cores),
+    Paged(Paged),
+}
+
+/// What keeping a budget came to in the step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Paged {
+    pub budget: u64,
+    /// The weights that the step needed and the policy had not kept.
+    pub missed_bytes: u64,
+    /// For the disk, by the mean worker. `None` if experts came through the page cache.
+    pub waited_ns: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

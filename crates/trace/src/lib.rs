@@ -19,7 +19,7 @@ mod window;
 
 pub use access::Access;
 pub use error::{Error, Fault};
-pub use event::{Checked, Cores, Event, Happening, Prompted};
+pub use event::{Checked, Cores, Event, Happening, Paged, Prompted};
 pub use format::{Reader, Writer, is_trace};
 pub use graph::{Extent, Graph, Node, Operand, Place, Role, Weight};
 pub use info::{

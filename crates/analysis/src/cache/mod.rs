@@ -103,15 +103,15 @@ impl<'a> Simulator<'a> {
         let replay_one = |(index, run)| match strategy {
             Strategy::PlainLru => {
                 let cache = Cache::new(Policy::Lru, sizes, budget);
-                replay(run, sizes, OneAtATime(cache))
+                replay(run, self.items, OneAtATime(cache))
             }
-            Strategy::Online(policy) => replay(run, sizes, self.cache(policy, budget, &[])),
+            Strategy::Online(policy) => replay(run, self.items, self.cache(policy, budget, &[])),
             Strategy::HotSet => self.hot_set(index, budget),
             Strategy::Belady => {
                 let cache = self.cache(Policy::Lru, budget, &[]);
                 let pinned = (0..sizes.len() as u32).map(|item| cache.is_pinned(item));
                 let memory = Belady::new(run, sizes, pinned.collect(), budget);
-                replay(run, sizes, memory)
+                replay(run, self.items, memory)
             }
         };
         self.runs.iter().enumerate().map(replay_one).collect()
@@ -129,7 +129,7 @@ impl<'a> Simulator<'a> {
         let run = &self.runs[index];
         let with_set_of = |steps: &mut dyn Iterator<Item = &Requests>| {
             let cache = self.cache(Policy::Lru, budget, &self.hottest_first(steps));
-            replay(run, &self.items.sizes, cache)
+            replay(run, self.items, cache)
         };
         if self.runs.len() > 1 {
             let others = self.runs[..index].iter().chain(&self.runs[index + 1..]);

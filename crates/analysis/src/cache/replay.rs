@@ -2,7 +2,7 @@
 
 use tokenroof_probe::policy::{Cache, Change};
 
-use super::accesses::{AccessLog, Use};
+use super::accesses::{AccessLog, Items, Use};
 
 /// Something that holds items within a budget.
 pub(super) trait Memory {
@@ -48,6 +48,9 @@ pub struct Loads {
     pub bytes: f64,
     /// The requests that missed at all. Each stops the model until the disk answers.
     pub waits: u64,
+    /// The requests for experts, and the sum of the squares of the bytes that each missed.
+    pub routers: u64,
+    pub squared_bytes: f64,
 }
 
 impl<'a> std::iter::Sum<&'a Self> for Loads {
@@ -57,29 +60,34 @@ impl<'a> std::iter::Sum<&'a Self> for Loads {
             misses: all.misses + step.misses,
             bytes: all.bytes + step.bytes,
             waits: all.waits + step.waits,
+            routers: all.routers + step.routers,
+            squared_bytes: all.squared_bytes + step.squared_bytes,
         })
     }
 }
 
 /// One entry for each step.
-pub(super) fn replay(run: &AccessLog, sizes: &[u64], mut memory: impl Memory) -> Vec<Loads> {
+pub(super) fn replay(run: &AccessLog, items: &Items, mut memory: impl Memory) -> Vec<Loads> {
     let steps = run.steps.iter().map(|step| {
         memory.begin_step(step.tokens);
-        let (mut misses, mut bytes, mut waits) = (0, 0_u64, 0);
-        for request in step.each() {
-            let before = misses;
-            memory.request(request, |item| {
-                misses += 1;
-                bytes = bytes.saturating_add(sizes[item as usize]);
-            });
-            waits += u64::from(misses > before);
-        }
-        Loads {
+        let mut loads = Loads {
             generated_tokens: u64::from(step.generates) * u64::from(step.tokens),
-            misses,
-            bytes: bytes as f64,
-            waits,
+            ..Loads::default()
+        };
+        for request in step.each() {
+            let (before, mut bytes) = (loads.misses, 0.0);
+            memory.request(request, |item| {
+                loads.misses += 1;
+                bytes += items.sizes[item as usize] as f64;
+            });
+            loads.waits += u64::from(loads.misses > before);
+            loads.bytes += bytes;
+            if items.is_expert[request[0].item as usize] {
+                loads.routers += 1;
+                loads.squared_bytes += bytes * bytes;
+            }
         }
+        loads
     });
     steps.collect()
 }

@@ -92,8 +92,6 @@ pub enum Caveat {
     TracedDepth,
     /// The prediction rests on a reading of the disk that lasted a moment.
     BriefDiskReading,
-    /// The disk is faster than pages are taken to be handled.
-    BoundByPages,
     GpuNotValidated,
     /// The speeds are not those of the traced machine.
     OtherMachine,

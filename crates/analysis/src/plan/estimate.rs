@@ -30,11 +30,6 @@ impl Estimate {
         others.into_iter().fold(exact, widen)
     }
 
-    pub(super) fn max(self, other: Self) -> Self {
-        let (low, high) = (self.low.max(other.low), self.high.max(other.high));
-        Self::new(low, self.expected.max(other.expected), high)
-    }
-
     pub(super) fn inverse(self) -> Self {
         Self::new(self.high.recip(), self.expected.recip(), self.low.recip())
     }

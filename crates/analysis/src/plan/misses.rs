@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::placement::Placement;
+use super::subject::Site;
 use super::{Estimate, Speeds, Subject, disk_time};
 use crate::cache::{AccessLog, Items, Loads, Simulator, Strategy};
 
@@ -41,6 +42,8 @@ pub(super) struct Host<'a> {
     read_bytes: f64,
     speeds: Speeds,
     compute_seconds: Option<Estimate>,
+    /// The output layer's share of a token's reads. No expert can be foretold meanwhile.
+    output_share: f64,
 }
 
 pub(super) fn tokens_per_second(
@@ -68,7 +71,15 @@ impl<'a> Host<'a> {
         let items = &subject.items;
         let keep = |item: u32| on_host[items.tensors[item as usize] as usize];
         let runs: Vec<_> = subject.runs().iter().map(|run| run.only(keep)).collect();
+        let read_by = |site| {
+            subject
+                .sites
+                .get(site)
+                .map_or(0.0, |usage| usage.read_bytes)
+        };
+        let all_read: f64 = subject.sites.keys().map(read_by).sum();
         Self {
+            output_share: read_by(&Site::Output) / all_read.max(1.0),
             items,
             read_bytes: items.generating_bytes(&runs).iter().sum(),
             runs,
@@ -91,13 +102,14 @@ impl<'a> Host<'a> {
         budgets.filter(|&budget| budget > 0).collect()
     }
 
-    /// The bytes and the seconds that a generated token spends on the disk under `tokenroof run`.
+    /// The bytes and the seconds that the disk adds to a generated token under `tokenroof run`.
     pub(super) fn disk(&self, budget: u64) -> (Estimate, Option<Estimate>) {
         // Then llama.cpp reads the whole file at its start.
         if budget >= self.weight_bytes {
             return (Estimate::default(), Some(Estimate::default()));
         }
-        let runs = self.simulator().replay(Strategy::of_run(), budget);
+        let simulator = self.simulator();
+        let runs = simulator.replay(Strategy::of_run(), budget);
         let mut stretches: Vec<Loads> = Vec::new();
         for steps in runs.iter().map(|steps| generating(steps)) {
             let length = steps.len().div_ceil(STRETCHES.div_ceil(runs.len())).max(1);
@@ -107,24 +119,33 @@ impl<'a> Host<'a> {
         let per_token = |loads: &Loads| loads.bytes / loads.generated_tokens as f64;
         let bytes = Estimate::among(per_token(&all), stretches.iter().map(per_token));
         let relative = bytes * bytes.expected.max(1.0).recip();
-        (bytes, self.seconds(all).map(|seconds| seconds * relative))
+        let seconds = self.seconds(all, budget >= simulator.least_budget());
+        (bytes, seconds.map(|seconds| seconds * relative))
     }
 
-    /// The time to read `bytes` in one go.
-    pub(super) fn streaming_seconds(&self, bytes: f64) -> Option<Estimate> {
-        let misses = u64::from(bytes > 0.0);
-        disk_time::seconds(
-            Loads {
-                bytes,
-                misses,
-                ..Loads::default()
-            },
-            &self.speeds,
-        )
+    /// What it adds to `seconds` of a prompt that `bytes` are read a layer ahead.
+    pub(super) fn streaming_seconds(
+        &self,
+        bytes: f64,
+        seconds: Option<Estimate>,
+    ) -> Option<Estimate> {
+        let loads = Loads {
+            bytes,
+            misses: u64::from(bytes > 0.0),
+            ..Loads::default()
+        };
+        disk_time::added_seconds(loads, seconds?.expected, &self.speeds)
     }
 
-    fn seconds(&self, loads: Loads) -> Option<Estimate> {
-        Some(disk_time::seconds(loads, &self.speeds)? * (loads.generated_tokens as f64).recip())
+    fn seconds(&self, loads: Loads, dense_fits: bool) -> Option<Estimate> {
+        let tokens = loads.generated_tokens as f64;
+        let computing = self.compute_seconds.map_or(0.0, |it| it.expected * tokens);
+        let beside = computing * (1.0 - self.output_share);
+        let seconds = match dense_fits {
+            true => disk_time::added_seconds(loads, beside, &self.speeds),
+            false => disk_time::paged_seconds(loads, &self.speeds),
+        };
+        Some(seconds? * tokens.recip())
     }
 
     pub(super) fn curves(&self, budgets: &[u64]) -> Vec<Curve> {
@@ -137,7 +158,8 @@ impl<'a> Host<'a> {
             if ram_bytes >= self.weight_bytes {
                 (loads.misses, loads.bytes) = (0, 0.0);
             }
-            let speed = tokens_per_second(self.compute_seconds, self.seconds(loads));
+            let seconds = self.seconds(loads, ram_bytes >= simulator.least_budget());
+            let speed = tokens_per_second(self.compute_seconds, seconds);
             let speed = speed.filter(|_| policy != Strategy::PlainLru);
             Point {
                 ram_bytes,

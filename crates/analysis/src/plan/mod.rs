@@ -5,7 +5,7 @@ mod choice;
 mod companion;
 mod compute_time;
 mod confirm;
-mod disk_time;
+pub(crate) mod disk_time;
 mod estimate;
 mod fit;
 mod footprint;
@@ -38,7 +38,6 @@ pub use misses::{Curve, Point};
 pub use options::{Context, Gpu, GpuMemory, Options};
 pub use outcome::{Advice, OnGpu, Outcome, Prediction, Verdict};
 pub use placement::Split;
-pub use room::usable_memory;
 use serde::Serialize;
 pub use speeds::Speeds;
 pub use subject::Subject;
@@ -130,13 +129,21 @@ pub fn placement_settings(subject: &Subject, options: &Options) -> Result<Vec<Se
     Ok(planner.settings(&planner.fit()))
 }
 
+/// What llama.cpp needs of the machine's memory beside the weights, if no GPU takes a part.
+pub fn buffer_bytes(subject: &Subject, options: &Options) -> Result<u64, Error> {
+    Ok(Planner::new(subject, options)?
+        .fit()
+        .sides
+        .host
+        .buffer_bytes())
+}
+
 impl Planner<'_> {
     fn caveats(&self, outcome: &Outcome, speeds: Speeds) -> Vec<Caveat> {
         let (subject, options, command) = (self.subject, self.options, &self.command);
         let (traced, is_alone) = (subject.traced.as_ref(), subject.traced.is_none());
         let runs = matches!(outcome.advice.verdict, Verdict::Run { .. });
         let uses_cpu = outcome.host.weight_bytes > 0;
-        let disk_speed = speeds.disk_bytes_per_second.filter(|_| runs);
         let is_resized = traced.is_some_and(|traced| {
             let then = traced.session.cache;
             (outcome.context.unwrap_or(0), outcome.kv_types) != (then.context, then.types)
@@ -170,9 +177,6 @@ impl Planner<'_> {
                 .then_some(Caveat::SpeedsOfThisMachine),
             is_resized.then_some(Caveat::TracedDepth),
             (runs && subject.copies_weights()).then_some(Caveat::TracedOnCopies),
-            disk_speed
-                .is_some_and(disk_time::outruns_page_handling)
-                .then_some(Caveat::BoundByPages),
             outcome
                 .gpu
                 .is_some_and(|gpu| gpu.weight_bytes > 0)

@@ -162,10 +162,6 @@ impl Planner<'_> {
         let mut spare = left.saturating_sub(weights.min(ram));
         if let (Verdict::Run { .. }, Some(host)) = (verdict, &host) {
             settings.extend(command.mapping_settings(room.is_unified()));
-            // A prompt would fault the CPU's experts in for the GPU, outside the budget.
-            if sides.on_gpus().weight_bytes > 0 && session.uploads_weights {
-                settings.extend(command.switch(Knob::NoOpOffload));
-            }
             command = command.mapped().without(&[Knob::Mlock, Knob::Repack]);
             spare = spare.max((ram - host.least_budget()) / PARTS_FOR_SAVED_PROMPTS);
         }
@@ -269,15 +265,13 @@ impl Planner<'_> {
                 .filter(|_| !self.subject.denoises())
         };
         let prompting = || {
-            let uploads = fit.session.uploads_weights && host.is_none();
+            let uploads = fit.session.uploads_weights;
             // Each micro-batch needs nearly every expert.
             let missing =
                 fit.sides.host.weight_bytes.saturating_sub(ram) as f64 / clock.prompt_batch();
-            let disk = host.map_or(Some(nothing), |host| host.streaming_seconds(missing));
-            misses::tokens_per_second(
-                as_run(clock.prompt_seconds(uploads, self.room.is_unified())),
-                disk,
-            )
+            let computing = as_run(clock.prompt_seconds(uploads, self.room.is_unified()));
+            let disk = host.map_or(Some(nothing), |it| it.streaming_seconds(missing, computing));
+            misses::tokens_per_second(computing, disk)
         };
         let is_alone = self.subject.traced.is_none();
         Prediction {

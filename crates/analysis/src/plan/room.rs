@@ -8,7 +8,7 @@ pub(super) const GPU_RESERVE: Reserve = Reserve(512 << 20);
 /// The same and a desktop, of a card's whole memory. llama.cpp's own `--fit` leaves as much.
 const CARD_RESERVE: Reserve = Reserve(1 << 30);
 /// For the system and llama.cpp's code.
-pub(super) const HOST_RESERVE: Reserve = Reserve(2 << 30);
+pub(super) const HOST_RESERVE: Reserve = Reserve(tokenroof_probe::memory::MOST_RESERVED);
 
 /// What llama.cpp's buffers cannot have of a memory: a tenth, up to this many bytes.
 pub(super) struct Reserve(u64);
@@ -22,11 +22,6 @@ impl Reserve {
     pub(super) fn memory_for(self, bytes: u64) -> u64 {
         bytes.saturating_add(self.0.min(bytes.div_ceil(9)))
     }
-}
-
-/// What the system leaves of a machine's memory.
-pub fn usable_memory(memory: u64) -> u64 {
-    HOST_RESERVE.usable(memory)
 }
 
 #[derive(Clone, Copy)]
@@ -80,7 +75,11 @@ impl<'a> Room<'a> {
 
     /// For the CPU's weights and saved prompts. `None` if not even the buffers fit.
     pub(super) fn left(&self, sides: &Sides) -> Option<u64> {
-        let usable = |memory| usable_memory(memory).checked_sub(self.beside_weights(sides));
+        let usable = |memory| {
+            HOST_RESERVE
+                .usable(memory)
+                .checked_sub(self.beside_weights(sides))
+        };
         self.memory.map_or(Some(u64::MAX), usable)
     }
 

@@ -238,7 +238,7 @@ impl Serving {
     fn take(&mut self, what: Happening, time_ns: u64, info: &Info, outbox: &mut Outbox) {
         let context = match what {
             Happening::Arrived { tokens } => return self.arrivals.add(tokens, time_ns),
-            Happening::Cores(_) => None,
+            Happening::Cores(_) | Happening::Paged(_) => None,
             Happening::Sampled => self.current,
             Happening::Prompted(part) => Some(part.context),
             Happening::Checked(checked) => Some(checked.context),

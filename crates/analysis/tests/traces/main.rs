@@ -2,6 +2,7 @@
 
 mod diff;
 mod findings;
+mod pace;
 mod requests;
 mod routing;
 mod series;

@@ -31,7 +31,11 @@ impl All {
     fn snapshot(&self, info: &Info) -> String {
         let (series, slices) = (&self.3.models[&(0, false)], self.3.slices(0));
         let profile = self.1.snapshot("t", info);
-        let figures = (self.0.snapshot(info), profile, self.2.snapshot(info));
+        let figures = (
+            self.0.snapshot(info),
+            profile,
+            self.2.snapshot(info, |_| Default::default()),
+        );
         format!(
             "{figures:?} {:?} {:?} {slices:?}",
             series.steps, series.reads
@@ -71,7 +75,7 @@ fn a_snapshot_counts_the_newest_step_and_leaves_out_a_stall_once_it_can_tell() {
     let (mut pacer, mut counts) = (Pacer::default(), Vec::new());
     replay(&stalled().bytes(), |step, info| {
         pacer.add(step, info);
-        let pace = pacer.snapshot(info);
+        let pace = pacer.snapshot(info, |_| Default::default());
         counts.push((
             pace.generation.unwrap_or_default().steps,
             pace.left_out.steps,

@@ -16,8 +16,8 @@ use crate::trace::{self, Launched};
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub launch: trace::Options,
-    /// The bytes of the model's weights that may be in memory.
-    pub ram: u64,
+    /// The bytes of the model's weights that may be in memory. Without it, as many as fit.
+    pub ram: Option<u64>,
     pub policy: Policy,
     /// Leaves loading to page faults.
     pub skips_prefetch: bool,
@@ -27,11 +27,8 @@ pub struct Options {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Progress<'a> {
-    /// The budget that was asked for does not fit the memory that may be used.
-    Lowered {
-        memory: u64,
-        budget: u64,
-    },
+    /// The budget that was asked for does not fit the memory that may be used, and this does.
+    Lowered(u64),
     /// These words of the command would keep the model from being mapped.
     Dropped(&'a [String]),
     Running(trace::Progress<'a>),
@@ -40,7 +37,6 @@ pub enum Progress<'a> {
 #[derive(Clone, Debug)]
 pub struct Budgeted {
     pub launched: Launched,
-    pub budget: u64,
     pub pace: Pace,
 }
 
@@ -52,11 +48,12 @@ pub fn run(
     use std::collections::BTreeSet;
 
     use tokenroof_analysis::pace::{Pacer, copied_past};
-    use tokenroof_report::recording::copied_weights;
+    use tokenroof_report::budgeted::{BUS_ERROR, copied_weights};
 
+    const ENDED_BY_BUS_ERROR: u8 = 128 + 7;
     let memory = Memory::now();
-    let budget = prepare::budget(options, &memory, observe);
-    let command = prepare::command(&options.launch.command, budget.bytes, &memory, observe)?;
+    let (command, budget) = prepare::prepare(options, &memory, observe)?;
+    let expected = budget.expected();
     let (mut pacer, mut seen_models) = (Pacer::default(), BTreeSet::new());
     let mut watch = |progress: trace::Progress| {
         observe(Progress::Running(progress));
@@ -66,7 +63,7 @@ pub fn run(
         pacer.add(step, info);
         if step.tokens > 0
             && seen_models.insert(info.context_of(step).model)
-            && let Some(bytes) = copied_past(budget.bytes, step, info)
+            && let Some(bytes) = copied_past(expected, step, info)
         {
             let warning = copied_weights(bytes);
             observe(Progress::Running(trace::Progress::Warning(&warning)));
@@ -75,11 +72,20 @@ pub fn run(
     let (launch, output) = (&options.launch, options.output.as_deref());
     let launched =
         trace::launch::launch(command, launch, output, Some(budget), &memory, &mut watch)?;
-    Ok(Answer::new(Budgeted {
-        pace: pacer.snapshot(&launched.info),
-        budget: budget.bytes,
-        launched,
-    }))
+    if launched.status == ENDED_BY_BUS_ERROR {
+        watch(trace::Progress::Error(BUS_ERROR));
+    }
+    let pace = pacer.snapshot(&launched.info, |model| {
+        let model = launched.info.models.get(model as usize);
+        let measured = || (!launch.skips_speeds).then(|| crate::here::speeds(model));
+        (&launched
+            .speeds
+            .clone()
+            .or_else(measured)
+            .unwrap_or_default())
+            .into()
+    });
+    Ok(Answer::new(Budgeted { launched, pace }))
 }
 
 #[cfg(not(target_os = "linux"))]

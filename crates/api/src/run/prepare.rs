@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-use tokenroof_analysis::plan::usable_memory;
+use tokenroof_analysis::plan::{self, Subject};
 use tokenroof_llama::command::CommandLine;
 use tokenroof_llama::flags::{Knob, MAPPING_VARIABLES};
 use tokenroof_machine::memory::Memory;
@@ -15,40 +15,51 @@ use tokenroof_probe::budget::Budget;
 use super::{Options, Progress};
 use crate::trace::launch;
 
-pub(super) fn budget(
+pub(super) fn prepare(
     options: &Options,
     memory: &Memory,
     observe: &mut dyn FnMut(Progress),
-) -> Budget {
-    let mut budget = options.ram;
-    if let Some(memory) = memory.total()
-        && usable_memory(memory) < budget
-    {
-        budget = usable_memory(memory);
-        observe(Progress::Lowered { memory, budget });
-    }
-    Budget {
-        bytes: budget,
+) -> anyhow::Result<(Command, Budget)> {
+    let words = &options.launch.command;
+    let given = CommandLine::new(&Vec::from_iter(words.iter().map(lossy)), None);
+    let model = local_model(&given);
+    let budget = Budget {
+        bytes: options.ram.unwrap_or(u64::MAX),
+        buffer_bytes: (model.as_ref().and_then(|it| buffer_bytes(it, &given))).unwrap_or(0),
         policy: options.policy,
         prefetches: !options.skips_prefetch,
         records_pages: options.output.is_some(),
+    };
+    let bytes: Option<u64> = model.and_then(|it| it.files().iter().map(|file| file.len).sum());
+    bytes.map_or(Ok(()), |bytes| super::require_address_space(bytes, memory))?;
+    let expected = budget.expected();
+    if bytes.is_some_and(|bytes| bytes <= expected) {
+        return Ok((launch::command(words)?, budget));
     }
+    if options.ram > Some(expected) {
+        observe(Progress::Lowered(expected));
+    }
+    Ok((mapping(words, given, observe)?, budget))
 }
 
-/// Has llama.cpp map its model, unless that is known to fit. The probe switches repacking off.
-pub(super) fn command(
+fn lossy(word: &OsString) -> String {
+    word.to_string_lossy().into_owned()
+}
+
+fn buffer_bytes(model: &Model, command: &CommandLine) -> Option<u64> {
+    let options = plan::Options {
+        command: Some(command.clone()),
+        ..plan::Options::default()
+    };
+    plan::buffer_bytes(&Subject::of_model(model).ok()?, &options).ok()
+}
+
+/// Has llama.cpp map its model. The probe switches repacking off.
+fn mapping(
     words: &[OsString],
-    budget: u64,
-    memory: &Memory,
+    given: CommandLine,
     observe: &mut dyn FnMut(Progress),
 ) -> anyhow::Result<Command> {
-    let lossy = |word: &OsString| word.to_string_lossy().into_owned();
-    let given = CommandLine::new(&Vec::from_iter(words.iter().map(lossy)), None);
-    let bytes = model_bytes(&given);
-    bytes.map_or(Ok(()), |bytes| super::require_address_space(bytes, memory))?;
-    if bytes.is_some_and(|bytes| bytes <= budget) {
-        return Ok(launch::command(words)?);
-    }
     let mapped = if given.is_llama() {
         given.mapped()
     } else {
@@ -72,10 +83,9 @@ pub(super) fn command(
     Ok(command)
 }
 
-fn model_bytes(command: &CommandLine) -> Option<u64> {
+fn local_model(command: &CommandLine) -> Option<Model> {
     let named = command.value(Knob::Model).map(OsString::from);
     let path = named.or_else(|| env::var_os("LLAMA_ARG_MODEL"))?;
     let is_local = command.is_llama() && Path::new(&path).is_file();
-    let model = is_local.then(|| Model::open_all_shards(&path).ok())??;
-    model.files().iter().map(|file| file.len).sum()
+    is_local.then(|| Model::open_all_shards(&path).ok())?
 }

@@ -39,7 +39,9 @@ impl Shared {
     fn take(&self, progress: Progress) {
         let mut seen = self.lock();
         match progress {
-            Progress::Warning(warning) => seen.warnings.push(warning.to_owned()),
+            Progress::Warning(warning) | Progress::Error(warning) => {
+                seen.warnings.push(warning.to_owned())
+            }
             Progress::Step(step, info) => {
                 seen.monitor.add(step, info);
                 seen.last_step = Some(Instant::now());

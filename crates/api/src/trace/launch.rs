@@ -6,7 +6,6 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, bail};
-use tokenroof_machine::limits;
 use tokenroof_machine::memory::Memory;
 use tokenroof_probe::budget::Budget;
 use tokenroof_trace::record::{self, Reach, Recording, Sink};
@@ -58,6 +57,10 @@ impl Sink for Destination<'_> {
     fn warn(&mut self, notice: &str) {
         (self.observe)(Progress::Warning(notice));
     }
+
+    fn fail(&mut self, error: &str) {
+        (self.observe)(Progress::Error(error));
+    }
 }
 
 pub(crate) fn command(words: &[OsString]) -> Result<Command, WrongCall> {
@@ -99,27 +102,31 @@ pub(crate) fn launch(
         machine: here::machine(memory),
     };
     let recording = record::record(command, &settings, &mut destination)?;
+    let is_stored = recording.reach == Reach::Steps && recording.sink_error.is_none();
+    let is_measured = is_stored && output.is_some() && !options.skips_speeds;
+    let largest = (recording.info.models.iter()).max_by_key(|model| model.weight_bytes());
+    let speeds = is_measured.then(|| here::speeds(largest));
     let outcome = match (recording.reach, output) {
-        (Reach::Steps, Some(path)) => destination.end(&recording, options, path),
+        (Reach::Steps, Some(path)) => destination.end(&recording, speeds.clone(), path),
         // A budget is kept even if its steps cannot be recorded.
         (Reach::Steps | Reach::Library, None) => Outcome::Observed,
         _ => Outcome::Nothing(record::obstacle(&options.command, &recording)),
     };
     let by_signal = recording.end.signal.map(|signal| 128 + signal);
+    let status = recording.end.exit_code.or(by_signal).unwrap_or(1) as u8;
     Ok(Launched {
         info: recording.info.clone(),
         outcome,
-        status: recording.end.exit_code.or(by_signal).unwrap_or(1) as u8,
+        status: status.max(recording.was_failed.into()),
+        speeds,
     })
 }
 
 impl Destination<'_> {
-    fn end(&mut self, recording: &Recording, options: &Options, path: &Path) -> Outcome {
+    fn end(&mut self, recording: &Recording, speeds: Option<Speeds>, path: &Path) -> Outcome {
         if recording.sink_error.is_none() {
             let mut end = recording.end.clone();
-            if !options.skips_speeds {
-                end.speeds = speeds(&recording.info);
-            }
+            end.speeds = speeds.unwrap_or_default();
             let (steps, tokens) = (self.steps, self.tokens);
             match self.fact(&Fact::End(end)).and_then(|()| self.flush()) {
                 Ok(()) if self.is_saved => return Outcome::Written { steps, tokens },
@@ -131,15 +138,6 @@ impl Destination<'_> {
             true => Outcome::CutShort,
             false => Outcome::Unwritten,
         }
-    }
-}
-
-fn speeds(info: &Info) -> Speeds {
-    let model = info.models.iter().max_by_key(|model| model.weight_bytes());
-    let disk = model.and_then(|model| here::disk_speeds(model, here::BRIEFLY, || {}));
-    Speeds {
-        memory_bytes_per_second: limits::read_bandwidth().ok(),
-        ..disk.unwrap_or_default()
     }
 }
 

@@ -8,7 +8,7 @@ pub(crate) mod launch;
 use std::ffi::OsString;
 use std::path::Path;
 
-use tokenroof_trace::{Ending, Info, Outcome, Step};
+use tokenroof_trace::{Ending, Info, Outcome, Speeds, Step};
 
 use crate::Answer;
 
@@ -32,6 +32,8 @@ pub enum Progress<'a> {
     /// Every step comes within a second of its end, with all that is known so far.
     Step(&'a Step, &'a Info),
     Warning(&'a str),
+    /// The command may run on, but ends as a failure.
+    Error(&'a str),
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +42,8 @@ pub struct Launched {
     pub outcome: Outcome,
     /// The command's, as a shell gives it.
     pub status: u8,
+    /// Those that were measured for the trace.
+    pub speeds: Option<Speeds>,
 }
 
 /// Without an `output`, the steps are only observed.

@@ -61,3 +61,45 @@ pub(crate) fn tiny_model() -> PathBuf {
     }
     path
 }
+
+/// Builds `source` against llama.cpp's headers and libraries.
+pub(crate) fn compile(source: &str, output: PathBuf, options: &str) -> PathBuf {
+    let (programs, file) = (program(""), output.with_extension("cpp"));
+    fs::write(&file, source).unwrap();
+    let mut compiler = Command::new("c++");
+    compiler.args([
+        "-w",
+        "-Wl,--allow-shlib-undefined,--disable-new-dtags,--no-as-needed",
+    ]);
+    compiler
+        .arg(file)
+        .arg("-I")
+        .arg(programs.join("../include"))
+        .arg("-o")
+        .arg(&output);
+    for libraries in [programs.join("../lib"), programs] {
+        compiler
+            .arg("-L")
+            .arg(&libraries)
+            .args(["-Xlinker", "-rpath", "-Xlinker"])
+            .arg(libraries);
+    }
+    let built = compiler.args(options.split_whitespace()).output().unwrap();
+    assert!(
+        built.status.success(),
+        "{}",
+        String::from_utf8_lossy(&built.stderr)
+    );
+    output
+}
+
+/// Mesa takes minutes to compile the matrix product's shader, which more than 8 tokens or plain
+/// attention would need.
+pub(crate) fn on_vulkan(command: &mut Command) {
+    command.env("VK_ICD_FILENAMES", tool("TOKENROOF_TEST_VULKAN"));
+    command.env("GALLIVM_PERF", "nopt");
+    command.env("MESA_SHADER_CACHE_DIR", env!("CARGO_TARGET_TMPDIR"));
+    command
+        .env("GGML_VK_VISIBLE_DEVICES", "0")
+        .env("GGML_OP_OFFLOAD_MIN_BATCH", "2");
+}

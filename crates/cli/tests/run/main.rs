@@ -1,6 +1,7 @@
 //! `tokenroof run` on a real llama.cpp, judged by what the kernel says was read and is resident.
 #![cfg(target_os = "linux")]
 
+mod exactness;
 #[path = "../llama/mod.rs"]
 mod llama;
 
@@ -11,7 +12,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 use tokenroof_analysis::cache::{AccessLog, Items, Policy, Simulator, Strategy};
-use tokenroof_trace::{Info, Phase, Reader, Source, Step};
+use tokenroof_trace::{Happening, Info, Paged, Phase, Reader, Source, Step};
 
 const MIXTURE: [&str; 6] = ["--width", "256", "--layers", "6", "--experts", "16"];
 const GENERATE: &str =
@@ -68,19 +69,26 @@ impl Model {
             .0
     }
 
-    fn run(&self, budget: u64, options: &[&str], llama_options: &[&str]) -> Ran {
-        let trace = self.folder.path().join("run.trace");
+    /// The command is still to be added.
+    fn launcher(&self, budget: u64, options: &[&str]) -> Command {
         let mut tokenroof = Command::new(env!("CARGO_BIN_EXE_tokenroof"));
         tokenroof
             .args(["run", "--no-speeds", "--ram", &budget.to_string(), "-o"])
-            .arg(&trace)
-            .args(options);
+            .arg(self.folder.path().join("run.trace"))
+            .args(options)
+            .arg("--");
         tokenroof
-            .arg("--")
-            .arg(llama::program("llama-completion"))
-            .args(llama_options);
-        let (state, stderr) = self.generate(&mut tokenroof);
-        let mut reader = Reader::open(&trace).unwrap();
+    }
+
+    fn run(&self, budget: u64, options: &[&str], llama_options: &[&str]) -> Ran {
+        let mut tokenroof = self.launcher(budget, options);
+        tokenroof.arg(llama::program("llama-completion"));
+        let (state, stderr) = self.generate(tokenroof.args(llama_options));
+        self.ran(state, stderr)
+    }
+
+    fn ran(&self, state: Vec<u8>, stderr: String) -> Ran {
+        let mut reader = Reader::open(&self.folder.path().join("run.trace")).unwrap();
         let steps = std::iter::from_fn(|| reader.next_step().unwrap()).collect();
         Ran {
             state,
@@ -91,7 +99,21 @@ impl Model {
     }
 }
 
+fn paged(step: &Step) -> Option<Paged> {
+    step.events.iter().find_map(|event| match event.what {
+        Happening::Paged(paged) => Some(paged),
+        _ => None,
+    })
+}
+
 impl Ran {
+    /// The experts went through the arena, and not through page faults.
+    fn assert_streamed(&self) {
+        let last = self.steps.last().unwrap();
+        assert!(paged(last).unwrap().waited_ns.is_some(), "{}", self.stderr);
+        assert!(self.sum(Phase::Generate, |step| step.major_faults) < 40);
+    }
+
     fn sum(&self, phase: Phase, field: fn(&Step) -> Option<u64>) -> u64 {
         let steps = self.steps.iter().filter(|step| step.phase == phase);
         steps.map(|step| field(step).unwrap()).sum()
@@ -135,9 +157,13 @@ fn every_policy_keeps_the_text_and_the_budget_and_reads_what_the_simulator_says(
         let ran = model.run(model.bytes * 2 / 5, &["--policy", policy.name()], &[]);
         assert!(ran.state == state);
         assert!(!ran.stderr.contains("on top of the budget"));
-        ran.assert_resident_within(0.95, 1.05);
-        let share = ran.disk_bytes(Phase::Generate) as f64 / ran.simulated_disk_bytes(policy);
-        assert!((0.97..1.05).contains(&share), "{policy:?}: {share}");
+        ran.assert_resident_within(0.9, 1.02);
+        ran.assert_streamed();
+        let missed = ran.sum(Phase::Generate, |step| Some(paged(step)?.missed_bytes));
+        let share = missed as f64 / ran.simulated_disk_bytes(policy);
+        assert!((0.97..1.1).contains(&share), "{policy:?}: {share}");
+        let read = ran.disk_bytes(Phase::Generate);
+        assert!((missed..missed * 3 / 2).contains(&read), "{missed} {read}");
     }
 }
 
@@ -199,7 +225,7 @@ fn flags_that_would_defeat_the_budget_are_overruled_unless_the_model_fits() {
     for flag in ["--no-mmap", "-dio", "--mlock"] {
         let ran = model.run(model.bytes * 2 / 5, &[], &[flag]);
         assert!(ran.state == state);
-        ran.assert_resident_within(0.95, 1.05);
+        ran.assert_resident_within(0.9, 1.02);
     }
     let ample = model.run(model.bytes, &[], &["--no-mmap"]);
     assert_eq!(ample.steps.last().unwrap().resident_bytes, None);
@@ -230,12 +256,16 @@ fn a_load_that_cannot_be_mapped_is_refused_and_the_budget_follows_a_limit() {
         !succeeded && log.contains("the model was not loaded"),
         "{log}"
     );
-    let (succeeded, log) = run(
-        "LLAMA_ARG_NO_MMAP=1 SLURM_MEM_PER_NODE=30",
-        "--ram 9GB -- sh -c '$LLAMA'",
-    );
+    let (succeeded, log) = run("LLAMA_ARG_NO_MMAP=1 SLURM_MEM_PER_NODE=80", "-- $LLAMA");
     assert!(
-        succeeded && log.contains("Generation with a budget of 28.3 MB"),
+        succeeded && log.contains("Generation with a budget of"),
+        "{log}"
+    );
+    let (succeeded, log) = run("SLURM_MEM_PER_NODE=80", "--ram 9GB -- $LLAMA");
+    assert!(succeeded && log.contains("so that is the budget"), "{log}");
+    let (succeeded, log) = run("", "-- $LLAMA --no-mmap");
+    assert!(
+        succeeded && log.contains("left to llama.cpp") && !log.contains("Leaving out"),
         "{log}"
     );
     let (succeeded, log) = run("ulimit -v 70000;", "--ram 9MB -- $LLAMA");
@@ -269,17 +299,32 @@ fn a_miss_in_the_embedding_tells_its_row_only_if_tokens_are_recorded() {
 
 #[test]
 #[ignore = "needs llama.cpp; scripts/test runs it"]
-fn without_a_trace_it_only_sums_up() {
-    let model = Model::new(&[]);
+fn the_last_lines_say_what_bound_the_run_and_what_more_memory_would_give() {
+    let model = Model::new(&MIXTURE);
     let mut tokenroof = Command::new(env!("CARGO_BIN_EXE_tokenroof"));
     tokenroof
-        .args(["run", "--ram", "1.5MB", "--"])
+        .args(["run", "--ram", "32MB", "--"])
         .arg(llama::program("llama-completion"));
     let (_, stderr) = model.generate(&mut tokenroof);
+    let last: Vec<_> = stderr.lines().rev().take(3).collect();
     assert!(
-        stderr.ends_with("from disk a token.\n") && !stderr.contains("not measured"),
+        last[2].starts_with("Generation with a budget of 32.0 MB")
+            && last[1].contains("bound the run, which reached")
+            && last[0].contains("with 40.0 MB")
+            && !stderr.contains("not measured"),
         "{stderr}"
     );
+}
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+fn a_split_mixture_streams_from_every_shard_and_is_never_read_whole() {
+    let model = Model::new(&[&MIXTURE[..], &["--tensors-a-shard", "25"]].concat());
+    let ran = model.run(model.bytes * 2 / 5, &["--cold"], &[]);
+    assert_eq!(ran.info.models[0].files.len(), 3);
+    assert!(ran.disk_bytes(Phase::Load) < model.bytes / 10);
+    assert!(ran.state == model.plain_state());
+    ran.assert_streamed();
 }
 
 #[test]

@@ -7,8 +7,8 @@ use std::process::Command;
 use tokenroof_model::Model;
 use tokenroof_trace::{Phase, Role, Timing};
 
-use crate::llama;
-use crate::support::{Trace, compile, completion, record, record_unchanged, succeed, text};
+use crate::llama::{self, compile};
+use crate::support::{Trace, completion, record, record_unchanged, succeed, text};
 
 fn model() -> PathBuf {
     std::env::var_os("TOKENROOF_TEST_MODEL").map_or_else(llama::tiny_model, PathBuf::from)

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::failures::unrecorded;
-use crate::llama;
-use crate::support::{command, compile};
+use crate::llama::{self, compile};
+use crate::support::command;
 
 const MOCK: &str = include_str!("mock_ggml.cpp");
 

@@ -10,10 +10,10 @@ use serde_json::Value;
 use tokenroof_testkit::signal::kill;
 use tokenroof_trace::{Phase, Reader, Source};
 
-use crate::llama;
+use crate::llama::{self, compile};
 use crate::support::{
-    TOKENROOF, TRACE, Trace, after_script, command, compile, completion, succeed, text, tracing,
-    wait_for, wrap,
+    TOKENROOF, TRACE, Trace, after_script, command, completion, succeed, text, tracing, wait_for,
+    wrap,
 };
 
 fn ask(folder: &Path, line: &str) -> String {

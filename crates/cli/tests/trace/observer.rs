@@ -23,7 +23,7 @@ fn an_observer_gets_every_step_that_the_file_gets() {
     let (folder, mut seen) = (llama::folder(), Vec::new());
     let mut observe = |progress: Progress| match progress {
         Progress::Step(step, info) => seen.push((step.clone(), info.context_of(step).model)),
-        Progress::Warning(warning) => panic!("{warning}"),
+        Progress::Warning(warning) | Progress::Error(warning) => panic!("{warning}"),
     };
     let launched = trace(&options, Some(&folder.path().join(TRACE)), &mut observe)
         .unwrap()

@@ -1,10 +1,10 @@
 //! Runs commands traced and untraced, and reads what was recorded.
 
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, Output, Stdio};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use tokenroof_trace::{Info, Phase, Place, Reader, Role, Source, Step};
 
@@ -120,31 +120,6 @@ pub(crate) fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T
         );
         thread::sleep(Duration::from_millis(50));
     }
-}
-
-/// Builds `source` against llama.cpp's headers and libraries.
-pub(crate) fn compile(source: &str, output: PathBuf, options: &str) -> PathBuf {
-    let (programs, file) = (llama::program(""), output.with_extension("cpp"));
-    fs::write(&file, source).unwrap();
-    let mut compiler = command(
-        "c++",
-        "-w -Wl,--allow-shlib-undefined,--disable-new-dtags,--no-as-needed",
-    );
-    compiler
-        .arg(file)
-        .arg("-I")
-        .arg(programs.join("../include"))
-        .arg("-o")
-        .arg(&output);
-    for libraries in [programs.join("../lib"), programs] {
-        compiler
-            .arg("-L")
-            .arg(&libraries)
-            .args(["-Xlinker", "-rpath", "-Xlinker"])
-            .arg(libraries);
-    }
-    succeed(compiler.args(options.split_whitespace()));
-    output
 }
 
 pub(crate) struct Trace {

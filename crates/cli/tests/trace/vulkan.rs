@@ -5,19 +5,8 @@ use std::collections::BTreeSet;
 use tokenroof_trace::{Phase, Place, Step, Timing};
 
 use crate::agreement::check_routing;
-use crate::llama;
+use crate::llama::{self, on_vulkan};
 use crate::support::{completion, record_unchanged};
-
-/// Mesa takes minutes to compile the matrix product's shader, which more than 8 tokens or plain
-/// attention would need.
-fn on_vulkan(command: &mut std::process::Command) {
-    command.env("VK_ICD_FILENAMES", llama::tool("TOKENROOF_TEST_VULKAN"));
-    command.env("GALLIVM_PERF", "nopt");
-    command.env("MESA_SHADER_CACHE_DIR", env!("CARGO_TARGET_TMPDIR"));
-    command
-        .env("GGML_VK_VISIBLE_DEVICES", "0")
-        .env("GGML_OP_OFFLOAD_MIN_BATCH", "2");
-}
 
 /// Where a layer's experts were read, and by which back end.
 fn experts_in(step: &Step, layer: u32) -> (Place, &str) {

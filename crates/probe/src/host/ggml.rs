@@ -25,7 +25,8 @@ pub(crate) struct Tensor {
     pub(crate) data: Address,
     name: [u8; 64],
     extra: Address,
-    padding: [u8; 8],
+    /// ggml zeroes this and never looks at it again.
+    padding: usize,
 }
 
 pub(crate) const INPUT_FLAG: i32 = 1;
@@ -34,7 +35,8 @@ pub(crate) const COMPUTE_FLAG: i32 = 16;
 pub(crate) const WEIGHTS_USAGE: c_int = 1;
 pub(crate) const COMPUTE_USAGE: c_int = 2;
 const CPU_DEVICE: c_int = 0;
-const I32_TYPE: c_int = 26;
+pub(crate) const F32_TYPE: c_int = 0;
+pub(super) const I32_TYPE: c_int = 26;
 /// `struct ggml_object`, which `ggml_tensor_overhead` counts too.
 const OBJECT_BYTES: usize = 32;
 
@@ -45,6 +47,19 @@ pub(crate) fn tensor<'a>(address: Address) -> &'a Tensor {
 }
 
 impl Tensor {
+    pub(super) fn blank() -> Self {
+        // SAFETY: a tensor has only numbers.
+        unsafe { mem::zeroed() }
+    }
+
+    /// Takes on the operator of `node`.
+    pub(super) fn imitate(&mut self, node: &Self, sources: &[Self]) {
+        (self.op, self.op_params, self.flags) = (node.op, node.op_params, COMPUTE_FLAG);
+        for (own, source) in self.sources.iter_mut().zip(sources) {
+            *own = source.address();
+        }
+    }
+
     pub(crate) fn address(&self) -> Address {
         ptr::from_ref(self) as Address
     }
@@ -106,6 +121,17 @@ pub(crate) fn replace_flags(address: Address, flags: i32) -> i32 {
     unsafe { ptr::replace((address + offset_of!(Tensor, flags)) as *mut i32, flags) }
 }
 
+/// A word that the probe keeps in a node, so that all workers agree on what to do with it.
+#[inline]
+pub(crate) fn mark(address: Address) -> usize {
+    tensor(address).padding
+}
+
+pub(crate) fn set_mark(address: Address, mark: usize) {
+    // SAFETY: as for `replace_flags`.
+    unsafe { ptr::write((address + offset_of!(Tensor, padding)) as *mut usize, mark) }
+}
+
 /// A C string that ggml owns.
 #[repr(transparent)]
 pub(crate) struct Text(*const c_char);
@@ -127,15 +153,15 @@ pub(crate) unsafe fn function<F: Copy>(scope: Scope, name: &CStr) -> Option<F> {
 }
 
 macro_rules! functions {
-    ($($field:ident = $name:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
+    ($table:ident: $($field:ident = $name:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
         /// They take the addresses of live objects, as hooks receive them.
-        pub(crate) struct Functions {
+        pub(crate) struct $table {
             $(pub(crate) $field: extern "C" fn($($argument),*) $(-> $result)?,)*
         }
 
-        impl Functions {
+        impl $table {
             fn find(scope: Scope) -> Result<Self, String> {
-                let missing = |name: &CStr| format!("this ggml has no {}", name.to_string_lossy());
+                let missing = |name: &std::ffi::CStr| format!("this ggml has no {}", name.to_string_lossy());
                 Ok(Self {
                     // SAFETY: the types are those of ggml's headers.
                     $($field: unsafe { function(scope, $name) }.ok_or_else(|| missing($name))?,)*
@@ -144,13 +170,16 @@ macro_rules! functions {
         }
     };
 }
+pub(super) use functions;
 
 functions! {
+    Functions:
     tensor_overhead = c"ggml_tensor_overhead": fn() -> usize;
     tensor_name = c"ggml_get_name": fn(&Tensor) -> Address;
     tensor_data = c"ggml_get_data": fn(&Tensor) -> Address;
     tensor_elements = c"ggml_nelements": fn(&Tensor) -> u64;
     tensor_get = c"ggml_backend_tensor_get": fn(&Tensor, *mut u8, usize, usize);
+    tensor_set = c"ggml_backend_tensor_set": fn(Address, Address, usize, usize);
     op_name = c"ggml_op_name": fn(c_int) -> Text;
     op_description = c"ggml_op_desc": fn(&Tensor) -> Text;
     type_name = c"ggml_type_name": fn(c_int) -> Text;
@@ -171,9 +200,11 @@ functions! {
     registry_function = c"ggml_backend_reg_get_proc_address": fn(Address, *const c_char) -> Address;
     backend_name = c"ggml_backend_name": fn(Address) -> Text;
     backend_device = c"ggml_backend_get_device": fn(Address) -> Address;
+    finish = c"ggml_backend_synchronize": fn(Address);
     backend_count = c"ggml_backend_sched_get_n_backends": fn(Address) -> c_int;
     backend = c"ggml_backend_sched_get_backend": fn(Address, c_int) -> Address;
     compute_bytes = c"ggml_backend_sched_get_buffer_size": fn(Address, Address) -> u64;
+    set_callback = c"ggml_backend_sched_set_eval_callback": fn(Address, Option<extern "C" fn(Address, bool, Address) -> bool>, Address);
     synchronize = c"ggml_backend_sched_synchronize": fn(Address);
 }
 
@@ -243,6 +274,49 @@ impl Ggml {
     #[inline]
     pub(crate) fn op(&self, node: &Tensor) -> Op {
         self.ops.get(node.op as usize).copied().unwrap_or(Op::Other)
+    }
+
+    pub(crate) fn describes(&self, node: &Tensor, op: &[u8]) -> bool {
+        (self.call.op_description)(node).name().bytes() == op
+    }
+
+    /// Whether the tensor is, or views, a weight that has been loaded.
+    pub(crate) fn is_weight(&self, tensor: &Tensor) -> bool {
+        let buffer = tensor.root().buffer;
+        buffer != 0 && tensor.data != 0 && (self.call.buffer_usage)(buffer) == WEIGHTS_USAGE
+    }
+
+    pub(crate) fn row_bytes(&self, data_type: c_int, columns: usize) -> usize {
+        let (bytes, elements) = (self.call.block_bytes, self.call.block_elements);
+        columns * bytes(data_type) as usize / elements(data_type) as usize
+    }
+
+    pub(super) fn contiguous(&self, data_type: c_int, dims: [usize; 3], data: Address) -> Tensor {
+        let row = self.row_bytes(data_type, dims[0]);
+        let element = (self.call.block_bytes)(data_type) as usize;
+        Tensor {
+            data_type,
+            dims: [dims[0], dims[1], dims[2], 1].map(|len| len as u64),
+            strides: [element, row, row * dims[1], row * dims[1] * dims[2]],
+            data,
+            ..Tensor::blank()
+        }
+    }
+
+    /// A copy of a weight. One that the CPU has repacked cannot be had.
+    pub(crate) fn bytes(&self, weight: &Tensor) -> Option<Vec<u8>> {
+        let buffer = weight.root().buffer;
+        ((self.call.buffer_is_host)(buffer) || !self.is_on_host(buffer)).then(|| {
+            let mut bytes = vec![0; self.row_bytes(weight.data_type, weight.elements() as usize)];
+            (self.call.tensor_get)(weight, bytes.as_mut_ptr(), 0, bytes.len());
+            bytes
+        })
+    }
+
+    pub(crate) fn floats(&self, weight: &Tensor) -> Option<Vec<f32>> {
+        let bytes = (weight.data_type == F32_TYPE).then(|| self.bytes(weight))??;
+        let floats = bytes.as_chunks().0.iter().copied().map(f32::from_ne_bytes);
+        Some(floats.collect())
     }
 
     pub(crate) fn nodes<'a>(&self, graph: Address) -> &'a [Address] {
@@ -332,10 +406,19 @@ impl Ggml {
         }
     }
 
-    fn features(&self, backend: Address) -> Option<Vec<Name>> {
+    fn registry_of(&self, backend: Address) -> Option<Address> {
         let device = Some((self.call.backend_device)(backend)).filter(|&device| device != 0)?;
-        let registry = (self.call.device_registry)(device);
-        let list = (self.call.registry_function)(registry, c"ggml_backend_get_features".as_ptr());
+        Some((self.call.device_registry)(device))
+    }
+
+    pub(super) fn backend_function(&self, backend: Address, name: &CStr) -> Option<Address> {
+        let function = (self.call.registry_function)(self.registry_of(backend)?, name.as_ptr());
+        Some(function).filter(|&function| function != 0)
+    }
+
+    fn features(&self, backend: Address) -> Option<Vec<Name>> {
+        let registry = self.registry_of(backend)?;
+        let list = self.backend_function(backend, c"ggml_backend_get_features")?;
         type List = Option<extern "C" fn(Address) -> *const [Text; 2]>;
         // SAFETY: the function gives pairs of a name and a value, up to one without a name.
         unsafe {
@@ -350,8 +433,7 @@ impl Ggml {
 
 /// Shows ggml a tensor of our own making, and checks that it finds the fields where we put them.
 fn has_our_layout(call: &Functions) -> bool {
-    // SAFETY: a tensor has only numbers.
-    let mut tensor: Tensor = unsafe { mem::zeroed() };
+    let mut tensor = Tensor::blank();
     (tensor.dims, tensor.data) = ([2, 3, 5, 7], 11);
     (call.tensor_overhead)() == OBJECT_BYTES + size_of::<Tensor>()
         && (call.tensor_name)(&tensor) == tensor.address() + offset_of!(Tensor, name)

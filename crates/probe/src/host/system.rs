@@ -1,7 +1,7 @@
 //! The few system calls that the standard library lacks, as 64-bit Linux with glibc has them.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::fs::File;
+use std::ffi::{CStr, CString, c_char, c_int, c_long, c_void};
+use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -25,6 +25,8 @@ unsafe extern "C" {
         in_child: extern "C" fn(),
     ) -> c_int;
     safe fn posix_fadvise(file: c_int, offset: i64, len: i64, advice: c_int) -> c_int;
+    pub(crate) fn syscall(number: c_long, ...) -> c_long;
+    pub(crate) fn madvise(at: Address, len: usize, advice: c_int) -> c_int;
     fn access(path: *const c_char, mode: c_int) -> c_int;
     fn mincore(address: Address, len: usize, pages: *mut u8) -> c_int;
     fn mmap(at: usize, len: usize, access: c_int, flags: c_int, file: c_int, from: i64) -> isize;
@@ -34,6 +36,7 @@ unsafe extern "C" {
     safe fn dladdr(address: Address, info: &mut [*const c_char; 4]) -> c_int;
 }
 
+pub(crate) const IS_X86: bool = cfg!(target_arch = "x86_64");
 const CLOCK_MONOTONIC: c_int = 1;
 const RUSAGE_SELF: c_int = 0;
 const RLIMIT_FSIZE: c_int = 1;
@@ -43,6 +46,12 @@ pub(crate) const POSIX_FADV_DONTNEED: c_int = 4;
 const W_OK: c_int = 2;
 const PROT_NONE: c_int = 0;
 const MAP_SHARED: c_int = 1;
+const PROT_READ_WRITE: c_int = 3;
+const MAP_PRIVATE_ANONYMOUS: c_int = 0x22;
+const MADV_DONTFORK: c_int = 10;
+const MADV_HUGEPAGE: c_int = 14;
+const MADV_DONTDUMP: c_int = 16;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 const RTLD_LAZY: c_int = 1;
 const RTLD_NOLOAD: c_int = 4;
 
@@ -158,6 +167,56 @@ pub(crate) fn keep_open(file: &File) {
     unsafe { mmap(0, 1, PROT_NONE, MAP_SHARED, file.as_raw_fd(), 0) };
 }
 
+/// What tells that a file has been written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Version {
+    pub(crate) len: u64,
+    pub(crate) changed_ns: u64,
+}
+
+impl Version {
+    pub(crate) fn of(file: &Metadata) -> Self {
+        let changed_ns = file.mtime().saturating_mul(1_000_000_000) + file.mtime_nsec();
+        Self {
+            len: file.len(),
+            changed_ns: changed_ns.max(0) as u64,
+        }
+    }
+}
+
+/// Memory in huge pages, where the kernel has them. A forked process does not get it.
+pub(crate) struct Anonymous {
+    pub(crate) address: Address,
+    mapping: Range<Address>,
+}
+
+impl Anonymous {
+    pub(crate) fn new(bytes: usize) -> Option<Self> {
+        let len = bytes + HUGE_PAGE_BYTES;
+        // SAFETY: the kernel chooses the address, so nothing is overwritten.
+        let start = unsafe { mmap(0, len, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS, -1, 0) };
+        let start = (start != -1).then_some(start as Address)?;
+        let address = start.next_multiple_of(HUGE_PAGE_BYTES);
+        let mapping = address..(address + bytes).next_multiple_of(page_bytes());
+        // SAFETY: all of it lies in the mapping just made.
+        unsafe {
+            munmap(start, address - start);
+            munmap(mapping.end, (start + len).saturating_sub(mapping.end));
+            for advice in [MADV_HUGEPAGE, MADV_DONTFORK, MADV_DONTDUMP] {
+                madvise(address, mapping.len(), advice);
+            }
+        }
+        Some(Self { address, mapping })
+    }
+}
+
+impl Drop for Anonymous {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours.
+        unsafe { munmap(self.mapping.start, self.mapping.len()) };
+    }
+}
+
 /// Where symbols are looked up.
 #[derive(Clone, Copy)]
 pub(crate) struct Scope(*mut c_void);
@@ -193,6 +252,7 @@ impl Scope {
 pub(crate) struct Mapping {
     pub(crate) addresses: Range<Address>,
     pub(crate) file_offset: usize,
+    pub(crate) inode: u64,
     pub(crate) path: Vec<u8>,
 }
 
@@ -211,10 +271,11 @@ pub(crate) fn mappings() -> Vec<Mapping> {
         let addresses = number(fields.next())?..number(fields.next())?;
         // The permissions come between, and their dashes split them into pieces.
         let file_offset = number(fields.find(|field| field.len() >= 8))?;
-        let path = path.to_vec();
+        let (inode, path) = (fields.nth(1)?.parse().ok()?, path.to_vec());
         Some(Mapping {
             addresses,
             file_offset,
+            inode,
             path,
         })
     };

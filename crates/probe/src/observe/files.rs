@@ -7,10 +7,9 @@ use std::mem::{self, ManuallyDrop};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use super::settings;
-use crate::host::system::{self, Mapping};
+use crate::host::system::{self, Mapping, Version};
 use crate::pager;
 use crate::records::{Address, Header, Loaded, Pages, Usage};
 use crate::wire::Bytes;
@@ -33,8 +32,7 @@ pub(super) struct Files {
 struct ModelFile {
     /// Without links, as the kernel spells it.
     path: PathBuf,
-    /// Its length and time of change.
-    version: (u64, u64),
+    version: Version,
     header_is_recorded: bool,
     /// The host's.
     mappings: Vec<Mapping>,
@@ -74,8 +72,7 @@ impl Files {
     pub(super) fn open(&mut self, given: &Path) -> Option<(u32, Option<Pages>)> {
         let path = given.canonicalize().ok()?;
         let about = path.metadata().ok().filter(fs::Metadata::is_file)?;
-        let changed = about.modified().ok()?.duration_since(UNIX_EPOCH);
-        let version = (about.len(), changed.unwrap_or_default().as_nanos() as u64);
+        let version = Version::of(&about);
         self.mappings_may_change();
         let is_same = |file: &ModelFile| file.path == path && file.version == version;
         let known = self.all().iter().position(is_same);
@@ -103,7 +100,7 @@ impl Files {
         if mem::replace(&mut file.header_is_recorded, true) {
             return None;
         }
-        let (file_len, changed_ns) = file.version;
+        let (file_len, changed_ns) = (file.version.len, file.version.changed_ns);
         let mut bytes = vec![0; len.min(file_len) as usize];
         let opened = File::open(&file.path).ok()?;
         system::forbid_readahead(&opened);
@@ -245,6 +242,9 @@ impl ModelFile {
         }
         unmapped(&mut pages, done..page_count)?;
         pages.iter_mut().for_each(|page| *page &= 1);
+        for bytes in pager::held_of(&self.path) {
+            pages[bytes.start / page..bytes.end.div_ceil(page)].fill(1);
+        }
         Some(pages)
     }
 }

@@ -11,7 +11,7 @@ use crate::host::ggml::{self, Ggml, WEIGHTS_USAGE};
 use crate::host::link::Hooked;
 use crate::host::system::{self, Scope};
 use crate::pager;
-use crate::records::{Address, Buffer, Opened, Record};
+use crate::records::{Address, Buffer, Opened, Record, Trouble};
 
 impl Recorder {
     /// Gives the file's number.
@@ -132,6 +132,6 @@ pub(crate) fn on_allocate_tensors(call: &Hooked) -> usize {
     let Some(bytes) = pager::copies::past_budget(call) else {
         return call.pass_on();
     };
-    recorder::guarded_with(|recorder| recorder.write(&Record::Refused(bytes)));
+    recorder::guarded_with(|recorder| recorder.write(&Record::Trouble(Trouble::Refused(bytes))));
     0
 }

@@ -8,6 +8,7 @@ use super::scheduler::Planned;
 use super::survey::Survey;
 use crate::host::ggml::{self, Ggml};
 use crate::host::link::Hooked;
+use crate::pager;
 use crate::records::{Address, Graph, Node, Record};
 
 impl Recorder {
@@ -94,6 +95,7 @@ pub(crate) fn on_reserve(call: &Hooked) -> usize {
 }
 
 pub(crate) fn on_allocate(call: &Hooked) -> usize {
+    pager::survey(call);
     plan_memory(call, true)
 }
 

@@ -14,8 +14,11 @@ use crate::host::ggml::{self, Ggml, Op, Tensor};
 use crate::host::link::Hooked;
 use crate::host::system;
 use crate::marks::Marks;
-use crate::pager;
+use crate::pager::{self, Worker};
 use crate::records::{Address, Part, Record, Step, Usage};
+
+/// `GGML_STATUS_FAILED`.
+const FAILED: usize = -1_isize as usize;
 
 struct Running {
     ggml: &'static Ggml,
@@ -57,11 +60,18 @@ pub(crate) fn on_step(call: &Hooked) -> usize {
     // An exception may have ended the last step.
     drop(replace_running(None));
     recorder::guarded_with(|recorder| drop(replace_running(Running::begin(recorder, call))));
-    pager::begin_step(call);
-    let status = call.pass_on();
-    pager::end_step();
-    let running = replace_running(None).filter(|_| status as c_int == 0);
-    guarded(|| running.map(Running::finish));
+    let refusal = pager::begin_step(call);
+    let status = refusal.as_ref().map_or_else(|| call.pass_on(), |_| FAILED);
+    let mut report = pager::end_step(status as c_int == 0);
+    report.troubles.extend(refusal);
+    let status = if report.has_failed() { FAILED } else { status };
+    for trouble in report.troubles {
+        recorder::guarded_with(|recorder| recorder.write(&Record::Trouble(trouble)));
+    }
+    if let Some(mut running) = replace_running(None).filter(|_| status as c_int == 0) {
+        running.step.paging = report.paging;
+        guarded(|| running.finish());
+    }
     status
 }
 
@@ -95,6 +105,7 @@ impl Running {
             mapped_files: recorder.files.mapped(),
             pages_before: Vec::new(),
             pages_after: Vec::new(),
+            paging: None,
             start: Usage::default(),
             end: Usage::default(),
         });
@@ -238,17 +249,35 @@ fn end_part(part: Part) {
     });
 }
 
-/// Every CPU worker comes here before each node.
+/// Every CPU worker comes here before each node, and skips it if the answer is true.
 #[inline]
 pub(crate) fn on_node(call: &Hooked) -> usize {
-    let [parameters, node, ..] = call.arguments;
-    // SAFETY: `struct ggml_compute_params` begins with the worker's index and the number of workers.
-    let [worker, workers] = unsafe { *(parameters as *const [c_int; 2]) };
-    if worker == 0 {
+    let node = call.arguments[1];
+    if pager::is_own(node) {
+        return 0;
+    }
+    match pager::compute(announce(call), node) {
+        true => 1,
+        false => call.pass_on(),
+    }
+}
+
+/// The same for two nodes that run as one.
+pub(crate) fn on_fused_nodes(call: &Hooked) -> usize {
+    announce(call);
+    call.pass_on()
+}
+
+#[inline]
+fn announce<'a>(call: &Hooked) -> &'a Worker {
+    let [worker, node, ..] = call.arguments;
+    // SAFETY: the first argument is the worker's parameters.
+    let worker = unsafe { &*(worker as *const Worker) };
+    if worker.index == 0 {
         if let Some(running) = running() {
-            running.begin_node(ggml::tensor(node), workers);
+            running.begin_node(ggml::tensor(node), worker.count);
         }
         pager::begin_node(node);
     }
-    call.pass_on()
+    worker
 }

@@ -32,7 +32,7 @@ pub(crate) fn on_find_function(call: &Hooked) -> usize {
 
 /// The bytes of weights that this call would allocate in host memory, if they pass the budget.
 pub(crate) fn past_budget(call: &Hooked) -> Option<u64> {
-    BUDGET.and_then(|budget| host_weight_bytes(call).filter(|&bytes| bytes > budget.bytes))
+    BUDGET.and_then(|_| host_weight_bytes(call).filter(|&bytes| bytes > loading::room()))
 }
 
 fn host_weight_bytes(call: &Hooked) -> Option<u64> {

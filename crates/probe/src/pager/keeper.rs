@@ -1,263 +1,242 @@
-//! Decides with the simulator's policy which weights stay, and has their pages loaded and released.
+//! Decides with the simulator's policy which weights stay, within a budget that follows the memory.
 
 use std::collections::BTreeMap;
 use std::mem;
 use std::ops::Range;
+use std::path::Path;
 
-use super::layout::{Item, Layout};
-use super::loading;
-use super::pages::Pages;
+use super::catalogue::Catalogue;
+use super::homes::{Homes, Streaming};
+use super::needs::Use;
+use super::pressure::Allowance;
 use crate::budget::Budget;
-use crate::host::system;
+use crate::host::ggml::Ggml;
 use crate::policy::{Cache, Change};
-use crate::records::Address;
+use crate::records::{Address, Paging, Trouble};
 
-/// Releasing goes on while the disk works, if that passes the budget by at most one part in this.
-const OVERLAP_SHARE: u64 = 32;
-/// Pages that nobody asked for are swept away once they are one part in this of the budget.
-const STRAY_SHARE: u64 = 200;
-/// How far beyond the weights that faulted the kernel's readahead is looked for at once. What went
-/// further is found at the end of the step.
-const READAHEAD_REACH: usize = 4 << 20;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Use {
-    /// A few rows a step, which take no share of the budget.
-    Rows,
-    Whole,
-    /// The number of experts, and how many a token takes.
-    Experts(u32, u32),
-}
-
-/// A weight in host memory, as a graph reads it.
-#[derive(Clone, Copy)]
-pub(super) struct Weight {
-    pub(super) address: Address,
-    pub(super) buffer: Address,
-    pub(super) bytes: usize,
-    pub(super) used: Use,
-    /// Weights whose experts one router chooses have the same number.
-    pub(super) router: usize,
-}
-
-struct Known {
-    weight: Weight,
-    first_use: usize,
-    /// Empty unless it is in a model's file.
-    items: Range<u32>,
-}
+/// Guesses take at most one part in this of the arena.
+const GUESS_SHARE: u64 = 3;
 
 pub(super) struct Keeper {
     budget: Budget,
-    known: BTreeMap<Address, Known>,
-    files: Vec<Pages>,
-    layout: Layout,
-    cache: Cache,
-    /// Without prefetching, what the last request left to page faults.
-    faulted: Vec<u32>,
-    /// The bytes that the process will have read if it reads only what was requested.
-    expected_disk_bytes: u64,
-    stray_bytes: u64,
+    pub(super) allowance: Allowance,
+    pub(super) catalogue: Catalogue,
+    pub(super) homes: Homes,
+    /// `None` while all the weights that the CPU holds fit.
+    cache: Option<Cache>,
+    /// The items that the arena may hold without the cache counting them.
+    guessed: Vec<u32>,
+    /// Whether the CPU's nodes have been seen to pass the probe by.
+    pub(super) lacks_node_hook: bool,
+    pub(super) troubles: Vec<Trouble>,
 }
 
 impl Keeper {
     pub(super) fn new(budget: Budget) -> Self {
         Self {
             budget,
-            known: BTreeMap::new(),
-            files: Vec::new(),
-            layout: Layout::default(),
-            cache: Cache::new(budget.policy, &[], budget.bytes),
-            faulted: Vec::new(),
-            expected_disk_bytes: 0,
-            stray_bytes: 0,
+            allowance: Allowance::new(budget.bytes),
+            catalogue: Catalogue::default(),
+            homes: Homes::new(budget.prefetches),
+            cache: None,
+            guessed: Vec::new(),
+            lacks_node_hook: false,
+            troubles: Vec::new(),
         }
     }
 
     pub(super) fn forget_buffer(&mut self, buffer: Address) {
-        if self.known.values().any(|it| it.weight.buffer == buffer) {
+        if self.catalogue.forget_buffer(buffer) {
             *self = Self::new(self.budget);
         }
     }
 
-    pub(super) fn begin_step(&mut self, weights: impl Iterator<Item = Weight>, tokens: u32) {
-        let mut changed = false;
-        for weight in weights {
-            let first_use = self.known.len();
-            let known = self.known.entry(weight.address).or_insert_with(|| {
-                changed = true;
-                Known {
-                    weight,
-                    first_use,
-                    items: 0..0,
-                }
-            });
-            // Tied embeddings are read both ways.
-            if known.weight.used == Use::Rows && weight.used != Use::Rows {
-                (known.weight, known.first_use, changed) = (weight, first_use, true);
-            }
-        }
-        if changed {
-            self.start_afresh();
-        }
-        self.cache.begin_step(tokens);
-        self.expected_disk_bytes = system::usage().disk_bytes;
+    /// Gives whether there is anything to do in this step.
+    pub(super) fn begin_step(
+        &mut self,
+        ggml: &'static Ggml,
+        call: [Address; 2],
+        tokens: u32,
+    ) -> bool {
+        self.homes.mapped.begin_step();
+        self.homes.missed_bytes = 0;
+        self.take_on_new_weights(ggml, call);
+        let cache = self.cache.as_mut();
+        cache.map(|cache| cache.begin_step(tokens)).is_some()
     }
 
-    /// The items of the weight at `address`.
-    pub(super) fn items(&self, address: Address) -> Range<u32> {
-        self.known
-            .get(&address)
-            .map_or(0..0, |known| known.items.clone())
-    }
-
-    /// Whatever was resident goes too: it may be in large folios, which cannot be released in parts.
-    fn start_afresh(&mut self) {
-        self.open_files();
-        self.files.iter().for_each(Pages::release_all);
-        self.lay_out();
-        let sizes: Vec<_> = self.layout.items.iter().map(Item::size).collect();
-        self.cache = Cache::new(self.budget.policy, &sizes, self.budget.bytes);
-        self.faulted.clear();
-
-        let mut in_files: Vec<_> = self.known.values().collect();
-        in_files.retain(|known| !known.items.is_empty());
-        in_files.sort_by_key(|known| known.first_use);
-        let (mut dense, mut routers) = (Vec::new(), BTreeMap::new());
-        for Known { weight, items, .. } in in_files {
-            match weight.used {
-                Use::Experts(_, per_token) => {
-                    *routers.entry((weight.buffer, weight.router)).or_insert(0) +=
-                        u64::from(per_token) * sizes[items.start as usize];
-                }
-                _ => dense.push(items.start),
-            }
+    /// Those that the cache has already keep their places and their scores.
+    fn take_on_new_weights(&mut self, ggml: &'static Ggml, call: [Address; 2]) {
+        let new = self.catalogue.locate(&mut self.homes.mapped);
+        let new: Vec<_> = new.into_iter().filter_map(|it| it.span.clone()).collect();
+        if new.is_empty() {
+            return;
         }
-        self.cache
-            .pin_dense(&dense, &[], routers.into_values().max().unwrap_or(0));
-    }
-
-    fn open_files(&mut self) {
-        let mut mappings = system::mappings();
-        // A mapping without a known weight may belong to a model that is being freed.
-        mappings.retain(|mapping| self.known.range(mapping.addresses.clone()).next().is_some());
-        let open = |path: std::path::PathBuf| {
-            let own: Vec<_> = mappings
-                .extract_if(.., |mapping| mapping.is_of(&path))
-                .collect();
-            // SAFETY: each holds a weight of a live buffer, and all is forgotten before one is freed.
-            (!own.is_empty()).then(|| unsafe { Pages::open(&path, own) })?
+        let all = self.catalogue.in_files();
+        let counted = all
+            .iter()
+            .filter(|it| it.0.used != Use::Rows && it.2.is_none());
+        let counted = counted.map(|(weight, ..)| *weight);
+        let bytes_of = |experts: bool| -> u64 {
+            let weights = counted
+                .clone()
+                .filter(|it| it.experts().is_some() == experts);
+            weights.map(|weight| weight.bytes as u64).sum()
         };
-        self.files = loading::files().into_iter().filter_map(open).collect();
-    }
-
-    fn lay_out(&mut self) {
-        let mut placed = Vec::new();
-        for known in self.known.values_mut() {
-            known.items = 0..0;
-            let mut files = self.files.iter().enumerate();
-            let place = files
-                .find_map(|(file, pages)| Some((file, pages.offset_of(known.weight.address)?)));
-            placed.extend(place.map(|place| (place, known)));
+        let mut layers = BTreeMap::new();
+        for (weight, experts) in counted.clone().filter_map(|it| Some((it, it.experts()?))) {
+            let bytes = weight.bytes / experts.count as usize * experts.per_token as usize;
+            *layers.entry(experts.router).or_insert(0) += bytes as u64;
         }
-        placed.sort_by_key(|(place, _)| *place);
-        let mut items: Vec<Item> = Vec::new();
-        let mut last: Option<((usize, usize), Range<u32>)> = None;
-        for ((file, offset), known) in placed {
-            let slices = match known.weight.used {
-                Use::Rows if self.budget.prefetches => {
-                    self.files[file].stop_readahead(offset..offset + known.weight.bytes);
+        let layer_bytes = layers.into_values().max().unwrap_or(0);
+
+        if self.cache.is_none() {
+            let budget = self.allowance.begin();
+            // As when most of the file went to a GPU. llama.cpp would have read the rest already.
+            if bytes_of(false) + bytes_of(true) <= budget {
+                let files = &self.homes.mapped.files;
+                return (new.into_iter()).for_each(|span| files[span.file].request(span.bytes));
+            }
+            if self.budget.prefetches && bytes_of(false) + layer_bytes <= budget {
+                let streaming = Streaming::begin(ggml, call, counted, budget).transpose();
+                self.homes.streaming = streaming.unwrap_or_else(|trouble| {
+                    self.lacks_node_hook = matches!(trouble, Trouble::NoNodeHook(()));
+                    self.troubles.push(trouble);
+                    None
+                });
+            }
+            self.cache = Some(Cache::new(self.budget.policy, &[], budget));
+        }
+        let Some(cache) = &mut self.cache else { return };
+        self.homes.mapped.clear_new_files();
+        let mut dense = Vec::new();
+        for (weight, span, twin) in all {
+            let weights = &mut self.catalogue.weights;
+            let (items, pieces) = match twin.map(|twin| &weights[&twin]) {
+                _ if !weights[&weight.address].items.is_empty() => continue,
+                _ if weight.used == Use::Rows => {
+                    if self.budget.prefetches {
+                        self.homes.mapped.files[span.file].stop_readahead(span.bytes);
+                    }
                     continue;
                 }
-                Use::Rows => continue,
-                Use::Whole => 1,
-                Use::Experts(count, _) => count as usize,
+                Some(twin) => (twin.items.clone(), twin.pieces),
+                None => self.homes.add(weight, &span, cache, &mut self.troubles),
             };
-            // A file that is mapped twice has its pages once.
-            let twin = last.filter(|(place, _)| *place == (file, offset));
-            known.items = twin.map(|(_, items)| items).unwrap_or_else(|| {
-                let (first, len) = (items.len() as u32, known.weight.bytes / slices);
-                let starts = (0..slices).map(|slice| offset + slice * len);
-                items.extend(starts.map(|start| Item {
-                    file,
-                    bytes: start..start + len,
-                }));
-                first..items.len() as u32
-            });
-            last = Some(((file, offset), known.items.clone()));
+            dense.extend((weight.used == Use::Whole && twin.is_none()).then_some(items.start));
+            (weights.entry(weight.address))
+                .and_modify(|it| (it.items, it.pieces) = (items, pieces));
         }
-        self.layout = Layout {
-            items,
-            page_bytes: system::page_bytes(),
-        };
+        cache.pin_dense(&dense, &[], layer_bytes);
+        dense.retain(|&item| cache.is_pinned(item) && self.budget.prefetches);
+        self.set_budget(self.allowance.bytes());
+        self.request(&dense);
+    }
+
+    pub(super) fn held_bytes(&self) -> u64 {
+        self.homes.stream().map_or(0, |it| it.store().held_bytes())
+    }
+
+    /// `spare` is what the process may still take, which is negative if it has too much.
+    pub(super) fn follow_memory(&mut self, spare: i64) {
+        if self.cache.is_some() {
+            let has_changed = self.allowance.follow(spare, self.held_bytes());
+            if has_changed || self.homes.stream().is_some_and(|it| it.store().is_over()) {
+                self.set_budget(self.allowance.bytes());
+            }
+        }
+    }
+
+    fn set_budget(&mut self, bytes: u64) {
+        self.change(|cache, changes| cache.set_budget(bytes, changes));
+        if let Some((stream, cache)) = self.homes.stream().zip(self.cache.as_ref()) {
+            stream.store().set_capacity(cache.unpinned_budget());
+        }
+    }
+
+    fn change(&mut self, work: impl FnOnce(&mut Cache, &mut dyn FnMut(Change))) {
+        if let Some(cache) = &mut self.cache {
+            let mut changes = Vec::new();
+            work(cache, &mut |change| changes.push(change));
+            self.homes.apply(&changes, cache);
+        }
+    }
+
+    /// Whether no request for these items could change anything.
+    pub(super) fn is_settled(&self, mut items: Range<u32>) -> bool {
+        let cache = self.cache.as_ref();
+        let is_kept = |item| cache.is_some_and(|it| it.is_pinned(item) && it.is_resident(item));
+        items.is_empty() || self.budget.prefetches && items.all(is_kept)
+    }
+
+    pub(super) fn is_resident(&self, item: u32) -> bool {
+        self.cache.as_ref().is_some_and(|it| it.is_resident(item))
     }
 
     /// Loads `items` in this order, and releases others to make room.
     pub(super) fn request(&mut self, items: &[u32]) {
-        let (mut loads, mut evictions) = (Vec::new(), Vec::new());
-        self.cache.request(items, |change| match change {
-            Change::Load(item) => loads.push(item),
-            Change::Evict(item) => evictions.push(item),
+        self.change(|cache, changes| cache.request(items, changes));
+        let mut distinct = items.to_vec();
+        distinct.dedup();
+        let mut pieces = self.homes.pieces(&distinct).peekable();
+        if let Some(stream) = self.homes.stream().filter(|_| pieces.peek().is_some()) {
+            stream.store().demand(pieces);
+        }
+    }
+
+    /// Keeps those of `likely` that are resident, and has the others read in this order while the
+    /// disk is idle. Earlier guesses that did not come true are dropped.
+    pub(super) fn guess(&mut self, likely: &[u32], are_sure: bool) {
+        let Some(cache) = &self.cache else { return };
+        let (room, mut bytes) = (cache.unpinned_budget() / GUESS_SHARE, 0);
+        let mut absent: Vec<_> = likely.to_vec();
+        absent.retain(|&item| {
+            let is_read = !cache.is_resident(item) && bytes + cache.bytes(item) <= room;
+            bytes += if is_read { cache.bytes(item) } else { 0 };
+            is_read
         });
-        if !self.budget.prefetches {
-            self.release(&evictions);
-            let faulted = mem::replace(&mut self.faulted, loads);
-            return self.sweep_around(&faulted);
+        if !likely.is_empty() {
+            self.change(|cache, changes| cache.make_room(bytes, likely, changes));
         }
-        let bytes: u64 = loads.iter().map(|&item| self.item(item).size()).sum();
-        self.expected_disk_bytes += bytes + (loads.len() * self.layout.page_bytes) as u64;
-        if bytes > self.budget.bytes / OVERLAP_SHARE {
-            self.release(&mem::take(&mut evictions));
-        }
-        for Item { file, bytes } in loads.iter().map(|&item| self.item(item)) {
-            self.files[*file].request(bytes.clone());
-        }
-        self.release(&evictions);
-    }
-
-    pub(super) fn end_step(&mut self) {
-        let disk_bytes = system::usage().disk_bytes;
-        self.stray_bytes += disk_bytes.saturating_sub(self.expected_disk_bytes);
-        if self.stray_bytes > self.budget.bytes / STRAY_SHARE {
-            self.stray_bytes = 0;
-            for (file, pages) in self.files.iter().enumerate() {
-                self.sweep(file, 0..pages.len);
-            }
+        let mut kept = absent.clone();
+        kept.sort_unstable();
+        let mut wrong = mem::replace(&mut self.guessed, absent);
+        wrong.retain(|&item| !self.is_resident(item) && kept.binary_search(&item).is_err());
+        if let Some(stream) = self.homes.stream() {
+            let mut store = stream.store();
+            store.release(self.homes.pieces(&wrong));
+            store.guess(self.homes.pieces(&self.guessed), are_sure);
         }
     }
 
-    fn item(&self, number: u32) -> &Item {
-        &self.layout.items[number as usize]
+    /// The bytes of this file that are in the arena.
+    pub(super) fn held_of(&self, path: &Path) -> Option<Vec<Range<usize>>> {
+        let file = (self.homes.mapped.files.iter()).position(|file| file.path == path)?;
+        Some(self.homes.stream()?.store().held_of(file))
     }
 
-    fn unneeded(&self, file: usize, span: Range<usize>) -> Vec<Range<usize>> {
-        self.layout
-            .unneeded(file, span, |item| self.cache.is_resident(item))
+    /// Why the weights of this step cannot be trusted.
+    pub(super) fn failure(&self) -> Option<Trouble> {
+        let files = &self.homes.mapped.files;
+        let failure = self.homes.stream().and_then(|it| it.store().failure.take());
+        let changed = files
+            .iter()
+            .find(|it| self.cache.is_some() && it.has_changed());
+        let changed = changed.map(|file| Trouble::Changed(file.name()));
+        changed.or(failure.map(|(file, error)| match file {
+            Some(file) => Trouble::ReadFailed(files[file].fault(error)),
+            None => Trouble::NoMemory(()),
+        }))
     }
 
-    fn release(&self, items: &[u32]) {
-        for Item { file, bytes } in items.iter().map(|&item| self.item(item)) {
-            for run in self.unneeded(*file, bytes.clone()) {
-                match self.budget.prefetches {
-                    true => self.files[*file].release(run),
-                    false => self.files[*file].release_read_ahead(run),
-                }
-            }
-        }
-    }
-
-    fn sweep_around(&self, items: &[u32]) {
-        let ends = items.iter().min().zip(items.iter().max());
-        if let Some((first, last)) = ends.map(|(&first, &last)| (self.item(first), self.item(last)))
-        {
-            let start = first.bytes.start.saturating_sub(READAHEAD_REACH);
-            self.sweep(first.file, start..last.bytes.end + READAHEAD_REACH);
-        }
-    }
-
-    fn sweep(&self, file: usize, span: Range<usize>) {
-        for run in self.unneeded(file, span) {
-            self.files[file].release_read_ahead(run);
-        }
+    pub(super) fn end_step(&mut self, waited_ns: Option<u64>) -> Option<Paging> {
+        let (cache, stream) = (self.cache.as_ref()?, self.homes.stream());
+        let direct_bytes = stream.map_or(0, |it| mem::take(&mut it.store().read_bytes));
+        self.homes.mapped.end_step(direct_bytes, cache);
+        Some(Paging {
+            budget: cache.budget(),
+            missed_bytes: self.homes.missed_bytes,
+            waited_ns: waited_ns.filter(|_| direct_bytes > 0 || self.held_bytes() > 0),
+        })
     }
 }

@@ -7,11 +7,11 @@ use std::ffi::{c_int, c_long};
 use std::fs;
 use std::mem::transmute;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{ACTIVE, BUDGET, is_active};
-use crate::host::system::{self, Scope};
+use crate::host::system::{self, IS_X86, Scope, Version, madvise, syscall};
 use crate::records::Address;
 
 const PROT_READ: c_int = 1;
@@ -19,17 +19,17 @@ const MAP_SHARED: c_int = 1;
 const MAP_POPULATE: c_int = 0x8000;
 const POSIX_MADV_WILLNEED: c_int = 3;
 const POSIX_MADV_DONTNEED: c_int = 4;
-const IS_X86: bool = cfg!(target_arch = "x86_64");
 const SYS_MMAP: c_long = if IS_X86 { 9 } else { 222 };
 const SYS_MLOCK: c_long = if IS_X86 { 149 } else { 228 };
 
 unsafe extern "C" {
-    fn syscall(number: c_long, ...) -> c_long;
     fn pread(file: c_int, bytes: &mut [u8; 4], len: usize, offset: i64) -> isize;
 }
 
 /// The models' files that the process has mapped or is loading.
 static FILES: Mutex<Vec<ModelFile>> = Mutex::new(Vec::new());
+/// What their weights could have when the first of them was opened.
+static ROOM: AtomicU64 = AtomicU64::new(u64::MAX);
 static NEXT_MMAP: AtomicUsize = AtomicUsize::new(0);
 
 /// Looking a symbol up allocates, so it is done as the probe is loaded and not inside a hook.
@@ -44,7 +44,7 @@ static FIND_NEXT: extern "C" fn() = {
 
 struct ModelFile {
     path: PathBuf,
-    len: u64,
+    version: Version,
     is_loading: bool,
 }
 
@@ -52,21 +52,25 @@ fn model_files() -> MutexGuard<'static, Vec<ModelFile>> {
     FILES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn files() -> Vec<PathBuf> {
-    model_files().iter().map(|file| file.path.clone()).collect()
+pub(super) fn files() -> Vec<(PathBuf, Version)> {
+    let files = model_files();
+    Vec::from_iter(files.iter().map(|it| (it.path.clone(), it.version)))
 }
 
 /// llama.cpp opens every shard before it places any weight, so the whole size is known in time.
 pub(crate) fn begin(path: &Path) -> Option<()> {
-    (*BUDGET)?;
-    let path = path.canonicalize().ok()?;
-    let (len, mappings) = (path.metadata().ok()?.len(), system::mappings());
+    let (budget, path) = ((*BUDGET)?, path.canonicalize().ok()?);
+    let (version, mappings) = (Version::of(&path.metadata().ok()?), system::mappings());
     let is_mapped = |path: &PathBuf| mappings.iter().any(|mapping| mapping.is_of(path));
     let mut files = model_files();
-    files.retain(|file| file.path != path && (file.is_loading || is_mapped(&file.path)));
+    files.retain(|file| file.is_loading || is_mapped(&file.path));
+    if files.is_empty() {
+        ROOM.store(budget.expected(), Ordering::Relaxed);
+    }
+    files.retain(|file| file.path != path);
     files.push(ModelFile {
         path,
-        len,
+        version,
         is_loading: true,
     });
     Some(())
@@ -78,9 +82,13 @@ pub(crate) fn end() {
         .for_each(|file| file.is_loading = false);
 }
 
+pub(super) fn room() -> u64 {
+    ROOM.load(Ordering::Relaxed)
+}
+
 pub(super) fn outgrows_budget() -> bool {
-    let bytes: u64 = model_files().iter().map(|file| file.len).sum();
-    BUDGET.is_some_and(|budget| bytes > budget.bytes)
+    let bytes: u64 = model_files().iter().map(|file| file.version.len).sum();
+    bytes > room()
 }
 
 /// Gives whether `file` is a model that does not fit beside those that are mapped already.
@@ -97,7 +105,7 @@ fn is_governed(file: c_int) -> Option<bool> {
 
 fn is_in_governed_model(at: Address) -> bool {
     let holds = |mapping: &system::Mapping| {
-        mapping.addresses.contains(&at) && files().iter().any(|path| mapping.is_of(path))
+        mapping.addresses.contains(&at) && files().iter().any(|(path, _)| mapping.is_of(path))
     };
     is_active() && system::mappings().iter().any(holds)
 }
@@ -169,7 +177,7 @@ pub unsafe extern "C" fn posix_madvise(at: Address, len: usize, advice: c_int) -
         return 0;
     }
     // SAFETY: this is the caller's own advice.
-    match unsafe { super::pages::madvise(at, len, advice) } {
+    match unsafe { madvise(at, len, advice) } {
         0 => 0,
         _ => std::io::Error::last_os_error().raw_os_error().unwrap_or(0),
     }

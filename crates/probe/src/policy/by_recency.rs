@@ -1,10 +1,11 @@
 //! Items in the order of their last use.
 
-/// A ring of links through one extra entry, which stands between the newest and the oldest.
-/// An item outside the ring links to itself.
+/// The entry that stands between the newest and the oldest. An item's own is one above its number.
+const END: u32 = 0;
+
+/// A ring of links. An item outside the ring links to itself.
 pub(super) struct ByRecency {
     links: Vec<Link>,
-    end: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -14,46 +15,52 @@ struct Link {
 }
 
 impl Link {
-    fn alone(item: u32) -> Self {
+    fn alone(entry: u32) -> Self {
         Self {
-            older: item,
-            newer: item,
+            older: entry,
+            newer: entry,
         }
     }
 }
 
 impl ByRecency {
-    pub(super) fn new(items: usize) -> Self {
-        let end = items as u32;
-        let links = (0..=end).map(Link::alone).collect();
-        Self { links, end }
+    pub(super) fn new() -> Self {
+        let links = vec![Link::alone(END)];
+        Self { links }
+    }
+
+    pub(super) fn grow(&mut self, items: usize) {
+        let entries = self.links.len() as u32..=items as u32;
+        self.links.extend(entries.map(Link::alone));
     }
 
     /// Makes `item` the newest, adding it if need be.
     #[inline]
     pub(super) fn touch(&mut self, item: u32) {
-        self.unlink(item);
-        let (older, newer) = (self.links[self.end as usize].older, self.end);
-        self.links[item as usize] = Link { older, newer };
-        self.links[older as usize].newer = item;
-        self.links[newer as usize].older = item;
+        let entry = item + 1;
+        self.unlink(entry);
+        let (older, newer) = (self.links[END as usize].older, END);
+        self.links[entry as usize] = Link { older, newer };
+        self.links[older as usize].newer = entry;
+        self.links[newer as usize].older = entry;
     }
 
-    /// Removes the oldest. Items in use are the newest, so if it is one, all are.
+    /// Removes the oldest that is not in use.
     #[inline]
     pub(super) fn pop(&mut self, in_use: impl Fn(u32) -> bool) -> Option<u32> {
-        let oldest = self.links[self.end as usize].newer;
-        if oldest == self.end || in_use(oldest) {
-            return None;
+        let mut oldest = self.links[END as usize].newer;
+        while oldest != END && in_use(oldest - 1) {
+            oldest = self.links[oldest as usize].newer;
         }
+        let item = oldest.checked_sub(1)?;
         self.unlink(oldest);
         self.links[oldest as usize] = Link::alone(oldest);
-        Some(oldest)
+        Some(item)
     }
 
     #[inline]
-    fn unlink(&mut self, item: u32) {
-        let Link { older, newer } = self.links[item as usize];
+    fn unlink(&mut self, entry: u32) {
+        let Link { older, newer } = self.links[entry as usize];
         self.links[older as usize].newer = newer;
         self.links[newer as usize].older = older;
     }

@@ -26,14 +26,18 @@ fn key(score: f64, item: u32) -> Reverse<u64> {
 }
 
 impl ByScore {
-    pub(super) fn new(items: usize, half_life: Option<f64>) -> Self {
+    pub(super) fn new(half_life: Option<f64>) -> Self {
         Self {
-            scores: vec![0.0; items],
-            heap: BinaryHeap::with_capacity(items),
+            scores: Vec::new(),
+            heap: BinaryHeap::new(),
             half_life,
             scale: 1.0,
             gain: 1.0,
         }
+    }
+
+    pub(super) fn grow(&mut self, items: usize) {
+        self.scores.resize(items, 0.0);
     }
 
     /// A long prompt counts as one half-life of tokens. In full, it would outweigh the text that

@@ -1,6 +1,7 @@
 //! Which weights stay in memory. `tokenroof run` and the simulator behind `tokenroof plan` both
 //! decide with this code.
 
+pub mod blocks;
 mod by_recency;
 mod by_score;
 
@@ -68,6 +69,8 @@ pub struct Cache {
     budget: u64,
     resident_bytes: u64,
     pinned_bytes: u64,
+    /// What pinning has left to the other items, at the least.
+    spare: u64,
     requests: u64,
     loaded: Vec<u32>,
 }
@@ -75,22 +78,33 @@ pub struct Cache {
 impl Cache {
     /// Items are numbered by their place in `sizes`. None is resident at first.
     pub fn new(policy: Policy, sizes: &[u64], budget: u64) -> Self {
-        let item = |&bytes| Item {
-            bytes,
-            ..Item::default()
-        };
-        Self {
-            items: sizes.iter().map(item).collect(),
+        let mut cache = Self {
+            items: Vec::new(),
             order: match policy {
-                Policy::Lru => Order::Recency(ByRecency::new(sizes.len())),
-                Policy::Lfu => Order::Score(ByScore::new(sizes.len(), None)),
-                Policy::Lrfu => Order::Score(ByScore::new(sizes.len(), Some(HALF_LIFE))),
+                Policy::Lru => Order::Recency(ByRecency::new()),
+                Policy::Lfu => Order::Score(ByScore::new(None)),
+                Policy::Lrfu => Order::Score(ByScore::new(Some(HALF_LIFE))),
             },
             budget,
             resident_bytes: 0,
             pinned_bytes: 0,
+            spare: 0,
             requests: 0,
             loaded: Vec::new(),
+        };
+        cache.add(sizes.iter().copied());
+        cache
+    }
+
+    /// More items, numbered after the others.
+    pub fn add(&mut self, sizes: impl IntoIterator<Item = u64>) {
+        self.items.extend(sizes.into_iter().map(|bytes| Item {
+            bytes,
+            ..Item::default()
+        }));
+        match &mut self.order {
+            Order::Recency(order) => order.grow(self.items.len()),
+            Order::Score(order) => order.grow(self.items.len()),
         }
     }
 
@@ -99,6 +113,7 @@ impl Cache {
     /// A pinned item is loaded by its first use, and an item already loaded is not pinned.
     pub fn pin(&mut self, items: impl IntoIterator<Item = u32>, spare: u64) {
         let room = self.budget.saturating_sub(spare);
+        self.spare = self.spare.max(spare.min(self.budget));
         for number in items {
             let item = &mut self.items[number as usize];
             if !item.pinned && !item.resident && self.pinned_bytes + item.bytes <= room {
@@ -112,7 +127,8 @@ impl Cache {
     /// If some dense items must stream through, there is room for the largest of them too.
     pub fn pin_dense(&mut self, dense: &[u32], hot: &[u32], expert_bytes: u64) {
         let sizes = dense.iter().map(|&item| self.items[item as usize].bytes);
-        let spare = match sizes.clone().fold(expert_bytes, u64::saturating_add) <= self.budget {
+        let kept = expert_bytes.saturating_add(self.pinned_bytes);
+        let spare = match sizes.clone().fold(kept, u64::saturating_add) <= self.budget {
             true => expert_bytes,
             false => sizes.fold(expert_bytes, u64::max),
         };
@@ -143,7 +159,6 @@ impl Cache {
         mut change: impl FnMut(Change),
     ) {
         self.requests += 1;
-        self.loaded.clear();
         for (number, tokens) in items {
             let item = &mut self.items[number as usize];
             item.request = self.requests;
@@ -163,7 +178,26 @@ impl Cache {
                 change(Change::Load(number));
             }
         }
-        while self.resident_bytes > self.budget {
+        self.evict_down_to(self.budget, change);
+    }
+
+    /// Evicts now what a request for `bytes` more would, but none of `spared` or of the last request.
+    pub fn make_room(&mut self, bytes: u64, spared: &[u32], change: impl FnMut(Change)) {
+        for &number in spared {
+            self.items[number as usize].request = self.requests;
+        }
+        self.evict_down_to(self.budget.saturating_sub(bytes), change);
+    }
+
+    /// It does not fall below what the pinned items and their spare room need.
+    pub fn set_budget(&mut self, bytes: u64, change: impl FnMut(Change)) {
+        self.budget = bytes.max(self.budget.min(self.pinned_bytes + self.spare));
+        self.evict_down_to(self.budget, change);
+    }
+
+    #[inline]
+    fn evict_down_to(&mut self, bytes: u64, mut change: impl FnMut(Change)) {
+        while self.resident_bytes > bytes {
             let in_use = |number: u32| self.items[number as usize].request == self.requests;
             let victim = match &mut self.order {
                 Order::Recency(order) => order.pop(in_use),
@@ -176,8 +210,22 @@ impl Cache {
             change(Change::Evict(number));
         }
         if let Order::Score(order) = &mut self.order {
-            self.loaded.iter().for_each(|&number| order.insert(number));
+            self.loaded
+                .drain(..)
+                .for_each(|number| order.insert(number));
         }
+    }
+
+    pub fn budget(&self) -> u64 {
+        self.budget
+    }
+
+    pub fn unpinned_budget(&self) -> u64 {
+        self.budget - self.pinned_bytes
+    }
+
+    pub fn bytes(&self, item: u32) -> u64 {
+        self.items[item as usize].bytes
     }
 
     pub fn is_pinned(&self, item: u32) -> bool {

@@ -74,9 +74,6 @@ pub(super) fn caveat(caveat: &Caveat) -> String {
         Caveat::BriefDiskReading => {
             "The traced disk was timed for only a moment. Where the model's file is, `plan` times it at length."
         }
-        Caveat::BoundByPages => {
-            "With a disk this fast, handling its pages is taken to be the limit. That cost was timed in a virtual machine, so yours may be nearer the top of the range."
-        }
         Caveat::GpuNotValidated => {
             "Speeds with a GPU are not validated: no prediction has been checked on one."
         }

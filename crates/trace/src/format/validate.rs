@@ -112,6 +112,7 @@ pub(crate) fn step(info: &Info, step: &Step, expert_counts: &[u32]) -> Checked {
             Happening::Cores(it) => {
                 it.span_ns | it.running_ns | it.waiting_ns | it.others_ns | it.stolen_ns
             }
+            Happening::Paged(it) => it.budget | it.missed_bytes | it.waited_ns.unwrap_or(0),
             _ => 0,
         };
         require(

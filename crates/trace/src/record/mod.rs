@@ -43,6 +43,9 @@ pub trait Sink {
 
     /// Something that the user should hear now.
     fn warn(&mut self, _notice: &str) {}
+
+    /// Why the probe has made a load or a step fail.
+    fn fail(&mut self, _error: &str) {}
 }
 
 impl<F: FnMut(&Step, &Info)> Sink for F {
@@ -94,6 +97,8 @@ pub struct Recording {
     pub status: ExitStatus,
     pub reach: Reach,
     pub timed_out: bool,
+    /// Whether the probe made a load or a step fail.
+    pub was_failed: bool,
     /// Whether this process was asked to end, as by Ctrl-C.
     pub interrupted: bool,
     /// Not yet given to the sink, so that the caller can add the machine's speeds.
@@ -169,12 +174,14 @@ pub fn record(
     let reach = spools.reach();
     programs::ask(spools.programs(), &mut output);
     output.flush();
+    let was_failed = output.was_failed;
     let (info, sink_error) = output.finish();
     Ok(Recording {
         info,
         status,
         reach,
         timed_out,
+        was_failed,
         interrupted: signals.was_signalled(),
         end,
         sink_error,
@@ -192,7 +199,7 @@ fn describe(command: &Command, options: &Options) -> Invocation {
         command: redact::command(&words, options.records_tokens),
         cold: options.cold,
         records_tokens: options.records_tokens,
-        ram_budget: options.budget.map(|budget| budget.bytes),
+        ram_budget: options.budget.map(Budget::expected),
         ram_policy: options.budget.map(|budget| budget.policy.name().to_owned()),
         prefetches: options.budget.map(|budget| budget.prefetches),
         machine: options.machine.clone(),

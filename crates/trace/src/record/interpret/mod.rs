@@ -11,6 +11,7 @@ mod serving;
 mod steps;
 mod tables;
 mod timings;
+mod troubles;
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -22,7 +23,6 @@ use tokenroof_llama::program::{self, Role};
 use tokenroof_llama::{flags, redact};
 use tokenroof_probe::records::{self as raw, Address, Record};
 use tokenroof_probe::wire::Name;
-use tokenroof_units::size;
 
 use self::graphs::Joined;
 use self::held::Held;
@@ -110,10 +110,8 @@ impl Interpreter {
             Record::Build(build) => self.describe_build(&build),
             Record::Opened(opened) => self.loads.opened(opened, &mut self.residency),
             Record::Header(header) => self.loads.header(&header, output),
-            Record::Refused(bytes) => output.notice(format!(
-                "the model was not loaded: llama.cpp was about to copy {} of weights into memory of its own, which is more than the budget. Have it map the file: remove --no-mmap, --direct-io or --load-mode from the script, or set the program's use_mmap option. A program that has neither needs another build",
-                size(bytes)
-            )),
+            Record::Trouble(it) if it.is_fatal() => output.fail(troubles::sentence(&it)),
+            Record::Trouble(trouble) => output.alert(troubles::sentence(&trouble)),
             Record::Weights(buffer) => self.loads.weights(buffer),
             Record::Loaded(loaded) => self.loads.loaded(&loaded, &mut self.residency, output),
             Record::Made(raw) => {

@@ -13,6 +13,7 @@ const MOST_READINGS: usize = 1024;
 
 pub(crate) struct Output<'a> {
     pub(crate) info: Info,
+    pub(crate) was_failed: bool,
     pub(super) records_tokens: bool,
     pub(super) records_pages: bool,
     /// The tensor tables read so far, whether or not a step has used them.
@@ -34,6 +35,7 @@ impl<'a> Output<'a> {
     pub(crate) fn new(sink: &'a mut dyn Sink, start_ns: u64, options: &Options) -> Self {
         Self {
             info: Info::default(),
+            was_failed: false,
             records_tokens: options.records_tokens,
             records_pages: options.budget.is_none_or(|budget| budget.records_pages),
             tables: Vec::new(),
@@ -105,6 +107,15 @@ impl<'a> Output<'a> {
     pub(crate) fn alert(&mut self, notice: String) {
         self.notice(notice);
         self.say_notices();
+    }
+
+    /// The probe has made a load or a step fail.
+    pub(super) fn fail(&mut self, error: String) {
+        self.was_failed = true;
+        if !self.info.notices.contains(&error) {
+            self.sink.fail(&error);
+            self.fact(Fact::Notice(error));
+        }
     }
 
     fn say_notices(&mut self) {

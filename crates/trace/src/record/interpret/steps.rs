@@ -9,7 +9,9 @@ use super::graphs::{self, Joined, Router};
 use super::pages::{self, Runs};
 use super::phases::{Content, History, token_ids};
 use super::{Context, Interpreter, Output, Slot, timings};
-use crate::{Extent, Fact, Load, ModelTable, Phase, Place, Routing, Rows, Step};
+use crate::{
+    Event, Extent, Fact, Happening, Load, ModelTable, Paged, Phase, Place, Routing, Rows, Step,
+};
 
 /// A step with the times and counts between two moments.
 fn spanning(start: Usage, end: Usage, output: &Output) -> Step {
@@ -93,6 +95,14 @@ impl Interpreter {
             step.ends_call = Some(false);
             (call.counted_ns, call.has_steps) = (raw.end.time_ns, true);
         }
+        step.events.extend(raw.paging.map(|paging| Event {
+            time_ns: step.time_ns,
+            what: Happening::Paged(Paged {
+                budget: paging.budget,
+                missed_bytes: paging.missed_bytes,
+                waited_ns: paging.waited_ns,
+            }),
+        }));
         let load = context.load;
         self.add_pages(&mut step, &raw, load, output);
         self.last_context.insert(raw.thread, key);

@@ -2,15 +2,13 @@
 
 use std::ffi::c_int;
 use std::fs::File;
+use std::io;
 use std::ops::Range;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-use crate::host::system::{self, Mapping};
+use crate::host::system::{self, Mapping, Version, madvise};
 use crate::records::Address;
-
-unsafe extern "C" {
-    pub(super) fn madvise(at: Address, len: usize, advice: c_int) -> c_int;
-}
 
 const MADV_RANDOM: c_int = 1;
 const MADV_DONTNEED: c_int = 4;
@@ -21,23 +19,50 @@ const MADV_COLD: c_int = 20;
 const REQUEST_BYTES: [usize; 2] = [2 << 20, 128 << 10];
 
 /// All ranges are offsets in the file.
-pub(super) struct Pages {
-    file: File,
-    pub(super) len: usize,
+pub(in crate::pager) struct Pages {
+    pub(in crate::pager) file: File,
+    pub(in crate::pager) path: PathBuf,
+    pub(super) inode: u64,
+    /// As llama.cpp found it.
+    version: Version,
     mappings: Vec<Mapping>,
 }
 
 impl Pages {
-    /// # Safety
-    /// `mappings` must be shared mappings of this file for as long as the result is used.
-    pub(super) unsafe fn open(path: &Path, mappings: Vec<Mapping>) -> Option<Self> {
+    /// `None` if another file has taken the name.
+    pub(super) fn open(path: &Path, version: Version, inode: u64) -> Option<Self> {
         let file = File::open(path).ok()?;
-        let len = file.metadata().ok()?.len() as usize;
-        Some(Self {
+        (file.metadata().ok()?.ino() == inode).then(|| Self {
             file,
-            len,
-            mappings,
+            path: path.to_owned(),
+            inode,
+            version,
+            mappings: Vec::new(),
         })
+    }
+
+    /// # Safety
+    /// They must be shared mappings of this file for as long as it is used.
+    pub(super) unsafe fn set_mappings(&mut self, mappings: Vec<Mapping>) {
+        self.mappings = mappings;
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.version.len as usize
+    }
+
+    /// A write sets the time first, so bytes that were read before this says no are the old ones.
+    pub(in crate::pager) fn has_changed(&self) -> bool {
+        let now = self.file.metadata();
+        now.is_ok_and(|now| Version::of(&now) != self.version)
+    }
+
+    pub(in crate::pager) fn name(&self) -> String {
+        self.path.display().to_string()
+    }
+
+    pub(in crate::pager) fn fault(&self, error: io::Error) -> (String, String) {
+        (self.name(), error.to_string())
     }
 
     pub(super) fn offset_of(&self, address: Address) -> Option<usize> {
@@ -47,7 +72,7 @@ impl Pages {
     }
 
     /// Starts to read, and does not wait.
-    pub(super) fn request(&self, range: Range<usize>) {
+    pub(in crate::pager) fn request(&self, range: Range<usize>) {
         for step in REQUEST_BYTES {
             for start in range.clone().step_by(step) {
                 let piece = start..range.end.min(start + step);
@@ -72,12 +97,12 @@ impl Pages {
     }
 
     pub(super) fn release_all(&self) {
-        self.advise_mappings(0..self.len, MADV_DONTNEED);
+        self.advise_mappings(0..self.len(), MADV_DONTNEED);
         system::evict(&self.file);
     }
 
     /// A fault there reads just its own page.
-    pub(super) fn stop_readahead(&self, range: Range<usize>) {
+    pub(in crate::pager) fn stop_readahead(&self, range: Range<usize>) {
         let start = range.start - range.start % system::page_bytes();
         self.advise_mappings(start..range.end, MADV_RANDOM);
     }
