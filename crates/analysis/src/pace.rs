@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use tokenroof_trace::{Happening, Info, Phase, Place, Step};
+use tokenroof_trace::{Info, Phase, Place, Step};
 
 use crate::cache::{AccessLog, Items, Loads, Policy, Simulator, Strategy};
 use crate::findings::NEAR_LIMIT;
@@ -33,8 +33,8 @@ pub struct Generation {
     pub budget: Option<u64>,
     missed_bytes: u64,
     waited_ns: u64,
-    /// Whether some step waited in page faults, which cannot be told from computing.
-    hides_waits: bool,
+    /// Whether some step waited for the page cache, which cannot be told from computing.
+    pub hides_waits: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -86,10 +86,7 @@ impl Counter for BTreeMap<u32, Tally> {
         generation.tokens += u64::from(sifted.tokens);
         generation.time_ns += step.call_ns() + sifted.drafting_ns;
         generation.disk_bytes += step.disk_bytes.unwrap_or(0);
-        let paged = step.events.iter().find_map(|event| match event.what {
-            Happening::Paged(paged) => Some(paged),
-            _ => None,
-        });
+        let paged = step.paged();
         generation.budget = paged.map(|paged| paged.budget);
         let missed_bytes = paged.map_or(step.disk_bytes.unwrap_or(0), |it| it.missed_bytes);
         let waited_ns = paged.and_then(|paged| paged.waited_ns);

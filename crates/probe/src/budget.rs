@@ -16,8 +16,8 @@ pub struct Budget {
     pub policy: Policy,
     /// Otherwise weights are left to page faults.
     pub prefetches: bool,
-    /// Looking costs time in proportion to the model, so it is done only for a trace.
-    pub records_pages: bool,
+    /// Whether a trace is written. Only then are pages looked at, and a GPU's routing kept.
+    pub is_traced: bool,
 }
 
 impl Budget {
@@ -27,10 +27,10 @@ impl Budget {
             buffer_bytes,
             policy,
             prefetches,
-            records_pages,
+            is_traced,
         } = self;
         let policy = policy.name();
-        format!("{bytes},{buffer_bytes},{policy},{prefetches},{records_pages}")
+        format!("{bytes},{buffer_bytes},{policy},{prefetches},{is_traced}")
     }
 
     /// What the weights would get now, if llama.cpp has yet to take its buffers.
@@ -46,7 +46,7 @@ impl Budget {
             buffer_bytes: fields.next()?.parse().ok()?,
             policy: Policy::named(fields.next()?)?,
             prefetches: fields.next()?.parse().ok()?,
-            records_pages: fields.next()?.parse().ok()?,
+            is_traced: fields.next()?.parse().ok()?,
         })
     }
 }

@@ -45,8 +45,12 @@ fn speed(generation: Generation, unit: &str) -> String {
         Some(budget) => format!("with a budget of {}", size(budget)),
         None => "with the model left to llama.cpp".to_owned(),
     };
+    let route = match generation.hides_waits {
+        true => ", through the page cache",
+        false => "",
+    };
     format!(
-        "Generation {memory}: {:.2} {unit}s a second, and {} from disk a {unit}.",
+        "Generation {memory}: {:.2} {unit}s a second, and {} from disk a {unit}{route}.",
         generation.steps as f64 * 1e9 / generation.time_ns as f64,
         size(generation.disk_bytes / generation.steps),
     )

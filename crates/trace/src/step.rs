@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, Graph};
+use crate::{Event, Graph, Happening, Paged};
 
 /// The order of the stored fields is part of the file format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,6 +52,14 @@ pub struct Step {
 }
 
 impl Step {
+    /// `Some` under `tokenroof run`, if the model did not fit.
+    pub fn paged(&self) -> Option<Paged> {
+        self.events.iter().find_map(|event| match event.what {
+            Happening::Paged(paged) => Some(paged),
+            _ => None,
+        })
+    }
+
     pub fn end_ns(&self) -> u64 {
         self.time_ns + self.duration_ns
     }

@@ -19,6 +19,7 @@ struct Sums {
     tokens: f64,
     graph_seconds: f64,
     overhead_seconds: f64,
+    waited_seconds: f64,
     /// Operators that could be timed, so those on the CPU.
     seconds: BTreeMap<Site, f64>,
     kv_bytes: BTreeMap<Site, f64>,
@@ -27,18 +28,30 @@ struct Sums {
 #[derive(Clone, Default)]
 pub(super) struct Timing {
     all: Sums,
-    /// The steps that did not touch the disk.
+    /// The steps that did not touch the disk, or whose wait for it is known and left out.
     warm: Sums,
     /// Each site's least time for a token.
     fastest: BTreeMap<Site, f64>,
 }
 
 impl Sums {
+    /// `tokenroof run` waits for the disk inside the experts' products.
+    fn leave_out(&mut self, waited: f64) {
+        let mut experts = Vec::from_iter(&mut self.seconds);
+        experts.retain(|(site, _)| matches!(site, Site::Experts(_)));
+        let all: f64 = experts.iter().map(|(_, seconds)| **seconds).sum();
+        self.waited_seconds = waited.min(all);
+        for (_, seconds) in experts.into_iter().filter(|_| all > 0.0) {
+            *seconds *= 1.0 - self.waited_seconds / all;
+        }
+    }
+
     fn merge(&mut self, other: &Self) {
         self.steps += other.steps;
         self.tokens += other.tokens;
         self.graph_seconds += other.graph_seconds;
         self.overhead_seconds += other.overhead_seconds;
+        self.waited_seconds += other.waited_seconds;
         for (&site, seconds) in &other.seconds {
             *self.seconds.entry(site).or_default() += seconds;
         }
@@ -74,11 +87,15 @@ impl Timing {
                 *sums.kv_bytes.entry(site).or_default() += cost.kv_bytes as f64;
             }
         }
+        let waited_ns = step.paged().and_then(|paged| paged.waited_ns);
+        sums.leave_out(waited_ns.unwrap_or(0) as f64 / 1e9);
         for (&site, seconds) in &sums.seconds {
             self.note_time(site, seconds / sums.tokens);
         }
         self.all.merge(&sums);
-        if step.disk_bytes.unwrap_or(0) == 0 && step.major_faults.unwrap_or(0) == 0 {
+        let is_undisturbed =
+            step.disk_bytes.unwrap_or(0) == 0 && step.major_faults.unwrap_or(0) == 0;
+        if is_undisturbed || waited_ns.is_some() {
             self.warm.merge(&sums);
         }
     }
@@ -118,7 +135,8 @@ impl Timing {
                 false => usage.cpu_seconds = Some(seconds),
             }
         }
-        let untimed = (sums.graph_seconds - sums.seconds.values().sum::<f64>()).max(0.0);
+        let timed = sums.waited_seconds + sums.seconds.values().sum::<f64>();
+        let untimed = (sums.graph_seconds - timed).max(0.0);
         traced.other_seconds += sums.overhead_seconds / sums.tokens;
         if sites.values().any(|usage| usage.traced_on_gpu) {
             traced.gpu_seconds = untimed / sums.tokens;

@@ -28,7 +28,7 @@ pub(super) fn prepare(
         buffer_bytes: (model.as_ref().and_then(|it| buffer_bytes(it, &given))).unwrap_or(0),
         policy: options.policy,
         prefetches: !options.skips_prefetch,
-        records_pages: options.output.is_some(),
+        is_traced: options.output.is_some(),
     };
     let bytes: Option<u64> = model.and_then(|it| it.files().iter().map(|file| file.len).sum());
     bytes.map_or(Ok(()), |bytes| super::require_address_space(bytes, memory))?;

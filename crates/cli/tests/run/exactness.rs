@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use tokenroof_trace::{Place, Weight};
+use tokenroof_trace::{Place, Step, Weight};
 
 use crate::{MIXTURE, Model, Ran, llama};
 
@@ -54,9 +54,12 @@ impl Logits {
         let mut tokenroof = self.model.launcher(self.model.bytes * percent / 100, &[]);
         if let Some(obstacle) = obstacle {
             let library = self.model.folder.path().join("obstacle.so");
-            let library = llama::compile(include_str!("obstacle.cpp"), library, "-shared -fPIC");
-            let script = r#"LD_PRELOAD="$LD_PRELOAD $0" exec "$@""#;
-            tokenroof.env("OBSTACLE", obstacle);
+            let library = llama::compile(
+                include_str!("obstacle.cpp"),
+                library,
+                &format!("-shared -fPIC -D{obstacle}"),
+            );
+            let script = r#"LD_PRELOAD="$0 $LD_PRELOAD" exec "$@""#;
             tokenroof.args(["sh", "-c", script]).arg(library);
         }
         tokenroof.arg(&self.program);
@@ -102,13 +105,21 @@ fn every_type_gives_the_same_logits_even_where_a_prompt_s_layer_does_not_fit() {
 fn experts_that_a_gpu_is_sent_come_out_of_the_arena() {
     let mut logits = Logits::new(Model::new(&["--layers", "4", "--experts", "16"]));
     (logits.prompt_tokens, logits.uses_gpu) = ("4", true);
+    let mut untraced = Command::new(env!("CARGO_BIN_EXE_tokenroof"));
+    untraced
+        .args(["run", "--no-speeds", "--ram", "5MB", "--"])
+        .arg(&logits.program);
+    let (own, _, stderr) = logits.of(untraced, "true");
+    assert!(
+        own == logits.plain() && stderr.contains("a budget of 5.00 MB"),
+        "{stderr}"
+    );
     let ran = logits.run(40, None, "true");
-    assert!(ran.state == logits.plain());
     ran.assert_streamed();
     let prompt = ran.steps.iter().find(|step| step.tokens == 4).unwrap();
     let is_uploaded = |it: Weight| it.place == Place::Uploaded;
     assert!(prompt.graph.weights().any(is_uploaded));
-    assert!(crate::paged(prompt).unwrap().missed_bytes > logits.model.bytes / 8);
+    assert!(prompt.paged().unwrap().missed_bytes > logits.model.bytes / 8);
 }
 
 #[test]
@@ -117,8 +128,8 @@ fn without_direct_reads_or_the_node_hook_it_says_so_and_reads_only_what_is_missi
     let logits = Logits::new(Model::new(&MIXTURE));
     let plain = logits.plain();
     for (obstacle, said) in [
-        ("no-direct-reads", "cannot be read past the page cache"),
-        ("no-node-hook", "does not let the probe see its operators"),
+        ("NO_DIRECT_READS", "cannot be read past the page cache"),
+        ("HIDES_NODES", "does not let the probe see its operators"),
     ] {
         let ran = logits.run(40, Some(obstacle), "true");
         assert!(
@@ -128,7 +139,7 @@ fn without_direct_reads_or_the_node_hook_it_says_so_and_reads_only_what_is_missi
         );
         ran.assert_resident_within(0.9, 1.05);
         let last = ran.steps.last().unwrap();
-        let missed = crate::paged(last).unwrap().missed_bytes;
+        let missed = last.paged().unwrap().missed_bytes;
         assert!((missed..missed * 11 / 10).contains(&last.disk_bytes.unwrap()));
     }
 }
@@ -140,7 +151,7 @@ fn a_failed_read_or_a_changed_model_stops_the_step_and_a_replaced_one_does_not()
     let (plain, original) = (logits.plain(), fs::read(&logits.model.path).unwrap());
     let overwrite = "dd if=/dev/zero of=model.gguf bs=1M seek=9 count=9 conv=notrunc";
     for (obstacle, halfway, said) in [
-        (Some("short-reads"), "true", "error: cannot read "),
+        (Some("SHORT_READS"), "true", "error: cannot read "),
         (None, overwrite, "model.gguf was changed while"),
         (
             None,
@@ -167,6 +178,6 @@ fn memory_is_given_back_between_steps_when_a_limit_comes_near() {
         for _ in $(seq 600); do [ $(data) -lt $((before - 2000)) ] && exit; sleep 0.1; done; exit 1"#;
     let ran = logits.run(80, None, squeeze);
     assert!(ran.state == logits.plain());
-    let budgets: Vec<_> = ran.steps.iter().filter_map(crate::paged).collect();
+    let budgets: Vec<_> = ran.steps.iter().filter_map(Step::paged).collect();
     assert!(budgets[budgets.len() - 1].budget + 2_000_000 < budgets[0].budget);
 }

@@ -12,7 +12,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 use tokenroof_analysis::cache::{AccessLog, Items, Policy, Simulator, Strategy};
-use tokenroof_trace::{Happening, Info, Paged, Phase, Reader, Source, Step};
+use tokenroof_trace::{Info, Phase, Reader, Source, Step};
 
 const MIXTURE: [&str; 6] = ["--width", "256", "--layers", "6", "--experts", "16"];
 const GENERATE: &str =
@@ -99,19 +99,13 @@ impl Model {
     }
 }
 
-fn paged(step: &Step) -> Option<Paged> {
-    step.events.iter().find_map(|event| match event.what {
-        Happening::Paged(paged) => Some(paged),
-        _ => None,
-    })
-}
-
 impl Ran {
     /// The experts went through the arena, and not through page faults.
     fn assert_streamed(&self) {
         let last = self.steps.last().unwrap();
-        assert!(paged(last).unwrap().waited_ns.is_some(), "{}", self.stderr);
-        assert!(self.sum(Phase::Generate, |step| step.major_faults) < 40);
+        assert!(last.paged().unwrap().waited_ns.is_some(), "{}", self.stderr);
+        let faults = self.sum(Phase::Generate, |step| step.major_faults);
+        assert!(faults * 4096 < self.disk_bytes(Phase::Generate) / 20);
     }
 
     fn sum(&self, phase: Phase, field: fn(&Step) -> Option<u64>) -> u64 {
@@ -159,7 +153,7 @@ fn every_policy_keeps_the_text_and_the_budget_and_reads_what_the_simulator_says(
         assert!(!ran.stderr.contains("on top of the budget"));
         ran.assert_resident_within(0.9, 1.02);
         ran.assert_streamed();
-        let missed = ran.sum(Phase::Generate, |step| Some(paged(step)?.missed_bytes));
+        let missed = ran.sum(Phase::Generate, |step| Some(step.paged()?.missed_bytes));
         let share = missed as f64 / ran.simulated_disk_bytes(policy);
         assert!((0.97..1.1).contains(&share), "{policy:?}: {share}");
         let read = ran.disk_bytes(Phase::Generate);

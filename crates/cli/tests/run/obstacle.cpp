@@ -1,22 +1,19 @@
-// Preloaded, it stands for a system or a build that hinders the pager. OBSTACLE says how.
+// Preloaded, it stands for a system or a build that hinders the pager. A macro says how.
 
 #include <cerrno>
-#include <cstdlib>
-#include <cstring>
-#include <dlfcn.h>
 #include <fcntl.h>
-
-static bool is(const char* obstacle) { return !strcmp(getenv("OBSTACLE"), obstacle); }
 
 extern "C" int open_hindered(const char* path, int flags, int mode) __asm__("open64");
 extern "C" int open_hindered(const char* path, int flags, int mode) {
-  if (flags & O_DIRECT && is("no-direct-reads")) return errno = EINVAL, -1;
-  if (flags & O_DIRECT && is("short-reads")) return openat(AT_FDCWD, "/proc/self/exe", O_RDONLY);
+#if defined(NO_DIRECT_READS)
+  if (flags & O_DIRECT) return errno = EINVAL, -1;
+#elif defined(SHORT_READS)
+  if (flags & O_DIRECT) path = "/proc/self/exe", flags = O_RDONLY;
+#endif
   return openat(AT_FDCWD, path, flags, mode);
 }
 
-// A library that is bound to itself first behaves like one linked with -Bsymbolic-functions.
-extern "C" void* dlopen(const char* path, int flags) noexcept {
-  if (path && strstr(path, "libggml-cpu") && is("no-node-hook")) flags |= RTLD_DEEPBIND;
-  return ((void* (*)(const char*, int))dlsym(RTLD_NEXT, "dlopen"))(path, flags);
-}
+#ifdef HIDES_NODES
+// Loaded before the probe, this takes ggml's calls, as -Bsymbolic-functions would keep them.
+extern "C" bool ggml_cpu_extra_compute_forward(void*, void*) { return false; }
+#endif

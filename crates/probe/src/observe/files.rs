@@ -82,7 +82,7 @@ impl Files {
                 system::evict(&File::open(&path).ok()?);
             }
             let page_count = (about.len() as usize).div_ceil(system::page_bytes());
-            let is_watched = pager::records_pages() && system::tells_residency(&path);
+            let is_watched = pager::is_traced() && system::tells_residency(&path);
             self.files.push(ModelFile {
                 path,
                 version,

@@ -65,7 +65,9 @@ fn plan_memory(call: &Hooked, will_run: bool) -> usize {
         recorder.end_loading();
         let ggml = recorder.ggml(call)?;
         let scheduler = recorder.schedulers.entry(address).or_default();
-        let (survey, keeps_routers) = (Survey::of(ggml, graph), ggml.has_device(address));
+        // Keeping them moves other tensors, and Vulkan's fusions depend on where those lie.
+        let keeps_routers = pager::is_traced() && ggml.has_device(address);
+        let survey = Survey::of(ggml, graph);
         scheduler.former_flags = match keeps_routers {
             true => survey.keep_routers(),
             false => Vec::new(),

@@ -14,11 +14,19 @@ pub(super) struct Known {
     pub(super) weight: Weight,
     first_use: usize,
     /// `None` unless it is in a model's file.
-    pub(super) span: Option<Span>,
+    span: Option<Span>,
     /// Its numbers in the cache, once it has any.
     pub(super) items: Range<u32>,
     /// `Some` if its experts go through the arena.
     pub(super) pieces: Option<Pieces>,
+}
+
+/// A weight in a model's file.
+pub(super) struct Placed {
+    pub(super) weight: Weight,
+    pub(super) span: Span,
+    /// In a file that is mapped twice, the address that the same bytes were first seen at.
+    pub(super) twin: Option<Address>,
 }
 
 pub(super) struct Router {
@@ -75,23 +83,21 @@ impl Catalogue {
         }
     }
 
-    /// Finds new weights in their files, and gives those, in the order of their use.
-    pub(super) fn locate(&mut self, mapped: &mut Mapped) -> Vec<&Known> {
+    /// Finds new weights in their files, and gives their places.
+    pub(super) fn locate(&mut self, mapped: &mut Mapped) -> Vec<Span> {
         let mut found = Vec::new();
         if std::mem::take(&mut self.has_news) {
             mapped.open_files(|addresses| self.weights.range(addresses).next().is_some());
             for known in self.weights.values_mut().filter(|it| it.span.is_none()) {
                 known.span = mapped.locate(known.weight.address, known.weight.bytes);
-                found.extend(known.span.is_some().then_some(&*known));
+                found.extend(known.span.clone());
             }
         }
-        found.sort_by_key(|known| known.first_use);
         found
     }
 
-    /// The weights in files, in the order of their use. Of a file that is mapped twice, the second
-    /// of two weights comes with the address of the first.
-    pub(super) fn in_files(&self) -> Vec<(Weight, Span, Option<Address>)> {
+    /// In the order of their use.
+    pub(super) fn placed(&self) -> Vec<Placed> {
         let mut all: Vec<_> = self.weights.values().collect();
         all.sort_by_key(|known| known.first_use);
         let mut first_at = BTreeMap::new();
@@ -99,9 +105,16 @@ impl Catalogue {
             let (weight, span) = (known.weight, known.span.clone()?);
             let place = (span.file, span.bytes.start, weight.used == Use::Rows);
             let first = *first_at.entry(place).or_insert(weight.address);
-            Some((weight, span, (first != weight.address).then_some(first)))
+            let twin = (first != weight.address).then_some(first);
+            Some(Placed { weight, span, twin })
         });
         placed.collect()
+    }
+
+    /// The weights that take a share of the budget.
+    pub(super) fn counted(&self) -> impl Iterator<Item = Weight> + use<> {
+        let own = self.placed().into_iter().filter(|it| it.twin.is_none());
+        own.map(|it| it.weight).filter(|it| it.used != Use::Rows)
     }
 
     pub(super) fn items(&self, address: Address) -> Range<u32> {

@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use super::mapped::{Mapped, Span};
 use super::needs::{Use, Weight};
-use super::stream::{self, Pieces, Stream};
+use super::stream::blocks::Blocks;
+use super::stream::{Pieces, Stream, direct};
 use crate::host::cpu::Cpu;
 use crate::host::ggml::{self, Ggml};
 use crate::memory;
-use crate::policy::{Cache, Change, blocks};
+use crate::policy::{Cache, Change};
 use crate::records::{Address, Trouble};
 
 enum Home {
@@ -40,6 +41,7 @@ impl Streaming {
         ggml: &'static Ggml,
         [scheduler, graph]: [Address; 2],
         weights: impl Iterator<Item = Weight>,
+        mapped: &Mapped,
         budget: u64,
     ) -> Option<Result<Self, Trouble>> {
         let mut slices = BTreeMap::new();
@@ -49,7 +51,8 @@ impl Streaming {
             }
         }
         let slices = Some(Vec::from_iter(slices)).filter(|it| !it.is_empty())?;
-        let block_bytes = blocks::block_bytes(&slices)?;
+        let alignments = mapped.files.iter().map(|it| direct::alignment(&it.file));
+        let blocks = Blocks::fitting(&slices, alignments.max()?)?;
         let mut nodes = ggml.nodes(graph).iter().map(|&node| ggml::tensor(node));
         let product = nodes.find(|node| ggml.describes(node, b"MUL_MAT_ID"))?;
         Some(match Cpu::of(ggml, scheduler) {
@@ -57,7 +60,7 @@ impl Streaming {
             Some(cpu) if cpu.pins_threads => Err(Trouble::Numa(())),
             Some(cpu) if !cpu.announces_nodes(product) => Err(Trouble::NoNodeHook(())),
             _ if memory::address_space_left() < budget => Err(Trouble::AddressSpace(())),
-            Some(cpu) => match Stream::new(block_bytes).map(Arc::new) {
+            Some(cpu) => match Stream::new(blocks).map(Arc::new) {
                 Ok(stream) => Ok(Self { stream, cpu }),
                 Err(error) => Err(Trouble::NoQueue(error.to_string())),
             },
@@ -113,10 +116,11 @@ impl Homes {
             return None;
         };
         let (mut store, pages) = (self.stream()?.store(), &self.mapped.files[span.file]);
-        if !store.has_file(span.file) {
-            let failed = |error: std::io::Error| Trouble::NoDirectReads(pages.fault(error));
-            let direct = stream::reopen_direct(&pages.file).map_err(failed);
-            store.add_file(span.file, direct.map_err(|it| troubles.push(it)).ok()?);
+        if !store.has_file(span.file)
+            && let Err(error) = store.add_file(span.file, &pages.file)
+        {
+            troubles.push(Trouble::NoDirectReads(pages.fault(error)));
+            return None;
         }
         let place = (span.file, span.bytes.start);
         let pieces = store.add_tensor(place, experts.slice?, experts.count)?;

@@ -1,13 +1,12 @@
 //! Decides with the simulator's policy which weights stay, within a budget that follows the memory.
 
-use std::collections::BTreeMap;
 use std::mem;
 use std::ops::Range;
 use std::path::Path;
 
-use super::catalogue::Catalogue;
+use super::catalogue::{Catalogue, Placed};
 use super::homes::{Homes, Streaming};
-use super::needs::Use;
+use super::needs::{Sizes, Use};
 use super::pressure::Allowance;
 use crate::budget::Budget;
 use crate::host::ggml::Ggml;
@@ -65,61 +64,52 @@ impl Keeper {
         cache.map(|cache| cache.begin_step(tokens)).is_some()
     }
 
-    /// Those that the cache has already keep their places and their scores.
     fn take_on_new_weights(&mut self, ggml: &'static Ggml, call: [Address; 2]) {
         let new = self.catalogue.locate(&mut self.homes.mapped);
-        let new: Vec<_> = new.into_iter().filter_map(|it| it.span.clone()).collect();
         if new.is_empty() {
             return;
         }
-        let all = self.catalogue.in_files();
-        let counted = all
-            .iter()
-            .filter(|it| it.0.used != Use::Rows && it.2.is_none());
-        let counted = counted.map(|(weight, ..)| *weight);
-        let bytes_of = |experts: bool| -> u64 {
-            let weights = counted
-                .clone()
-                .filter(|it| it.experts().is_some() == experts);
-            weights.map(|weight| weight.bytes as u64).sum()
-        };
-        let mut layers = BTreeMap::new();
-        for (weight, experts) in counted.clone().filter_map(|it| Some((it, it.experts()?))) {
-            let bytes = weight.bytes / experts.count as usize * experts.per_token as usize;
-            *layers.entry(experts.router).or_insert(0) += bytes as u64;
-        }
-        let layer_bytes = layers.into_values().max().unwrap_or(0);
-
+        let sizes = Sizes::of(self.catalogue.counted());
         if self.cache.is_none() {
             let budget = self.allowance.begin();
             // As when most of the file went to a GPU. llama.cpp would have read the rest already.
-            if bytes_of(false) + bytes_of(true) <= budget {
+            if sizes.dense + sizes.experts <= budget {
                 let files = &self.homes.mapped.files;
                 return (new.into_iter()).for_each(|span| files[span.file].request(span.bytes));
             }
-            if self.budget.prefetches && bytes_of(false) + layer_bytes <= budget {
-                let streaming = Streaming::begin(ggml, call, counted, budget).transpose();
-                self.homes.streaming = streaming.unwrap_or_else(|trouble| {
-                    self.lacks_node_hook = matches!(trouble, Trouble::NoNodeHook(()));
-                    self.troubles.push(trouble);
-                    None
-                });
+            if self.budget.prefetches && sizes.dense < budget {
+                self.begin_streaming(ggml, call, budget);
             }
             self.cache = Some(Cache::new(self.budget.policy, &[], budget));
         }
+        self.house_new_weights(sizes);
+    }
+
+    fn begin_streaming(&mut self, ggml: &'static Ggml, call: [Address; 2], budget: u64) {
+        let weights = self.catalogue.counted();
+        match Streaming::begin(ggml, call, weights, &self.homes.mapped, budget).transpose() {
+            Ok(streaming) => self.homes.streaming = streaming,
+            Err(trouble) => {
+                self.lacks_node_hook = matches!(trouble, Trouble::NoNodeHook(()));
+                self.troubles.push(trouble);
+            }
+        }
+    }
+
+    /// Those that the cache has already keep their places and their scores.
+    fn house_new_weights(&mut self, sizes: Sizes) {
         let Some(cache) = &mut self.cache else { return };
         self.homes.mapped.clear_new_files();
         let mut dense = Vec::new();
-        for (weight, span, twin) in all {
+        for Placed { weight, span, twin } in self.catalogue.placed() {
             let weights = &mut self.catalogue.weights;
+            if weight.used == Use::Rows && self.budget.prefetches {
+                self.homes.mapped.files[span.file].stop_readahead(span.bytes.clone());
+            }
+            if weight.used == Use::Rows || !weights[&weight.address].items.is_empty() {
+                continue;
+            }
             let (items, pieces) = match twin.map(|twin| &weights[&twin]) {
-                _ if !weights[&weight.address].items.is_empty() => continue,
-                _ if weight.used == Use::Rows => {
-                    if self.budget.prefetches {
-                        self.homes.mapped.files[span.file].stop_readahead(span.bytes);
-                    }
-                    continue;
-                }
                 Some(twin) => (twin.items.clone(), twin.pieces),
                 None => self.homes.add(weight, &span, cache, &mut self.troubles),
             };
@@ -127,7 +117,10 @@ impl Keeper {
             (weights.entry(weight.address))
                 .and_modify(|it| (it.items, it.pieces) = (items, pieces));
         }
-        cache.pin_dense(&dense, &[], layer_bytes);
+        // The arena needs no room for a whole layer, so there the dense weights come first.
+        let left = cache.budget().checked_sub(sizes.dense);
+        let left = left.filter(|_| self.homes.streaming.is_some());
+        cache.pin_dense(&dense, &[], sizes.layer.min(left.unwrap_or(u64::MAX)));
         dense.retain(|&item| cache.is_pinned(item) && self.budget.prefetches);
         self.set_budget(self.allowance.bytes());
         self.request(&dense);

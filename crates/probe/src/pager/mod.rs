@@ -68,8 +68,8 @@ pub(crate) fn is_active() -> bool {
     ACTIVE.load(Ordering::Relaxed)
 }
 
-pub(crate) fn records_pages() -> bool {
-    BUDGET.is_none_or(|budget| budget.records_pages)
+pub(crate) fn is_traced() -> bool {
+    BUDGET.is_none_or(|budget| budget.is_traced)
 }
 
 fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {

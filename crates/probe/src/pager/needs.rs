@@ -1,7 +1,9 @@
 //! Which weights a graph needs at which node.
 
+use std::collections::BTreeMap;
+
+use super::stream::blocks::Slice;
 use crate::host::ggml::{self, Ggml, Op, Tensor};
-use crate::policy::blocks::Slice;
 use crate::records::Address;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +39,32 @@ impl Weight {
             Use::Experts(experts) => Some(experts),
             _ => None,
         }
+    }
+}
+
+/// The bytes of some weights.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sizes {
+    pub(super) dense: u64,
+    pub(super) experts: u64,
+    /// The most that one token takes of one router's experts.
+    pub(super) layer: u64,
+}
+
+impl Sizes {
+    pub(super) fn of(weights: impl Iterator<Item = Weight>) -> Self {
+        let (mut sizes, mut layers) = (Self::default(), BTreeMap::new());
+        for weight in weights {
+            let bytes = weight.bytes as u64;
+            let Some(experts) = weight.experts() else {
+                sizes.dense += bytes;
+                continue;
+            };
+            let layer = layers.entry(experts.router).or_insert(0);
+            *layer += bytes / u64::from(experts.count) * u64::from(experts.per_token);
+            (sizes.experts, sizes.layer) = (sizes.experts + bytes, sizes.layer.max(*layer));
+        }
+        sizes
     }
 }
 

@@ -1,7 +1,6 @@
 //! Which weights stay in memory. `tokenroof run` and the simulator behind `tokenroof plan` both
 //! decide with this code.
 
-pub mod blocks;
 mod by_recency;
 mod by_score;
 

@@ -29,7 +29,7 @@ struct Chunk {
 }
 
 pub(super) struct Arena {
-    pub(super) block_bytes: usize,
+    block_bytes: usize,
     /// In blocks, as is `len`.
     pub(super) capacity: usize,
     len: usize,

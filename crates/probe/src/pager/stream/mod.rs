@@ -1,6 +1,8 @@
 //! Reads experts past the page cache into memory of our own, and hands their rows out as they come.
 
 mod arena;
+pub(super) mod blocks;
+pub(super) mod direct;
 mod lull;
 mod pieces;
 pub(super) mod product;
@@ -10,41 +12,24 @@ mod store;
 mod tests;
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, thread};
 
+use self::blocks::Blocks;
 pub(super) use self::pieces::Pieces;
 use self::queue::{Queue, Read};
 use self::store::{Presence, Store};
-use crate::host::system::{self, IS_X86};
-use crate::policy::blocks::ALIGNMENT;
+use crate::host::system;
 use crate::records::Address;
 
-const O_DIRECT: i32 = if IS_X86 { 0x4000 } else { 0x10000 };
 /// A worker that sleeps is slow to wake, and holds up the others at each of ggml's barriers.
 const SPIN_NS: u64 = 10_000_000;
 const SLEEP: Duration = Duration::from_millis(20);
 /// Reads end nearly in order, so rows that are here are looked for only this far ahead.
 const LOOK_AHEAD: usize = 256;
-
-/// Opens `file` again for reads past the page cache, and tries one.
-pub(super) fn reopen_direct(file: &File) -> io::Result<File> {
-    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-    let direct = File::options()
-        .read(true)
-        .custom_flags(O_DIRECT)
-        .open(path)?;
-    let mut buffer = [0; 2 * ALIGNMENT];
-    let aligned = buffer.as_ptr().align_offset(ALIGNMENT);
-    direct.read_at(&mut buffer[aligned..][..ALIGNMENT], 0)?;
-    Ok(direct)
-}
 
 pub(super) struct Stream {
     /// It is dropped first, which waits until the kernel has finished with the arena.
@@ -106,10 +91,10 @@ impl Work {
 }
 
 impl Stream {
-    pub(super) fn new(block_bytes: usize) -> io::Result<Self> {
+    pub(super) fn new(blocks: Blocks) -> io::Result<Self> {
         Ok(Self {
             queue: Queue::new()?,
-            store: Mutex::new(Store::new(block_bytes)),
+            store: Mutex::new(Store::new(blocks)),
             landings: AtomicU64::new(0),
             has_landed: Condvar::new(),
             has_unasked: AtomicBool::new(false),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::policy::blocks::{ALIGNMENT, Slice};
+use super::blocks::Slice;
 
 #[derive(Clone, Copy)]
 pub(in crate::pager) struct Pieces {
@@ -10,6 +10,7 @@ pub(in crate::pager) struct Pieces {
     pub(super) offset: usize,
     pub(super) slice: Slice,
     pub(super) rows_a_piece: usize,
+    pub(super) alignment: usize,
     /// The pieces of all tensors are numbered together.
     pub(super) first: u32,
 }
@@ -47,6 +48,6 @@ impl Pieces {
     /// The bytes of the file that its block holds.
     pub(super) fn aligned_bytes(&self, piece: u32) -> Range<usize> {
         let bytes = self.bytes(piece);
-        bytes.start - bytes.start % ALIGNMENT..bytes.end.next_multiple_of(ALIGNMENT)
+        bytes.start - bytes.start % self.alignment..bytes.end.next_multiple_of(self.alignment)
     }
 }

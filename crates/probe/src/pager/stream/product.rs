@@ -5,10 +5,10 @@ use std::ffi::c_int;
 use std::ops::Range;
 use std::ptr;
 
+use super::blocks::TILE_ROWS;
 use super::{Pieces, Share, Stream, Work};
 use crate::host::cpu::{Cpu, Rows};
 use crate::host::ggml::Tensor;
-use crate::policy::blocks::TILE_ROWS;
 use crate::records::Address;
 
 /// So that the workers finish together, each gets about this many shares or more.

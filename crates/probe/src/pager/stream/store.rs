@@ -10,11 +10,12 @@ use std::os::fd::AsRawFd;
 use std::{io, mem, ptr};
 
 use super::arena::Arena;
+use super::blocks::{Blocks, Slice};
+use super::direct;
 use super::lull::Lull;
 use super::pieces::Pieces;
 use super::queue::{DEPTH, Ended, Read};
 use crate::host::system;
-use crate::policy::blocks::{ALIGNMENT, Slice};
 use crate::records::Address;
 
 /// Neighbouring pieces are read together, up to this size.
@@ -41,6 +42,7 @@ struct Chain {
 }
 
 pub(in crate::pager) struct Store {
+    blocks: Blocks,
     arena: Arena,
     files: Vec<Option<File>>,
     tensors: Vec<Pieces>,
@@ -67,9 +69,10 @@ pub(in crate::pager) struct Store {
 }
 
 impl Store {
-    pub(super) fn new(block_bytes: usize) -> Self {
+    pub(super) fn new(blocks: Blocks) -> Self {
         Self {
-            arena: Arena::new(block_bytes),
+            blocks,
+            arena: Arena::new(blocks.bytes),
             files: Vec::new(),
             tensors: Vec::new(),
             block_of: Vec::new(),
@@ -91,7 +94,7 @@ impl Store {
     }
 
     pub(in crate::pager) fn block_bytes(&self) -> usize {
-        self.arena.block_bytes
+        self.blocks.bytes
     }
 
     pub(in crate::pager) fn held_bytes(&self) -> u64 {
@@ -107,11 +110,11 @@ impl Store {
         self.files.get(number).is_some_and(Option::is_some)
     }
 
-    /// `file` must be open for direct reads.
-    pub(in crate::pager) fn add_file(&mut self, number: usize, file: File) {
+    pub(in crate::pager) fn add_file(&mut self, number: usize, file: &File) -> io::Result<()> {
         self.files
             .resize_with(self.files.len().max(number + 1), || None);
-        self.files[number] = Some(file);
+        self.files[number] = Some(direct::reopen(file, self.blocks.alignment)?);
+        Ok(())
     }
 
     pub(in crate::pager) fn add_tensor(
@@ -124,7 +127,8 @@ impl Store {
             file,
             offset,
             slice,
-            rows_a_piece: slice.rows_a_block(self.block_bytes())?,
+            rows_a_piece: self.blocks.rows_of(slice)?,
+            alignment: self.blocks.alignment,
             first: self.block_of.len() as u32,
         };
         self.block_of
@@ -193,7 +197,7 @@ impl Store {
         let block = self.block_of[piece as usize].expect("the piece is here");
         self.arena[block].users += 1;
         self.spent.extend(is_last.then_some(piece));
-        let lead = tensor.bytes(piece).start % ALIGNMENT;
+        let lead = tensor.bytes(piece).start % tensor.alignment;
         (block, self.arena[block].address + lead)
     }
 

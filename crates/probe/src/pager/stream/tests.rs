@@ -1,7 +1,7 @@
-use std::fs;
+use std::fs::{self, File};
 
+use super::blocks::{SAFE_ALIGNMENT as ALIGNMENT, Slice};
 use super::*;
-use crate::policy::blocks::Slice;
 
 fn below(state: &mut u64, limit: usize) -> usize {
     *state = (state.wrapping_mul(6_364_136_223_846_793_005)).wrapping_add(1);
@@ -10,9 +10,11 @@ fn below(state: &mut u64, limit: usize) -> usize {
 
 /// A stream of this program's own file, and that file's bytes.
 fn stream(block_bytes: usize) -> (Stream, Vec<u8>) {
-    let (stream, path) = (Stream::new(block_bytes), std::env::current_exe().unwrap());
-    let (stream, file) = (stream.unwrap(), File::open(&path).unwrap());
-    stream.store().add_file(0, reopen_direct(&file).unwrap());
+    let path = std::env::current_exe().unwrap();
+    let file = File::open(&path).unwrap();
+    let (bytes, alignment) = (block_bytes, direct::alignment(&file));
+    let stream = Stream::new(Blocks { bytes, alignment }).unwrap();
+    stream.store().add_file(0, &file).unwrap();
     (stream, fs::read(path).unwrap())
 }
 

@@ -15,7 +15,7 @@ pub(crate) struct Output<'a> {
     pub(crate) info: Info,
     pub(crate) was_failed: bool,
     pub(super) records_tokens: bool,
-    pub(super) records_pages: bool,
+    pub(super) is_traced: bool,
     /// The tensor tables read so far, whether or not a step has used them.
     pub(super) tables: Vec<IndexedModel>,
     table_numbers: HashMap<Vec<Key>, usize>,
@@ -37,7 +37,7 @@ impl<'a> Output<'a> {
             info: Info::default(),
             was_failed: false,
             records_tokens: options.records_tokens,
-            records_pages: options.budget.is_none_or(|budget| budget.records_pages),
+            is_traced: options.budget.is_none_or(|budget| budget.is_traced),
             tables: Vec::new(),
             table_numbers: HashMap::new(),
             stops: Vec::new(),

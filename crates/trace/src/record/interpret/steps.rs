@@ -158,7 +158,7 @@ impl Interpreter {
                 misses: arrived.map(|runs| pages::misses(table, model, runs)),
                 ..spanning(load.start, load.end, output)
             };
-            if step.misses.is_none() && output.records_pages {
+            if step.misses.is_none() && output.is_traced {
                 output.notice("resident bytes and misses are not measured: Linux tells them only to a user who owns the model's file or may write it".to_owned());
             }
             output.fact(Fact::Load(Load {
