@@ -44,7 +44,7 @@ def check(tokenroof: str, program: str, backends: str, model: Path, output: Path
             return "DIFFERS"
         if "with a budget of" in messages:
             return "DID NOT STREAM" if "through the page cache" in messages else "is identical"
-    return "WAS LEFT ALONE"
+    return "fits every budget, so its graph has no experts"
 
 
 def main() -> None:

@@ -154,7 +154,12 @@ impl Generation {
 
     /// A brief reading of the disk may fall short of what the run itself got from it.
     fn at_least_achieved(&self, speeds: Speeds) -> Speeds {
-        let achieved = self.disk_bytes.max(self.missed_bytes) as f64 / self.seconds();
+        let achieved = self.disk_bytes.max(if self.hides_waits {
+            0
+        } else {
+            self.missed_bytes
+        }) as f64
+            / self.seconds();
         Speeds {
             disk_bytes_per_second: speeds.disk_bytes_per_second.map(|it| it.max(achieved)),
             ..speeds
@@ -169,7 +174,13 @@ impl Generation {
         let computing = self.computing_seconds();
         if self.budget.is_some() && self.missed_bytes > 0 {
             let bytes_per_second = speeds.disk_bytes_per_second?;
-            let reading = self.missed_bytes as f64 / bytes_per_second;
+            // The page cache may have held what the policy had given up.
+            let bytes = if self.hides_waits {
+                self.missed_bytes.min(self.disk_bytes)
+            } else {
+                self.missed_bytes
+            };
+            let reading = bytes as f64 / bytes_per_second;
             if self.hides_waits {
                 return limit(Bound::Untold { bytes_per_second }, reading);
             } else if reading >= computing {
@@ -202,8 +213,10 @@ impl Replay {
     fn of(tally: &Tally, model: u32, info: &Info) -> Option<Self> {
         let tensors = &info.models[model as usize].tensors;
         let (items, mut run) = (Items::of(tensors)?, AccessLog::default());
-        (tally.latest.iter()).for_each(|step| run.add(step, info, &items));
         let generating = tally.latest.iter().filter(|it| it.phase == Phase::Generate);
+        // The first pass only fills the memory, which is the same work at any budget.
+        let twice = tally.latest.iter().chain(generating.clone());
+        twice.for_each(|step| run.add(step, info, &items));
         let last = generating.clone().next_back()?;
         let own = || last.graph.weights().filter(|it| it.model == model);
         let on_host = own().filter(|weight| weight.place != Place::Device);
@@ -219,7 +232,7 @@ impl Replay {
 
     fn bytes_a_step(&self) -> Option<f64> {
         let bytes: f64 = self.items.generating_bytes(&self.runs).iter().sum();
-        Some(bytes / self.generating_steps as f64).filter(|&bytes| bytes > 0.0)
+        Some(bytes / (2 * self.generating_steps) as f64).filter(|&bytes| bytes > 0.0)
     }
 
     /// The time that the disk was seen to cost shrinks as `plan` would have it shrink.
@@ -236,7 +249,7 @@ impl Replay {
         let simulator = Simulator::new(&self.items, &self.runs);
         let added = |budget| {
             let steps = simulator.replay(Strategy::Online(policy), budget).concat();
-            let loads: Loads = steps.iter().filter(|it| it.generated_tokens > 0).sum();
+            let loads: Loads = steps.iter().rev().take(self.generating_steps).sum();
             let beside = computing * self.generating_steps as f64;
             Some(disk_time::added_seconds(loads, beside, speeds)?.expected)
         };

@@ -107,6 +107,31 @@ mod tests {
     }
 
     #[test]
+    fn weights_get_what_is_left_beside_the_reserve_and_swap_is_no_room() {
+        let root = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str| {
+            fs::create_dir_all(root.path().join(name).parent().unwrap()).unwrap();
+            fs::write(root.path().join(name), text).unwrap();
+            memory::spare_under(root.path(), None)
+        };
+        assert_eq!(
+            write("proc/meminfo", "MemTotal: 1000 kB\nMemAvailable: 800 kB"),
+            750 << 10
+        );
+        assert_eq!(write("proc/self/status", "VmSwap: 50 kB"), 700 << 10);
+        write("proc/self/status", "");
+        write("proc/self/cgroup", "0::/job");
+        assert_eq!(write("sys/fs/cgroup/job/memory.max", "2000"), 1800);
+        assert_eq!(
+            write(
+                "sys/fs/cgroup/job/memory.stat",
+                "anon 1850\nfile 99\npagetables 50"
+            ),
+            -100
+        );
+    }
+
+    #[test]
     fn each_rank_has_its_own_ulimit_and_all_share_the_job_s_memory() {
         let ulimit = [
             (

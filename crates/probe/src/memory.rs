@@ -2,6 +2,7 @@
 //! here because the pager must follow them from inside llama.cpp.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 /// What is left to the system and to llama.cpp's code is a tenth of the memory, up to this.
 pub const MOST_RESERVED: u64 = 2 << 30;
@@ -47,24 +48,33 @@ pub fn address_space_left() -> u64 {
 /// What weights may take beside all that is in use now, the page cache aside. It is negative when
 /// the reserve has been broken into.
 pub fn spare() -> i64 {
-    spare_under(Path::new("/"), &|name| std::env::var(name).ok())
+    // The host may change its environment while another thread asks.
+    static OF_JOB: LazyLock<Option<u64>> =
+        LazyLock::new(|| of_slurm(&|name| std::env::var(name).ok()));
+    spare_under(Path::new("/"), *OF_JOB)
 }
 
-pub fn spare_under(root: &Path, get: Environment) -> i64 {
+pub fn spare_under(root: &Path, of_job: Option<u64>) -> i64 {
     let reserve = |memory: u64| MOST_RESERVED.min(memory / 10) as i64;
     let counts = text(root.join("proc/meminfo"));
     let [total, available] =
         ["MemTotal:", "MemAvailable:"].map(|name| field(&counts, name).map(|kib| kib << 10));
     // The system's own part of the reserve is in use already.
     let machine = (total.zip(available)).map(|(all, free)| free as i64 - reserve(all) / 2);
-    let within = limits(root, get).into_iter().map(|limit| {
+    let within = limits_with(root, of_job).into_iter().map(|limit| {
         let used = if limit.counts_mappings { 0 } else { limit.used };
         limit.bytes as i64 - used as i64 - reserve(limit.bytes)
     });
-    within.chain(machine).min().unwrap_or(NO_LIMIT as i64)
+    // What has gone to swap would otherwise look like room for more.
+    let swapped = field(&text(root.join("proc/self/status")), "VmSwap:").unwrap_or(0) << 10;
+    within.chain(machine).min().unwrap_or(NO_LIMIT as i64) - swapped as i64
 }
 
 pub fn limits(root: &Path, get: Environment) -> Vec<Limit> {
+    limits_with(root, of_slurm(get))
+}
+
+fn limits_with(root: &Path, of_job: Option<u64>) -> Vec<Limit> {
     let [status, ulimits] =
         ["status", "limits"].map(|file| text(root.join("proc/self").join(file)));
     let limit = |bytes: Option<u64>, used: &str, is_shared| {
@@ -82,7 +92,7 @@ pub fn limits(root: &Path, get: Environment) -> Vec<Limit> {
             counts_mappings: true,
             ..limit
         }),
-        limit(of_slurm(get), "RssAnon:", true),
+        limit(of_job, "RssAnon:", true),
     ];
     let all = own.into_iter().flatten().chain(of_groups(root));
     all.filter(|limit| limit.bytes < NO_LIMIT).collect()
@@ -106,24 +116,31 @@ fn of_groups(root: &Path) -> Vec<Limit> {
         else {
             continue;
         };
-        let (mount, files, counters): (_, &[_], _) = match controllers {
-            "" => ("", &["memory.max", "memory.high"], ["anon ", "shmem "]),
+        let (mount, files, counters): (_, &[_], &[_]) = match controllers {
+            "" => (
+                "",
+                &["memory.max", "memory.high"],
+                &["anon ", "shmem ", "pagetables "],
+            ),
             "memory" => (
                 "memory",
                 &["memory.limit_in_bytes"],
-                ["total_rss ", "total_shmem "],
+                &["total_rss ", "total_shmem "],
             ),
             _ => continue,
         };
         for group in Path::new(group).ancestors() {
             let folder = root.join("sys/fs/cgroup").join(mount).join(group);
             let counts = text(folder.join("memory.stat"));
-            let used = counters.map(|name| field(&counts, name).unwrap_or(0));
+            let used = counters
+                .iter()
+                .filter_map(|name| field(&counts, name))
+                .sum();
             let texts = files.iter().map(|file| text(folder.join(file)));
             let sizes = texts.filter_map(|text| field(&text, ""));
             limits.extend(sizes.map(|bytes| Limit {
                 bytes,
-                used: used.iter().sum(),
+                used,
                 is_shared: true,
                 counts_mappings: false,
             }));

@@ -56,6 +56,8 @@ tagged! {
         UnknownCpu(()) = 9,
         Numa(()) = 10,
         AddressSpace(()) = 11,
+        /// The budget, and the dense weights that it does not hold.
+        TooLittle((u64, u64)) = 12,
     }
 }
 

@@ -43,7 +43,7 @@ pub fn pace(pace: &Pace) -> Vec<String> {
 fn speed(generation: Generation, unit: &str) -> String {
     let memory = match generation.budget {
         Some(budget) => format!("with a budget of {}", size(budget)),
-        None => "with the model left to llama.cpp".to_owned(),
+        None => "with a model that fits, and so was left to llama.cpp".to_owned(),
     };
     let route = match generation.hides_waits {
         true => ", through the page cache",
@@ -57,7 +57,7 @@ fn speed(generation: Generation, unit: &str) -> String {
 }
 
 fn limit(Limit { bound, share }: Limit) -> String {
-    let share = percent(share);
+    let (waited, share) = (share < 1.0, percent(share));
     let at = |speed| format!("{share} of the speed that its {}/s allow", bytes(speed));
     let unhindered =
         format!("{share} of the speed that it would have without waiting for the disk");
@@ -74,6 +74,10 @@ fn limit(Limit { bound, share }: Limit) -> String {
                 at(bytes_per_second)
             )
         }
+        Bound::Arithmetic if !waited => {
+            "Arithmetic bound the run, and not the speed of memory.".to_owned()
+        }
+        Bound::Computing if !waited => "Computing on the CPU and the GPU bound the run.".to_owned(),
         Bound::Arithmetic => format!("Arithmetic bound the run, which reached {unhindered}."),
         Bound::Computing => {
             format!("Computing on the CPU and the GPU bound the run, which reached {unhindered}.")

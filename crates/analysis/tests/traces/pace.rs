@@ -21,6 +21,7 @@ fn pace(waited_ms: Option<u64>, disk: f64, memory: f64) -> (Pace, u64) {
             waited_ns: waited_ms.map(|time| time * MS),
         });
         let time_ns = step.time_ns;
+        step.disk_bytes = Some(80_000_000);
         step.events.push(Event { time_ns, what });
         pacer.add(&step, &info);
     }

@@ -101,7 +101,9 @@ impl Cpu {
 
     /// Whether the library's calls of its own functions reach the probe. They do not if it was
     /// linked with `-Bsymbolic-functions`.
-    pub(crate) fn announces_nodes(&'static self, like: &Tensor) -> bool {
+    pub(crate) fn announces_nodes(&'static self) -> bool {
+        let mut like = Tensor::blank();
+        like.op = self.ggml.expert_product;
         let (one, mut product) = (1.0_f32, 0.0_f32);
         let rows = Rows {
             address: &raw const one as Address,
@@ -111,7 +113,7 @@ impl Cpu {
         };
         HOOK_FIRED.set(false);
         // SAFETY: each of the three is one float.
-        unsafe { self.multiply(like, rows, rows, &raw mut product as Address) };
+        unsafe { self.multiply(&like, rows, rows, &raw mut product as Address) };
         HOOK_FIRED.get() && product == one
     }
 

@@ -232,6 +232,8 @@ pub(crate) struct Ggml {
     version: Option<Name>,
     commit: Option<Name>,
     ops: Vec<Op>,
+    /// The number of `MUL_MAT_ID`.
+    pub(super) expert_product: c_int,
 }
 
 impl Ggml {
@@ -253,6 +255,9 @@ impl Ggml {
         if !has_our_layout(&call) {
             return Err("this ggml's tensors have a layout that it does not know".to_owned());
         }
+        let ops = operators(&call);
+        let mut numbers = 0..ops.len() as c_int;
+        let expert_product = numbers.find(|&op| (call.op_name)(op).name().bytes() == b"MUL_MAT_ID");
         let text = |name| {
             // SAFETY: both functions take nothing and return a C string.
             unsafe { function::<extern "C" fn() -> Text>(scope, name) }.map(|get| get().name())
@@ -265,7 +270,8 @@ impl Ggml {
                 compute_buffer_type: function(scope, c"ggml_backend_sched_get_buffer_type"),
                 version: text(c"ggml_version"),
                 commit: text(c"ggml_commit"),
-                ops: operators(&call),
+                ops,
+                expert_product: expert_product.ok_or("this ggml has no MUL_MAT_ID")?,
                 call,
             })
         }

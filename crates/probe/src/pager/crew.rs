@@ -3,7 +3,7 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
 use std::ptr;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::homes::Streaming;
 use super::stream::Stream;
@@ -27,6 +27,8 @@ pub(super) struct Crew {
     /// The first worker writes it while the others stand at a barrier.
     current: UnsafeCell<Current>,
     waited_ns: AtomicU64,
+    /// Kept here since another context may be the one to hear why.
+    gave_up: AtomicBool,
 }
 
 #[derive(Default)]
@@ -41,6 +43,7 @@ impl Crew {
             streaming,
             current: UnsafeCell::default(),
             waited_ns: AtomicU64::new(0),
+            gave_up: AtomicBool::new(false),
         })
     }
 
@@ -52,8 +55,13 @@ impl Crew {
         &self.streaming.stream
     }
 
-    pub(super) fn add_wait(&self, time_ns: u64) {
-        self.waited_ns.fetch_add(time_ns, Ordering::Relaxed);
+    pub(super) fn note(&self, waited_ns: u64, gave_up: bool) {
+        self.waited_ns.fetch_add(waited_ns, Ordering::Relaxed);
+        self.gave_up.fetch_or(gave_up, Ordering::Relaxed);
+    }
+
+    pub(super) fn gave_up(&self) -> bool {
+        self.gave_up.load(Ordering::Relaxed)
     }
 
     pub(super) fn waited_ns(&self) -> u64 {
@@ -95,7 +103,8 @@ impl Crew {
         if index + 1 == workers {
             with_keeper(|keeper| keeper.look_ahead(cpu, weights, node));
         }
-        self.add_wait(guarded(|| product.multiply(stream, node)).unwrap_or(0) / workers as u64);
+        let (waited_ns, gave_up) = guarded(|| product.multiply(stream, node)).unwrap_or((0, true));
+        self.note(waited_ns / workers as u64, gave_up);
         true
     }
 }

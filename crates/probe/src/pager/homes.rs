@@ -9,7 +9,7 @@ use super::needs::{Use, Weight};
 use super::stream::blocks::Blocks;
 use super::stream::{Pieces, Stream, direct};
 use crate::host::cpu::Cpu;
-use crate::host::ggml::{self, Ggml};
+use crate::host::ggml::Ggml;
 use crate::memory;
 use crate::policy::{Cache, Change};
 use crate::records::{Address, Trouble};
@@ -39,7 +39,7 @@ impl Streaming {
     /// `None` if the model has no experts that could.
     pub(super) fn begin(
         ggml: &'static Ggml,
-        [scheduler, graph]: [Address; 2],
+        scheduler: Address,
         weights: impl Iterator<Item = Weight>,
         mapped: &Mapped,
         budget: u64,
@@ -53,12 +53,10 @@ impl Streaming {
         let slices = Some(Vec::from_iter(slices)).filter(|it| !it.is_empty())?;
         let alignments = mapped.files.iter().map(|it| direct::alignment(&it.file));
         let blocks = Blocks::fitting(&slices, alignments.max()?)?;
-        let mut nodes = ggml.nodes(graph).iter().map(|&node| ggml::tensor(node));
-        let product = nodes.find(|node| ggml.describes(node, b"MUL_MAT_ID"))?;
         Some(match Cpu::of(ggml, scheduler) {
             None => Err(Trouble::UnknownCpu(())),
             Some(cpu) if cpu.pins_threads => Err(Trouble::Numa(())),
-            Some(cpu) if !cpu.announces_nodes(product) => Err(Trouble::NoNodeHook(())),
+            Some(cpu) if !cpu.announces_nodes() => Err(Trouble::NoNodeHook(())),
             _ if memory::address_space_left() < budget => Err(Trouble::AddressSpace(())),
             Some(cpu) => match Stream::new(blocks).map(Arc::new) {
                 Ok(stream) => Ok(Self { stream, cpu }),

@@ -25,6 +25,9 @@ pub(super) struct Keeper {
     cache: Option<Cache>,
     /// The items that the arena may hold without the cache counting them.
     guessed: Vec<u32>,
+    /// The budget at which the dense weights would fit, if they did not when the cache was made.
+    awaited_budget: Option<u64>,
+    pub(super) missed_in_last_step: bool,
     /// Whether the CPU's nodes have been seen to pass the probe by.
     pub(super) lacks_node_hook: bool,
     pub(super) troubles: Vec<Trouble>,
@@ -39,6 +42,8 @@ impl Keeper {
             homes: Homes::new(budget.prefetches),
             cache: None,
             guessed: Vec::new(),
+            awaited_budget: None,
+            missed_in_last_step: true,
             lacks_node_hook: false,
             troubles: Vec::new(),
         }
@@ -50,21 +55,31 @@ impl Keeper {
         }
     }
 
+    /// Memory may have been short only for a moment, as while an earlier server ended.
+    pub(super) fn begin_again_if_memory_has_come(&mut self) {
+        if self
+            .awaited_budget
+            .is_some_and(|it| it <= self.allowance.bytes())
+        {
+            *self = Self::new(self.budget);
+        }
+    }
+
     /// Gives whether there is anything to do in this step.
     pub(super) fn begin_step(
         &mut self,
         ggml: &'static Ggml,
-        call: [Address; 2],
+        scheduler: Address,
         tokens: u32,
     ) -> bool {
         self.homes.mapped.begin_step();
-        self.homes.missed_bytes = 0;
-        self.take_on_new_weights(ggml, call);
+        self.missed_in_last_step = mem::take(&mut self.homes.missed_bytes) > 0;
+        self.take_on_new_weights(ggml, scheduler);
         let cache = self.cache.as_mut();
         cache.map(|cache| cache.begin_step(tokens)).is_some()
     }
 
-    fn take_on_new_weights(&mut self, ggml: &'static Ggml, call: [Address; 2]) {
+    fn take_on_new_weights(&mut self, ggml: &'static Ggml, scheduler: Address) {
         let new = self.catalogue.locate(&mut self.homes.mapped);
         if new.is_empty() {
             return;
@@ -77,17 +92,21 @@ impl Keeper {
                 let files = &self.homes.mapped.files;
                 return (new.into_iter()).for_each(|span| files[span.file].request(span.bytes));
             }
-            if self.budget.prefetches && sizes.dense < budget {
-                self.begin_streaming(ggml, call, budget);
+            if sizes.dense >= budget {
+                self.awaited_budget = Some(sizes.dense + sizes.dense / 8 + sizes.layer);
+                self.troubles
+                    .push(Trouble::TooLittle((budget, sizes.dense)));
+            } else if self.budget.prefetches {
+                self.begin_streaming(ggml, scheduler, budget);
             }
             self.cache = Some(Cache::new(self.budget.policy, &[], budget));
         }
         self.house_new_weights(sizes);
     }
 
-    fn begin_streaming(&mut self, ggml: &'static Ggml, call: [Address; 2], budget: u64) {
+    fn begin_streaming(&mut self, ggml: &'static Ggml, scheduler: Address, budget: u64) {
         let weights = self.catalogue.counted();
-        match Streaming::begin(ggml, call, weights, &self.homes.mapped, budget).transpose() {
+        match Streaming::begin(ggml, scheduler, weights, &self.homes.mapped, budget).transpose() {
             Ok(streaming) => self.homes.streaming = streaming,
             Err(trouble) => {
                 self.lacks_node_hook = matches!(trouble, Trouble::NoNodeHook(()));
@@ -178,7 +197,7 @@ impl Keeper {
     }
 
     /// Keeps those of `likely` that are resident, and has the others read in this order while the
-    /// disk is idle. Earlier guesses that did not come true are dropped.
+    /// disk is idle. Earlier guesses that did not come true stay only where there is room.
     pub(super) fn guess(&mut self, likely: &[u32], are_sure: bool) {
         let Some(cache) = &self.cache else { return };
         let (room, mut bytes) = (cache.unpinned_budget() / GUESS_SHARE, 0);
@@ -194,9 +213,15 @@ impl Keeper {
         let mut kept = absent.clone();
         kept.sort_unstable();
         let mut wrong = mem::replace(&mut self.guessed, absent);
-        wrong.retain(|&item| !self.is_resident(item) && kept.binary_search(&item).is_err());
-        if let Some(stream) = self.homes.stream() {
+        wrong.retain(|item| kept.binary_search(item).is_err());
+        if let Some((stream, cache)) = self.homes.stream().zip(self.cache.as_mut()) {
             let mut store = stream.store();
+            for item in wrong.iter().filter(|_| likely.is_empty()) {
+                if self.homes.pieces(&[*item]).all(|piece| store.has(piece)) {
+                    cache.admit(*item);
+                }
+            }
+            wrong.retain(|&item| !cache.is_resident(item));
             store.release(self.homes.pieces(&wrong));
             store.guess(self.homes.pieces(&self.guessed), are_sure);
         }

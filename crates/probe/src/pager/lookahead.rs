@@ -39,6 +39,7 @@ impl Keeper {
             self.guess(&self.all_items(Some(next)), true);
             return Some(());
         }
+        (self.missed_in_last_step || self.homes.missed_bytes > 0).then_some(())?;
         let ranked =
             (routers.get(&next)?.forecast.as_ref()?).rank(cpu, own.forecast.as_ref()?, node);
         let weights = routers[&next].weights.iter();

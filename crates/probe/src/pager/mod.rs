@@ -80,10 +80,14 @@ fn guarded<T>(work: impl FnOnce() -> T) -> Option<T> {
 }
 
 fn with_keeper<T>(work: impl FnOnce(&mut Keeper) -> T) -> Option<T> {
-    let budget = BUDGET.filter(|_| is_active() && !BROKEN.load(Ordering::Relaxed))?;
+    let budget = BUDGET.filter(|_| is_active())?;
     let mut keeper = KEEPER.lock().unwrap_or_else(PoisonError::into_inner);
     // A forked process has neither the arena nor the queue, nor the thread that watches memory.
     mem::forget(keeper.take_if(|(pid, _)| *pid != system::pid()));
+    if BROKEN.load(Ordering::Relaxed) {
+        *keeper = None;
+        return None;
+    }
     let (_, keeper) = keeper.get_or_insert_with(|| {
         pressure::watch();
         (system::pid(), Keeper::new(budget))
@@ -96,6 +100,7 @@ fn with_keeper<T>(work: impl FnOnce(&mut Keeper) -> T) -> Option<T> {
 pub(crate) fn survey(call: &Hooked) {
     with_keeper(|keeper| {
         let ggml = Ggml::around(call.real).ok()?;
+        keeper.begin_again_if_memory_has_come();
         let needs = needs::of(ggml, ggml.nodes(call.arguments[1]));
         keeper.catalogue.notice(ggml, &needs);
         Some(())
@@ -173,13 +178,20 @@ pub(crate) fn compute(worker: &Worker, node: Address) -> bool {
 
 pub(crate) fn end_step(has_run: bool) -> Report {
     let Some(schedule) = is_active().then(|| SCHEDULE.take()).flatten() else {
-        return Report::default();
+        static IS_SAID: AtomicBool = AtomicBool::new(false);
+        let is_news = BROKEN.load(Ordering::Relaxed) && !IS_SAID.swap(true, Ordering::Relaxed);
+        return Report {
+            paging: None,
+            troubles: Vec::from_iter(is_news.then_some(Trouble::OwnError(()))),
+        };
     };
     callback::switch(&schedule, false);
+    let gave_up = schedule.crew.as_deref().is_some_and(Crew::gave_up);
     let (has_heard, waited_ns) = (schedule.has_heard, schedule.end());
     let report = with_keeper(|keeper| {
         let mut troubles = mem::take(&mut keeper.troubles);
-        troubles.extend(keeper.failure());
+        let unexplained = || Trouble::ReadFailed(("the model".into(), "a read failed".into()));
+        troubles.extend(keeper.failure().or(gave_up.then(unexplained)));
         if has_run && !has_heard && !mem::replace(&mut keeper.lacks_node_hook, true) {
             troubles.push(Trouble::NoNodeHook(()));
         }

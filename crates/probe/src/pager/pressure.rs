@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{is_active, with_keeper};
+use super::{guarded, is_active, with_keeper};
 use crate::host::ggml::{self, Ggml};
 use crate::host::link::Hooked;
 use crate::host::system::Scope;
@@ -65,15 +65,24 @@ impl Allowance {
 pub(super) fn watch() {
     let watch = || {
         loop {
-            thread::sleep(POLL);
-            make_way_for(0);
+            match with_keeper(|keeper| keeper.homes.streaming.clone()).flatten() {
+                Some(streaming) => drop(guarded(|| streaming.stream.tend(POLL))),
+                None => thread::sleep(POLL),
+            }
+            follow_memory(0);
         }
     };
     let thread = thread::Builder::new().name("tokenroof".to_owned());
     drop(thread.stack_size(256 << 10).spawn(watch));
 }
 
-fn make_way_for(bytes: usize) {
+pub(super) fn make_way_for(bytes: usize) {
+    if is_active() && bytes >= LARGE_ALLOCATION {
+        follow_memory(bytes);
+    }
+}
+
+fn follow_memory(bytes: usize) {
     let spare = memory::spare().saturating_sub_unsigned(bytes as u64);
     with_keeper(|keeper| keeper.follow_memory(spare));
 }
@@ -87,7 +96,7 @@ pub(crate) fn on_allocate_buffer(call: &Hooked) -> usize {
             unsafe { ggml::function(Scope::around(call.real)?, c"ggml_backend_buft_is_host")? };
         Some(is_host(buffer_type) || Ggml::around(call.real).ok()?.is_of_cpu(buffer_type))
     };
-    if is_active() && bytes >= LARGE_ALLOCATION && is_on_host() == Some(true) {
+    if is_active() && is_on_host() == Some(true) {
         make_way_for(bytes);
     }
     call.pass_on()
@@ -96,8 +105,6 @@ pub(crate) fn on_allocate_buffer(call: &Hooked) -> usize {
 /// A server asks this just before it saves a prompt or a checkpoint.
 pub(crate) fn on_ask_state_size(call: &Hooked) -> usize {
     let bytes = call.pass_on();
-    if is_active() && bytes >= LARGE_ALLOCATION {
-        make_way_for(bytes);
-    }
+    make_way_for(bytes);
     bytes
 }

@@ -40,7 +40,7 @@ impl Schedule {
         }
         let mut needs = needs::of(ggml, nodes);
         keeper.catalogue.notice(ggml, &needs);
-        keeper.begin_step(ggml, call, tokens).then_some(())?;
+        keeper.begin_step(ggml, scheduler, tokens).then_some(())?;
         needs.retain(|need| {
             need.weight.used != needs::Use::Rows
                 && !keeper.is_settled(keeper.catalogue.items(need.weight.address))

@@ -42,13 +42,14 @@ fn upload(backend: Option<Address>, (to, offset): (Address, usize), data: Range<
         backend.map(|backend| (ggml.call.finish)(backend));
         let slice = pieces.slice();
         let work = crew.stream().work(pieces, &experts, slice.rows);
-        crew.add_wait(guarded(|| {
+        let waited_ns = guarded(|| {
             crew.stream().share_out(&work, |share| {
                 let row = (share.expert - experts[0]) as usize * slice.rows + share.rows.start;
                 let (at, len) = (row * slice.row_bytes, share.rows.len() * slice.row_bytes);
                 (ggml.call.tensor_set)(to, share.address, offset + at, len);
             })
-        })?);
+        })?;
+        crew.note(waited_ns, !work.abandon().is_empty());
         Some(experts.len() * slice.rows * slice.row_bytes)
     });
     sent.unwrap_or(0)

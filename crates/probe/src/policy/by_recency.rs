@@ -37,9 +37,16 @@ impl ByRecency {
     /// Makes `item` the newest, adding it if need be.
     #[inline]
     pub(super) fn touch(&mut self, item: u32) {
-        let entry = item + 1;
-        self.unlink(entry);
-        let (older, newer) = (self.links[END as usize].older, END);
+        self.unlink(item + 1);
+        self.link(item + 1, self.links[END as usize].older, END);
+    }
+
+    pub(super) fn add_as_oldest(&mut self, item: u32) {
+        self.link(item + 1, END, self.links[END as usize].newer);
+    }
+
+    #[inline]
+    fn link(&mut self, entry: u32, older: u32, newer: u32) {
         self.links[entry as usize] = Link { older, newer };
         self.links[older as usize].newer = entry;
         self.links[newer as usize].older = entry;

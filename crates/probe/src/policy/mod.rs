@@ -188,6 +188,19 @@ impl Cache {
         self.evict_down_to(self.budget.saturating_sub(bytes), change);
     }
 
+    /// Takes in an item that was loaded for a wrong guess, if there is room. It counts as unused.
+    pub fn admit(&mut self, number: u32) {
+        let item = &mut self.items[number as usize];
+        if !item.resident && self.resident_bytes + item.bytes <= self.budget {
+            item.resident = true;
+            self.resident_bytes += item.bytes;
+            match &mut self.order {
+                Order::Recency(order) => order.add_as_oldest(number),
+                Order::Score(order) => order.insert(number),
+            }
+        }
+    }
+
     /// It does not fall below what the pinned items and their spare room need.
     pub fn set_budget(&mut self, bytes: u64, change: impl FnMut(Change)) {
         self.budget = bytes.max(self.budget.min(self.pinned_bytes + self.spare));

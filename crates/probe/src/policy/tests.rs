@@ -86,3 +86,20 @@ fn pinning_what_fits_keeps_most_of_a_scan() {
     assert_eq!(scan().len(), 10);
     assert_eq!(scan(), [7, 8, 9].map(Change::Load));
 }
+
+#[test]
+fn room_is_made_around_what_is_foretold_and_a_wrong_guess_stays_only_until_room_is_needed() {
+    for policy in Policy::ALL {
+        let (mut cache, mut evicted) = (Cache::new(policy, &[1; 3], 3), Vec::new());
+        cache.add([1, 1]);
+        (0..3).for_each(|item| drop(changes(&mut cache, &[item])));
+        cache.make_room(1, &[0], |change| evicted.push(change));
+        assert_eq!(evicted, [Change::Evict(1)]);
+        [3, 4].into_iter().for_each(|item| cache.admit(item));
+        assert!(cache.is_resident(3) && !cache.is_resident(4));
+        assert_eq!(
+            changes(&mut cache, &[4]),
+            [Change::Load(4), Change::Evict(3)]
+        );
+    }
+}

@@ -17,6 +17,11 @@ const SECTOR: usize = 512;
 
 /// A finer alignment wastes less of each block. Linux tells it from 6.1 on, for some file systems.
 pub(in crate::pager) fn alignment(file: &File) -> usize {
+    told_alignment(file).map_or(SAFE_ALIGNMENT, |told| told.max(SECTOR))
+}
+
+/// 0 for a file whose direct reads would go through the page cache after all.
+fn told_alignment(file: &File) -> Option<usize> {
     let (mut about, file) = ([0_u32; 64], c_long::from(file.as_raw_fd()));
     let wanted = c_long::from(STATX_DIOALIGN);
     // SAFETY: `about` has the size of `struct statx`.
@@ -31,14 +36,14 @@ pub(in crate::pager) fn alignment(file: &File) -> usize {
         )
     };
     let (told, in_memory, in_file) = (about[0], about[38], about[39]);
-    match told & STATX_DIOALIGN != 0 && in_file > 0 {
-        true => SECTOR.max(in_memory.max(in_file) as usize),
-        false => SAFE_ALIGNMENT,
-    }
+    (told & STATX_DIOALIGN != 0).then_some(in_memory.max(in_file) as usize)
 }
 
 /// Opens `file` again, and tries a read with no more than this alignment.
 pub(super) fn reopen(file: &File, alignment: usize) -> io::Result<File> {
+    if told_alignment(file) == Some(0) {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
     let path = format!("/proc/self/fd/{}", file.as_raw_fd());
     let direct = File::options()
         .read(true)

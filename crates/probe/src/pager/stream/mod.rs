@@ -15,7 +15,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use self::blocks::Blocks;
@@ -27,6 +27,9 @@ use crate::records::Address;
 
 /// A worker that sleeps is slow to wake, and holds up the others at each of ggml's barriers.
 const SPIN_NS: u64 = 10_000_000;
+/// Many workers would otherwise queue for the store while each asks the kernel.
+const COLLECT_NS: u64 = 20_000;
+const TENDING_PAUSE: Duration = Duration::from_millis(4);
 const SLEEP: Duration = Duration::from_millis(20);
 /// Reads end nearly in order, so rows that are here are looked for only this far ahead.
 const LOOK_AHEAD: usize = 256;
@@ -58,7 +61,7 @@ pub(super) struct Share {
 
 impl Work {
     /// The experts' rows that nobody has taken, as after a failure.
-    fn abandon(&self) -> Vec<(u32, Range<usize>)> {
+    pub(super) fn abandon(&self) -> Vec<(u32, Range<usize>)> {
         let mut left = self.left.lock().unwrap_or_else(PoisonError::into_inner);
         let of_expert = |(piece, rows)| (self.tensor.expert(piece), rows);
         left.drain(..).map(of_expert).collect()
@@ -137,6 +140,16 @@ impl Stream {
         }
     }
 
+    /// Keeps a prompt's reads going through long nodes, and while the host waits for a GPU.
+    pub(super) fn tend(&self, time: Duration) {
+        let start = Instant::now();
+        while self.store().has_sure_guesses() && start.elapsed() < time {
+            self.ask();
+            thread::sleep(TENDING_PAUSE);
+        }
+        thread::sleep(time.saturating_sub(start.elapsed()));
+    }
+
     /// Calls `consume` until no share is left or a read has failed, and gives the time it waited.
     /// Any number of threads may do so at once.
     pub(super) fn share_out(&self, work: &Work, mut consume: impl FnMut(&Share)) -> u64 {
@@ -178,7 +191,9 @@ impl Stream {
     }
 
     fn next_reads(&self, store: &mut Store) -> Vec<Read> {
-        if store.is_reading() && !store.has_collector {
+        let now_ns = system::now_ns();
+        if store.is_reading() && !store.has_collector && now_ns > store.collected_ns + COLLECT_NS {
+            store.collected_ns = now_ns;
             let ended = self.queue.ended(0);
             if !ended.is_empty() {
                 store.land(ended);

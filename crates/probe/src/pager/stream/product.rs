@@ -9,10 +9,13 @@ use super::blocks::TILE_ROWS;
 use super::{Pieces, Share, Stream, Work};
 use crate::host::cpu::{Cpu, Rows};
 use crate::host::ggml::Tensor;
+use crate::pager::pressure;
 use crate::records::Address;
 
 /// So that the workers finish together, each gets about this many shares or more.
 const SHARES_A_WORKER: usize = 8;
+/// Smaller shares would have the workers queue for their next.
+const LEAST_SHARE_BYTES: usize = 128 << 10;
 
 /// One of a token's choices.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,12 +75,16 @@ impl Product {
         let mut experts: Vec<_> = choices.iter().map(|choice| choice.expert).collect();
         experts.dedup();
         let rows = tensor.slice.rows * experts.len() / (workers * SHARES_A_WORKER);
+        let rows = rows.max(LEAST_SHARE_BYTES / tensor.slice.row_bytes);
 
         let data_type = (cpu.call.traits)(weights.data_type).input_type;
         let columns = weights.dims[0] as usize;
         let input_bytes = cpu.ggml.row_bytes(data_type, columns);
         let words = (input_bytes * choices.len()).div_ceil(size_of::<u128>());
-        scratch.resize(scratch.len().max(words), 0);
+        if words > scratch.len() {
+            pressure::make_way_for(words * size_of::<u128>());
+            *scratch = vec![0; words];
+        }
         Self {
             cpu,
             work: stream.work(tensor, &experts, rows.max(1).next_multiple_of(TILE_ROWS)),
@@ -114,19 +121,20 @@ impl Product {
         }
     }
 
-    /// Gives the time for which this worker waited for the disk.
-    pub(in crate::pager) fn multiply(&self, stream: &Stream, node: &Tensor) -> u64 {
+    /// Gives the time for which this worker waited for the disk, and whether it had to give up.
+    pub(in crate::pager) fn multiply(&self, stream: &Stream, node: &Tensor) -> (u64, bool) {
         let data_type = source(node, 0).data_type;
         let waited_ns = stream.share_out(&self.work, |it| self.multiply_share(node, data_type, it));
         // The step will fail, but ggml must get to its end, and may not on arbitrary numbers.
-        for (expert, rows) in self.work.abandon() {
+        let abandoned = self.work.abandon();
+        for (expert, rows) in abandoned.iter().cloned() {
             for &choice in &self.choices[self.choices_of(expert)] {
                 let row = row_of(node, choice) as *mut f32;
                 // SAFETY: the node has these outputs, and no worker has taken them.
                 unsafe { ptr::write_bytes(row.add(rows.start), 0, rows.len()) };
             }
         }
-        waited_ns
+        (waited_ns, !abandoned.is_empty())
     }
 
     fn input(&self, index: usize) -> Address {

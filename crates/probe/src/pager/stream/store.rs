@@ -66,6 +66,7 @@ pub(in crate::pager) struct Store {
     /// Whether a worker is waiting in the kernel, which must then be left to collect the reads.
     pub(super) has_collector: bool,
     pub(super) sleepers: usize,
+    pub(super) collected_ns: u64,
 }
 
 impl Store {
@@ -90,6 +91,7 @@ impl Store {
             failure: None,
             has_collector: false,
             sleepers: 0,
+            collected_ns: 0,
         }
     }
 
@@ -131,6 +133,12 @@ impl Store {
             alignment: self.blocks.alignment,
             first: self.block_of.len() as u32,
         };
+        // The blocks were sized for another model, such as one that this drafts for.
+        if tensor.of_expert(0).len() * self.block_bytes()
+            > 2 * (slice.rows * slice.row_bytes + self.blocks.alignment)
+        {
+            return None;
+        }
         self.block_of
             .resize(tensor.of_expert(experts).start as usize, None);
         self.tensors.push(tensor);
@@ -176,6 +184,10 @@ impl Store {
             .collect()
     }
 
+    pub(in crate::pager) fn has(&self, piece: u32) -> bool {
+        self.presence(piece) != Presence::Absent
+    }
+
     pub(super) fn presence(&self, piece: u32) -> Presence {
         match self.block_of[piece as usize] {
             Some(block) if self.arena[block].is_being_read => Presence::Coming,
@@ -186,6 +198,10 @@ impl Store {
 
     pub(super) fn is_reading(&self) -> bool {
         self.reads_under_way > 0
+    }
+
+    pub(super) fn has_sure_guesses(&self) -> bool {
+        self.guesses_are_sure && !self.guessed.is_empty()
     }
 
     pub(super) fn has_unasked(&self) -> bool {
@@ -250,7 +266,7 @@ impl Store {
 
     /// Gives whether the piece is now here or coming.
     fn ask(&mut self, piece: u32, window: usize, is_certain: bool, reads: &mut Vec<Read>) -> bool {
-        if self.presence(piece) != Presence::Absent {
+        if self.has(piece) {
             return true;
         }
         let tensor = self.tensor_of(piece);

@@ -52,7 +52,7 @@ fn rows_come_right_whatever_is_demanded_guessed_released_or_taken_back() {
         let block_bytes = ALIGNMENT * (2 + below(6));
         let (stream, file) = stream(block_bytes);
         let tensors = [(); 3].map(|()| {
-            let (rows, row_bytes) = (1 + below(40), 1 + below(3000));
+            let (rows, row_bytes) = (20 + below(20), block_bytes / 30 + below(3000));
             let offset = below(file.len() - EXPERTS as usize * rows * row_bytes);
             let mut store = stream.store();
             (store.add_tensor((0, offset), Slice { rows, row_bytes }, EXPERTS)).unwrap()

@@ -11,7 +11,7 @@ pub(super) fn sentence(trouble: &Trouble) -> String {
     };
     match trouble {
         Trouble::Refused(bytes) => format!(
-            "the model was not loaded: llama.cpp was about to copy {} of weights into memory of its own, which is more than the budget. Have it map the file: remove --no-mmap, --direct-io or --load-mode from the script, or set the program's use_mmap option. A program that has neither needs another build",
+            "the model was not loaded: llama.cpp was about to copy {} of weights into memory of its own, which is more than the budget. If a script passes --no-mmap, --direct-io or --load-mode, remove that, and if the program has a use_mmap option, set it. Otherwise use a build that maps its model",
             size(*bytes)
         ),
         Trouble::Changed(path) => format!(
@@ -27,6 +27,11 @@ pub(super) fn sentence(trouble: &Trouble) -> String {
         ),
         Trouble::OwnError(()) => format!(
             "tokenroof met an error of its own, and keeps no budget from here on. {STOPPED}; start the command again"
+        ),
+        Trouble::TooLittle((budget, dense)) => format!(
+            "a budget of {} does not hold the {} of weights that every token reads, so most of those come from disk each time; free some memory, raise --ram or the limit on memory, or shorten the context",
+            size(*budget),
+            size(*dense)
         ),
         Trouble::NoDirectReads((path, error)) => slower(
             &format!("{path} cannot be read past the page cache ({error})"),
