@@ -163,8 +163,7 @@ class Benchmark:
         """A token's seconds, if the disk and the cores both worked until one of them was done."""
         resident = self.given.like or self.model
         token_bytes = [
-            self.ask("inspect", str(model))["bytes_per_token"]
-            for model in [self.model, resident]
+            self.ask("inspect", str(model))["bytes_per_token"] for model in [self.model, resident]
         ]
         scale: float = token_bytes[0] / token_bytes[1]
         command = [*self.llama(prompt, resident), "--no-repack"]

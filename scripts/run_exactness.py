@@ -41,7 +41,7 @@ def check(tokenroof: str, program: str, backends: str, model: Path, output: Path
     for ram in budgets(model):
         own, messages = logits(tokenroof, "run", "--ram", str(ram), "--no-speeds", "--")
         if own != plain:
-            return "DIFFERS"
+            return "DIFFERS" if own else "GAVE NO LOGITS"
         if "with a budget of" in messages:
             return "DID NOT STREAM" if "through the page cache" in messages else "is identical"
     return "fits every budget, so its graph has no experts"

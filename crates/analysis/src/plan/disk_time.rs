@@ -5,6 +5,8 @@
 
 use std::f64::consts::FRAC_2_PI;
 
+use tokenroof_trace::Paged;
+
 use super::{Estimate, Speeds};
 use crate::cache::Loads;
 
@@ -49,8 +51,13 @@ pub(crate) fn added_seconds(
     ))
 }
 
-/// The same where not even the dense weights fit. Then all go through the page cache, and nothing
-/// is read ahead.
+/// What the disk added to a traced step: the wait, and the cores' part in reading.
+pub(super) fn traced_seconds(paged: Paged) -> Option<f64> {
+    Some(paged.waited_ns? as f64 / 1e9 + paged.missed_bytes as f64 * CORE_SECONDS_PER_BYTE)
+}
+
+/// What misses add where not even the dense weights fit. Then all go through the page cache, and
+/// nothing is read ahead.
 pub(super) fn paged_seconds(loads: Loads, speeds: &Speeds) -> Option<Estimate> {
     const SECONDS_PER_PAGE: Estimate = Estimate::new(0.3e-6, 1e-6, 2.5e-6);
     const PAGE_BYTES: f64 = 4096.0;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use tokenroof_llama::Operator;
 use tokenroof_trace::Step;
 
-use super::Caveat;
 use super::subject::{Site, Traced, Usage};
+use super::{Caveat, disk_time};
 use crate::cost::Cost;
 
 /// The steps without a wait for the disk that a mean needs.
@@ -87,15 +87,15 @@ impl Timing {
                 *sums.kv_bytes.entry(site).or_default() += cost.kv_bytes as f64;
             }
         }
-        let waited_ns = step.paged().and_then(|paged| paged.waited_ns);
-        sums.leave_out(waited_ns.unwrap_or(0) as f64 / 1e9);
+        let for_disk = step.paged().and_then(disk_time::traced_seconds);
+        sums.leave_out(for_disk.unwrap_or(0.0));
         for (&site, seconds) in &sums.seconds {
             self.note_time(site, seconds / sums.tokens);
         }
         self.all.merge(&sums);
         let is_undisturbed =
             step.disk_bytes.unwrap_or(0) == 0 && step.major_faults.unwrap_or(0) == 0;
-        if is_undisturbed || waited_ns.is_some() {
+        if is_undisturbed || for_disk.is_some() {
             self.warm.merge(&sums);
         }
     }

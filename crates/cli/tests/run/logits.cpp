@@ -15,6 +15,14 @@ static auto forbid_repacking(Settings& settings, int) -> decltype(void(settings.
 // Old builds have no such setting.
 template <class Settings> static void forbid_repacking(Settings&, long) {}
 
+// Build 7700 would copy the model through direct reads, which `run` refuses.
+template <class Settings>
+static auto ask_for_mapping(Settings& settings, int) -> decltype(void(settings.use_direct_io)) {
+  settings.use_direct_io = false;
+}
+
+template <class Settings> static void ask_for_mapping(Settings&, long) {}
+
 int main(int count, char** arguments) {
   ggml_backend_load_all_from_path(arguments[2]);
   auto cpu = ggml_backend_dev_buffer_type(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU));
@@ -23,6 +31,7 @@ int main(int count, char** arguments) {
   loading.n_gpu_layers = atoi(arguments[5]);
   loading.tensor_buft_overrides = overrides;
   forbid_repacking(loading, 0);
+  ask_for_mapping(loading, 0);
   llama_model* model = llama_model_load_from_file(arguments[1], loading);
   if (!model) return 1;
 
