@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use serde::Serialize;
-use tokenroof_llama::{Operator, is_cpu_backend};
+use tokenroof_llama::{Operator, is_blas_backend, is_cpu_backend};
 use tokenroof_model::Component;
 use tokenroof_trace::{Extent, Graph, Info, Node, Place, Role, Routing, Step, Timing, Token};
 
@@ -25,8 +25,30 @@ pub struct Label {
     pub holder: Holder,
     /// The type of that weight.
     pub data_type: Option<String>,
+    /// For a product with that weight, the length and the number of a matrix's rows.
+    #[serde(skip)]
+    pub shape: Option<[u64; 2]>,
     pub layer: Option<u32>,
     pub backend: String,
+}
+
+/// An operator on weights of one type and shape, in whichever layers.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Kernel {
+    pub op: String,
+    pub data_type: Option<String>,
+    pub shape: Option<[u64; 2]>,
+    pub backend: String,
+}
+
+impl Kernel {
+    /// Whether the same code is likely to do most of the work of both.
+    pub(crate) fn is_kin(&self, other: &Self) -> bool {
+        match self.shape.and(other.shape) {
+            Some(_) => self.data_type == other.data_type,
+            None => self.op == other.op,
+        }
+    }
 }
 
 /// What holds the data that an operator mainly reads.
@@ -41,6 +63,19 @@ pub enum Holder {
 }
 
 impl Label {
+    pub fn kernel(&self) -> Kernel {
+        Kernel {
+            op: self.op.clone(),
+            data_type: self.data_type.clone(),
+            shape: self.shape,
+            backend: self.backend.clone(),
+        }
+    }
+
+    pub(crate) fn is_on_blas(&self) -> bool {
+        is_blas_backend(&self.backend)
+    }
+
     /// Whether the operator reads the host's memory, so that its bandwidth is the limit.
     pub fn is_on_cpu(&self) -> bool {
         is_cpu_backend(&self.backend)
@@ -305,6 +340,8 @@ fn label_of(nodes: &[Node], info: &Info) -> Label {
         component,
         holder,
         data_type: weight.map(|tensor| tensor.data_type.clone()),
+        shape: (weight.filter(|_| nodes[0].operator().is_product()))
+            .and_then(|it| it.dims.first_chunk().copied()),
         layer: weight.map_or(nodes[0].layer, |tensor| tensor.layer),
         backend: nodes[0].backend.clone(),
     }

@@ -16,6 +16,7 @@ pub mod outliers;
 pub mod pace;
 pub mod plan;
 pub mod polled;
+pub mod replay;
 pub mod requests;
 pub mod routing;
 pub mod series;

@@ -3,10 +3,11 @@
 use serde::Serialize;
 use tokenroof_ops::case::Case;
 use tokenroof_ops::params::Arguments;
+use tokenroof_results::compare::Timing;
 use tokenroof_results::record::Record;
 
 use crate::model::CountedCase;
-use crate::model_cases::{ModelCases, StepCases};
+use crate::model_cases::{ModelCases, StepCases, Unreplayed};
 
 #[derive(Debug, Serialize)]
 pub struct StepCost {
@@ -16,6 +17,13 @@ pub struct StepCost {
     pub cached_tokens: u64,
     pub operators: Vec<Line>,
     pub totals: Vec<Total>,
+    /// This and the rest are for a traced step. It is the time that `operators` took there.
+    #[serde(rename = "traced(us)", skip_serializing_if = "Option::is_none")]
+    pub traced_us: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share_of_phase: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unreplayed: Vec<Unreplayed>,
 }
 
 #[derive(Debug, Serialize)]
@@ -26,6 +34,11 @@ pub struct Line {
     pub count: u64,
     /// For each back end, unless it did not run the case rightly.
     pub costs: Vec<Option<Cost>>,
+    #[serde(rename = "traced(us)", skip_serializing_if = "Option::is_none")]
+    pub traced_us: Option<f64>,
+    /// The traced time, or else the first back end's, less that back end's roofline.
+    #[serde(rename = "savable(us)")]
+    pub savable_us: Option<f64>,
 }
 
 /// By the back end's fastest provider.
@@ -39,6 +52,8 @@ pub struct Cost {
     /// Of all the step's calls.
     #[serde(rename = "total(us)")]
     pub total_us: f64,
+    #[serde(rename = "roofline(us)")]
+    pub roofline_us: Option<f64>,
     /// Of the step. Unknown unless every operator ran.
     pub share: Option<f64>,
     pub stable: bool,
@@ -50,6 +65,9 @@ pub struct Total {
     /// Unknown unless every operator ran.
     #[serde(rename = "total(us)")]
     pub total_us: Option<f64>,
+    /// The same, though some of a trace's operators have no case.
+    #[serde(rename = "replayed(us)")]
+    pub replayed_us: Option<f64>,
     pub tokens_per_second: Option<f64>,
 }
 
@@ -71,25 +89,33 @@ pub fn step_costs(
 impl Line {
     fn new(call: &CountedCase, case: &Case, records: &[Record], backends: &[String]) -> Self {
         let cost = |backend: &String| {
-            let of_it = records.iter().filter(|record| record.backend == *backend);
-            let timed =
-                of_it.filter_map(|record| Some((record, record.targets.as_ref()?.latency_us)));
-            let (record, latency_us) = timed.min_by(|a, b| a.1.total_cmp(&b.1))?;
+            let of_it = records.iter().filter(|record| record.runner() == *backend);
+            let timed = of_it.filter_map(|record| Some((record, Timing::of(record)?)));
+            let (record, timing) =
+                timed.min_by(|a, b| a.1.at_most_us().total_cmp(&b.1.at_most_us()))?;
+            let latency_us = timing.median_us;
             Some(Cost {
                 backend: backend.clone(),
                 provider: record.provider.clone(),
                 latency_us,
                 total_us: latency_us * call.count as f64,
+                roofline_us: (record.roofline.as_ref()).map(|it| it.latency_us * call.count as f64),
                 share: None,
                 stable: record.spread.as_ref().is_some_and(|spread| spread.stable),
             })
         };
+        let costs: Vec<_> = backends.iter().map(cost).collect();
+        let traced_us = call.traced_ns.map(|time_ns| time_ns as f64 / 1e3);
+        let savable =
+            |cost: &Cost| Some((traced_us.unwrap_or(cost.total_us) - cost.roofline_us?).max(0.0));
         Self {
+            traced_us,
+            savable_us: costs.first().and_then(|cost| savable(cost.as_ref()?)),
             parts: call.parts.clone(),
             op_name: case.operator.name,
             arguments: case.arguments.clone(),
             count: call.count,
-            costs: backends.iter().map(cost).collect(),
+            costs,
         }
     }
 }
@@ -101,7 +127,8 @@ impl StepCost {
             let times = operators
                 .iter()
                 .map(|line| Some(line.costs[column].as_ref()?.total_us));
-            let total_us: Option<f64> = times.sum();
+            let replayed_us: Option<f64> = times.sum();
+            let total_us = replayed_us.filter(|_| step.unreplayed.is_empty());
             for line in &mut operators {
                 if let Some(cost) = &mut line.costs[column] {
                     cost.share = total_us.map(|total_us| cost.total_us / total_us);
@@ -110,6 +137,7 @@ impl StepCost {
             totals.push(Total {
                 backend: backend.clone(),
                 total_us,
+                replayed_us,
                 tokens_per_second: total_us.map(|total_us| step.tokens as f64 * 1e6 / total_us),
             });
         }
@@ -122,6 +150,9 @@ impl StepCost {
             step: step.name,
             tokens: step.tokens,
             cached_tokens: step.cached_tokens,
+            traced_us: operators.iter().map(|line| line.traced_us).sum(),
+            share_of_phase: step.share_of_phase,
+            unreplayed: step.unreplayed.clone(),
             operators,
             totals,
         }

@@ -12,7 +12,7 @@ fn assert_lists(folder: &TempDir, wanted: &[&str]) -> String {
     let model = Reader::new()
         .open(folder.path().join("model.safetensors"))
         .unwrap();
-    let derived = ModelCases::new(&model, 12, Dtype::Float32).unwrap();
+    let derived = ModelCases::new(&model, 12, Some(Dtype::Float32)).unwrap();
     let mut listed = String::new();
     for step in &derived.steps {
         for (call, place) in &step.calls {

@@ -61,8 +61,7 @@ pub fn diff(options: &Options, warn: Warn) -> Result<Answer<Compared>> {
             bail!(WrongCall(message))
         }
         (None, Some(_)) if expects_traces => {
-            let message =
-                "--also-a, --also-b, --drift, --all, --model and windows are for traces only";
+            let message = "--also-a, --also-b, --drift, --all, --fail-slower, --model, Markdown and windows are for traces only";
             bail!(WrongCall(message.to_owned()))
         }
         // Pipes cannot be looked into, so there an option for traces decides.

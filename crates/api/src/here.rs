@@ -23,10 +23,26 @@ pub(crate) fn machine(memory: &Memory) -> Machine {
 
 /// Brief readings of memory, and of the disk that holds `model`.
 #[cfg(target_os = "linux")]
-pub(crate) fn speeds(model: Option<&ModelTable>) -> Speeds {
+pub(crate) fn speeds(
+    model: Option<&ModelTable>,
+    thread_counts: impl Iterator<Item = u32>,
+) -> Speeds {
+    use tokenroof_machine::limits;
+
+    let of_all = limits::read_bandwidth().ok();
+    let of_threads = |threads: u32| {
+        let [reading, int8, float] = limits::of_threads(threads as usize, of_all);
+        tokenroof_trace::ThreadSpeeds {
+            threads,
+            memory_bytes_per_second: reading,
+            int8_operations_per_second: int8,
+            float_operations_per_second: float,
+        }
+    };
     let disk = model.and_then(|model| disk_speeds(model, BRIEFLY, || {}));
     Speeds {
-        memory_bytes_per_second: tokenroof_machine::limits::read_bandwidth().ok(),
+        memory_bytes_per_second: of_all,
+        by_threads: thread_counts.map(of_threads).collect(),
         ..disk.unwrap_or_default()
     }
 }
@@ -48,6 +64,7 @@ pub(crate) fn disk_speeds(
         disk_bytes_per_second: disk.sequential_bytes_per_second(),
         disk_scattered_bytes_per_second: disk.scattered_bytes_per_second(slice_bytes(model), time),
         disk_latency_ns: Some(latency_ns),
+        by_threads: Vec::new(),
     })
 }
 

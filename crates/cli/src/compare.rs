@@ -69,6 +69,8 @@ enum View {
     Text,
     #[value(alias = "md")]
     Markdown,
+    /// The Markdown without its summary, in just the layout of the published table
+    Published,
     Csv,
     Json,
 }
@@ -92,6 +94,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Ok(match args.format {
             View::Text => out.write_all(view::text(comparison).as_bytes()),
             View::Markdown => out.write_all(view::markdown(comparison).as_bytes()),
+            View::Published => out.write_all(view::published(comparison).as_bytes()),
             View::Csv => view::write_csv(comparison, out),
             View::Json => document::write(view::document(comparison), out),
         }?)

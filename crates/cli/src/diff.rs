@@ -9,7 +9,7 @@ use tokenroof_api::diff::{Compared, Options, diff};
 use tokenroof_report::{document, model_diff, run_diff};
 
 use crate::console;
-use crate::flags::{ForkModel, Page, TextOrJson, WindowArgs};
+use crate::flags::{ForkModel, Page, WindowArgs};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,8 +32,8 @@ pub struct Args {
     b: PathBuf,
 
     /// What to print
-    #[arg(long, value_enum, default_value_t = TextOrJson::Text, ignore_case = true)]
-    format: TextOrJson,
+    #[arg(long, value_enum, default_value_t = View::Text, ignore_case = true)]
+    format: View,
 
     #[command(flatten)]
     page: Page,
@@ -42,8 +42,20 @@ pub struct Args {
     traces: TraceArgs,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum View {
+    Text,
+    Json,
+    /// For traces only
+    #[value(alias = "md")]
+    Markdown,
+}
+
 #[derive(clap::Args)]
 struct TraceArgs {
+    /// Exit with 1 if B's tokens, or one of its kernels, are this much slower, beyond noise
+    #[arg(long, value_name = "PERCENT", value_parser = crate::values::share)]
+    fail_slower: Option<f64>,
     /// Another run of A's command. With one on each side, noise is measured; repeatable
     #[arg(long, value_name = "TRACE")]
     also_a: Vec<PathBuf>,
@@ -89,26 +101,32 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         drift: traces.drift,
         periods: [of_a, if has_own { own } else { of_a }],
         model: traces.fork.model.clone(),
-        expects_traces: traces.all,
+        expects_traces: traces.all || traces.fail_slower.is_some() || args.format == View::Markdown,
         html: args.page.html.clone(),
     };
     let answer = diff(&options, &mut console::warn)?;
-    let status = console::print_verdict(false, |out| {
+    let slowdowns = match (&answer.data, traces.fail_slower) {
+        (Compared::Traces(runs), Some(allowed)) => run_diff::slowdowns(runs, allowed),
+        _ => Vec::new(),
+    };
+    let status = console::print_verdict(!slowdowns.is_empty(), |out| {
         Ok(match (&answer.data, args.format) {
-            (Compared::Traces(runs), TextOrJson::Text) => {
+            (Compared::Traces(runs), View::Text) => {
                 out.write_all(run_diff::text(runs, traces.all).as_bytes())
             }
-            (Compared::Traces(runs), TextOrJson::Json) => {
-                document::write(run_diff::document(runs), out)
+            (Compared::Traces(runs), View::Json) => document::write(run_diff::document(runs), out),
+            (Compared::Traces(runs), View::Markdown) => {
+                out.write_all(run_diff::markdown(runs, traces.all).as_bytes())
             }
-            (Compared::Models(models), TextOrJson::Text) => {
+            (Compared::Models(models), View::Text | View::Markdown) => {
                 out.write_all(model_diff::text(&models.difference()).as_bytes())
             }
-            (Compared::Models(models), TextOrJson::Json) => {
+            (Compared::Models(models), View::Json) => {
                 model_diff::write_json(&models.difference(), out)
             }
         }?)
     });
     answer.warnings.iter().for_each(console::warn);
+    slowdowns.iter().for_each(console::error);
     status
 }

@@ -2,6 +2,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tokenroof::{bench, compare, completions, console, devices, diff, dump, inspect};
+use tokenroof_bench::backend::ggml;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,6 +42,8 @@ enum Command {
     #[command(after_help = tokenroof::export::EXAMPLES)]
     Export(tokenroof::export::Args),
     Completions(completions::Args),
+    #[command(name = ggml::WORKER_COMMAND, hide = true)]
+    GgmlWorker,
 }
 
 fn main() -> ExitCode {
@@ -58,6 +61,9 @@ fn main() -> ExitCode {
         Command::Plan(args) => tokenroof::plan::run(&args),
         Command::Run(args) => tokenroof::run::run(&args),
         Command::Export(args) => tokenroof::export::run(&args),
+        Command::GgmlWorker => ggml::serve()
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(Into::into),
         Command::Completions(args) => completions::run(&args, Cli::command()),
     })
 }

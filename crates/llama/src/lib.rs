@@ -25,4 +25,4 @@ pub mod windows;
 mod ollama;
 mod operator;
 pub use ollama::needs_ollama;
-pub use operator::{Operator, is_cpu_backend};
+pub use operator::{Operator, is_blas_backend, is_cpu_backend, is_repacking_buffer};

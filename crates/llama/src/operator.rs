@@ -5,6 +5,16 @@ pub fn is_cpu_backend(name: &str) -> bool {
     matches!(name, "CPU" | "BLAS")
 }
 
+/// Whether a buffer type of this name holds weights in a layout of the CPU's own.
+pub fn is_repacking_buffer(name: &str) -> bool {
+    matches!(name, "CPU_REPACK" | "CPU_AARCH64" | "CPU_KLEIDIAI" | "AMX")
+}
+
+/// Whether the back end of this name turns weights into floats before it multiplies them.
+pub fn is_blas_backend(name: &str) -> bool {
+    name == "BLAS"
+}
+
 /// Traces store names, since ggml gains operators with every release.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operator {

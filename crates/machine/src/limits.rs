@@ -115,10 +115,35 @@ impl HostLimits {
 
 /// The bytes a second at which all cores read memory, taken quickly with a single buffer.
 pub fn read_bandwidth() -> Result<f64, Error> {
-    let (cpu, buffer) = (Cpu::new()?, uncached_buffer()?);
+    read_bandwidth_of(&Cpu::new()?)
+}
+
+/// For this many threads: the bytes a second that they read, and their int8 and float peaks.
+/// `of_all` spares a reading if they are all that there are.
+pub fn of_threads(threads: usize, of_all: Option<f64>) -> [Option<f64>; 3] {
+    let Ok(cpu) = Cpu::with_threads(threads) else {
+        return [None; 3];
+    };
+    let peak = |multiply: fn(&Cpu) -> f64| {
+        let rate = |()| {
+            let start = Instant::now();
+            multiply(&cpu) / start.elapsed().as_secs_f64()
+        };
+        median([(); QUICK_TRIALS].map(rate))
+    };
+    let of_all = of_all.filter(|_| Some(threads) >= host::logical_cpus());
+    [
+        of_all.or_else(|| read_bandwidth_of(&cpu).ok()),
+        peak(limits::int8_multiply_adds).filter(|_| !host::has_unmeasured_int8()),
+        peak(limits::float_multiply_adds),
+    ]
+}
+
+fn read_bandwidth_of(cpu: &Cpu) -> Result<f64, Error> {
+    let buffer = uncached_buffer()?;
     let rate = |walk| {
         let start = Instant::now();
-        limits::read(&cpu, walk, &buffer);
+        limits::read(cpu, walk, &buffer);
         buffer.len() as f64 / start.elapsed().as_secs_f64()
     };
     let median_rate = |walk| median([walk; QUICK_TRIALS].map(rate)).unwrap_or(0.0);

@@ -4,9 +4,9 @@ use std::io;
 
 use crate::check::{Checker, Verdict};
 use crate::dtype::Dtype;
-use crate::operators::Operator;
 use crate::operators::collectives::Exchange;
 use crate::operators::moe::Share;
+use crate::operators::{Operator, ggml};
 use crate::params::{Args, Arguments, Param, ParamError};
 use crate::problem::Problem;
 pub use crate::problem::Work;
@@ -22,8 +22,18 @@ pub struct Case {
 impl Case {
     /// The operator's standard case, with `changes` to its parameters.
     pub fn new(operator: &'static Operator, changes: &Arguments) -> Result<Self, ParamError> {
+        let dtype = changes.get("dtype").and_then(|dtype| dtype.as_str());
+        let (asked, operator) = (operator, ggml::in_place_of(operator, dtype));
         let standard = |param: &Param| (param.name.to_owned(), param.standard());
         let mut arguments: Arguments = operator.params.iter().map(standard).collect();
+        // The case keeps the shape that the operator which was asked for would have had.
+        arguments.extend(
+            asked
+                .params
+                .iter()
+                .filter(|it| operator.has(it.name))
+                .map(standard),
+        );
         arguments.extend(changes.clone());
         let arguments = operator.canonical(&arguments)?;
         let problem = operator

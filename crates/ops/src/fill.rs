@@ -8,6 +8,7 @@ use rand_distr::StandardNormal;
 use rayon::prelude::*;
 
 use crate::dtype::Dtype;
+use crate::formats::Blocks;
 
 /// Elements that share a generator.
 const PIECE: usize = 1 << 16;
@@ -23,6 +24,8 @@ pub(crate) enum Fill {
     Unwritten,
     /// `i mod n` for each place `i`, shuffled. For `int64`.
     ShuffledBelow(usize),
+    /// For bytes that hold blocks of one of ggml's types.
+    Blocks(Blocks),
     Computed(Box<dyn Fn(usize) -> f64 + Send + Sync>),
 }
 
@@ -49,14 +52,16 @@ impl Fill {
                         _ => 0.0,
                     })
                     .collect(),
-                Self::AnyInt8 => return random.fill(bytes),
+                Self::AnyInt8 | Self::Blocks(_) => return random.fill(bytes),
                 Self::Unwritten => vec![-128.0; places.len()],
                 Self::ShuffledBelow(end) => places.map(|at| (at % end) as f64).collect(),
                 Self::Computed(value_at) => places.map(value_at).collect(),
             };
             store(dtype, bytes, &values);
         });
-        if let Self::ShuffledBelow(_) = self {
+        if let Self::Blocks(blocks) = self {
+            blocks.settle(bytes);
+        } else if let Self::ShuffledBelow(_) = self {
             bytemuck::cast_slice_mut::<u8, i64>(bytes).shuffle(&mut generator(0));
         }
     }

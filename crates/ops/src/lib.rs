@@ -6,6 +6,7 @@ pub mod check;
 pub mod dtype;
 mod fill;
 mod float8;
+pub mod formats;
 pub mod operators;
 pub mod params;
 mod problem;

@@ -182,12 +182,12 @@ impl<'a> Args<'a> {
         names.map(|name| self.count(name))
     }
 
-    pub(crate) fn text(self, name: &str) -> &'a str {
+    pub fn text(self, name: &str) -> &'a str {
         self.0[name].as_str().expect("the parameter is a choice")
     }
 
-    /// Of a parameter that is left out at 0.
-    pub(crate) fn count_if_given(self, name: &str) -> Option<usize> {
+    /// Of a parameter that is left out at its implied value.
+    pub fn count_if_given(self, name: &str) -> Option<usize> {
         self.0.contains_key(name).then(|| self.count(name))
     }
 

@@ -62,6 +62,11 @@ impl Problem {
         self
     }
 
+    /// Its tensors stay in the caches, so memory sets it no limit.
+    pub(crate) fn in_cache(self) -> Self {
+        self.reading(0.0).writing(0.0)
+    }
+
     pub(crate) fn computing(mut self, operations: f64) -> Self {
         self.work.operations = operations;
         self

@@ -99,6 +99,8 @@ structs! {
         pub ggml_version: Option<Name>,
         pub ggml_commit: Option<Name>,
         pub cpu_features: Option<Vec<Name>>,
+        /// The paths of llama.cpp's and ggml's libraries.
+        pub libraries: Vec<Vec<u8>>,
     }
 
     /// The clock and the process's running totals.
@@ -203,6 +205,7 @@ structs! {
         pub op: Name,
         pub result: Operand,
         pub sources: Vec<Operand>,
+        pub params: Vec<u32>,
         /// An index into [`Step::choices`].
         pub router: Option<u32>,
     }

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 use tokenroof_ops::check::Status;
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::operators;
+use tokenroof_results::builds::{self, BuildChange};
 use tokenroof_results::compare::{Noise, Timing};
 use tokenroof_results::record::{Bound, Limits, Method, Record};
 use tokenroof_stats::geometric_mean;
@@ -34,6 +35,34 @@ pub fn text(cases: &[Vec<Record>]) -> String {
         text += &line_a_case(&others, &FIGURES, figures);
     }
     text + &means(&others) + &legend(cases)
+}
+
+/// How later builds differ from the first. Empty with only one.
+pub fn builds(cases: &[Vec<Record>]) -> String {
+    let changes = builds::changes(cases, builds::LEAST_CHANGE);
+    let lines = changes
+        .iter()
+        .map(|change| paragraph(&(build_change(change) + ".")));
+    match cases
+        .iter()
+        .flatten()
+        .any(|record| record.build().is_some())
+    {
+        false => String::new(),
+        true if changes.is_empty() => "\nThe builds differ by no more than the noise.\n".to_owned(),
+        true => "\n".to_owned() + &String::from_iter(lines),
+    }
+}
+
+pub fn build_change(change: &BuildChange) -> String {
+    let [first, later] = change.records;
+    let case = bench_cases::name(&later.op_name, &later.arguments);
+    let how = match change.ratio {
+        None => "fails, and does not".to_owned(),
+        Some(ratio) if ratio > 1.0 => format!("is {} slower than", percent(ratio - 1.0)),
+        Some(ratio) => format!("is {} faster than", percent(ratio.recip() - 1.0)),
+    };
+    format!("In {}, {case} {how} in {}", later.provider, first.provider)
 }
 
 fn line_a_case(cases: &[&[Record]], names: &[&str], figures: fn(&Record) -> Vec<String>) -> String {
@@ -80,7 +109,10 @@ fn lacks_graph(record: &Record) -> bool {
 }
 
 fn provider_label(record: &Record) -> String {
-    format!("{} {}", record.backend, record.provider)
+    match record.provider.split(' ').next() == Some(&record.backend) {
+        true => record.provider.clone(),
+        false => format!("{} {}", record.backend, record.provider),
+    }
 }
 
 /// The time and its interval, then `rates`, then the check.
@@ -120,7 +152,7 @@ fn figures(record: &Record) -> Vec<String> {
             Some((Bound::Copy, reached)) => [bytes, reached, "copy".to_owned()],
             Some((Bound::Read, reached)) => [bytes, reached, "read".to_owned()],
             Some((Bound::Compute, reached)) => [operations, reached, "compute".to_owned()],
-            // Only a product can have a time and no roofline.
+            None if targets.calc_flops == 0.0 => Default::default(),
             None => [operations, String::new(), String::new()],
         };
     }
@@ -158,7 +190,11 @@ fn means(cases: &[&[Record]]) -> String {
             if timed.clone().any(|timed| timed.is_none()) {
                 failed.push(first.op_name.as_str());
             }
-            if let Some((ratio, rival)) = timed.flatten().min_by(|a, b| a.0.total_cmp(&b.0)) {
+            let at_most = |it| Timing::of(it).map_or(f64::INFINITY, Timing::at_most_us);
+            if let Some((ratio, rival)) = timed
+                .flatten()
+                .min_by(|a, b| at_most(a.1).total_cmp(&at_most(b.1)))
+            {
                 ratios.push(ratio);
                 let narrower = rival.reduced_precision().or(first.reduced_precision());
                 reduced += usize::from(narrower.is_some());
@@ -245,9 +281,12 @@ fn legend(cases: &[Vec<Record>]) -> String {
     if any(|record| {
         record.spread.is_some()
             && record.roofline.is_none()
-            && !operators::is_collective(&record.op_name)
+            && record
+                .targets
+                .as_ref()
+                .is_some_and(|it| it.calc_flops > 0.0)
     }) {
-        legend += "The int8 product has no roofline: our peak loop lacks this processor's fastest instruction.\n";
+        legend += "A product has no roofline where our loops cannot measure the device's peak for its type.\n";
     }
     if any(|record| record.spread.as_ref().is_some_and(|it| !it.stable)) {
         legend += "* Not settled at the time cap. Quieten the machine, or raise --max-time.\n";

@@ -3,6 +3,7 @@
 use serde_json::json;
 use tokenroof_analysis::model_cases::ModelCases;
 use tokenroof_analysis::step_cost::{Cost, Line, StepCost};
+use tokenroof_ops::operators::ggml::GGML;
 use tokenroof_ops::params::plain;
 use tokenroof_results::record::Record;
 use tokenroof_units::{factor, percent, significant};
@@ -10,7 +11,7 @@ use tokenroof_units::{factor, percent, significant};
 use crate::bench::devices;
 use crate::figures::{count, paragraph, settings};
 use crate::model_notes::omissions;
-use crate::table;
+use crate::{bench_trace, table};
 
 const TEXT_COLUMNS: usize = 3;
 
@@ -39,9 +40,13 @@ pub fn json(name: &str, model: &ModelCases, steps: &[StepCost]) -> String {
 }
 
 pub fn text(name: &str, model: &ModelCases, results: &[Vec<Record>], steps: &[StepCost]) -> String {
-    let (dtype, notes) = (model.dtype, omissions(&model.omissions));
-    let title =
-        format!("{name}, with weights and activations in {dtype} (--set dtype=... changes that)");
+    let notes = omissions(&model.omissions);
+    let title = match model.dtype {
+        Some(dtype) => format!(
+            "{name}, with weights and activations in {dtype} (--set dtype=... changes that)"
+        ),
+        None => format!("{name}, with each weight in the file's own type"),
+    };
     let mut text = paragraph(&title) + &devices(results);
     for step in steps {
         text += &match step.cached_tokens {
@@ -80,7 +85,7 @@ fn step_table(step: &StepCost) -> String {
         let cells = line.costs.iter().map(|cost| cost.as_ref().map(cell));
         let words = [
             parts(line),
-            line.op_name.to_owned(),
+            (line.arguments.get("op")).map_or(line.op_name.to_owned(), plain),
             shape(line),
             line.count.to_string(),
         ];
@@ -120,7 +125,10 @@ fn figures(cells: Vec<Option<(f64, Option<f64>, bool)>>) -> Vec<String> {
 
 /// `Attention K, V` for `Attention K` and `Attention V`.
 fn parts(Line { parts, op_name, .. }: &Line) -> String {
-    if parts.len() > 1 && ["rms_norm", "layer_norm"].contains(op_name) {
+    if parts.len() > 1
+        && (["rms_norm", "layer_norm"].contains(op_name)
+            || parts.iter().all(|part| part.ends_with("Norm")))
+    {
         return "Norms".to_owned();
     }
     let family = parts[0].rsplit_once(' ').map_or("", |(family, _)| family);
@@ -144,6 +152,13 @@ fn shape(line: &Line) -> String {
         "num_experts",
         "topk",
     ];
+    if GGML.iter().any(|operator| operator.name == line.op_name) {
+        return format!(
+            "{} {}",
+            bench_trace::data_type(line),
+            bench_trace::shape(line)
+        );
+    }
     let size = |name: &str| line.arguments.get(name).map(plain);
     if let [Some(tokens), Some(heads), Some(kv_heads), Some(dim)] =
         ["q_seq_len", "q_head_num", "kv_head_num", "head_dim"].map(size)

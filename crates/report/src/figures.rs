@@ -29,6 +29,21 @@ pub(crate) fn settings<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a Valu
     words.collect::<Vec<_>>().join(" ")
 }
 
+/// Such as `MUL_MAT Q6_K 1024 x 49155`.
+pub(crate) fn kernel_name(kernel: &tokenroof_analysis::cost::Kernel) -> String {
+    let mut name = kernel.op.clone();
+    name.extend(kernel.data_type.iter().map(|it| format!(" {it}")));
+    name.extend(
+        kernel
+            .shape
+            .map(|[depth, width]| format!(" {depth} x {width}")),
+    );
+    if !matches!(kernel.backend.as_str(), "CPU" | "") {
+        name += &format!(" on {}", kernel.backend);
+    }
+    name
+}
+
 /// A phase, as it is called in a sentence.
 pub(crate) fn activity(phase: Phase) -> &'static str {
     match phase {

@@ -4,6 +4,7 @@
 pub mod bench;
 pub mod bench_cases;
 pub mod bench_model;
+pub mod bench_trace;
 pub mod budgeted;
 pub mod compare;
 mod csv_writer;
@@ -14,6 +15,7 @@ pub mod export;
 mod figures;
 pub mod html;
 pub mod inspect;
+mod markdown;
 mod metadata;
 pub mod model_diff;
 pub mod model_notes;

@@ -9,6 +9,8 @@ use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::params::Arguments;
 
 pub const FORMAT_VERSION: u32 = 1;
+/// Among [`Machine::versions`], it names one of several builds that ran together.
+pub const BUILD_KEY: &str = "build";
 
 /// One case on one provider. The first five keys are xpu-perf's, so its tools read ours.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +43,18 @@ pub struct Record {
     pub machine: Option<Machine>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<Rank>,
+    /// The steps of a model or a trace that run the case.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<InStep>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InStep {
+    pub step: String,
+    pub tokens: u64,
+    pub calls: u64,
+    /// All the step's calls, of every case, which tells whether any is missing.
+    pub of_calls: u64,
 }
 
 /// One of the processes of a job.
@@ -244,6 +258,22 @@ pub struct Description {
 impl Record {
     pub fn reduced_precision(&self) -> Option<&str> {
         self.method.as_ref()?.reduced_precision.as_deref()
+    }
+
+    pub fn build(&self) -> Option<&str> {
+        Some(self.machine.as_ref()?.versions.get(BUILD_KEY)?)
+    }
+
+    /// The back end, and which build of it.
+    pub fn runner(&self) -> String {
+        let words = [self.backend.as_str()].into_iter().chain(self.build());
+        Vec::from_iter(words).join(" ")
+    }
+
+    /// Whether the two differ in nothing but their build.
+    pub fn is_other_build_of(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|it| it.provider.strip_prefix(it.build()?));
+        own.is_some() && own == others && self.backend == other.backend
     }
 
     /// Whether its output failed the check.

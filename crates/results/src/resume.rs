@@ -67,7 +67,11 @@ impl Finished {
             .map_or(Ok(kept), |fault| Err(fault.to_string()))
     }
 
+    /// A case that failed is not finished, since its kernel may have been mended.
     fn add(&mut self, record: Record) {
+        if record.targets.is_none() {
+            return;
+        }
         let mut arguments = record.arguments.clone();
         arguments.retain(|key, _| !is_annotation(key));
         let key = (

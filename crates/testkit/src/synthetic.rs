@@ -55,6 +55,7 @@ impl Synthetic {
             disk_bytes_per_second: Some(2e9),
             disk_scattered_bytes_per_second: Some(1e9),
             disk_latency_ns: Some(100e3),
+            ..Speeds::default()
         };
         writer.fact(&Fact::End(End {
             time_ns,
@@ -230,6 +231,7 @@ fn graph_of(model: &ModelTable, kv_length: u32) -> Graph {
             ),
             sources: vec![source, operand("input", 1, Role::Activation)],
             routing: tensor.layer.filter(|_| op == "MUL_MAT_ID"),
+            params: Vec::new(),
         };
         let (op, extent, bytes) = match tensor.experts {
             _ if index == 0 => ("GET_ROWS", Extent::Rows, 2 * WIDTH),

@@ -39,6 +39,7 @@ impl Trace {
                 disk_bytes_per_second: Some(2e9),
                 disk_scattered_bytes_per_second: Some(1e9),
                 disk_latency_ns: Some(100e3),
+                ..Speeds::default()
             },
         }
     }

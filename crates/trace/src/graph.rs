@@ -22,6 +22,9 @@ pub struct Node {
     pub sources: Vec<Operand>,
     /// Which of [`Step::routing`](crate::Step::routing) chooses this node's experts.
     pub routing: Option<u32>,
+    /// Those that bear on its time and that no shape tells: for `ROPE`, its columns and its mode.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub params: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

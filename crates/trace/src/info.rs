@@ -157,6 +157,9 @@ pub struct Process {
     pub build: Option<String>,
     /// What the build's CPU back end uses, in ggml's spelling.
     pub cpu_features: Option<Vec<String>>,
+    /// A checksum of each of llama.cpp's and ggml's libraries, by its name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub libraries: BTreeMap<String, String>,
     /// The flags that the program's `--help` lists, each with its environment variable.
     pub flags: Option<Flags>,
 }
@@ -311,4 +314,17 @@ pub struct Speeds {
     pub disk_scattered_bytes_per_second: Option<f64>,
     /// Reading one page of it.
     pub disk_latency_ns: Option<f64>,
+    /// For the numbers of threads that the run used.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub by_threads: Vec<ThreadSpeeds>,
+}
+
+/// What this many threads reach in bare loops. A multiply-add is two operations.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ThreadSpeeds {
+    pub threads: u32,
+    pub memory_bytes_per_second: Option<f64>,
+    pub int8_operations_per_second: Option<f64>,
+    pub float_operations_per_second: Option<f64>,
 }

@@ -24,7 +24,7 @@ pub use format::{Reader, Writer, is_trace};
 pub use graph::{Extent, Graph, Node, Operand, Place, Role, Weight};
 pub use info::{
     Context, End, Fact, Info, Invocation, Load, Machine, ModelFile, ModelTable, Process, Speeds,
-    TensorRow,
+    TensorRow, ThreadSpeeds,
 };
 pub use outcome::{Ending, Obstacle, Outcome, Urgency};
 pub use step::{Miss, Phase, Routing, Rows, Step, Stop, Timing, Token};

@@ -45,10 +45,22 @@ pub enum Aspect {
     Fusion,
     CpuFeatures,
     Build,
+    /// The contents of a library, in builds that call themselves the same.
+    Library,
     Machine,
     Command,
     /// Not a setting: the time outside the graph.
     BetweenSteps,
+}
+
+impl Aspect {
+    /// Whether each kernel is given the same work, on the same threads and machine.
+    pub(super) fn leaves_work_alone(self) -> bool {
+        matches!(
+            self,
+            Self::Build | Self::Library | Self::Fusion | Self::Command
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -187,6 +199,14 @@ impl<'a> Pair<'a> {
         self.compare_sets(Aspect::CpuFeatures, |setup| {
             setup.process.cpu_features.clone()
         });
+        if !self.has(Aspect::Build) && !self.has(Aspect::CpuFeatures) {
+            let [a, b] = [self.a, self.b].map(|setup| &setup.process.libraries);
+            self.compare_sets(Aspect::Library, |setup| {
+                let all = setup.process.libraries.iter();
+                let common = all.filter(|(name, _)| a.contains_key(*name) && b.contains_key(*name));
+                Some(common.map(|(name, sum)| format!("{name} {sum}")).collect())
+            });
+        }
         if !self.has(Aspect::Placement) {
             self.compare_sets(Aspect::Fusion, |setup| {
                 Some(Vec::from_iter(setup.fused.clone()))
@@ -206,7 +226,8 @@ impl<'a> Pair<'a> {
     /// What is named for the parts of which [`Self::particular`] says this.
     pub(super) fn suspects(&self, particular: Option<Aspect>) -> Vec<Aspect> {
         use Aspect::{
-            Batch, Build, Command, Copying, CpuFeatures, Machine, Model, Speculation, Threads,
+            Batch, Build, Command, Copying, CpuFeatures, Library, Machine, Model, Speculation,
+            Threads,
         };
         let mut aspects = match particular {
             // The command is named only if nothing else accounts for its words.
@@ -219,6 +240,7 @@ impl<'a> Pair<'a> {
                 Speculation,
                 CpuFeatures,
                 Build,
+                Library,
                 Machine,
             ],
             // Another build or machine also has other kernels for the same weights.

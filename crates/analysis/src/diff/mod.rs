@@ -1,6 +1,7 @@
 //! Why one run is slower than another.
 
 mod changes;
+mod kernels;
 mod noise;
 mod profile;
 mod requests;
@@ -14,6 +15,7 @@ use std::collections::BTreeSet;
 
 use changes::Pair;
 pub use changes::{Aspect, Change, Value};
+pub use kernels::KernelChange;
 use profile::PhaseProfile;
 pub use profile::{Empty, Profile, Profiler};
 pub use requests::{Felt, Figure, RequestsDifference};
@@ -23,7 +25,7 @@ pub use split::Times;
 use sums::Part;
 use tokenroof_trace::{Phase, Window};
 
-use crate::cost::Label;
+use crate::cost::{Kernel, Label};
 use crate::notices::Notice;
 use crate::outliers::LeftOut;
 
@@ -63,7 +65,43 @@ pub struct Difference {
     pub windows: [Window; 2],
 }
 
+/// A real change for the worse, in a whole phase or in one kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Slowdown<'a> {
+    pub phase: Phase,
+    pub kernel: Option<&'a Kernel>,
+    /// 0.2 for a fifth longer.
+    pub change: f64,
+}
+
 impl Difference {
+    /// Those that pass `allowed`.
+    pub fn slowdowns(&self, allowed: f64) -> Vec<Slowdown<'_>> {
+        let mut slowdowns = Vec::new();
+        for it in self
+            .phases_with_tokens()
+            .filter(|it| it.verdict == Verdict::Real)
+        {
+            let whole = it
+                .times
+                .real
+                .then_some((None, it.times.change_ms / it.times.a_ms));
+            let kernels = it.by_kernel.iter().filter(|kernel| kernel.real);
+            let kernels = kernels.filter_map(|it| Some((Some(&it.kernel), it.relative_change?)));
+            let slower = whole
+                .into_iter()
+                .chain(kernels)
+                .filter(|(_, change)| *change > allowed);
+            let phase = it.phase;
+            slowdowns.extend(slower.map(|(kernel, change)| Slowdown {
+                phase,
+                kernel,
+                change,
+            }));
+        }
+        slowdowns
+    }
+
     /// All but the start.
     pub fn phases_with_tokens(&self) -> impl Iterator<Item = &PhaseDifference> {
         self.phases.iter().filter(|it| it.phase != Phase::Load)
@@ -84,6 +122,7 @@ pub struct PhaseDifference {
     pub causes: Vec<Cause>,
     #[serde(flatten)]
     pub tables: Tables,
+    pub by_kernel: Vec<KernelChange>,
 }
 
 impl PhaseDifference {
@@ -206,6 +245,13 @@ fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDif
     let pair = Pair::new(&runs[0][0].setup, &runs[1][0].setup);
     // With nothing to cause a change, it takes more to believe in one.
     let drift = drift * if pair.changes.is_empty() { 2.0 } else { 1.0 };
+    let mut by_kernel = kernels::of(&runs);
+    // Other settings change the kernels' ratios by themselves, and are the better explanation.
+    let is_same_work = pair
+        .changes
+        .iter()
+        .all(|change| change.aspect.leaves_work_alone());
+    by_kernel.iter_mut().for_each(|it| it.real &= is_same_work);
     let sides = &Sides { runs, drift };
     let times = sides.rows(|_| ())[0].1;
     let notable = |part: &Times| part.change_ms.abs() >= NOTABLE_SHARE * times.a_ms.min(times.b_ms);
@@ -229,6 +275,7 @@ fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDif
     let mut with_a_change = causes.iter().filter(changed).map(|cause| &cause.times);
     let mut unclaimed = unclaimed.iter().filter(|(key, _)| key.is_some());
     let verdict = if times.real
+        || by_kernel.iter().any(|kernel| kernel.real)
         || with_a_change.clone().any(|part| part.real)
         || unclaimed.any(|(_, times)| stands_out(times))
     {
@@ -247,6 +294,7 @@ fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDif
         times,
         causes,
         tables,
+        by_kernel,
         changes: pair.changes,
     }
 }

@@ -78,5 +78,6 @@ pub(super) fn difference(
         changes,
         causes: vec![Cause { aspects, times }],
         tables: Tables::default(),
+        by_kernel: Vec::new(),
     })
 }

@@ -9,5 +9,6 @@ mod summary;
 pub use check::{Cause, Flaw, Problem, ProblemKind, check};
 pub use diff::{Change, Difference, diff};
 pub use inspection::{Bandwidth, Ceiling, Inspection, inspect};
+pub(crate) use steps::arguments;
 pub use steps::{CountedCase, Omission, Steps, Underivable, steps};
 pub use summary::{Group, Large, Layer, Note, Summary, Totals, UnknownReads, summarize};

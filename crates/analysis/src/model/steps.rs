@@ -18,9 +18,40 @@ pub struct CountedCase {
     /// The parts of the model that run it.
     pub parts: Vec<String>,
     pub operator: &'static str,
-    /// All but the types.
+    /// Without the types, if all weights are to have one.
     pub arguments: Vec<(&'static str, String)>,
     pub count: u64,
+    /// What all its calls took in a traced step.
+    pub traced_ns: Option<u64>,
+}
+
+impl CountedCase {
+    pub(crate) fn once(
+        part: impl ToString,
+        operator: &'static str,
+        arguments: Vec<(&'static str, String)>,
+    ) -> Self {
+        Self {
+            parts: vec![part.to_string()],
+            operator,
+            arguments,
+            count: 1,
+            traced_ns: None,
+        }
+    }
+
+    /// It joins the same case if that is there already.
+    pub(crate) fn add_to(mut self, calls: &mut Vec<Self>) {
+        let is_same =
+            |it: &&mut Self| (it.operator, &it.arguments) == (self.operator, &self.arguments);
+        let Some(call) = calls.iter_mut().find(is_same) else {
+            return calls.push(self);
+        };
+        call.count += self.count;
+        call.traced_ns = call.traced_ns.zip(self.traced_ns).map(|(a, b)| a + b);
+        self.parts.retain(|part| !call.parts.contains(part));
+        call.parts.extend(self.parts);
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -131,6 +162,8 @@ struct Step<'a> {
 macro_rules! arguments {
     ($($name:ident = $value:expr),* $(,)?) => { vec![$((stringify!($name), $value.to_string())),*] };
 }
+
+pub(crate) use arguments;
 
 impl<'a> Step<'a> {
     fn of(model: &'a Model, tokens: u64, cached: u64) -> Option<Self> {
@@ -347,20 +380,7 @@ impl<'a> Step<'a> {
         count: u64,
         arguments: Vec<(&'static str, String)>,
     ) {
-        let part = part.to_string();
-        let same =
-            |call: &&mut CountedCase| call.operator == operator && call.arguments == arguments;
-        let Some(call) = self.calls.iter_mut().find(same) else {
-            return self.calls.push(CountedCase {
-                parts: vec![part],
-                operator,
-                arguments,
-                count,
-            });
-        };
-        call.count += count;
-        if !call.parts.contains(&part) {
-            call.parts.push(part);
-        }
+        let once = CountedCase::once(part, operator, arguments);
+        CountedCase { count, ..once }.add_to(&mut self.calls);
     }
 }

@@ -5,6 +5,7 @@
 mod breakdown;
 mod depth;
 mod experts;
+mod kernels;
 mod model;
 mod order;
 mod overlap;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 pub use breakdown::Share;
 pub use depth::DepthSpeed;
 pub use experts::{Experts, Reuse, Router};
+pub use kernels::KernelShare;
 use model::ModelTally;
 pub use model::{ContextSpeed, ContextUse, ModelSummary, NeverRead, Resident};
 pub use order::FileOrder;

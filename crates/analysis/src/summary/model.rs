@@ -172,8 +172,7 @@ impl ModelTally {
         info: &Info,
     ) -> ModelSummary {
         let table = &info.models[model as usize];
-        let limit = info.memory_speed().filter(|&limit| limit >= 1.0);
-        let finish = |(phase, tally): (_, PhaseTally)| tally.finish(phase, labels, limit);
+        let finish = |(phase, tally): (_, PhaseTally)| tally.finish(phase, labels, info);
         let mut phases: Vec<_> = self.phases.into_iter().map(finish).collect();
         // Looking n-grams up and checking them takes time outside any step.
         if let Some(speed) = served.speculation.and_then(|it| it.tokens_per_second)

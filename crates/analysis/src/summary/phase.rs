@@ -5,6 +5,7 @@ use tokenroof_stats::Distribution;
 use tokenroof_trace::{Access, Info, Phase};
 
 use super::breakdown::{Breakdown, Share, Tally};
+use super::kernels::{self, KernelShare};
 use super::order::FileOrder;
 use super::{entry, grow, grow_measured, per_second, ratio};
 use crate::cost::{Cost, Holder, Label};
@@ -48,6 +49,7 @@ pub struct PhaseSummary {
     pub disk_bytes: Option<u64>,
     pub file_order: FileOrder,
     pub by_op: Vec<Share<String>>,
+    pub by_kernel: Vec<KernelShare>,
     pub by_component: Vec<Share<String>>,
     /// By the weights' type; `None` for operators without weights.
     pub by_type: Vec<Share<Option<String>>>,
@@ -68,6 +70,8 @@ pub(super) struct PhaseTally {
     graph_ns: u64,
     drafting_ns: u64,
     by_label: Vec<Tally>,
+    /// The most that a step had, whose limits no kernel can pass.
+    threads: Option<u32>,
 }
 
 impl PhaseSummary {
@@ -93,6 +97,7 @@ impl PhaseTally {
         info: &Info,
     ) {
         let (step, sums) = (&sifted.step, &mut self.sums);
+        self.threads = self.threads.max(step.threads);
         sums.steps += 1;
         grow(&mut sums.tokens, sifted.tokens.into());
         grow(
@@ -114,7 +119,8 @@ impl PhaseTally {
         }
     }
 
-    pub(super) fn finish(self, phase: Phase, labels: &[Label], limit: Option<f64>) -> PhaseSummary {
+    pub(super) fn finish(self, phase: Phase, labels: &[Label], info: &Info) -> PhaseSummary {
+        let limit = info.memory_speed().filter(|&limit| limit >= 1.0);
         let (time_ns, tokens) = (self.sums.time_ns, self.sums.tokens);
         let all = Tally::sum(self.by_label.iter());
         let tallies = labels.iter().zip(self.by_label);
@@ -150,6 +156,7 @@ impl PhaseTally {
             flops_per_second: flops.filter(|&rate| rate > 0.0),
             cpu_only,
             by_op: breakdown.ranked(|label| label.op.clone()),
+            by_kernel: kernels::of(&breakdown, phase, kernels::speeds_of(self.threads, info)),
             by_component: breakdown.ranked(|label| label.component.clone()),
             by_holder: breakdown.ranked(|label| (label.holder, label.component.clone())),
             by_type: breakdown.ranked(|label| label.data_type.clone()),

@@ -2,6 +2,7 @@
 
 mod cases;
 mod model;
+mod replay;
 mod session;
 
 use std::ffi::OsString;
@@ -14,7 +15,7 @@ use std::time::Duration;
 use anyhow::{bail, ensure};
 use tokenroof_analysis::model_cases::ModelCases;
 use tokenroof_analysis::step_cost::StepCost;
-use tokenroof_bench::backend::{self, Target, torch};
+use tokenroof_bench::backend::{self, Target, ggml, torch};
 use tokenroof_bench::job::Job;
 pub use tokenroof_bench::runner::Stage;
 use tokenroof_ops::case::Case;
@@ -37,6 +38,10 @@ pub struct Options {
     pub workloads: Vec<PathBuf>,
     /// Gives the cases in place of `operators` and `workloads`.
     pub model: Option<OsString>,
+    /// The same for a trace.
+    pub trace: Option<PathBuf>,
+    /// The folders of the builds that `ggml` targets stand for. Without any, the one on PATH.
+    pub ggml: Vec<PathBuf>,
     /// Of the model's prompt.
     pub tokens: Option<u32>,
     pub settings: Vec<Setting>,
@@ -94,11 +99,15 @@ pub enum Benched {
 }
 
 impl Benched {
+    pub fn results(&self) -> &[Vec<Record>] {
+        match self {
+            Self::Timed(results) | Self::ModelTimed(_, results, _) => results,
+            Self::Listed(_) | Self::ModelListed(_) => &[],
+        }
+    }
+
     pub fn has_failure(&self) -> bool {
-        let (Self::Timed(results) | Self::ModelTimed(_, results, _)) = self else {
-            return false;
-        };
-        results.iter().flatten().any(|it| it.error.is_some())
+        self.results().iter().flatten().any(|it| it.error.is_some())
     }
 }
 
@@ -119,6 +128,7 @@ pub fn bench(
     }
     let workloads = options.workloads.iter().map(PathBuf::as_path);
     let inputs = workloads.chain(options.model.as_deref().map(Path::new));
+    let inputs = inputs.chain(options.trace.as_deref());
     let page = PageFile::claim(options.html.as_deref(), inputs.clone())?;
     let mut output = None;
     if let Some(path) = options.output.as_ref().filter(|_| !options.lists) {
@@ -129,6 +139,9 @@ pub fn bench(
     if let Some(source) = &options.model {
         return model::run(&mut context, source, output).map(Answer::new);
     }
+    if let Some(trace) = &options.trace {
+        return replay::run(&mut context, trace, output).map(Answer::new);
+    }
     let chosen = cases::choose(&mut context)?;
     if options.lists {
         return Ok(Answer::new(Benched::Listed(chosen)));
@@ -137,7 +150,7 @@ pub fn bench(
     ensure!(!cases.is_empty(), "no case can run; see the warnings above");
     // Collectives come first, while the ranks are still in step.
     cases.sort_by_key(|case| !is_collective(case.operator.name));
-    let results = session::run(&mut context, &cases, output)?;
+    let results = session::run(&mut context, &cases, &[], output)?;
 
     // A rank beyond the size of every collective has only stood by.
     let stood_by = in_job && cases.iter().all(|case| is_collective(case.operator.name));
@@ -159,6 +172,7 @@ struct Context<'a> {
     job: Option<Job>,
     /// Each once, and in a job on the rank's own device.
     targets: Vec<Target>,
+    threads: Option<usize>,
     observe: &'a mut dyn FnMut(Progress),
 }
 
@@ -171,16 +185,31 @@ impl<'a> Context<'a> {
                 targets.push(own);
             }
         }
+        let builds = |target| {
+            if ggml::drives(target) {
+                options.ggml.len().max(1)
+            } else {
+                1
+            }
+        };
+        let each_build =
+            |target: Target| (0..builds(target)).map(move |build| target.of_build(build));
+        let targets = targets.into_iter().flat_map(each_build).collect();
         Self {
             options,
             job,
             targets,
+            threads: options.backend.threads,
             observe,
         }
     }
 
     fn rank(&self) -> Option<usize> {
         self.job.as_ref().map(|job| job.rank.number)
+    }
+
+    fn is_all_ggml(&self) -> bool {
+        self.targets.iter().all(|&it| ggml::drives(it))
     }
 
     /// The one that collectives run on.

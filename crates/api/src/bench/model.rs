@@ -9,6 +9,7 @@ use tokenroof_model::Reader;
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::selection::{Setting, select};
 use tokenroof_report::model_notes;
+use tokenroof_results::record::Record;
 
 use super::{Benched, Context, session};
 use crate::WrongCall;
@@ -29,15 +30,35 @@ pub(super) fn run(
     let model = Reader::new().all_shards(true).open(source)?;
     context.warn_once(model.warnings());
     let only_on_host = context.targets.iter().all(|target| target.is_host());
-    let dtype = chosen_dtype.unwrap_or_else(|| usual_dtype(&model, only_on_host));
+    let is_gguf = matches!(
+        model.files()[0].format,
+        tokenroof_model::Format::Gguf { .. }
+    );
+    let keeps_types = is_gguf && context.is_all_ggml();
+    let dtype = chosen_dtype.or((!keeps_types).then(|| usual_dtype(&model, only_on_host)));
     let tokens = context.options.tokens.unwrap_or(TOKENS).into();
     let cases = ModelCases::new(&model, tokens, dtype).context(source.display().to_string())?;
+    time(context, cases, output)
+}
+
+pub(super) fn time(
+    context: &mut Context,
+    cases: ModelCases,
+    output: Option<Output>,
+) -> anyhow::Result<Benched> {
     if context.options.lists {
         context.warn_once(model_notes::omissions(&cases.omissions));
         return Ok(Benched::ModelListed(cases));
     }
-    let results = session::run(context, &cases.cases, output)?;
-    let backends: Vec<String> = context.targets.iter().map(ToString::to_string).collect();
+    let results = session::run(context, &cases.cases, &cases.uses(), output)?;
+    let mut backends = Vec::new();
+    for target in context.targets.iter().map(ToString::to_string) {
+        let own = results.iter().flatten().filter(|it| it.backend == target);
+        let next = own
+            .map(Record::runner)
+            .find(|runner| !backends.contains(runner));
+        backends.push(next.unwrap_or(target));
+    }
     let costs = step_costs(&cases, &results, &backends);
     Ok(Benched::ModelTimed(cases, results, costs))
 }

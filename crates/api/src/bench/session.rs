@@ -4,14 +4,14 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use tokenroof_bench::backend::torch::{Group, Provider};
-use tokenroof_bench::backend::{self, Backend};
+use tokenroof_bench::backend::{self, Backend, ggml};
 use tokenroof_bench::job::Job;
 use tokenroof_bench::runner::collective::{require_same_cases, run_collective};
 use tokenroof_bench::runner::run_case;
 use tokenroof_ops::case::Case;
 use tokenroof_ops::operators::is_collective;
 use tokenroof_report::bench_cases::{doubt, speaker};
-use tokenroof_results::record::Record;
+use tokenroof_results::record::{InStep, Record};
 use tokenroof_results::resume::Finished;
 
 use super::{Context, Progress};
@@ -45,10 +45,12 @@ impl Keeping {
 
 type Results = Vec<Vec<Record>>;
 
-/// Each case's records, in the order of `cases`, where collectives must come first.
+/// Each case's records, in the order of `cases`, where collectives must come first. `uses` is
+/// empty, or has the steps that run each case.
 pub(super) fn run(
     context: &mut Context,
     cases: &[Case],
+    uses: &[Vec<InStep>],
     output: Option<Output>,
 ) -> anyhow::Result<Results> {
     if cfg!(debug_assertions) {
@@ -70,17 +72,17 @@ pub(super) fn run(
         results = session.run_collectives(collectives, group)?;
     }
     if !others.is_empty() {
-        results.extend(session.run_cases(others, early.map_or_else(open, Ok)?)?);
+        results.extend(session.run_cases(others, uses, early.map_or_else(open, Ok)?)?);
     }
     Ok(results)
 }
 
-fn backend_options(context: &Context) -> Result<backend::Options, WrongCall> {
+fn backend_options(context: &Context) -> anyhow::Result<backend::Options> {
     let mut options = context.options.backend.clone();
     let providers = &mut options.torch.providers;
     if !providers.is_empty() && context.first_in_torch().is_none() {
         let advice = "--provider needs a PyTorch back end; add --backend torch:cpu or another";
-        return Err(WrongCall(advice.to_owned()));
+        anyhow::bail!(WrongCall(advice.to_owned()));
     }
     let is_built_in = |provider: &_| matches!(provider, Provider::BuiltIn(_));
     if context.options.model.is_some() && !providers.iter().any(is_built_in) {
@@ -88,7 +90,14 @@ fn backend_options(context: &Context) -> Result<backend::Options, WrongCall> {
         providers.push(Provider::BuiltIn("eager"));
     }
     let own_threads = context.job.as_ref().map(Job::own_threads);
-    options.threads = options.threads.or(own_threads);
+    options.threads = context.threads.or(own_threads);
+    if context.targets.iter().any(|&it| ggml::drives(it)) {
+        options.ggml = ggml::builds::find(&context.options.ggml)?;
+    } else if !context.options.ggml.is_empty() {
+        anyhow::bail!(WrongCall(
+            "--ggml needs its back end; add --backend ggml".to_owned()
+        ));
+    }
     Ok(options)
 }
 
@@ -166,6 +175,7 @@ impl<'a, 'b> Session<'a, 'b> {
     fn run_cases(
         &mut self,
         cases: &[Case],
+        uses: &[Vec<InStep>],
         mut backends: Vec<Box<dyn Backend>>,
     ) -> anyhow::Result<Results> {
         self.start()?;
@@ -191,12 +201,14 @@ impl<'a, 'b> Session<'a, 'b> {
         self.context.warn_once(warnings);
         let (max_time, stop) = (self.context.options.max_time, &self.context.options.stop);
         let mut results = Vec::new();
-        for (case, earlier) in cases.iter().zip(earlier) {
+        for (place, (case, earlier)) in cases.iter().zip(earlier).enumerate() {
             let mut new = Vec::new();
             if !is_done(&earlier) {
                 self.require_no_stop()?;
                 let mut busy = |stage| self.tell(Progress::Busy(case, stage));
                 new = run_case(case, &mut backends, max_time, &stop.0, &mut busy);
+                let steps = uses.get(place).cloned().unwrap_or_default();
+                new.iter_mut().for_each(|it| it.steps.clone_from(&steps));
             }
             results.push(self.keep(earlier, new)?);
         }

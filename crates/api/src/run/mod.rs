@@ -77,7 +77,8 @@ pub fn run(
     }
     let pace = pacer.snapshot(&launched.info, |model| {
         let model = launched.info.models.get(model as usize);
-        let measured = || (!launch.skips_speeds).then(|| crate::here::speeds(model));
+        let measured =
+            || (!launch.skips_speeds).then(|| crate::here::speeds(model, [].into_iter()));
         (&launched
             .speeds
             .clone()

@@ -1,5 +1,6 @@
 //! Runs a command under the probe, with or without a trace file.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::path::Path;
@@ -16,6 +17,9 @@ use super::{Launched, Options, Progress};
 use crate::output::{Content, Output};
 use crate::{WrongCall, here};
 
+/// Each takes a moment to measure.
+const MOST_THREAD_COUNTS: usize = 4;
+
 struct Destination<'a> {
     file: Option<TraceFile<'a>>,
     observe: &'a mut dyn FnMut(Progress),
@@ -24,6 +28,7 @@ struct Destination<'a> {
     is_saved: bool,
     steps: u64,
     tokens: u64,
+    thread_counts: BTreeSet<u32>,
 }
 
 impl Sink for Destination<'_> {
@@ -35,6 +40,8 @@ impl Sink for Destination<'_> {
         self.has_steps = true;
         if !matches!(step.phase, Phase::Load | Phase::Warmup) {
             self.steps += 1;
+            let has_room = self.thread_counts.len() < MOST_THREAD_COUNTS;
+            self.thread_counts.extend(step.threads.filter(|_| has_room));
             self.tokens += u64::from(step.tokens);
         }
         (self.observe)(Progress::Step(step, info));
@@ -92,6 +99,7 @@ pub(crate) fn launch(
         is_saved: false,
         steps: 0,
         tokens: 0,
+        thread_counts: BTreeSet::new(),
     };
     let settings = record::Options {
         cold: options.cold,
@@ -105,7 +113,8 @@ pub(crate) fn launch(
     let is_stored = recording.reach == Reach::Steps && recording.sink_error.is_none();
     let is_measured = is_stored && output.is_some() && !options.skips_speeds;
     let largest = (recording.info.models.iter()).max_by_key(|model| model.weight_bytes());
-    let speeds = is_measured.then(|| here::speeds(largest));
+    let speeds =
+        is_measured.then(|| here::speeds(largest, destination.thread_counts.iter().copied()));
     let outcome = match (recording.reach, output) {
         (Reach::Steps, Some(path)) => destination.end(&recording, speeds.clone(), path),
         // A budget is kept even if its steps cannot be recorded.

@@ -22,6 +22,11 @@ WEIGHTS = {
 }
 
 
+class Named(dict[str, Tensor]):
+    def __missing__(self, name: str) -> Tensor:
+        raise LookupError(f"there is no tensor `{name}`, only {', '.join(self)}")
+
+
 class LoadedCase:
     def __init__(self, channel: Channel, device: Device, request: Message) -> None:
         self._channel, self._device = channel, device
@@ -127,7 +132,7 @@ class LoadedCase:
         if form.prepare not in self._prepared:
             prepare = form.prepare or (lambda _: {})
             self._prepared[form.prepare] = [
-                {**copy, **prepare({name: copy[name] for name in WEIGHTS & copy.keys()})}
+                Named(copy, **prepare(Named((name, copy[name]) for name in WEIGHTS & copy.keys())))
                 for copy in self._copies
             ]
             self._device.finish()

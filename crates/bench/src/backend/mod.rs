@@ -3,6 +3,7 @@
 
 pub mod cpu;
 mod cuda;
+pub mod ggml;
 mod limit;
 mod rotation;
 mod target;
@@ -21,7 +22,7 @@ use self::rotation::Rotation;
 pub use self::target::Target;
 
 /// Every back end, in the order in which they are listed.
-const FAMILIES: &[&Family] = &[&cpu::FAMILY, &cuda::FAMILY, &torch::FAMILY];
+const FAMILIES: &[&Family] = &[&cpu::FAMILY, &cuda::FAMILY, &torch::FAMILY, &ggml::FAMILY];
 
 /// The provider of our own kernels.
 const PROVIDER: &str = "tokenroof";
@@ -56,6 +57,8 @@ enum Numbering {
     Never,
     IfGiven,
     Always,
+    /// It may end in a name instead.
+    Named,
 }
 
 const GPU_VISIBILITY: &[&str] = &[
@@ -146,7 +149,7 @@ pub trait Loaded {
     fn sample(&mut self, form: usize) -> Result<Duration, Failure>;
 
     /// One reading of a limit of the device, in bytes or operations a second, from a loop of its
-    /// own. `Read` comes before every sample, and must push the case out of the caches.
+    /// own, or 0 if it has none. `Read` comes before every sample, and must push the case out of the caches.
     fn probe(&mut self, limit: Bound) -> Result<f64, Failure>;
 }
 
@@ -158,6 +161,7 @@ pub struct Options {
     /// The fastest if `None`.
     pub isa: Option<Isa>,
     pub torch: torch::Settings,
+    pub ggml: Vec<ggml::builds::Build>,
 }
 
 impl Options {

@@ -24,7 +24,15 @@ impl Rotation {
         let wanted = (CACHES_PER_LAP * cache / (work.read_bytes + work.write_bytes)).ceil();
         let affordable = MOST_BYTES.max(2.0 * CACHES_PER_LAP * cache)
             / (case.input_bytes() + case.output_bytes());
-        let copies = wanted.min(affordable.clamp(2.0, MOST_COPIES)).max(1.0) as usize;
+        Self::of(wanted.min(affordable.clamp(2.0, MOST_COPIES)).max(1.0) as usize)
+    }
+
+    /// It keeps a copy to lead in with.
+    pub(super) fn at_most(self, copies: usize) -> Self {
+        Self::of(self.copies.min(copies.max(2)))
+    }
+
+    fn of(copies: usize) -> Self {
         Self {
             copies,
             lead_in: (copies + 1) / 3,

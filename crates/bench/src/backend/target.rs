@@ -9,12 +9,16 @@ use tokenroof_results::record::{Description, Machine};
 
 use super::{Backend, DeviceKind, FAMILIES, Failure, Family, Numbering, Options};
 
-/// `KIND`, or `KIND:N`.
+/// `KIND`, `KIND:N` or `KIND:NAME`.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
     family: &'static Family,
     pub(crate) kind: &'static DeviceKind,
     pub(crate) number: Option<u32>,
+    /// Unless it is the host.
+    pub(super) device: Option<&'static str>,
+    /// A place in [`Options::ggml`].
+    pub(super) build: usize,
 }
 
 impl Target {
@@ -26,6 +30,8 @@ impl Target {
                 family,
                 kind,
                 number,
+                device: None,
+                build: 0,
             })
         })
     }
@@ -34,8 +40,13 @@ impl Target {
         Self::all().map(|target| target.kind.name)
     }
 
+    #[must_use]
+    pub fn of_build(self, build: usize) -> Self {
+        Self { build, ..self }
+    }
+
     pub fn is_host(self) -> bool {
-        self.kind.is_host
+        self.kind.is_host && self.device.is_none()
     }
 
     pub fn open(self, options: &Options) -> Result<Box<dyn Backend>, Failure> {
@@ -79,6 +90,11 @@ impl std::str::FromStr for Target {
         let mut target = Self::all()
             .find(|target| target.kind.name == kind && target.kind.numbering != Numbering::Never)
             .ok_or_else(|| unknown("back end", name, Self::names()))?;
+        if target.kind.numbering == Numbering::Named {
+            // A call names only a few, and they are needed until it ends.
+            let device = (number != "cpu").then(|| &*name[kind.len() + 1..].to_owned().leak());
+            return Ok(Self { device, ..target });
+        }
         let advice = format!("a device's number follows its kind, as in {kind}:0");
         target.number = Some(number.parse().map_err(|_| ParamError(advice))?);
         Ok(target)
@@ -89,9 +105,10 @@ impl std::str::FromStr for Target {
 impl fmt::Display for Target {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let first = (self.kind.numbering == Numbering::Always).then_some(0);
-        match self.number.or(first) {
-            Some(number) => write!(formatter, "{}:{number}", self.kind.name),
-            None => formatter.write_str(self.kind.name),
+        match (self.number.or(first), self.device) {
+            (Some(number), _) => write!(formatter, "{}:{number}", self.kind.name),
+            (_, Some(device)) => write!(formatter, "{}:{device}", self.kind.name),
+            _ => formatter.write_str(self.kind.name),
         }
     }
 }
@@ -109,6 +126,8 @@ mod tests {
     fn names_are_read_in_any_case_and_mistakes_are_corrected() {
         assert_eq!(read("Torch:HPU").unwrap(), "torch:hpu");
         assert_eq!(read("torch:cuda:1").unwrap(), "torch:cuda:1");
+        assert_eq!(read("GGML:Vulkan0").unwrap(), "ggml:Vulkan0");
+        assert_eq!(read("ggml:CPU").unwrap(), "ggml");
         let refusal = |name| read(name).unwrap_err();
         assert!(refusal("torch:cdua").ends_with("did you mean `torch:cuda`?"));
         assert!(refusal("torch:cuda:first").ends_with("as in torch:cuda:0"));

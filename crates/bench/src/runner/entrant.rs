@@ -11,6 +11,9 @@ use super::record::{blank_record, method, roofline, targets, tidy};
 use crate::backend::{Backend, Failure, Loaded};
 use crate::sampling::Samples;
 
+/// With fewer operations for each byte, no device is held back by its arithmetic peak.
+const BOUND_BY_MEMORY: f64 = 10.0;
+
 pub(super) struct Entrant<'a> {
     case: &'a Case,
     description: Description,
@@ -93,10 +96,11 @@ impl<'a> Entrant<'a> {
     }
 
     pub(super) fn limits(&self) -> Option<Limits> {
+        let peak = self.matrix_rates.median().filter(|&rate| rate > 0.0);
         Some(Limits {
             copy_gb_per_s: tidy(self.copy_rates.median()? / 1e9),
             read_gb_per_s: tidy(self.read_rates.median()? / 1e9),
-            matrix_tera_ops_per_s: self.matrix_rates.median().map(|rate| tidy(rate / 1e12)),
+            matrix_tera_ops_per_s: peak.map(|rate| tidy(rate / 1e12)),
             matrix_dtype: self.case.matrix_dtype().filter(|&it| it != Dtype::Int8),
         })
     }
@@ -107,6 +111,10 @@ impl<'a> Entrant<'a> {
         let knows_peak = case.matrix_dtype() != Some(Dtype::Int8)
             || !self.is_on_host()
             || !host::has_unmeasured_int8();
+        let lacks_peak = limits.is_some_and(|it| it.matrix_tera_ops_per_s.is_none());
+        let may_be_unbounded = lacks_peak
+            && case.is_matrix_product()
+            && work.operations > BOUND_BY_MEMORY * work.read_bytes;
         let record = |(name, mut standing): (String, Standing)| {
             if let Some(limits) = limits {
                 standing.attempt(|timed| timed.require_possible(work, limits));
@@ -122,7 +130,8 @@ impl<'a> Entrant<'a> {
                         roofline: latency_us
                             .zip(limits)
                             .map(|(latency_us, limits)| roofline(latency_us, work, limits))
-                            .filter(|roofline| knows_peak || roofline.bound != Bound::Compute),
+                            .filter(|roofline| knows_peak || roofline.bound != Bound::Compute)
+                            .filter(|roofline| roofline.latency_us > 0.0 && !may_be_unbounded),
                         method: Some(method(timed.form)),
                         ..blank
                     }

@@ -35,7 +35,7 @@ pub(super) fn targets(latency_us: f64, work: Work) -> Targets {
         gb_per_s: tidy(io_bytes / latency_us / 1e3),
         calc_flops: work.operations,
         tera_ops_per_s: tidy(work.operations / latency_us / 1e6),
-        calc_mem_ratio: tidy(work.operations / io_bytes),
+        calc_mem_ratio: tidy(work.operations / io_bytes.max(1.0)),
         ..Targets::default()
     }
 }

@@ -8,11 +8,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use tokenroof_api::WrongCall;
 use tokenroof_api::bench::{Benched, Options, Stop, bench};
 use tokenroof_bench::backend::{self, Target, torch};
 use tokenroof_kernels::Isa;
 use tokenroof_ops::selection::Setting;
-use tokenroof_report::{bench as view, bench_cases, bench_model};
+use tokenroof_report::{bench as view, bench_cases, bench_model, bench_trace};
+use tokenroof_results::builds;
 
 use self::progress::Screen;
 use crate::flags::Page;
@@ -26,6 +28,8 @@ Examples:
   tokenroof bench cos exp --set dtype=f32,f16,bf16 a sweep
   tokenroof bench --backend cpu --backend torch:cpu   beside PyTorch
   tokenroof bench --model model.gguf               each operator's share of a token
+  tokenroof bench mul_mat --ggml old --ggml new --set dtype=q4_K,q6_K   two builds' kernels
+  tokenroof bench --trace run.trace --ggml build   a real run's operators, one by one
   tokenroof bench -o mine.jsonl                    keep the results for `tokenroof compare`
   tokenroof bench --workload workloads/ -o run.jsonl --resume   start or continue a long sweep
   torchrun --nproc-per-node 8 --no-python tokenroof bench all_reduce --backend torch:cuda";
@@ -45,6 +49,9 @@ pub struct Args {
     #[arg(long, value_name = "MODEL", conflicts_with_all = ["operators", "workloads", "html"])]
     model: Option<OsString>,
 
+    /// Run the distinct operators of a traced run on ggml, and set each beside its time in the run
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["operators", "workloads", "html", "model", "settings"])]
+    trace: Option<PathBuf>,
     /// The length of the prompt, for --model [default: 512]
     #[arg(long, value_name = "N", requires = "model", value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
     tokens: Option<u32>,
@@ -53,7 +60,7 @@ pub struct Args {
     #[arg(long = "set", value_name = "KEY=VALUE")]
     settings: Vec<Setting>,
 
-    #[arg(long = "backend", value_name = "NAME", default_value = "cpu", help = backend_help())]
+    #[arg(long = "backend", value_name = "NAME", help = backend_help())]
     targets: Vec<Target>,
 
     /// CPU threads [default: all cores]
@@ -87,6 +94,12 @@ pub struct Args {
     #[arg(long)]
     list: bool,
 
+    /// The folder of a llama.cpp build; repeat it to compare builds [default: the one on PATH]
+    #[arg(long, value_name = "DIR", help_heading = "ggml")]
+    ggml: Vec<PathBuf>,
+    /// Exit with 1 if a case is this much slower in a later build than in the first, beyond noise
+    #[arg(long, value_name = "PERCENT", value_parser = crate::values::share, help_heading = "ggml")]
+    fail_slower: Option<f64>,
     #[command(flatten)]
     python: python::Args,
 
@@ -113,7 +126,9 @@ enum Printed {
 
 fn backend_help() -> String {
     let names = Target::names().collect::<Vec<_>>().join(", ");
-    format!("Where to run, as `tokenroof devices` lists them: {names}; repeat it to compare")
+    format!(
+        "Where to run, as `tokenroof devices` lists them: {names}; repeat it to compare [default: cpu, or ggml with --ggml or --trace]"
+    )
 }
 
 fn parse_isa(name: &str) -> Result<Isa, String> {
@@ -130,17 +145,26 @@ impl Args {
         let mut torch = self.python.settings();
         torch.providers = self.providers.clone();
         torch.timeout = self.timeout.unwrap_or(torch.timeout);
+        let usual = if self.ggml.is_empty() && self.trace.is_none() {
+            "cpu"
+        } else {
+            "ggml"
+        };
+        let usual = usual.parse().ok().filter(|_| self.targets.is_empty());
         Options {
+            trace: self.trace.clone(),
+            ggml: self.ggml.clone(),
             operators: self.operators.clone(),
             workloads: self.workloads.clone(),
             model: self.model.clone(),
             tokens: self.tokens,
             settings: self.settings.clone(),
-            targets: self.targets.clone(),
+            targets: self.targets.iter().copied().chain(usual).collect(),
             backend: backend::Options {
                 threads: self.threads.map(usize::from),
                 isa: self.isa,
                 torch,
+                ..backend::Options::default()
             },
             max_time: self.max_time,
             output: self.output.clone(),
@@ -154,7 +178,15 @@ impl Args {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (options, as_json) = (args.options(), args.format == Printed::Json);
-    let mut screen = Screen::new(as_json && args.model.is_none(), options.stop.clone());
+    if args.fail_slower.is_some() && args.ggml.len() < 2 {
+        let advice = "--fail-slower compares builds; give --ggml twice, or use `tokenroof compare` on two files";
+        anyhow::bail!(WrongCall(advice.to_owned()));
+    }
+    let trace = args.trace.clone().unwrap_or_default().display().to_string();
+    let mut screen = Screen::new(
+        as_json && args.model.is_none() && args.trace.is_none(),
+        options.stop.clone(),
+    );
     let answer = bench(&options, &mut |progress| screen.show(progress));
     screen.close()?;
     let benched = answer?.data;
@@ -162,19 +194,37 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let merged = screen.rank.and(args.output.as_ref());
     let speaks = merged.is_none() || screen.rank == Some(0);
     let model = args.model.as_deref().unwrap_or_default().to_string_lossy();
-    let text = match &benched {
+    let mut text = match &benched {
         Benched::Listed(cases) if as_json => cases.iter().map(bench_cases::list_json).collect(),
         Benched::Listed(cases) => cases.iter().map(bench_cases::list_line).collect(),
         Benched::Timed(_) if as_json || !speaks => String::new(),
         Benched::Timed(results) => view::text(results),
         Benched::ModelListed(cases) => bench_model::list(cases, as_json),
+        Benched::ModelTimed(_, results, costs) if args.trace.is_some() => match as_json {
+            true => bench_trace::json(&trace, costs),
+            false => bench_trace::text(&trace, results, costs),
+        },
         Benched::ModelTimed(cases, _, costs) if as_json => bench_model::json(&model, cases, costs),
         Benched::ModelTimed(cases, results, costs) => {
             bench_model::text(&model, cases, results, costs)
         }
     };
-    let failed = benched.has_failure();
+    text.extend((speaks && !as_json).then(|| view::builds(benched.results())));
+    let slower = args.fail_slower.map(|allowed| {
+        let changes = builds::changes(benched.results(), allowed.max(builds::LEAST_CHANGE));
+        Vec::from_iter(
+            changes
+                .into_iter()
+                .filter(|change| change.is_slower_by(allowed)),
+        )
+    });
+    let slower = slower.unwrap_or_default();
+    let failed = benched.has_failure() || !slower.is_empty();
     let status = console::print_verdict(failed, |out| Ok(out.write_all(text.as_bytes())?));
+    slower
+        .iter()
+        .map(view::build_change)
+        .for_each(console::error);
     if let Some(path) = merged.filter(|_| speaks).map(|path| path.display()) {
         console::note(format_args!(
             "for all ranks, run `tokenroof compare {path}`"

@@ -199,3 +199,48 @@ fn names_stay_text() {
     assert_has(&folder.stdout("a --format markdown"), "| =A\\|\\<b\\>");
     assert_eq!(folder.json("a")["devices"][0]["name"], name);
 }
+
+#[test]
+fn a_wild_time_is_not_taken_for_the_fastest() {
+    let mut wild = timed("B", "wild", "cos", 40.0);
+    wild["spread"]["median_high(us)"] = json!(90.0);
+    let (a, b) = (
+        [timed("A", "one", "cos", 100.0)],
+        [wild, timed("B", "calm", "cos", 50.0)],
+    );
+    let folder = Folder::with(&[("a.jsonl", &a), ("b.jsonl", &b)]);
+    let found = folder.json("a.jsonl b.jsonl --provider best");
+    assert_near(&found["tables"][0]["columns"][1]["mean"]["speedup"], 2.0);
+}
+
+#[test]
+fn markdown_leads_with_speed_ups_and_a_models_tokens_a_second() {
+    let results = |device, times: [f64; 2]| {
+        [("cos", 3, times[0]), ("sin", 1, times[1])].map(|(operator, calls, time_us)| {
+            let steps = json!([{"step": "generation", "tokens": 1, "calls": calls, "of_calls": 4}]);
+            with(timed(device, "own", operator, time_us), "steps", steps)
+        })
+    };
+    let (a, b) = (results("A", [1000.0, 2000.0]), results("B", [500.0, 250.0]));
+    let folder = Folder::with(&[("a.jsonl", &a), ("b.jsonl", &b), ("half.jsonl", &b[..1])]);
+    let markdown = folder.stdout("a.jsonl b.jsonl --format markdown");
+    for part in [
+        "- **B**",
+        "| cos | 2.00",
+        "| Geometric mean | 4.00",
+        "| generation | 200 | 571 |",
+    ] {
+        assert_has(&markdown, part);
+    }
+    let half = folder.stdout("a.jsonl half.jsonl --format markdown");
+    assert_has(&half, "| generation | 200 | - |");
+
+    let published = folder.stdout("a.jsonl b.jsonl --format published");
+    assert!(published.starts_with("# Operation Performance Comparison\n\n# Basic Ops"));
+    folder.write("summary.md", &markdown);
+    folder.write("published.md", &published);
+    assert_eq!(
+        folder.json("summary.md")["tables"],
+        folder.json("published.md")["tables"]
+    );
+}

@@ -75,7 +75,14 @@ fn a_faulty_provider_gets_a_reason_and_no_time() {
     );
     assert_eq!(outcome.record("cos", "wrong")["check"]["status"], "fail");
     outcome.failed("idle", &["wrong elements: 3072"]);
-    outcome.failed("typo", &["typo.py:4: KeyError: 'source'", "--show-worker"]);
+    outcome.failed(
+        "typo",
+        &[
+            "typo.py:4: ",
+            "no tensor `source`, only src, dst",
+            "--show-worker",
+        ],
+    );
     outcome.failed("quitter", &["SystemExit"]);
     outcome.failed("greedy", &["out of memory", "--set"]);
     outcome.failed(

@@ -39,3 +39,17 @@ fn a_file_of_something_else_is_left_alone() {
     assert_eq!(folder.read("run.jsonl"), mixed);
     folder.run("bench --resume").ends(2, "--output");
 }
+
+#[test]
+fn a_case_that_failed_is_tried_again() {
+    let folder = Folder::with(&[("cos.json", SWEEP)]);
+    folder.run(RESUME).ends(0, "");
+    let mut records = lines(&folder.read("run.jsonl"));
+    records[1]["targets"].take();
+    records[1]["error"] = "wrong output".into();
+    folder.write("run.jsonl", tokenroof_testkit::results::lines(&records));
+    folder.run(RESUME).ends(0, "2 of 3 cases are done");
+    let resumed = lines(&folder.read("run.jsonl"));
+    assert_eq!(resumed[3]["arguments"], records[1]["arguments"]);
+    folder.run(RESUME).ends(0, "3 of 3 cases are done");
+}

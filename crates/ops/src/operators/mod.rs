@@ -6,6 +6,7 @@ mod dynamic_quant;
 mod elementwise;
 mod flash_attention;
 mod gemm;
+pub mod ggml;
 mod head_rms_norm;
 mod indexed_rows;
 pub mod moe;
@@ -76,9 +77,9 @@ pub const ALL: &[&Operator] = &[
     &quant_matmul::QUANT_MATMUL,
 ];
 
-/// With the collectives.
+/// With the collectives and ggml's own.
 pub fn every() -> impl Iterator<Item = &'static Operator> {
-    ALL.iter().chain(COLLECTIVES).copied()
+    ALL.iter().chain(COLLECTIVES).chain(ggml::GGML).copied()
 }
 
 pub fn find(name: &str) -> Option<&'static Operator> {

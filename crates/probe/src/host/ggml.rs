@@ -5,7 +5,7 @@ use std::mem::{self, offset_of, transmute};
 use std::sync::{Mutex, PoisonError};
 use std::{ptr, slice};
 
-use super::system::Scope;
+use super::system::{self, Scope};
 use crate::records::{Address, Build};
 use crate::wire::Name;
 
@@ -17,7 +17,7 @@ pub(crate) struct Tensor {
     pub(crate) dims: [u64; 4],
     pub(crate) strides: [usize; 4],
     pub(crate) op: c_int,
-    op_params: [i32; 16],
+    pub(crate) op_params: [u32; 16],
     pub(crate) flags: i32,
     sources: [Address; 10],
     view_of: Address,
@@ -408,6 +408,7 @@ impl Ggml {
             llama_commit,
             ggml_version: self.version,
             ggml_commit: self.commit,
+            libraries: libraries(),
             cpu_features: cpu.and_then(|cpu| self.features(cpu)),
         }
     }
@@ -435,6 +436,16 @@ impl Ggml {
             Some(names.take_while(|name| !name.bytes().is_empty()).collect())
         }
     }
+}
+
+fn libraries() -> Vec<Vec<u8>> {
+    let mut paths = Vec::from_iter(system::mappings().into_iter().map(|mapping| mapping.path));
+    paths.dedup();
+    paths.retain(|path| {
+        let name = path.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        name.starts_with(b"libggml") || name.starts_with(b"libllama.")
+    });
+    paths
 }
 
 /// Shows ggml a tensor of our own making, and checks that it finds the fields where we put them.

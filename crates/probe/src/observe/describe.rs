@@ -19,6 +19,10 @@ pub(super) fn nodes(ggml: &Ggml, graph: Address, survey: &Survey) -> Vec<Node> {
         op: (ggml.call.op_description)(node).name(),
         result: operand(ggml, node),
         sources: node.sources().map(|source| operand(ggml, source)).collect(),
+        params: match ggml.op(node) {
+            Op::Rope => node.op_params[1..3].into(),
+            _ => Vec::new(),
+        },
         router: survey.router_of.get(&node.address()).copied(),
     };
     (0..)

@@ -6,8 +6,8 @@ use tokenroof_ops::params::plain;
 use tokenroof_results::compare::{CaseId, Column, Comparison, Outcome};
 use tokenroof_units::percent;
 
-use super::{ranks, words};
-use crate::text::for_terminal;
+use super::{ranks, summary, words};
+use crate::markdown::escaped;
 
 const GROUPS: [(Option<Group>, &str); 3] = [
     (Some(Group::Basic), "Basic Ops"),
@@ -15,12 +15,23 @@ const GROUPS: [(Option<Group>, &str); 3] = [
     (None, "Other Ops"),
 ];
 
+/// With a summary under the title.
 pub fn markdown(comparison: &Comparison) -> String {
+    layout(comparison, summary::blocks(comparison))
+}
+
+/// With nothing that the published table lacks.
+pub fn published(comparison: &Comparison) -> String {
+    layout(comparison, Vec::new())
+}
+
+fn layout(comparison: &Comparison, summary: Vec<String>) -> String {
     let (cases, columns) = (&comparison.cases, &comparison.overview);
     let is_shown = |&id: &CaseId| columns.iter().any(|column| column.cell(id).is_some());
     let names = |id: CaseId| cases[id].arguments.keys();
     let hosts = ranks::hosts(comparison);
     let mut blocks = vec!["# Operation Performance Comparison".to_owned()];
+    blocks.extend(summary);
     for (group, title) in GROUPS {
         let members = (0..cases.len()).filter(|&id| cases[id].group == group);
         let members: Vec<_> = members.filter(is_shown).collect();
@@ -99,19 +110,4 @@ fn source(outcome: &Outcome, hosts: &Hosts) -> Option<String> {
         (_, Some(error)) => format!("{provider}, ±{error}"),
         (_, None) => provider.clone(),
     })
-}
-
-/// `text` as Markdown that shows it as it is. An underscore inside a word needs no escape.
-fn escaped(text: &str) -> String {
-    let characters: Vec<char> = for_terminal(text).chars().collect();
-    let is_alphanumeric = |index: usize| characters.get(index).is_some_and(|c| c.is_alphanumeric());
-    let mut marked = String::new();
-    for (index, &character) in characters.iter().enumerate() {
-        let in_word = is_alphanumeric(index.wrapping_sub(1)) && is_alphanumeric(index + 1);
-        if "\\|*`<>[]&~$".contains(character) || (character == '_' && !in_word) {
-            marked.push('\\');
-        }
-        marked.push(character);
-    }
-    marked
 }

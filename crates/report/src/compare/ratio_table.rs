@@ -145,9 +145,29 @@ impl<'a> TableView<'a> {
 
     pub(super) fn summary(&self, labels: &[CaseLabel]) -> String {
         let columns = || self.table.columns.iter();
-        let means = columns().filter_map(|it| self.left_out(it, it.pair.as_ref()?, labels));
+        let speeds = columns().flat_map(|column| {
+            let name = self.heading(column);
+            let speeds = column.tokens_per_second().into_iter();
+            speeds.map(move |(step, speed)| {
+                format!(
+                    "{name} makes {} tokens a second in {step}.",
+                    significant(speed)
+                )
+            })
+        });
         let rankings = columns().filter_map(|column| self.ranking(column));
-        means.chain(rankings).map(|line| paragraph(&line)).collect()
+        let lines = self
+            .omissions(labels)
+            .into_iter()
+            .chain(speeds)
+            .chain(rankings);
+        lines.map(|line| paragraph(&line)).collect()
+    }
+
+    /// What each mean leaves out.
+    pub(super) fn omissions(&self, labels: &[CaseLabel]) -> Vec<String> {
+        let columns = self.table.columns.iter();
+        Vec::from_iter(columns.filter_map(|it| self.left_out(it, it.pair.as_ref()?, labels)))
     }
 
     fn left_out(&self, column: &Column, pair: &Pair, labels: &[CaseLabel]) -> Option<String> {

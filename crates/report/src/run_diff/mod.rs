@@ -1,16 +1,20 @@
 //! `tokenroof diff` on traces, as text and JSON.
 
+mod kernels;
 pub(crate) mod requests;
 pub(crate) mod words;
 
 use serde_json::{Value, json};
-use tokenroof_analysis::diff::{Cause, Difference, PhaseDifference, Row, RowName, Times, Verdict};
+use tokenroof_analysis::diff::{
+    Aspect, Cause, Difference, PhaseDifference, Row, RowName, Times, Verdict,
+};
 use tokenroof_trace::Phase;
 use tokenroof_units::{counted, decimals, whole};
 
+pub use self::kernels::slowdowns;
 use crate::figures::paragraph;
-use crate::table;
 use crate::trace::notice;
+use crate::{markdown, table};
 
 const BRIEF_ROWS: usize = 6;
 
@@ -54,23 +58,61 @@ pub fn document(difference: &Difference) -> Value {
     document
 }
 
+#[derive(Clone, Copy)]
+struct Style {
+    paragraph: fn(&str) -> String,
+    table: fn(&[&str], &[Vec<String>], usize) -> String,
+    /// A side by the path of its trace.
+    name: fn(&str) -> &str,
+}
+
 /// Without `everything`, only the first phase has tables, and only their largest rows.
 pub fn text(difference: &Difference, everything: bool) -> String {
+    let style = Style {
+        paragraph,
+        table: |header, rows, text_columns| table::render(header, rows, text_columns),
+        name: |path| path,
+    };
+    written(difference, everything, style)
+}
+
+/// The same for a pull request, without the folders that the traces are in.
+pub fn markdown(difference: &Difference, everything: bool) -> String {
+    let style = Style {
+        paragraph: |text| markdown::escaped(text) + "\n\n",
+        table: |header, rows, text_columns| markdown::table(header, rows, text_columns),
+        name: tokenroof_llama::redact::file_name,
+    };
+    written(difference, everything, style)
+        .replace("\n\n\n", "\n\n")
+        .trim_end()
+        .to_owned()
+        + "\n"
+}
+
+fn written(difference: &Difference, everything: bool, style: Style) -> String {
+    let paragraph = style.paragraph;
     let sides = [("A", &difference.a), ("B", &difference.b)];
-    let sides = sides.map(|(side, names)| paragraph(&format!("{side}: {}", names.join(", "))));
+    let sides = sides.map(|(side, names)| {
+        let names = Vec::from_iter(names.iter().map(|path| (style.name)(path)));
+        paragraph(&format!("{side}: {}", names.join(", ")))
+    });
     let verdicts = verdicts(difference).into_iter().map(|it| paragraph(&it));
     let mut sections = vec![sides.concat(), verdicts.collect()];
-    sections.extend(difference.requests.as_ref().map(requests::table));
+    sections.extend(
+        (difference.requests.as_ref())
+            .map(|it| (style.table)(&requests::HEADER, &requests::rows(it), 1)),
+    );
     let phases = difference.phases_with_tokens();
     for phase in phases.take(if everything { usize::MAX } else { 1 }) {
-        sections.extend(details(phase, everything));
+        sections.extend(details(phase, everything, style));
     }
     let caveats = words::caveats(difference);
     sections.push(caveats.iter().map(|text| paragraph(text)).collect());
     sections.join("\n")
 }
 
-fn details(phase: &PhaseDifference, everything: bool) -> Vec<String> {
+fn details(phase: &PhaseDifference, everything: bool, style: Style) -> Vec<String> {
     let mut sections = Vec::new();
     if !phase.changes.is_empty() {
         let rows = phase.changes.iter().map(|change| {
@@ -78,9 +120,9 @@ fn details(phase: &PhaseDifference, everything: bool) -> Vec<String> {
             vec![words::aspect(change.aspect).to_owned(), a, b]
         });
         let header = ["What differs", "A", "B"];
-        sections.push(table::render(&header, &rows.collect::<Vec<_>>(), 3));
+        sections.push((style.table)(&header, &rows.collect::<Vec<_>>(), 3));
     }
-    sections.push(paragraph(&format!(
+    sections.push((style.paragraph)(&format!(
         "Milliseconds a token in {}, over {} of A and {} of B. A star marks a change beyond noise.",
         words::subject(phase.phase),
         counted(phase.a_tokens, "token"),
@@ -88,7 +130,17 @@ fn details(phase: &PhaseDifference, everything: bool) -> Vec<String> {
     )));
     let cause_row = |cause: &Cause| (words::cause_name(cause), cause.times);
     let causes = phase.causes.iter().map(cause_row);
-    sections.push(times_table("Cause", causes.collect(), phase.times));
+    sections.push(times_table("Cause", causes.collect(), phase.times, style));
+    let is_other_code = [Aspect::Library, Aspect::Build]
+        .iter()
+        .any(|&it| phase.change(it).is_some());
+    if everything || is_other_code || phase.by_kernel.iter().any(|kernel| kernel.real) {
+        sections.push((style.table)(
+            &kernels::HEADER,
+            &kernels::rows(phase, everything),
+            1,
+        ));
+    }
     let tables = &phase.tables;
     let named = |row: &&Row| matches!(row.name, RowName::Named(_));
     let backends = tables.by_backend.iter().filter(named).count();
@@ -103,7 +155,7 @@ fn details(phase: &PhaseDifference, everything: bool) -> Vec<String> {
             let rows = rows.iter().map(|it| (words::row_name(&it.name), it.times));
             let rows = Vec::from_iter(rows);
             let rows = if everything { rows } else { largest(rows) };
-            sections.push(times_table(title, rows, phase.times));
+            sections.push(times_table(title, rows, phase.times, style));
         }
     }
     sections
@@ -127,7 +179,7 @@ fn largest(mut rows: Vec<(String, Times)>) -> Vec<(String, Times)> {
     rows
 }
 
-fn times_table(title: &str, mut rows: Vec<(String, Times)>, total: Times) -> String {
+fn times_table(title: &str, mut rows: Vec<(String, Times)>, total: Times, style: Style) -> String {
     rows.push(("Total".to_owned(), total));
     let digits = decimals(total.a_ms.min(total.b_ms), 4).min(4);
     let cells = |(name, times): (String, Times)| {
@@ -142,5 +194,5 @@ fn times_table(title: &str, mut rows: Vec<(String, Times)>, total: Times) -> Str
         ]
     };
     let header = [title, "A", "B", "Change", "Noise", ""];
-    table::render(&header, &rows.into_iter().map(cells).collect::<Vec<_>>(), 1)
+    (style.table)(&header, &rows.into_iter().map(cells).collect::<Vec<_>>(), 1)
 }

@@ -3,12 +3,11 @@
 use tokenroof_analysis::diff::{Felt, Figure, RequestsDifference, Value, Verdict};
 use tokenroof_units::{duration, percent};
 
-use crate::table;
 use crate::trace::serving::speed;
 
 /// More would bury the first.
 const MOST_NAMED: usize = 3;
-const HEADER: [&str; 4] = ["Requests", "A", "B", ""];
+pub(super) const HEADER: [&str; 4] = ["Requests", "A", "B", ""];
 
 fn name(figure: Felt) -> &'static str {
     match figure {
@@ -74,8 +73,4 @@ pub(crate) fn rows(requests: &RequestsDifference) -> Vec<Vec<String>> {
         .into_iter()
         .chain(figures)
         .collect()
-}
-
-pub(super) fn table(requests: &RequestsDifference) -> String {
-    table::render(&HEADER, &rows(requests), 1)
 }

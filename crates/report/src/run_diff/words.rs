@@ -29,6 +29,7 @@ pub(crate) fn aspect(aspect: Aspect) -> &'static str {
         Aspect::Fusion => "fused operators",
         Aspect::CpuFeatures => "the build's CPU features",
         Aspect::Build => "the build",
+        Aspect::Library => "a changed library",
         Aspect::Machine => "the machine",
         Aspect::Command => "the command",
         Aspect::BetweenSteps => "time between steps",
@@ -157,6 +158,16 @@ pub(crate) fn verdict(phase: &PhaseDifference) -> String {
 
 fn causes(comparison: &str, phase: &PhaseDifference) -> String {
     let mut text = format!("B is {comparison}.");
+    if let Some(kernels) = super::kernels::sentence(phase) {
+        let changed = [Aspect::Library, Aspect::Build]
+            .into_iter()
+            .find_map(|it| phase.change(it));
+        text += &format!(" {kernels}");
+        text.extend(changed.map(|it| format!(" The runs differ in {}.", change(it, phase.phase))));
+        if phase.real_causes().next().is_none() {
+            return text;
+        }
+    }
     for (index, cause) in phase.real_causes().enumerate() {
         text += &match (cause.aspects.is_empty(), index) {
             (true, 0) => " No recorded setting explains it. Suspect the machine's state: \

@@ -1,12 +1,12 @@
 //! The report's tables.
 
-use tokenroof_analysis::summary::{ModelSummary, Overlap, PhaseSummary, Share, ratio};
+use tokenroof_analysis::summary::{KernelShare, ModelSummary, Overlap, PhaseSummary, Share, ratio};
 use tokenroof_llama::redact::file_name;
 use tokenroof_trace::Phase;
 use tokenroof_units::{billions, bytes, counted, duration, number, percent, whole};
 
 use super::Traced;
-use crate::figures::activity;
+use crate::figures::{activity, kernel_name};
 use crate::table::render;
 
 const ROWS_OF_A_GROUP: usize = 5;
@@ -167,6 +167,41 @@ pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, everything: 
     ];
     header.extend(prompt.map(|_| "Prompt"));
     render(&header, &rows.rows, 1)
+}
+
+/// Empty unless some kernel has a roofline.
+pub(super) fn kernels(phase: &PhaseSummary, everything: bool) -> String {
+    let per_token =
+        |time_ns: Option<f64>| shown(time_ns.map(|it| it / phase.tokens.max(1) as f64), duration);
+    let row = |kernel: &KernelShare| {
+        let (time_ns, roofline) = (kernel.share.time_ns.map(|it| it as f64), kernel.roofline);
+        let bound = roofline.map(|it| if it.is_arithmetic { "peak" } else { "read" });
+        vec![
+            kernel_name(&kernel.share.key),
+            per_token(time_ns),
+            shown(roofline.map(|it| it.fraction), percent),
+            bound.unwrap_or(ABSENT).to_owned(),
+            per_token(
+                time_ns
+                    .zip(roofline)
+                    .map(|(time_ns, it)| (time_ns - it.time_ns).max(0.0)),
+            ),
+        ]
+    };
+    let kernels = phase
+        .by_kernel
+        .iter()
+        .take(most_rows(everything, ROWS_OF_A_GROUP));
+    let title = format!("Kernels in {}", activity(phase.phase));
+    let header = [&title, "Per token", "Roofline", "Bound", "Could save"];
+    match phase
+        .by_kernel
+        .iter()
+        .any(|kernel| kernel.roofline.is_some())
+    {
+        true => render(&header, &Vec::from_iter(kernels.map(row)), 1),
+        false => String::new(),
+    }
 }
 
 struct Rows<'a> {

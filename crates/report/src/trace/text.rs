@@ -2,6 +2,7 @@
 
 use tokenroof_analysis::findings;
 use tokenroof_analysis::summary::ModelSummary;
+use tokenroof_trace::Phase;
 use tokenroof_units::{counted, percent};
 
 use super::tables::most_rows;
@@ -79,6 +80,10 @@ fn details(trace: &Traced, model: &ModelSummary, everything: bool, blocks: &mut 
     for phase in phases {
         blocks.push(tables::breakdown(model, phase, everything));
     }
+    let phases = model.phases.iter();
+    let phases =
+        phases.filter(|it| everything || matches!(it.phase, Phase::Prompt | Phase::Generate));
+    blocks.extend(phases.rev().map(|phase| tables::kernels(phase, everything)));
     blocks.push(entries([
         ("Pace", prose::pace(&trace.summary, model)),
         ("Hot", prose::hot(model)),

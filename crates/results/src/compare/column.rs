@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::pair::{Cells, Pair, Ratio};
-use super::timing::slowness;
+use super::timing::Timing;
 use super::{Case, CaseId, CompareError, Device, DeviceId, Outcome, Warning};
 
 /// Which provider fills a column.
@@ -70,9 +70,10 @@ impl Choice {
         let by = |name: &String| outcomes.iter().find(|it| it.record.provider == *name);
         match self {
             Self::Providers(names) => names.iter().find_map(by),
-            Self::Best => outcomes
-                .iter()
-                .min_by(|one, other| slowness(one.timing).total_cmp(&slowness(other.timing))),
+            Self::Best => {
+                let at_most = |it: &Outcome| it.timing.map_or(f64::INFINITY, Timing::at_most_us);
+                (outcomes.iter()).min_by(|one, other| at_most(one).total_cmp(&at_most(other)))
+            }
         }
     }
 }
@@ -122,6 +123,27 @@ pub(super) fn named<'a>(providers: impl Iterator<Item = &'a String>) -> Vec<&'a 
 }
 
 impl Column {
+    /// For each step of a model that has a time for all its calls.
+    pub fn tokens_per_second(&self) -> Vec<(&str, f64)> {
+        let mut steps = BTreeMap::new();
+        for cell in self.cells.values() {
+            for (step, time_us) in cell
+                .record
+                .steps
+                .iter()
+                .filter_map(|it| Some((it, cell.median_us()?)))
+            {
+                let sums = steps.entry((step.step.as_str(), step.tokens, step.of_calls));
+                let (calls, total_us) = sums.or_insert((0_u64, 0.0));
+                *calls = calls.saturating_add(step.calls);
+                *total_us += time_us * step.calls as f64;
+            }
+        }
+        steps.retain(|&(.., all), &mut (calls, _)| calls == all && all > 0);
+        let speed = |((name, tokens, _), (_, total_us))| (name, tokens as f64 * 1e6 / total_us);
+        steps.into_iter().map(speed).collect()
+    }
+
     /// `None` if the device has no such provider. A table's figures suit every choice.
     pub(super) fn of(devices: &[Device], device: DeviceId, choice: &Choice) -> Option<Self> {
         let own = &devices[device];

@@ -67,7 +67,9 @@ pub(super) fn collect(
             if providers.len() > MAX_PROVIDERS {
                 return Err(CompareError::TooManyProviders);
             }
-            repeats.extend(devices[id].add(outcome).map(|earlier| earlier.case));
+            // A resumed run tries a failed case again.
+            let earlier = devices[id].add(outcome).filter(|it| it.timing.is_some());
+            repeats.extend(earlier.map(|earlier| earlier.case));
         }
         warnings.extend((!repeats.is_empty()).then_some(Warning::Repeats(run.path, repeats)));
     }

@@ -42,6 +42,11 @@ impl Timing {
         })
     }
 
+    /// The fastest provider is chosen by this, so that a wild time cannot win by luck.
+    pub fn at_most_us(self) -> f64 {
+        self.interval_us.map_or(self.median_us, |(_, high)| high)
+    }
+
     /// The longer side of the interval, as a share of the median.
     pub fn relative_error(self) -> Option<f64> {
         let (low, high) = self.interval_us?;

@@ -1,5 +1,6 @@
 //! Comparing made-up results.
 
+mod builds;
 mod cases;
 mod gate;
 mod pairing;

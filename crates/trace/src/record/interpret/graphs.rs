@@ -119,6 +119,7 @@ impl Joiner<'_, '_> {
         let mut node = Node {
             op: raw.op.to_string(),
             backend,
+            params: raw.params.clone(),
             result: self.operand(&raw.result),
             sources: raw.sources.iter().map(|it| self.operand(it)).collect(),
             ..Node::default()

@@ -15,6 +15,8 @@ mod troubles;
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -197,6 +199,11 @@ impl Interpreter {
         let ggml = version.map(|it| part(format!("ggml {it}"), build.ggml_commit));
         let parts = llama.into_iter().chain(ggml);
         self.process.build = parts.reduce(|llama, ggml| format!("{llama}, {ggml}"));
+        self.process.libraries = build
+            .libraries
+            .iter()
+            .filter_map(|it| checksum(it))
+            .collect();
         let features = build.cpu_features.as_ref();
         self.process.cpu_features = features.map(|all| all.iter().map(Name::to_string).collect());
     }
@@ -283,6 +290,22 @@ impl Interpreter {
         self.held.settle(thread);
         Some(())
     }
+}
+
+/// A library's name without its version, and what tells its contents from another's.
+fn checksum(path: &[u8]) -> Option<(String, String)> {
+    let path = Path::new(OsStr::from_bytes(path));
+    let name = path.file_name()?.to_str()?.split(".so").next()?;
+    let (mut file, mut hasher) = (
+        BufReader::new(File::open(path).ok()?),
+        crc32fast::Hasher::new(),
+    );
+    while let bytes @ [_, ..] = file.fill_buf().ok()? {
+        hasher.update(bytes);
+        let len = bytes.len();
+        file.consume(len);
+    }
+    Some((name.to_owned(), format!("{:08x}", hasher.finalize())))
 }
 
 /// A remote back end has its server's address in its own name, its buffers' and its tensors'.

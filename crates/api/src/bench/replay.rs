@@ -1,0 +1,30 @@
+//! `tokenroof bench --trace`.
+
+use std::path::Path;
+
+use anyhow::Context as _;
+use tokenroof_analysis::replay::Replayer;
+
+use super::{Benched, Context, Progress, model};
+use crate::WrongCall;
+use crate::output::Output;
+use crate::traces::Opener;
+
+pub(super) fn run(
+    context: &mut Context,
+    path: &Path,
+    output: Option<Output>,
+) -> anyhow::Result<Benched> {
+    if context.job.is_some() || !context.is_all_ggml() {
+        let advice = "--trace replays ggml's operators on one machine; give only --backend ggml or ggml:DEVICE";
+        anyhow::bail!(WrongCall(advice.to_owned()));
+    }
+    let mut replayer = Replayer::default();
+    let mut warn = |warning: String| (context.observe)(Progress::Warning(&warning));
+    let info = Opener::new(None, &mut warn).read(path, |step, info| replayer.add(step, info))?;
+    let replay = replayer
+        .snapshot(&info)
+        .context(path.display().to_string())?;
+    context.threads = context.threads.or(replay.threads.map(|it| it as usize));
+    model::time(context, replay.cases, output)
+}

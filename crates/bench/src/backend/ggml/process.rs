@@ -1,0 +1,155 @@
+//! Our end of a worker, which is started again after a crash.
+
+use std::env;
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+
+use serde::de::DeserializeOwned;
+
+use super::WORKER_COMMAND;
+use super::protocol::{Opened, Request, receive, send};
+use crate::backend::Failure;
+
+pub(super) struct Worker {
+    libraries: PathBuf,
+    device: Option<String>,
+    threads: usize,
+    running: Option<Running>,
+}
+
+struct Running {
+    child: Child,
+    requests: ChildStdin,
+    answers: BufReader<ChildStdout>,
+    /// What ggml has printed.
+    log: File,
+}
+
+impl Worker {
+    pub(super) fn start(
+        libraries: PathBuf,
+        device: Option<String>,
+        threads: usize,
+    ) -> Result<(Self, Opened), Failure> {
+        let mut worker = Self {
+            libraries,
+            device,
+            threads,
+            running: None,
+        };
+        let opened = worker.open()?;
+        Ok((worker, opened))
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
+    fn open(&mut self) -> Result<Opened, Failure> {
+        let cannot = |error| {
+            Failure(format!(
+                "cannot start the worker for ggml ({error}); point TMPDIR at a writable folder"
+            ))
+        };
+        self.running = Some(self.spawn().map_err(cannot)?);
+        let request = Request::Open {
+            libraries: self.libraries.clone(),
+            device: self.device.clone(),
+            threads: self.threads,
+        };
+        self.ask(&request, &[])
+    }
+
+    fn spawn(&self) -> io::Result<Running> {
+        // A copied build still names its first folder, whose libraries would be timed in its place.
+        let variable = if cfg!(target_os = "macos") {
+            "DYLD_LIBRARY_PATH"
+        } else {
+            "LD_LIBRARY_PATH"
+        };
+        let others = env::var_os(variable).filter(|it| !it.is_empty());
+        let folders = [self.libraries.clone()]
+            .into_iter()
+            .chain(others.iter().flat_map(env::split_paths));
+        let log = tempfile::tempfile()?;
+        let mut child = Command::new(env::current_exe()?)
+            .arg(WORKER_COMMAND)
+            .env(
+                variable,
+                env::join_paths(folders).map_err(io::Error::other)?,
+            )
+            .env("GGML_NO_BACKTRACE", "1")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(log.try_clone()?)
+            .spawn()?;
+        let pipes = child.stdin.take().zip(child.stdout.take());
+        let (requests, answers) = pipes.expect("both are piped");
+        Ok(Running {
+            child,
+            requests,
+            answers: BufReader::new(answers),
+            log,
+        })
+    }
+
+    pub(super) fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &Request,
+        tensors: &[&[u8]],
+    ) -> Result<T, Failure> {
+        let outcome: Result<T, String> = self.talk(|running| {
+            send(&mut running.requests, request, tensors)?;
+            receive(&mut running.answers)
+        })?;
+        outcome.map_err(Failure)
+    }
+
+    pub(super) fn read(&mut self, len: usize) -> Result<Vec<u8>, Failure> {
+        let mut bytes = vec![0; len];
+        self.talk(|running| running.answers.read_exact(&mut bytes))?;
+        Ok(bytes)
+    }
+
+    fn talk<T>(
+        &mut self,
+        exchange: impl FnOnce(&mut Running) -> io::Result<T>,
+    ) -> Result<T, Failure> {
+        if !self.is_running() {
+            self.open()?;
+        }
+        let running = self.running.as_mut().expect("it was just opened");
+        exchange(running).map_err(|_| {
+            let failure = self.running.take().map(Running::last_words);
+            Failure(failure.unwrap_or_default())
+        })
+    }
+}
+
+impl Running {
+    fn last_words(mut self) -> String {
+        let _ = self.child.kill();
+        let status = self
+            .child
+            .wait()
+            .map_or(String::new(), |it| format!(" ({it})"));
+        let mut log = Vec::new();
+        let _ = self
+            .log
+            .rewind()
+            .and_then(|()| self.log.read_to_end(&mut log));
+        let log = String::from_utf8_lossy(&log);
+        let last = log.lines().rfind(|line| !line.trim().is_empty());
+        let last = last.map(|line| format!(", after it printed: {line:.300}"));
+        format!("ggml crashed{status}{}", last.unwrap_or_default())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

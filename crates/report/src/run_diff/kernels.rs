@@ -1,0 +1,75 @@
+//! How two runs' kernels differ, and the gate that judges them.
+
+use tokenroof_analysis::diff::{Difference, KernelChange, PhaseDifference, Slowdown};
+use tokenroof_units::{decimals, listed, percent};
+
+use super::words::subject;
+use crate::figures::kernel_name;
+
+const MOST_NAMED: usize = 3;
+const BRIEF_ROWS: usize = 8;
+pub(super) const HEADER: [&str; 6] = ["Kernel", "A", "B", "Against the others", "Noise", ""];
+
+fn by_how_much(change: f64) -> String {
+    match change > 0.0 {
+        true => format!("{} slower", percent(change)),
+        false => format!("{} faster", percent((1.0 + change).recip() - 1.0)),
+    }
+}
+
+/// `None` if no kernel changed.
+pub(super) fn sentence(phase: &PhaseDifference) -> Option<String> {
+    let changed = phase.by_kernel.iter().filter(|it| it.real).take(MOST_NAMED);
+    let describe = |it: &KernelChange| {
+        Some(format!(
+            "{} is {}",
+            kernel_name(&it.kernel),
+            by_how_much(it.relative_change?)
+        ))
+    };
+    let changed: Vec<_> = changed.filter_map(describe).collect();
+    (!changed.is_empty()).then(|| format!("Against the other kernels, {}.", listed(&changed)))
+}
+
+pub(super) fn rows(phase: &PhaseDifference, everything: bool) -> Vec<Vec<String>> {
+    let digits = decimals(phase.times.a_ms.min(phase.times.b_ms), 4).min(4);
+    let row = |it: &KernelChange| {
+        vec![
+            kernel_name(&it.kernel),
+            format!("{:.digits$}", it.a_ms),
+            format!("{:.digits$}", it.b_ms),
+            it.relative_change
+                .map_or("-".to_owned(), |change| format!("{:+.0}%", 100.0 * change)),
+            it.relative_noise
+                .map_or(String::new(), |noise| format!("±{}", percent(noise))),
+            if it.real { "*" } else { "" }.to_owned(),
+        ]
+    };
+    let shown = phase
+        .by_kernel
+        .iter()
+        .take(if everything { usize::MAX } else { BRIEF_ROWS });
+    shown.map(row).collect()
+}
+
+/// A line for each thing that fails `--fail-slower`.
+pub fn slowdowns(difference: &Difference, allowed: f64) -> Vec<String> {
+    let line = |Slowdown {
+                    phase,
+                    kernel,
+                    change,
+                }| {
+        let what = kernel.map_or("B".to_owned(), kernel_name);
+        format!(
+            "{what} is {} in {}, and {} is allowed",
+            by_how_much(change),
+            subject(phase),
+            percent(allowed)
+        )
+    };
+    difference
+        .slowdowns(allowed)
+        .into_iter()
+        .map(line)
+        .collect()
+}
