@@ -296,7 +296,7 @@ fn cells_in_view(nodes: &[Node]) -> Option<u64> {
 }
 
 /// The most cells that a batch can attend to: each of its sequences, up to its last token.
-fn filled_cells(batch: &[Token]) -> Option<u64> {
+pub(crate) fn filled_cells(batch: &[Token]) -> Option<u64> {
     let mut lengths = HashMap::<u32, u64>::new();
     for token in batch {
         let length = lengths.entry(token.sequence).or_default();

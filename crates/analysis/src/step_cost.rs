@@ -4,7 +4,7 @@ use serde::Serialize;
 use tokenroof_ops::case::Case;
 use tokenroof_ops::params::Arguments;
 use tokenroof_results::compare::Timing;
-use tokenroof_results::record::Record;
+use tokenroof_results::record::{REPACKED_FORM, Record};
 
 use crate::model::CountedCase;
 use crate::model_cases::{ModelCases, StepCases, Unreplayed};
@@ -46,6 +46,7 @@ pub struct Line {
 pub struct Cost {
     pub backend: String,
     pub provider: String,
+    pub is_repacked: bool,
     /// Of one call.
     #[serde(rename = "latency(us)")]
     pub latency_us: f64,
@@ -97,6 +98,10 @@ impl Line {
             Some(Cost {
                 backend: backend.clone(),
                 provider: record.provider.clone(),
+                is_repacked: record
+                    .method
+                    .as_ref()
+                    .is_some_and(|it| it.form.as_deref() == Some(REPACKED_FORM)),
                 latency_us,
                 total_us: latency_us * call.count as f64,
                 roofline_us: (record.roofline.as_ref()).map(|it| it.latency_us * call.count as f64),

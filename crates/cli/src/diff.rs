@@ -106,7 +106,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     let answer = diff(&options, &mut console::warn)?;
     let slowdowns = match (&answer.data, traces.fail_slower) {
-        (Compared::Traces(runs), Some(allowed)) => run_diff::slowdowns(runs, allowed),
+        (Compared::Traces(runs), Some(allowed)) => run_diff::failures(runs, allowed),
         _ => Vec::new(),
     };
     let status = console::print_verdict(!slowdowns.is_empty(), |out| {

@@ -61,7 +61,7 @@ fn main() -> ExitCode {
         Command::Plan(args) => tokenroof::plan::run(&args),
         Command::Run(args) => tokenroof::run::run(&args),
         Command::Export(args) => tokenroof::export::run(&args),
-        Command::GgmlWorker => ggml::serve()
+        Command::GgmlWorker => ggml::serve(std::io::stdout())
             .map(|()| ExitCode::SUCCESS)
             .map_err(Into::into),
         Command::Completions(args) => completions::run(&args, Cli::command()),

@@ -8,10 +8,11 @@ use rand_distr::StandardNormal;
 use rayon::prelude::*;
 
 use crate::dtype::Dtype;
-use crate::formats::Blocks;
 
 /// Elements that share a generator.
 const PIECE: usize = 1 << 16;
+
+type Settle = dyn Fn(&mut [u8]) + Send + Sync;
 
 pub(crate) enum Fill {
     Normal,
@@ -24,8 +25,8 @@ pub(crate) enum Fill {
     Unwritten,
     /// `i mod n` for each place `i`, shuffled. For `int64`.
     ShuffledBelow(usize),
-    /// For bytes that hold blocks of one of ggml's types.
-    Blocks(Blocks),
+    /// Random bytes, which the function then makes valid.
+    Settled(Box<Settle>),
     Computed(Box<dyn Fn(usize) -> f64 + Send + Sync>),
 }
 
@@ -52,15 +53,15 @@ impl Fill {
                         _ => 0.0,
                     })
                     .collect(),
-                Self::AnyInt8 | Self::Blocks(_) => return random.fill(bytes),
+                Self::AnyInt8 | Self::Settled(_) => return random.fill(bytes),
                 Self::Unwritten => vec![-128.0; places.len()],
                 Self::ShuffledBelow(end) => places.map(|at| (at % end) as f64).collect(),
                 Self::Computed(value_at) => places.map(value_at).collect(),
             };
             store(dtype, bytes, &values);
         });
-        if let Self::Blocks(blocks) = self {
-            blocks.settle(bytes);
+        if let Self::Settled(settle) = self {
+            settle(bytes);
         } else if let Self::ShuffledBelow(_) = self {
             bytemuck::cast_slice_mut::<u8, i64>(bytes).shuffle(&mut generator(0));
         }

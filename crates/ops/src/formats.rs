@@ -172,7 +172,8 @@ impl Format {
         let rule = format!("this type's rows must be a multiple of {elements} long, not {width}");
         require(width.is_multiple_of(elements), &rule)?;
         let shape = [rows, width / elements * bytes];
-        Ok(Spec::new(name, Dtype::Int8, &shape, Fill::Blocks(blocks)))
+        let fill = Fill::Settled(Box::new(move |bytes| blocks.settle(bytes)));
+        Ok(Spec::new(name, Dtype::Int8, &shape, fill))
     }
 
     pub(crate) fn row(self, matrix: &Tensor, row: usize) -> Vec<f64> {
@@ -187,7 +188,7 @@ impl Format {
 
 impl Blocks {
     /// Turns random bytes into blocks that a quantiser could have written, with scales near 2⁻⁸.
-    pub(crate) fn settle(self, bytes: &mut [u8]) {
+    fn settle(self, bytes: &mut [u8]) {
         let shrink = |byte: &mut u8| *byte = *byte & 0x83 | 0x18;
         for block in bytes.chunks_mut(self.bytes) {
             match self.scales {

@@ -55,14 +55,14 @@ pub fn builds(cases: &[Vec<Record>]) -> String {
 }
 
 pub fn build_change(change: &BuildChange) -> String {
-    let [first, later] = change.records;
-    let case = bench_cases::name(&later.op_name, &later.arguments);
+    let (first, later) = (change.first, change.later);
+    let case = bench_cases::name(&first.op_name, &first.arguments);
     let how = match change.ratio {
-        None => "fails, and does not".to_owned(),
+        None => "fails or is missing, though it passes".to_owned(),
         Some(ratio) if ratio > 1.0 => format!("is {} slower than", percent(ratio - 1.0)),
         Some(ratio) => format!("is {} faster than", percent(ratio.recip() - 1.0)),
     };
-    format!("In {}, {case} {how} in {}", later.provider, first.provider)
+    format!("In {later}, {case} {how} in {}", first.provider)
 }
 
 fn line_a_case(cases: &[&[Record]], names: &[&str], figures: fn(&Record) -> Vec<String>) -> String {

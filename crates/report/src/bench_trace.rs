@@ -113,12 +113,7 @@ fn unreplayed(step: &StepCost) -> String {
 
 pub(crate) fn data_type(line: &Line) -> String {
     let dtype = line.arguments.get("dtype").map(plain).unwrap_or_default();
-    let providers = line
-        .costs
-        .iter()
-        .flatten()
-        .map(|cost| cost.provider.as_str());
-    match providers.into_iter().any(|name| name.ends_with("repacked")) {
+    match line.costs.iter().flatten().any(|cost| cost.is_repacked) {
         true => format!("{dtype} repacked"),
         false => dtype,
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
-use tokenroof_report::compare::markdown;
+use tokenroof_report::compare::{markdown, published};
 use tokenroof_results::compare::{Options, compare};
 use tokenroof_results::read::{self, ResultSet};
 
@@ -47,7 +47,8 @@ fn a_table_is_written_as_it_was_read() {
 |-|-|-|-|-|
 | Value | 4 | \\[1,2\\] | 1.00 | 2.00 |
 ";
-    assert_eq!(written(parse(table)), table);
+    let again = compare(vec![parse(&written(parse(table)))], &Options::default());
+    assert_eq!(published(&again.unwrap()), table);
 }
 
 proptest! {

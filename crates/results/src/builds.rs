@@ -1,5 +1,7 @@
 //! How the builds of one run differ, case by case.
 
+use indexmap::IndexSet;
+
 use crate::compare::{Noise, Timing};
 use crate::record::Record;
 
@@ -8,9 +10,11 @@ pub const LEAST_CHANGE: f64 = 0.08;
 
 #[derive(Clone, Copy, Debug)]
 pub struct BuildChange<'a> {
-    /// Of the first build, and of a later one.
-    pub records: [&'a Record; 2],
-    /// The later one's time over the first's; `None` if the later one failed.
+    /// The first build's result.
+    pub first: &'a Record,
+    /// The name of a later build.
+    pub later: &'a str,
+    /// Its time over the first's; `None` if it failed the case, or lacks it.
     pub ratio: Option<f64>,
 }
 
@@ -21,24 +25,46 @@ impl BuildChange<'_> {
 }
 
 /// Those that are beyond the noise of both times, and larger than `least`. `cases` has each case's records.
-pub fn changes(cases: &[Vec<Record>], least: f64) -> Vec<BuildChange<'_>> {
+pub fn changes<'a>(cases: &'a [Vec<Record>], least: f64) -> Vec<BuildChange<'a>> {
+    // The builds are in the order of the call in a case that all of them have.
+    let builds_in = |records: &'a Vec<Record>| {
+        IndexSet::<_>::from_iter(records.iter().filter_map(Record::build))
+    };
+    let fullest = cases.iter().map(builds_in).max_by_key(IndexSet::len);
+    let builds = Vec::from_iter(fullest.unwrap_or_default());
+    let Some((&first_build, later_builds)) = builds.split_first() else {
+        return Vec::new();
+    };
+    let layout = |record: &'a Record, build| {
+        let layout = record
+            .provider
+            .strip_prefix(build)
+            .filter(|_| record.build() == Some(build));
+        Some((layout?, &record.backend))
+    };
+    let change = |records: &'a [Record], first: &'a Record, later: &'a str| {
+        let (wanted, before) = (layout(first, first_build)?, Timing::of(first)?);
+        let after = records
+            .iter()
+            .find(|it| layout(it, later) == Some(wanted))
+            .and_then(Timing::of);
+        let ratio = after.map(|after| after.median_us / before.median_us);
+        let is_apart = after.is_none_or(|after| after.noise_against(before) == Noise::Beyond);
+        let is_large = ratio.is_none_or(|ratio| ratio.max(ratio.recip()) > 1.0 + least);
+        (is_apart && is_large).then_some(BuildChange {
+            first,
+            later,
+            ratio,
+        })
+    };
     let mut changes = Vec::new();
     for records in cases {
-        for (at, later) in records.iter().enumerate() {
-            let first = records[..at]
-                .iter()
-                .find(|first| first.is_other_build_of(later));
-            let Some((first, before)) = first.and_then(|first| Some((first, Timing::of(first)?)))
-            else {
-                continue;
-            };
-            let after = Timing::of(later);
-            let ratio = after.map(|after| after.median_us / before.median_us);
-            let is_apart = after.is_none_or(|after| after.noise_against(before) == Noise::Beyond);
-            if is_apart && ratio.is_none_or(|ratio| ratio.max(ratio.recip()) > 1.0 + least) {
-                let records = [first, later];
-                changes.push(BuildChange { records, ratio });
-            }
+        for first in records {
+            changes.extend(
+                later_builds
+                    .iter()
+                    .filter_map(|later| change(records, first, later)),
+            );
         }
     }
     changes

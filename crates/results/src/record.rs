@@ -11,6 +11,8 @@ use tokenroof_ops::params::Arguments;
 pub const FORMAT_VERSION: u32 = 1;
 /// Among [`Machine::versions`], it names one of several builds that ran together.
 pub const BUILD_KEY: &str = "build";
+/// The form of a product whose weights ggml holds in a layout of its own.
+pub const REPACKED_FORM: &str = "repacked";
 
 /// One case on one provider. The first five keys are xpu-perf's, so its tools read ours.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -268,12 +270,6 @@ impl Record {
     pub fn runner(&self) -> String {
         let words = [self.backend.as_str()].into_iter().chain(self.build());
         Vec::from_iter(words).join(" ")
-    }
-
-    /// Whether the two differ in nothing but their build.
-    pub fn is_other_build_of(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|it| it.provider.strip_prefix(it.build()?));
-        own.is_some() && own == others && self.backend == other.backend
     }
 
     /// Whether its output failed the check.

@@ -106,7 +106,12 @@ impl Finished {
         };
         let set_up = |device: &str, machine: &Machine| {
             let isa = machine.isa.iter().map(|isa| format!(", {isa}"));
-            format!("{device}, --threads {}", machine.threads) + &isa.collect::<String>()
+            let ggml = machine
+                .versions
+                .iter()
+                .filter(|(name, _)| name.starts_with("ggml"));
+            let rest = isa.chain(ggml.map(|(name, version)| format!(", {name} {version}")));
+            format!("{device}, --threads {}", machine.threads) + &rest.collect::<String>()
         };
         let now = set_up(&backend.device, &backend.machine);
         let machine = record.machine.as_ref();

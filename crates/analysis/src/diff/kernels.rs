@@ -1,21 +1,23 @@
-//! Which kernels changed against the others. A machine's drift slows all of them nearly alike, and
-//! so drops out of their ratios, which lets one trace a side show a small change.
+//! Which kernels changed against the others. A machine's drift slows all of them nearly alike in
+//! their best steps, and so drops out of their ratios. That lets one trace a side show a small change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use tokenroof_stats::median;
 
-use super::noise;
 use super::profile::PhaseProfile;
 use super::sums::Part;
 use crate::cost::Kernel;
 
-/// How far the ratio of two kernels wanders between runs of one build on a busy machine.
-const RATIO_DRIFT: f64 = 0.09;
+/// How far the ratio of two products wanders between runs of one build on a busy machine.
+const PRODUCTS_NOISE: f64 = 0.12;
+/// The same where one side of the ratio has no weights, and so is bound by other things.
+const WEIGHTLESS_NOISE: f64 = 0.35;
+/// Products drift by about this much of what the small operators do, which mostly wait for each other.
+const DRIFT_SHARE: f64 = 0.6;
 /// A kernel or a yardstick with less of the time is too unsteady to tell by.
 const LEAST_SHARE: f64 = 0.02;
-const FEWEST_STRETCHES: usize = 4;
+const FEWEST_STEPS: u64 = 16;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct KernelChange {
@@ -31,96 +33,84 @@ pub struct KernelChange {
     pub real: bool,
 }
 
-/// Each kernel's nanoseconds in each stretch of one side.
-struct Side {
-    stretches: Vec<BTreeMap<Kernel, f64>>,
-    tokens: f64,
-}
+type Group<'a> = &'a dyn Fn(&Kernel) -> bool;
 
-impl Side {
-    fn of(runs: &[&PhaseProfile]) -> Self {
-        let stretches = runs.iter().flat_map(|run| &run.stretches).map(|stretch| {
-            let mut times = BTreeMap::new();
-            for (part, nanoseconds) in &stretch.nanoseconds {
-                if let Part::Operator(label) = part {
-                    *times.entry(label.kernel()).or_default() += nanoseconds;
+/// For A and for B, the kernels' best times, as means over the runs.
+struct AtBest([BTreeMap<Kernel, f64>; 2]);
+
+impl AtBest {
+    fn of(runs: &[Vec<&PhaseProfile>; 2]) -> Self {
+        Self(runs.each_ref().map(|runs| {
+            let mut means = BTreeMap::new();
+            if runs.iter().all(|run| run.steps >= FEWEST_STEPS) {
+                for (kernel, time_ns) in runs.iter().flat_map(|run| &run.at_best) {
+                    *means.entry(kernel.clone()).or_default() += time_ns / runs.len() as f64;
                 }
             }
-            times
+            means
+        }))
+    }
+
+    /// The logarithm of B's time over A's. `None` for too small a group.
+    fn change(&self, group: Group) -> Option<f64> {
+        let [a, b] = self.0.each_ref().map(|times| {
+            let own: f64 = times.iter().filter(|it| group(it.0)).map(|it| it.1).sum();
+            (own > LEAST_SHARE * times.values().sum::<f64>()).then_some(own)
         });
-        Self {
-            stretches: stretches.collect(),
-            tokens: runs.iter().map(|run| run.tokens()).sum(),
-        }
+        Some((b? / a?).ln())
     }
 
-    fn times(&self, belongs: &dyn Fn(&Kernel) -> bool) -> Vec<f64> {
-        let sum =
-            |times: &BTreeMap<_, f64>| times.iter().filter(|it| belongs(it.0)).map(|it| it.1).sum();
-        self.stretches.iter().map(sum).collect()
-    }
-
-    fn total(&self, belongs: &dyn Fn(&Kernel) -> bool) -> f64 {
-        self.times(belongs).iter().sum()
+    /// Gives the change, its noise, and whether it is real.
+    fn against_the_rest(&self, kernel: &Kernel) -> Option<(f64, f64, bool)> {
+        let own = self.change(&|it| it == kernel)?;
+        let products = self.change(&|it| !it.is_kin(kernel) && it.shape.is_some());
+        let weightless = |it: &Kernel| !it.is_kin(kernel) && it.shape.is_none();
+        let (yardstick, third) = match products {
+            Some(products) => (products, self.change(&weightless)),
+            None => {
+                let candidates = self.0[0].iter().filter(|it| weightless(it.0));
+                let (largest, _) = candidates.max_by(|a, b| a.1.total_cmp(b.1))?;
+                let rest = self.change(&|it| weightless(it) && it != largest);
+                (self.change(&|it| it == largest)?, rest)
+            }
+        };
+        let are_products = products.is_some() && kernel.shape.is_some();
+        let noise = if are_products {
+            PRODUCTS_NOISE
+        } else {
+            WEIGHTLESS_NOISE
+        };
+        // One being slower looks like the other being faster, and a third group tells which.
+        let drift = DRIFT_SHARE * third.unwrap_or(0.0);
+        let is_the_one = (own - drift).abs() >= (yardstick - drift).abs();
+        let change = own - yardstick;
+        Some((
+            change.exp_m1(),
+            noise,
+            is_the_one && change.abs() > noise.ln_1p(),
+        ))
     }
 }
 
-struct Sides([Side; 2]);
-
-impl Sides {
-    fn is_notable(&self, belongs: &dyn Fn(&Kernel) -> bool) -> bool {
-        let is_notable = |side: &Side| side.total(belongs) > LEAST_SHARE * side.total(&|_| true);
-        self.0.iter().all(is_notable)
+fn mean_ms(runs: &[&PhaseProfile]) -> BTreeMap<Kernel, f64> {
+    let tokens: f64 = runs.iter().map(|run| run.tokens()).sum();
+    let stretches = runs.iter().flat_map(|run| &run.stretches);
+    let mut times = BTreeMap::new();
+    for (part, nanoseconds) in stretches.flat_map(|it| &it.nanoseconds) {
+        if let Part::Operator(label) = part {
+            *times.entry(label.kernel()).or_default() += nanoseconds / tokens / 1e6;
+        }
     }
-
-    /// The change in the time of `own` over that of `yardstick`, and its 95 % interval.
-    fn change(
-        &self,
-        own: &dyn Fn(&Kernel) -> bool,
-        yardstick: &dyn Fn(&Kernel) -> bool,
-    ) -> Option<(f64, f64)> {
-        (self.is_notable(own) && self.is_notable(yardstick)).then_some(())?;
-        let [a, b] = self.0.each_ref().map(|side| {
-            let pairs = side.times(own).into_iter().zip(side.times(yardstick));
-            let ratios = pairs.map(|(own, other)| (own / other).ln());
-            Vec::from_iter(ratios.filter(|ratio| ratio.is_finite()))
-        });
-        (a.len().min(b.len()) >= FEWEST_STRETCHES).then_some(())?;
-        let change = median(b.iter().copied())? - median(a.iter().copied())?;
-        Some((change.exp_m1(), noise::of_difference([&a, &b])))
-    }
-
-    /// Products are bound by much the same things, so one type's are held against the others'.
-    fn against_the_rest(&self, kernel: &Kernel) -> Option<(f64, f64, bool)> {
-        let (own, kin) = (|it: &Kernel| it == kernel, |it: &Kernel| it.is_kin(kernel));
-        let peers = |it: &Kernel| it.shape.is_some() && !kin(it);
-        let bystanders = |it: &Kernel| it.shape.is_none() && !kin(it);
-        let Some((change, spread)) = self.change(&own, &peers).filter(|_| kernel.shape.is_some())
-        else {
-            // Against less like operators it takes more to believe in a change.
-            let (change, spread) = self.change(&own, &bystanders)?;
-            let noise = spread.hypot(2.0 * RATIO_DRIFT);
-            return Some((change, noise, change.ln_1p().abs() > noise));
-        };
-        // One type being slower looks like the other being faster, and the bystanders tell which.
-        let moved = |kernels: &dyn Fn(&Kernel) -> bool| {
-            Some(self.change(kernels, &bystanders)?.0.ln_1p().abs())
-        };
-        let is_the_one = moved(&kin) >= moved(&peers);
-        let noise = spread.hypot(RATIO_DRIFT);
-        Some((change, noise, is_the_one && change.ln_1p().abs() > noise))
-    }
+    times
 }
 
 /// Those that changed for real come first, and then the largest changes.
 pub(super) fn of(runs: &[Vec<&PhaseProfile>; 2]) -> Vec<KernelChange> {
-    let sides = Sides(runs.each_ref().map(|runs| Side::of(runs)));
-    let stretches = sides.0.iter().flat_map(|side| &side.stretches);
-    let kernels: BTreeSet<_> = stretches.flat_map(BTreeMap::keys).collect();
+    let (at_best, means) = (AtBest::of(runs), runs.each_ref().map(|it| mean_ms(it)));
+    let kernels: BTreeSet<_> = means.iter().flat_map(BTreeMap::keys).collect();
     let change = |kernel: &Kernel| {
-        let [a_ms, b_ms] =
-            (sides.0.each_ref()).map(|side| side.total(&|it| it == kernel) / side.tokens / 1e6);
-        let relative = sides.against_the_rest(kernel);
+        let [a_ms, b_ms] = (means.each_ref()).map(|it| it.get(kernel).copied().unwrap_or(0.0));
+        let relative = at_best.against_the_rest(kernel);
         KernelChange {
             kernel: kernel.clone(),
             a_ms,

@@ -7,7 +7,7 @@ use tokenroof_trace::{Info, Phase, Step, Window};
 use super::setup::Setup;
 use super::sums::{Stretch, Sums, merged};
 use crate::by_model::ByModel;
-use crate::cost::{Costs, Label};
+use crate::cost::{Costs, Kernel, Label};
 use crate::notices::{self, Notice};
 use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
 use crate::serving::Served;
@@ -27,6 +27,9 @@ pub struct Empty(String);
 pub(crate) struct PhaseProfile {
     pub(crate) setup: Setup,
     pub(super) stretches: Vec<Stretch>,
+    pub(super) steps: u64,
+    /// Each kernel's nanoseconds a token at its best.
+    pub(super) at_best: BTreeMap<Kernel, f64>,
 }
 
 /// Loading the model, making its context and warming it up.
@@ -103,6 +106,8 @@ impl Stretches {
         PhaseProfile {
             setup: Setup::of(&self.sample, &all, info),
             stretches: stretches.collect(),
+            steps: all.steps,
+            at_best: all.at_best(labels),
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Adds up steps, and tells the wait for the disk from the operators that it hides in.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use tokenroof_trace::{Info, Node, Phase, Place, Step, Weight};
 
-use crate::cost::{Cost, Label};
+use crate::cost::{Cost, Kernel, Label};
 use crate::outliers::Sifted;
 
 /// Where time went. A step's parts add up to the time from the end of the one before it.
@@ -37,6 +37,8 @@ pub(super) struct Sums {
     pub(super) disk_bytes: f64,
     /// By label: with the weights in memory, then while they came from disk.
     operators: Vec<[Work; 2]>,
+    /// By label, its least time for a token in any step.
+    fastest_ns: Vec<Option<f64>>,
     untimed_ns: f64,
     overhead_ns: f64,
     between_ns: f64,
@@ -83,6 +85,25 @@ impl Sums {
         let own = self.operators.iter_mut().flatten();
         let pairs = own.zip(other.operators.iter().flatten());
         pairs.for_each(|(own, &other)| own.add(other));
+        self.note_times(&other.fastest_ns);
+    }
+
+    fn note_times(&mut self, by_label: &[Option<f64>]) {
+        self.fastest_ns.resize(self.operators.len(), None);
+        for (fastest, &time_ns) in self.fastest_ns.iter_mut().zip(by_label) {
+            *fastest = fastest.iter().copied().chain(time_ns).reduce(f64::min);
+        }
+    }
+
+    /// A token's nanoseconds in each kernel, if every layer ran as in its best step.
+    pub(super) fn at_best(&self, labels: &[Label]) -> BTreeMap<Kernel, f64> {
+        let mut times = BTreeMap::new();
+        for (label, fastest) in labels.iter().zip(&self.fastest_ns) {
+            if let Some(time_ns) = fastest {
+                *times.entry(label.kernel()).or_default() += time_ns;
+            }
+        }
+        times
     }
 
     pub(super) fn add(&mut self, sifted: &Sifted, costs: &[Cost], labels: usize, between_ns: u64) {
@@ -104,7 +125,7 @@ impl Sums {
         self.between_ns += between_ns as f64;
         self.untimed_ns += step.duration_ns as f64;
         self.operators.resize(labels, Default::default());
-        let is_missed = missed_in(step);
+        let (is_missed, mut a_token) = (missed_in(step), vec![None; labels]);
         for cost in costs {
             let Some(time_ns) = cost.time_ns else {
                 continue;
@@ -114,7 +135,9 @@ impl Sums {
             let from_disk = usize::from(weights.any(|(_, weight)| is_missed(weight)));
             self.operators[cost.label][from_disk].add(Work { nanoseconds, bytes });
             self.untimed_ns -= nanoseconds;
+            *a_token[cost.label].get_or_insert(0.0) += nanoseconds / f64::from(step.tokens);
         }
+        self.note_times(&a_token);
     }
 
     /// For each label, the nanoseconds that a byte of weights takes when it is in memory: its own,

@@ -73,7 +73,10 @@ pub(super) fn request_for(op: &str, nodes: &[Node], given: Circumstances) -> Opt
             // Each of several sequences has a cache of its own, as more heads would.
             let ([width, tokens, heads, sequences], [_, cells, kv_heads, caches]) =
                 (query.dims, keys.dims);
-            let filled = Some(given.filled_cells).filter(|filled| (tokens..cells).contains(filled));
+            let filled = given
+                .filled_cells
+                .checked_div(caches)
+                .filter(|filled| (tokens..cells).contains(filled));
             let arguments = arguments!(
                 dtype = keys.data_type,
                 M = tokens,

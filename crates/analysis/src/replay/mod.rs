@@ -10,7 +10,7 @@ use tokenroof_trace::{Graph, Info, Phase, Step};
 
 use self::cases::{Circumstances, request_for};
 use crate::by_model::ByModel;
-use crate::cost::Costs;
+use crate::cost::{Costs, filled_cells};
 use crate::model::CountedCase;
 use crate::model_cases::{ModelCases, Unreplayed};
 use crate::outliers::{Counter, Sieve, Sifted};
@@ -24,8 +24,9 @@ pub struct NothingToReplay;
 
 pub struct Replay {
     pub cases: ModelCases,
-    /// Those of the phase that took longest.
     pub threads: Option<u32>,
+    /// A step that ran with another number of threads, and that number.
+    pub left_out: Option<(&'static str, u32)>,
 }
 
 pub type Replayer = Sieve<Replayed>;
@@ -53,6 +54,7 @@ struct Alike {
     /// For each of a step's costs.
     times_ns: Vec<Option<u64>>,
     positions: u64,
+    filled_cells: u64,
     used_experts: f64,
 }
 
@@ -82,6 +84,7 @@ impl Counter for Replayed {
                 time_ns: 0,
                 times_ns: vec![Some(0); costs.len()],
                 positions: 0,
+                filled_cells: 0,
                 used_experts: 0.0,
             });
             groups.len() - 1
@@ -94,6 +97,7 @@ impl Counter for Replayed {
         }
         let ends = step.batch.iter().map(|token| u64::from(token.position) + 1);
         group.positions += ends.max().unwrap_or(0);
+        group.filled_cells += filled_cells(&step.batch).unwrap_or(0);
         let routed = step.routing.iter().filter(|routing| routing.complete);
         group.used_experts +=
             tokenroof_stats::mean(routed.map(|it| it.chosen().len() as f64)).unwrap_or(0.0);
@@ -102,21 +106,33 @@ impl Counter for Replayed {
 
 impl Replayer {
     /// For the prompt and for generation, the kind of step that the largest model spent longest in.
-    pub fn snapshot(&self, info: &Info) -> Result<Replay, NothingToReplay> {
+    /// A benchmark has one number of threads, which is `threads` or else that of the longer phase.
+    pub fn snapshot(&self, info: &Info, threads: Option<u32>) -> Result<Replay, NothingToReplay> {
         let settled = self.settled(info).counter;
         let (_, phases) = settled.models.main(info).ok_or(NothingToReplay)?;
-        let mut cases = ModelCases::in_own_types();
-        let mut threads = None;
-        for (&phase, shapes) in phases {
-            let Some(group) = shapes.groups.iter().max_by_key(|group| group.time_ns) else {
-                continue;
-            };
-            threads = threads.max(Some((shapes.time_ns, group.first.threads)));
+        let mains = Vec::from_iter(phases.iter().filter_map(|(&phase, shapes)| {
+            Some((
+                phase,
+                shapes,
+                shapes.groups.iter().max_by_key(|it| it.time_ns)?,
+            ))
+        }));
+        let longest = mains.iter().max_by_key(|(_, shapes, _)| shapes.time_ns);
+        let threads = threads.or(longest.and_then(|(.., group)| group.first.threads));
+        let is_as_traced = mains.iter().any(|(.., it)| it.first.threads == threads);
+        let (mut cases, mut left_out) = (ModelCases::in_own_types(), None);
+        for (phase, shapes, group) in mains {
             let name = if phase == Phase::Prompt {
                 "prompt"
             } else {
                 "generation"
             };
+            if let Some(own) =
+                (group.first.threads).filter(|&own| is_as_traced && Some(own) != threads)
+            {
+                left_out = Some((name, own));
+                continue;
+            }
             let tokens = u64::from(group.first.tokens);
             let cached = (group.positions / group.steps).saturating_sub(tokens);
             let (calls, unreplayed) = group.calls(info);
@@ -124,8 +140,11 @@ impl Replayer {
             step.unreplayed.extend(unreplayed);
             step.share_of_phase = Some(group.time_ns as f64 / shapes.time_ns.max(1) as f64);
         }
-        let threads = threads.and_then(|(_, threads)| threads);
-        Ok(Replay { cases, threads })
+        Ok(Replay {
+            cases,
+            threads,
+            left_out,
+        })
     }
 }
 
@@ -134,7 +153,7 @@ impl Alike {
         let mut buffers = info.context_of(&self.first).weight_buffers.keys();
         let circumstances = Circumstances {
             repacks: buffers.any(|name| is_repacking_buffer(name)),
-            filled_cells: self.positions / self.steps,
+            filled_cells: self.filled_cells / self.steps,
             used_experts: (self.used_experts / self.steps as f64).round() as u64,
         };
         let (mut calls, mut unreplayed, mut costs) = (Vec::new(), Vec::new(), Costs::default());
@@ -142,7 +161,8 @@ impl Alike {
         for (cost, time_ns) in costs.iter().zip(&self.times_ns) {
             let (op, nodes) = (&labels[cost.label].op, cost.nodes(&self.first.graph));
             let traced_ns = time_ns.map(|time_ns| time_ns / self.steps);
-            match request_for(op, nodes, circumstances) {
+            let is_on_blas = labels[cost.label].is_on_blas();
+            match request_for(op, nodes, circumstances).filter(|_| !is_on_blas) {
                 Some((operator, arguments)) => CountedCase {
                     parts: vec![op.clone()],
                     operator,
@@ -153,7 +173,7 @@ impl Alike {
                 .add_to(&mut calls),
                 None => unreplayed.push(Unreplayed {
                     name: op.clone(),
-                    refusal: None,
+                    refusal: is_on_blas.then(|| "it ran on BLAS".to_owned()),
                     traced_ns,
                 }),
             }

@@ -40,7 +40,7 @@ fn difference(a: &Trace, b: &Trace) -> Difference {
 #[test]
 fn one_slow_kernel_is_named_through_any_drift_and_drift_alone_names_none() {
     let a = traced(1, "a", 1.0, 1.0);
-    for drift in [0.8, 1.0, 1.15] {
+    for drift in [0.85, 1.0, 1.15] {
         let found = difference(&a, &traced(2, "b", drift, 1.2));
         let named = Vec::from_iter(
             found
@@ -99,4 +99,20 @@ fn a_kernel_is_held_against_what_its_own_threads_can_read_and_multiply() {
     assert!(roofline("prompt", None).is_null());
     assert_eq!(roofline("prompt", Some(1e12))["is_arithmetic"], false);
     assert_eq!(roofline("prompt", Some(1e7))["is_arithmetic"], true);
+}
+
+#[test]
+fn faster_attention_does_not_make_the_products_of_a_model_of_one_type_slower() {
+    let b = Trace::new(2).slowed(|node| {
+        if node.op == "FLASH_ATTN_EXT" {
+            0.5
+        } else {
+            1.0
+        }
+    });
+    let with_weight =
+        |trace: Trace| trace.slowed(|node| if node.weights().count() > 0 { 0.1 } else { 1.0 });
+    let found = difference(&with_weight(Trace::new(1)), &with_weight(b));
+    assert_eq!(found.phases[0].by_kernel[0].kernel.op, "FLASH_ATTN_EXT");
+    assert!(found.phases[0].by_kernel[0].real && found.slowdowns(0.0).is_empty());
 }

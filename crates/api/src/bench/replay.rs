@@ -23,8 +23,14 @@ pub(super) fn run(
     let mut warn = |warning: String| (context.observe)(Progress::Warning(&warning));
     let info = Opener::new(None, &mut warn).read(path, |step, info| replayer.add(step, info))?;
     let replay = replayer
-        .snapshot(&info)
+        .snapshot(&info, context.threads.map(|it| it as u32))
         .context(path.display().to_string())?;
-    context.threads = context.threads.or(replay.threads.map(|it| it as usize));
+    context.threads = replay.threads.map(|it| it as usize);
+    if let Some((step, threads)) = replay.left_out {
+        let warning = format!(
+            "the {step} ran with other threads and is left out; replay it with --threads {threads}"
+        );
+        (context.observe)(Progress::Warning(&warning));
+    }
     model::time(context, replay.cases, output)
 }

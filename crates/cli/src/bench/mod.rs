@@ -112,7 +112,7 @@ pub struct Args {
     providers: Vec<torch::Provider>,
 
     /// Stop a worker that takes this long over one step, such as compiling [default: 300]
-    #[arg(long, value_name = "SECONDS", value_parser = crate::values::duration, help_heading = "PyTorch")]
+    #[arg(long, value_name = "SECONDS", value_parser = crate::values::duration, help_heading = "PyTorch and ggml")]
     timeout: Option<Duration>,
 }
 

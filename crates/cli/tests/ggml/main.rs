@@ -99,10 +99,11 @@ fn standard_operators_run_and_gemm_takes_ggmls_types() {
 
 #[test]
 #[ignore = "needs llama.cpp"]
-fn a_wrong_or_crashing_kernel_fails_and_the_others_go_on() {
+fn a_wrong_crashing_or_hanging_kernel_fails_and_the_others_go_on() {
     for (fault, error) in [
         ("WRONG", "wrong output"),
         ("CRASHES", "a planted assertion"),
+        ("HANGS", "raise --timeout"),
     ] {
         let folder = llama::folder();
         let options = format!("-shared -fPIC -D{fault}");
@@ -112,7 +113,7 @@ fn a_wrong_or_crashing_kernel_fails_and_the_others_go_on() {
             &options,
         );
         let mut command = bench(
-            &format!("mul_mat {SMALL} --set dtype=q6_K,q5_0 --format json")
+            &format!("mul_mat {SMALL} --set dtype=q6_K,q5_0 --timeout 8 --format json")
                 .replace("each", "plain"),
         );
         let records = Ran::of(command.env("LD_PRELOAD", library), 1).records();

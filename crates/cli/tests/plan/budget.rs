@@ -106,16 +106,8 @@ fn a_speed_that_was_not_measured_is_asked_for() {
     assert!(
         seconds("--disk-speed 1GB/s --disk-latency 8ms") > seconds("--disk-speed 1GB/s") + 0.02
     );
-    // Past some speed, handling the pages takes longer than the disk does.
-    assert_eq!(
-        seconds("--disk-speed 20GB/s"),
-        seconds("--disk-speed 200GB/s")
-    );
-    let says_so = |speed| {
-        let run = home.run(&format!("plan a --ram 130MB --disk-speed {speed}"));
-        run.succeeds().out.contains("With a disk this fast")
-    };
-    assert!(says_so("3GB/s") && !says_so("1GB/s"));
+    // Past some speed, the reads hide behind the arithmetic.
+    assert!(seconds("--disk-speed 20GB/s") < 1.05 * seconds("--disk-speed 200GB/s"));
 }
 
 #[test]

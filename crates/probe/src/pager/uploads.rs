@@ -39,7 +39,9 @@ fn upload(backend: Option<Address>, (to, offset): (Address, usize), data: Range<
         let (ggml, crew) = (schedule.ggml, schedule.crew.as_ref()?);
         let (pieces, experts) = request(&data, schedule.tokens)?;
         // The copies below are not queued behind the back end's earlier work.
-        backend.map(|backend| (ggml.call.finish)(backend));
+        if let Some(backend) = backend {
+            (ggml.call.finish)(backend);
+        }
         let slice = pieces.slice();
         let work = crew.stream().work(pieces, &experts, slice.rows);
         let waited_ns = guarded(|| {

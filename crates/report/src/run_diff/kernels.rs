@@ -1,16 +1,15 @@
 //! How two runs' kernels differ, and the gate that judges them.
 
-use tokenroof_analysis::diff::{Difference, KernelChange, PhaseDifference, Slowdown};
+use tokenroof_analysis::diff::{KernelChange, PhaseDifference};
 use tokenroof_units::{decimals, listed, percent};
 
-use super::words::subject;
 use crate::figures::kernel_name;
 
 const MOST_NAMED: usize = 3;
 const BRIEF_ROWS: usize = 8;
 pub(super) const HEADER: [&str; 6] = ["Kernel", "A", "B", "Against the others", "Noise", ""];
 
-fn by_how_much(change: f64) -> String {
+pub(super) fn by_how_much(change: f64) -> String {
     match change > 0.0 {
         true => format!("{} slower", percent(change)),
         false => format!("{} faster", percent((1.0 + change).recip() - 1.0)),
@@ -50,26 +49,4 @@ pub(super) fn rows(phase: &PhaseDifference, everything: bool) -> Vec<Vec<String>
         .iter()
         .take(if everything { usize::MAX } else { BRIEF_ROWS });
     shown.map(row).collect()
-}
-
-/// A line for each thing that fails `--fail-slower`.
-pub fn slowdowns(difference: &Difference, allowed: f64) -> Vec<String> {
-    let line = |Slowdown {
-                    phase,
-                    kernel,
-                    change,
-                }| {
-        let what = kernel.map_or("B".to_owned(), kernel_name);
-        format!(
-            "{what} is {} in {}, and {} is allowed",
-            by_how_much(change),
-            subject(phase),
-            percent(allowed)
-        )
-    };
-    difference
-        .slowdowns(allowed)
-        .into_iter()
-        .map(line)
-        .collect()
 }

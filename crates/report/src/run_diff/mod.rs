@@ -6,13 +6,13 @@ pub(crate) mod words;
 
 use serde_json::{Value, json};
 use tokenroof_analysis::diff::{
-    Aspect, Cause, Difference, PhaseDifference, Row, RowName, Times, Verdict,
+    Aspect, Cause, Difference, PhaseDifference, Row, RowName, Slowdown, Times, Verdict,
 };
+use tokenroof_llama::redact::{file_name, without_folders};
 use tokenroof_trace::Phase;
-use tokenroof_units::{counted, decimals, whole};
+use tokenroof_units::{counted, decimals, percent, whole};
 
-pub use self::kernels::slowdowns;
-use crate::figures::paragraph;
+use crate::figures::{kernel_name, paragraph};
 use crate::trace::notice;
 use crate::{markdown, table};
 
@@ -58,6 +58,27 @@ pub fn document(difference: &Difference) -> Value {
     document
 }
 
+/// A line for each thing that fails `--fail-slower`.
+pub fn failures(difference: &Difference, allowed: f64) -> Vec<String> {
+    let slower = |it: Slowdown| {
+        let what = it.kernel.map_or("B".to_owned(), kernel_name);
+        let (how, phase) = (kernels::by_how_much(it.change), words::subject(it.phase));
+        format!(
+            "{what} is {how} in {phase}, and {} is allowed",
+            percent(allowed)
+        )
+    };
+    let lacks = difference.unmatched_phases.contains(&Phase::Generate);
+    let lacks = lacks.then(|| "only one of the runs generated tokens, so they cannot be judged; record both to their end".to_owned());
+    Vec::from_iter(
+        difference
+            .slowdowns(allowed)
+            .into_iter()
+            .map(slower)
+            .chain(lacks),
+    )
+}
+
 #[derive(Clone, Copy)]
 struct Style {
     paragraph: fn(&str) -> String,
@@ -76,12 +97,21 @@ pub fn text(difference: &Difference, everything: bool) -> String {
     written(difference, everything, style)
 }
 
-/// The same for a pull request, without the folders that the traces are in.
+fn shareable(text: &str) -> String {
+    without_folders(text, [].into_iter())
+}
+
+/// The same for a pull request, without the folders of any file.
 pub fn markdown(difference: &Difference, everything: bool) -> String {
     let style = Style {
-        paragraph: |text| markdown::escaped(text) + "\n\n",
-        table: |header, rows, text_columns| markdown::table(header, rows, text_columns),
-        name: tokenroof_llama::redact::file_name,
+        paragraph: |text| markdown::escaped(&shareable(text)) + "\n\n",
+        table: |header, rows, text_columns| {
+            let rows = rows
+                .iter()
+                .map(|row| Vec::from_iter(row.iter().map(|it| shareable(it))));
+            markdown::table(header, &Vec::from_iter(rows), text_columns)
+        },
+        name: file_name,
     };
     written(difference, everything, style)
         .replace("\n\n\n", "\n\n")

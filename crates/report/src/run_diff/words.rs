@@ -163,7 +163,7 @@ fn causes(comparison: &str, phase: &PhaseDifference) -> String {
             .into_iter()
             .find_map(|it| phase.change(it));
         text += &format!(" {kernels}");
-        text.extend(changed.map(|it| format!(" The runs differ in {}.", change(it, phase.phase))));
+        text.extend(changed.map(|it| format!(" What differs is {}.", change(it, phase.phase))));
         if phase.real_causes().next().is_none() {
             return text;
         }

@@ -38,4 +38,8 @@ fn a_later_build_is_held_against_the_same_layout_of_the_first() {
     assert_eq!(against(Some(105.0), Some(48.0)), []);
     assert_eq!(against(Some(100.0), Some(60.0)), [Some(1.2)]);
     assert_eq!(against(None, Some(25.0)), [None, Some(0.5)]);
+    assert_eq!(
+        ratios(&[old[0], old[1], ("new", "new", Some(100.0))]),
+        [None]
+    );
 }

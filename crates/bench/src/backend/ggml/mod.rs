@@ -17,7 +17,7 @@ use tokenroof_machine::limits::HostLimits;
 use tokenroof_ops::case::Case;
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::tensor::Data;
-use tokenroof_results::record::{BUILD_KEY, Description};
+use tokenroof_results::record::{BUILD_KEY, Description, REPACKED_FORM};
 
 use self::builder::Builder;
 use self::process::Worker;
@@ -69,8 +69,13 @@ fn open(target: Target, options: &Options) -> Opened {
     let (cpu, build) = (options.cpu()?, &options.ggml[target.build]);
     let device = target.device.map(str::to_owned);
     let of_build = |cause| Failure(format!("{}: {cause}", build.libraries.display()));
-    let (worker, mut opened) =
-        Worker::start(build.libraries.clone(), device, cpu.threads()).map_err(of_build)?;
+    let (worker, mut opened) = Worker::start(
+        build.libraries.clone(),
+        device,
+        cpu.threads(),
+        options.torch.timeout,
+    )
+    .map_err(of_build)?;
     (opened.versions).extend(
         build
             .label
@@ -103,8 +108,14 @@ impl GgmlBackend {
                     .unwrap_or(true)
                     .then_some(())?;
                 let build = self.label.as_deref().unwrap_or("ggml");
+                // Where only one layout runs, it stands for its build.
+                let is_second = repacks && !case.args().is("layout", "usual");
                 let form = Form {
-                    provider: format!("{build}{}", if repacks { " repacked" } else { "" }),
+                    provider: if is_second {
+                        format!("{build} {REPACKED_FORM}")
+                    } else {
+                        build.to_owned()
+                    },
                     name: name.map(str::to_owned),
                     precision: self.precision(case),
                     timer: "host clock".to_owned(),
@@ -115,7 +126,7 @@ impl GgmlBackend {
         let args = case.args();
         let may_repack = case.operator.has("layout") && !args.is("layout", "plain");
         let repacked = may_repack
-            .then(|| offered(true, None, Builder::own_op))
+            .then(|| offered(true, Some(REPACKED_FORM), Builder::own_op))
             .flatten();
         let wants_plain = repacked.is_none() || !args.is("layout", "usual");
         let plain = wants_plain

@@ -1,10 +1,12 @@
 //! Our end of a worker, which is started again after a crash.
 
-use std::env;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{env, thread};
 
 use serde::de::DeserializeOwned;
 
@@ -16,6 +18,7 @@ pub(super) struct Worker {
     libraries: PathBuf,
     device: Option<String>,
     threads: usize,
+    timeout: Duration,
     running: Option<Running>,
 }
 
@@ -32,11 +35,13 @@ impl Worker {
         libraries: PathBuf,
         device: Option<String>,
         threads: usize,
+        timeout: Duration,
     ) -> Result<(Self, Opened), Failure> {
         let mut worker = Self {
             libraries,
             device,
             threads,
+            timeout,
             running: None,
         };
         let opened = worker.open()?;
@@ -100,30 +105,42 @@ impl Worker {
         request: &Request,
         tensors: &[&[u8]],
     ) -> Result<T, Failure> {
-        let outcome: Result<T, String> = self.talk(|running| {
-            send(&mut running.requests, request, tensors)?;
-            receive(&mut running.answers)
+        let outcome: Result<T, String> = self.talk(|requests, answers| {
+            send(requests, request, tensors)?;
+            receive(answers)
         })?;
         outcome.map_err(Failure)
     }
 
     pub(super) fn read(&mut self, len: usize) -> Result<Vec<u8>, Failure> {
         let mut bytes = vec![0; len];
-        self.talk(|running| running.answers.read_exact(&mut bytes))?;
+        self.talk(|_, answers| answers.read_exact(&mut bytes))?;
         Ok(bytes)
     }
 
     fn talk<T>(
         &mut self,
-        exchange: impl FnOnce(&mut Running) -> io::Result<T>,
+        exchange: impl FnOnce(&mut ChildStdin, &mut BufReader<ChildStdout>) -> io::Result<T>,
     ) -> Result<T, Failure> {
         if !self.is_running() {
             self.open()?;
         }
         let running = self.running.as_mut().expect("it was just opened");
-        exchange(running).map_err(|_| {
-            let failure = self.running.take().map(Running::last_words);
-            Failure(failure.unwrap_or_default())
+        let (child, timeout) = (&mut running.child, self.timeout);
+        let (answered, waiting) = mpsc::channel::<()>();
+        let (outcome, has_hung) = thread::scope(|scope| {
+            let watchdog = scope.spawn(move || {
+                waiting.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout)
+                    && child.kill().is_ok()
+            });
+            let outcome = exchange(&mut running.requests, &mut running.answers);
+            drop(answered);
+            (outcome, watchdog.join().unwrap_or(false))
+        });
+        outcome.map_err(|_| {
+            let crash = self.running.take().filter(|_| !has_hung).map(Running::last_words);
+            let hang = || format!("ggml gave no answer in {timeout:?} and was stopped; if it is only slow, raise --timeout");
+            Failure(crash.unwrap_or_else(hang))
         })
     }
 }

@@ -8,6 +8,8 @@ use crate::backend::ggml::protocol::{Lap, Leaf, Program, Value, Word};
 
 /// A warm lap takes about this long, beside which starting a graph costs little.
 const WARM_LAP_SECONDS: f64 = 0.005;
+/// Cores that have slept take this long to reach the pace that they keep in a model's run.
+const LEAD_SECONDS: f64 = 0.015;
 const MOST_REPEATS: usize = 1024;
 
 pub(super) struct Graphs<'a> {
@@ -250,7 +252,10 @@ impl<'a> Graphs<'a> {
             }
         };
         self.sampled = Some((lead, timed, runs));
-        lead.map(|graph| self.run(graph)).transpose()?;
+        let mut led_seconds = 0.0;
+        while let Some(lead) = lead.filter(|_| led_seconds < LEAD_SECONDS) {
+            led_seconds += self.run(lead)?;
+        }
         Ok(self.run(timed)? / runs as f64)
     }
 }

@@ -79,8 +79,8 @@ impl Device {
 }
 
 /// Answers requests on stdin until that is closed.
-pub fn serve() -> io::Result<()> {
-    let (mut input, mut out) = (io::stdin().lock(), answers()?);
+pub fn serve(stdout: io::Stdout) -> io::Result<()> {
+    let (mut input, mut out) = (io::stdin().lock(), answers(stdout)?);
     let Request::Open {
         libraries,
         device,
@@ -167,17 +167,17 @@ fn answer<T: Serialize>(
 
 /// The pipe of our answers. What a back end prints goes to stderr instead.
 #[cfg(unix)]
-fn answers() -> io::Result<impl Write> {
+fn answers(stdout: io::Stdout) -> io::Result<impl Write> {
     use std::os::fd::AsFd;
-    let own = io::stdout().as_fd().try_clone_to_owned()?;
+    let own = stdout.as_fd().try_clone_to_owned()?;
     // SAFETY: both are open, and nothing has been written to the first.
     unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
     Ok(std::fs::File::from(own))
 }
 
 #[cfg(not(unix))]
-fn answers() -> io::Result<impl Write> {
-    Ok(io::stdout())
+fn answers(stdout: io::Stdout) -> io::Result<impl Write> {
+    Ok(stdout)
 }
 
 /// ggml's threads spin for a while after a graph, and would slow whoever is timed next.
