@@ -14,7 +14,9 @@ const PRODUCTS_NOISE: f64 = 0.12;
 /// The same where one side of the ratio has no weights, and so is bound by other things.
 const WEIGHTLESS_NOISE: f64 = 0.35;
 /// Products drift by about this much of what the small operators do, which mostly wait for each other.
-const DRIFT_SHARE: f64 = 0.6;
+const DRIFT_SHARE: f64 = 0.4;
+/// They do not drift alike, so this much of it is added to the noise.
+const UNEVEN_SHARE: f64 = 0.25;
 /// A kernel or a yardstick with less of the time is too unsteady to tell by.
 const LEAST_SHARE: f64 = 0.02;
 const FEWEST_STEPS: u64 = 16;
@@ -75,11 +77,12 @@ impl AtBest {
             }
         };
         let are_products = products.is_some() && kernel.shape.is_some();
-        let noise = if are_products {
+        let least_noise = if are_products {
             PRODUCTS_NOISE
         } else {
             WEIGHTLESS_NOISE
         };
+        let noise = least_noise + UNEVEN_SHARE * third.unwrap_or(0.0).abs();
         // One being slower looks like the other being faster, and a third group tells which.
         let drift = DRIFT_SHARE * third.unwrap_or(0.0);
         let is_the_one = (own - drift).abs() >= (yardstick - drift).abs();

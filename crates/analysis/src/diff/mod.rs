@@ -251,7 +251,11 @@ fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDif
         .changes
         .iter()
         .all(|change| change.aspect.leaves_work_alone());
-    by_kernel.iter_mut().for_each(|it| it.real &= is_same_work);
+    let [a, b] = runs.each_ref().map(|runs| &runs[0].setup.process.libraries);
+    let may_differ = a.is_empty() || a != b || !pair.changes.is_empty();
+    by_kernel
+        .iter_mut()
+        .for_each(|it| it.real &= is_same_work && may_differ);
     let sides = &Sides { runs, drift };
     let times = sides.rows(|_| ())[0].1;
     let notable = |part: &Times| part.change_ms.abs() >= NOTABLE_SHARE * times.a_ms.min(times.b_ms);

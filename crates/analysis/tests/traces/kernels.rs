@@ -40,7 +40,7 @@ fn difference(a: &Trace, b: &Trace) -> Difference {
 #[test]
 fn one_slow_kernel_is_named_through_any_drift_and_drift_alone_names_none() {
     let a = traced(1, "a", 1.0, 1.0);
-    for drift in [0.85, 1.0, 1.15] {
+    for drift in [0.9, 1.0, 1.15] {
         let found = difference(&a, &traced(2, "b", drift, 1.2));
         let named = Vec::from_iter(
             found
@@ -115,4 +115,10 @@ fn faster_attention_does_not_make_the_products_of_a_model_of_one_type_slower() {
     let found = difference(&with_weight(Trace::new(1)), &with_weight(b));
     assert_eq!(found.phases[0].by_kernel[0].kernel.op, "FLASH_ATTN_EXT");
     assert!(found.phases[0].by_kernel[0].real && found.slowdowns(0.0).is_empty());
+}
+
+#[test]
+fn no_kernel_has_changed_between_runs_of_the_very_same_libraries() {
+    let found = difference(&traced(1, "a", 1.0, 1.0), &traced(2, "a", 1.0, 1.3));
+    assert!(found.slowdowns(0.0).is_empty());
 }

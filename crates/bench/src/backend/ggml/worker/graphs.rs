@@ -10,6 +10,9 @@ use crate::backend::ggml::protocol::{Lap, Leaf, Program, Value, Word};
 const WARM_LAP_SECONDS: f64 = 0.005;
 /// Cores that have slept take this long to reach the pace that they keep in a model's run.
 const LEAD_SECONDS: f64 = 0.015;
+/// A cache takes many passes to settle on the part that it keeps of a larger weight.
+const SETTLING_RUNS: usize = 32;
+const MOST_LEAD_SECONDS: f64 = 0.1;
 const MOST_REPEATS: usize = 1024;
 
 pub(super) struct Graphs<'a> {
@@ -252,9 +255,16 @@ impl<'a> Graphs<'a> {
             }
         };
         self.sampled = Some((lead, timed, runs));
-        let mut led_seconds = 0.0;
-        while let Some(lead) = lead.filter(|_| led_seconds < LEAD_SECONDS) {
+        let (mut led_seconds, mut led_runs) = (0.0, 0);
+        let is_warm = matches!(self.lap, Lap::Warm);
+        while let Some(lead) = lead {
             led_seconds += self.run(lead)?;
+            led_runs += runs;
+            let is_settling =
+                is_warm && led_runs < SETTLING_RUNS && led_seconds < MOST_LEAD_SECONDS;
+            if led_seconds >= LEAD_SECONDS && !is_settling {
+                break;
+            }
         }
         Ok(self.run(timed)? / runs as f64)
     }
