@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks that `tokenroof run` gives llama.cpp's own logits, bit for bit, out of its arena.
 
-PROGRAM is crates/cli/tests/run/logits.cpp, compiled against a build whose back ends are in BACKENDS.
+PROGRAM is crates/cli/tests/run/logits.cpp, compiled for a build whose back ends are in BACKENDS.
 Each model runs with the largest of several budgets that it does not fit. Needs the gguf package.
 """
 
