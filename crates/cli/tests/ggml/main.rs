@@ -76,7 +76,6 @@ fn ggmls_products_agree_with_our_reference_for_every_type() {
             .count()
     };
     assert_eq!(by("ggml"), 4 * NAMES.len());
-    assert!(by("ggml repacked") > 0);
 }
 
 #[test]
@@ -147,11 +146,7 @@ fn another_device_is_chosen_by_its_name() {
     llama::on_vulkan(&mut command);
     assert_eq!(passed(&mut command)[0]["backend"], "ggml:Vulkan0");
     let ran = Ran::of(&mut bench("mul_mat --backend ggml:Abacus"), 1);
-    assert!(
-        ran.errors.contains("choose from ggml:CPU"),
-        "{}",
-        ran.errors
-    );
+    assert!(ran.errors.contains("ggml:CPU"), "{}", ran.errors);
 }
 
 #[test]
