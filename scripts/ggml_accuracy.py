@@ -40,7 +40,13 @@ def trace(given: argparse.Namespace, build: Path, path: Path) -> Path:
     return path
 
 
+def show(name: str, errors: list[float]) -> None:
+    listed = ", ".join(f"{error:+.1%}" for error in errors)
+    print(f"{name}: {statistics.median(errors):+.1%} ({listed})", flush=True)
+
+
 def replay(given: argparse.Namespace, folder: Path) -> None:
+    errors: dict[str, list[float]] = {}
     for _ in range(given.rounds):
         path = trace(given, given.build, folder / "run.trace")
         options = ["--ggml", given.build, "--max-time", "0.5", "--format", "json"]
@@ -48,7 +54,9 @@ def replay(given: argparse.Namespace, folder: Path) -> None:
         replayed.check_returncode()
         for step in json.loads(replayed.stdout)["steps"]:
             traced, alone = step["traced(us)"], step["totals"][0]["replayed(us)"]
-            print(f"{step['step']}: {traced:.0f} us, and {alone / traced - 1:+.1%} alone")
+            errors.setdefault(step["step"], []).append(alone / traced - 1)
+    for name, of_step in errors.items():
+        show(name, of_step)
 
 
 def perf(given: argparse.Namespace, _: Path) -> None:
@@ -62,8 +70,7 @@ def perf(given: argparse.Namespace, _: Path) -> None:
         for _round in range(given.rounds):
             theirs = float(re.findall(r"([\d.]+) us/run", run(*peer, "-p", pattern).stdout)[0])
             errors.append(json.loads(run(*own).stdout)["targets"]["latency(us)"] / theirs - 1)
-        listed = ", ".join(f"{error:+.1%}" for error in errors)
-        print(f"{name} x {tokens}: {statistics.median(errors):+.1%} ({listed})")
+        show(f"{name} x {tokens}", errors)
 
 
 def gates(given: argparse.Namespace, folder: Path) -> None:

@@ -92,8 +92,7 @@ impl Line {
         let cost = |backend: &String| {
             let of_it = records.iter().filter(|record| record.runner() == *backend);
             let timed = of_it.filter_map(|record| Some((record, Timing::of(record)?)));
-            let (record, timing) =
-                timed.min_by(|a, b| a.1.at_most_us().total_cmp(&b.1.at_most_us()))?;
+            let (record, timing) = Timing::fastest(timed, |it| Some(it.1))?;
             let latency_us = timing.median_us;
             Some(Cost {
                 backend: backend.clone(),

@@ -15,28 +15,27 @@ const SHORTEST_LOOK: Duration = Duration::from_millis(750);
 /// Times in microseconds, or rates.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Samples {
-    sorted: Vec<f64>,
+    by_turn: Vec<f64>,
 }
 
 impl Samples {
     pub(crate) fn push(&mut self, sample: f64) {
-        self.sorted
-            .insert(self.sorted.partition_point(|&other| other < sample), sample);
+        self.by_turn.push(sample);
     }
 
     /// `None` without samples.
     pub(crate) fn median(&self) -> Option<f64> {
-        tokenroof_stats::median(self.sorted.iter().copied())
+        tokenroof_stats::median(self.by_turn.iter().copied())
     }
 
     pub(crate) fn spread(&self) -> Option<Spread> {
-        let (median, count) = (self.median()?, self.sorted.len());
-        let outside = samples_outside_interval(count);
-        let (low, high) = (self.sorted[outside], self.sorted[count - 1 - outside]);
+        let (median, count) = (self.median()?, self.by_turn.len());
+        let (low, high) = tokenroof_stats::median_interval(&self.by_turn)?;
         let reach = (median - low).max(high - median);
         Some(Spread {
             samples: count,
-            min_us: self.sorted[0],
+            min_us: self.by_turn.iter().copied().fold(low, f64::min),
+            by_turn_us: self.by_turn.clone(),
             median_low_us: low,
             median_high_us: high,
             stable: count >= FEWEST_STABLE_SAMPLES && reach <= STABLE_WITHIN * median,
@@ -50,21 +49,6 @@ impl Samples {
                 || (spread.samples >= FEWEST_SAMPLES && elapsed >= cap)
         })
     }
-}
-
-/// How many samples lie below the 95 % interval of the median, and as many above. Each falls
-/// below the true median as a coin falls heads, whatever the distribution.
-fn samples_outside_interval(count: usize) -> usize {
-    let mut log_chance = -(count as f64) * std::f64::consts::LN_2;
-    let mut tail = 0.0;
-    for below in 0..count {
-        tail += log_chance.exp();
-        if tail > 0.025 {
-            return below.saturating_sub(1);
-        }
-        log_chance += ((count - below) as f64 / (below + 1) as f64).ln();
-    }
-    0
 }
 
 #[cfg(test)]
@@ -84,11 +68,11 @@ mod tests {
             (10, 2.0, 9.0),
             (20, 6.0, 15.0),
             (100, 40.0, 61.0),
+            (10_000, 4902.0, 5099.0),
         ] {
             let spread = samples((1..=count).rev().map(f64::from)).spread().unwrap();
             assert_eq!((spread.median_low_us, spread.median_high_us), (low, high));
         }
-        assert_eq!(samples_outside_interval(10_000), 4901);
     }
 
     #[test]

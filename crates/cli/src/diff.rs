@@ -127,6 +127,13 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         }?)
     });
     answer.warnings.iter().for_each(console::warn);
+    if let (Compared::Traces(runs), Some(allowed), []) =
+        (&answer.data, traces.fail_slower, &slowdowns[..])
+    {
+        run_diff::doubts(runs, allowed)
+            .iter()
+            .for_each(console::warn);
+    }
     slowdowns.iter().for_each(console::error);
     status
 }

@@ -190,11 +190,7 @@ fn means(cases: &[&[Record]]) -> String {
             if timed.clone().any(|timed| timed.is_none()) {
                 failed.push(first.op_name.as_str());
             }
-            let at_most = |it| Timing::of(it).map_or(f64::INFINITY, Timing::at_most_us);
-            if let Some((ratio, rival)) = timed
-                .flatten()
-                .min_by(|a, b| at_most(a.1).total_cmp(&at_most(b.1)))
-            {
+            if let Some((ratio, rival)) = Timing::fastest(timed.flatten(), |it| Timing::of(it.1)) {
                 ratios.push(ratio);
                 let narrower = rival.reduced_precision().or(first.reduced_precision());
                 reduced += usize::from(narrower.is_some());

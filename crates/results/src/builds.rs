@@ -1,6 +1,7 @@
 //! How the builds of one run differ, case by case.
 
 use indexmap::IndexSet;
+use tokenroof_stats::{median, median_interval};
 
 use crate::compare::{Noise, Timing};
 use crate::record::Record;
@@ -43,13 +44,10 @@ pub fn changes<'a>(cases: &'a [Vec<Record>], least: f64) -> Vec<BuildChange<'a>>
         Some((layout?, &record.backend))
     };
     let change = |records: &'a [Record], first: &'a Record, later: &'a str| {
-        let (wanted, before) = (layout(first, first_build)?, Timing::of(first)?);
-        let after = records
-            .iter()
-            .find(|it| layout(it, later) == Some(wanted))
-            .and_then(Timing::of);
-        let ratio = after.map(|after| after.median_us / before.median_us);
-        let is_apart = after.is_none_or(|after| after.noise_against(before) == Noise::Beyond);
+        let wanted = layout(first, first_build).filter(|_| Timing::of(first).is_some())?;
+        let after = records.iter().find(|it| layout(it, later) == Some(wanted));
+        let (ratio, is_apart) = after.and_then(|after| against(after, first)).unzip();
+        let is_apart = is_apart.unwrap_or(true);
         let is_large = ratio.is_none_or(|ratio| ratio.max(ratio.recip()) > 1.0 + least);
         (is_apart && is_large).then_some(BuildChange {
             first,
@@ -68,4 +66,26 @@ pub fn changes<'a>(cases: &'a [Vec<Record>], least: f64) -> Vec<BuildChange<'a>>
         }
     }
     changes
+}
+
+/// The ratio of the times, and whether it is beyond noise. Samples of one turn met the machine in
+/// the same state, so their ratios are far steadier than they are.
+fn against(later: &Record, first: &Record) -> Option<(f64, bool)> {
+    let (after, before) = (Timing::of(later)?, Timing::of(first)?);
+    let turns = [later, first].map(|it| it.spread.iter().flat_map(|spread| &spread.by_turn_us));
+    let [later_turns, first_turns] = turns;
+    let ratios = Vec::from_iter(
+        later_turns
+            .zip(first_turns)
+            .map(|(after, before)| after / before),
+    );
+    let paired = median(ratios.iter().copied()).zip(median_interval(&ratios));
+    Some(match paired {
+        Some((ratio, (low, high))) => (ratio, !(low..=high).contains(&1.0)),
+        // A resumed run has only the stored intervals.
+        None => (
+            after.median_us / before.median_us,
+            after.noise_against(before) == Noise::Beyond,
+        ),
+    })
 }

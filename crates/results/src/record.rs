@@ -129,6 +129,9 @@ pub struct Spread {
     pub median_high_us: f64,
     /// False when the time cap came before the median settled.
     pub stable: bool,
+    /// The samples in the order of their turns, while the run that took them lasts.
+    #[serde(skip)]
+    pub by_turn_us: Vec<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -20,6 +20,29 @@ pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     Some(sorted[last / 2].midpoint(sorted[last.div_ceil(2)]))
 }
 
+/// The 95 % interval of the median. With fewer than six values it is their range.
+pub fn median_interval(values: &[f64]) -> Option<(f64, f64)> {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let outside = samples_outside_interval(sorted.len());
+    Some((*sorted.get(outside)?, sorted[sorted.len() - 1 - outside]))
+}
+
+/// How many samples lie below the 95 % interval of the median, and as many above. Each falls
+/// below the true median as a coin falls heads, whatever the distribution.
+fn samples_outside_interval(count: usize) -> usize {
+    let mut log_chance = -(count as f64) * std::f64::consts::LN_2;
+    let mut tail = 0.0;
+    for below in 0..count {
+        tail += log_chance.exp();
+        if tail > 0.025 {
+            return below.saturating_sub(1);
+        }
+        log_chance += ((count - below) as f64 / (below + 1) as f64).ln();
+    }
+    0
+}
+
 /// The least value that at least `percent` in a hundred do not exceed. It reorders `values`.
 pub fn percentile<T: Ord + Copy>(values: &mut [T], percent: usize) -> Option<T> {
     let rank = (values.len() * percent).div_ceil(100).checked_sub(1)?;

@@ -9,14 +9,12 @@ use super::profile::PhaseProfile;
 use super::sums::Part;
 use crate::cost::Kernel;
 
-/// How far the ratio of two products wanders between runs of one build on a busy machine.
-const PRODUCTS_NOISE: f64 = 0.12;
+/// How far the ratio of two types' products wanders between runs of one build on a busy machine.
+const PRODUCTS_NOISE: f64 = 0.11;
 /// The same where one side of the ratio has no weights, and so is bound by other things.
 const WEIGHTLESS_NOISE: f64 = 0.35;
 /// Products drift by about this much of what the small operators do, which mostly wait for each other.
 const DRIFT_SHARE: f64 = 0.4;
-/// They do not drift alike, so this much of it is added to the noise.
-const UNEVEN_SHARE: f64 = 0.25;
 /// A kernel or a yardstick with less of the time is too unsteady to tell by.
 const LEAST_SHARE: f64 = 0.02;
 const FEWEST_STEPS: u64 = 16;
@@ -76,22 +74,21 @@ impl AtBest {
                 (self.change(&|it| it == largest)?, rest)
             }
         };
-        let are_products = products.is_some() && kernel.shape.is_some();
-        let least_noise = if are_products {
-            PRODUCTS_NOISE
-        } else {
-            WEIGHTLESS_NOISE
+        let kin = self.change(&|it| it.is_kin(kernel))?;
+        let change = own - yardstick;
+        let noise = match products.is_some() && kernel.shape.is_some() {
+            // One product wanders further than the sum of all that share its code.
+            true if (kin - yardstick) * change.signum() > PRODUCTS_NOISE.ln_1p() => PRODUCTS_NOISE,
+            true => 2.0 * PRODUCTS_NOISE,
+            false => WEIGHTLESS_NOISE,
         };
-        let noise = least_noise + UNEVEN_SHARE * third.unwrap_or(0.0).abs();
         // One being slower looks like the other being faster, and a third group tells which.
         let drift = DRIFT_SHARE * third.unwrap_or(0.0);
         let is_the_one = (own - drift).abs() >= (yardstick - drift).abs();
-        let change = own - yardstick;
-        Some((
-            change.exp_m1(),
-            noise,
-            is_the_one && change.abs() > noise.ln_1p(),
-        ))
+        // A busy machine slows some kernels more than others, but makes none faster.
+        let has_moved = own * change > 0.0;
+        let is_real = is_the_one && has_moved && change.abs() > noise.ln_1p();
+        Some((change.exp_m1(), noise, is_real))
     }
 }
 

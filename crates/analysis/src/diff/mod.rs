@@ -102,6 +102,18 @@ impl Difference {
         slowdowns
     }
 
+    /// The phases that took over `allowed` longer, by too little to tell it from drift.
+    pub fn doubts(&self, allowed: f64) -> impl Iterator<Item = Slowdown<'_>> {
+        let unsure =
+            (self.phases_with_tokens()).filter(|it| it.verdict != Verdict::Real || !it.times.real);
+        let whole = unsure.map(|it| Slowdown {
+            phase: it.phase,
+            kernel: None,
+            change: it.times.change_ms / it.times.a_ms,
+        });
+        whole.filter(move |it| it.change > allowed)
+    }
+
     /// All but the start.
     pub fn phases_with_tokens(&self) -> impl Iterator<Item = &PhaseDifference> {
         self.phases.iter().filter(|it| it.phase != Phase::Load)
@@ -243,8 +255,10 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
 
 fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDifference {
     let pair = Pair::new(&runs[0][0].setup, &runs[1][0].setup);
-    // With nothing to cause a change, it takes more to believe in one.
-    let drift = drift * if pair.changes.is_empty() { 2.0 } else { 1.0 };
+    // With nothing to cause a change, it takes more to believe in one. A mere recompilation
+    // changes a library, and its kernels are judged apart.
+    let is_rerun = pair.changes.iter().all(|it| it.aspect == Aspect::Library);
+    let drift = drift * if is_rerun { 2.0 } else { 1.0 };
     let mut by_kernel = kernels::of(&runs);
     // Other settings change the kernels' ratios by themselves, and are the better explanation.
     let is_same_work = pair

@@ -1,5 +1,7 @@
 //! A phase's time by kernel, each against what its threads could do at best.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use tokenroof_llama::Operator;
 use tokenroof_ops::dtype::Dtype;
@@ -36,9 +38,13 @@ pub(super) fn speeds_of(threads: Option<u32>, info: &Info) -> ThreadSpeeds {
 }
 
 pub(super) fn of(breakdown: &Breakdown, phase: Phase, speeds: ThreadSpeeds) -> Vec<KernelShare> {
+    let labels = breakdown
+        .tallies
+        .iter()
+        .map(|(label, _)| (label.kernel(), *label));
+    let labels = BTreeMap::from_iter(labels);
     let with_roofline = |share: Share<Kernel>| {
-        let mut labels = breakdown.tallies.iter().map(|(label, _)| *label);
-        let label = labels.find(|label| label.kernel() == share.key);
+        let label = labels.get(&share.key);
         KernelShare {
             roofline: label.and_then(|label| roofline(&share, label, phase, speeds)),
             share,

@@ -122,3 +122,13 @@ fn no_kernel_has_changed_between_runs_of_the_very_same_libraries() {
     let found = difference(&traced(1, "a", 1.0, 1.0), &traced(2, "a", 1.0, 1.3));
     assert!(found.slowdowns(0.0).is_empty());
 }
+
+#[test]
+fn a_busy_machine_that_slowed_one_type_less_than_the_other_names_no_kernel() {
+    let busy = traced(1, "a", 1.44, 1.18 / 1.44);
+    let found = difference(&busy, &traced(2, "b", 1.0, 1.0));
+    assert!(found.slowdowns(0.0).is_empty());
+    let found = difference(&traced(2, "b", 1.0, 1.0), &traced(1, "a", 1.4, 1.0));
+    assert!(found.slowdowns(0.0).is_empty());
+    assert!(found.doubts(0.3).count() > 0 && found.doubts(0.5).count() == 0);
+}

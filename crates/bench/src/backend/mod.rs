@@ -8,6 +8,7 @@ mod limit;
 mod rotation;
 mod target;
 pub mod torch;
+mod watchdog;
 
 use std::time::Duration;
 

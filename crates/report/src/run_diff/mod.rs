@@ -79,6 +79,17 @@ pub fn failures(difference: &Difference, allowed: f64) -> Vec<String> {
     )
 }
 
+/// What the gate let pass only because one run a side cannot tell.
+pub fn doubts(difference: &Difference, allowed: f64) -> Vec<String> {
+    let doubt = |it: Slowdown| {
+        let (how, phase) = (kernels::by_how_much(it.change), words::subject(it.phase));
+        format!(
+            "B is {how} in {phase}, which may be the machine's drift; to find out, record more runs and add them with --also-a and --also-b"
+        )
+    };
+    difference.doubts(allowed).map(doubt).collect()
+}
+
 #[derive(Clone, Copy)]
 struct Style {
     paragraph: fn(&str) -> String,

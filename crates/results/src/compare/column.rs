@@ -70,10 +70,7 @@ impl Choice {
         let by = |name: &String| outcomes.iter().find(|it| it.record.provider == *name);
         match self {
             Self::Providers(names) => names.iter().find_map(by),
-            Self::Best => {
-                let at_most = |it: &Outcome| it.timing.map_or(f64::INFINITY, Timing::at_most_us);
-                (outcomes.iter()).min_by(|one, other| at_most(one).total_cmp(&at_most(other)))
-            }
+            Self::Best => Timing::fastest(outcomes, |it| it.timing),
         }
     }
 }

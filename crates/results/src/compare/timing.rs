@@ -42,9 +42,14 @@ impl Timing {
         })
     }
 
-    /// The fastest provider is chosen by this, so that a wild time cannot win by luck.
-    pub fn at_most_us(self) -> f64 {
-        self.interval_us.map_or(self.median_us, |(_, high)| high)
+    /// The fastest by the upper end of its interval, so that a wild time cannot win by luck.
+    pub fn fastest<T>(
+        items: impl IntoIterator<Item = T>,
+        timing: impl Fn(&T) -> Option<Self>,
+    ) -> Option<T> {
+        let at_most = |it: Self| it.interval_us.map_or(it.median_us, |(_, high)| high);
+        let key = |item: &T| timing(item).map_or(f64::INFINITY, at_most);
+        items.into_iter().min_by(|a, b| key(a).total_cmp(&key(b)))
     }
 
     /// The longer side of the interval, as a share of the median.

@@ -1,18 +1,17 @@
 //! Our end of a worker, which is started again after a crash.
 
+use std::env;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
-use std::{env, thread};
 
 use serde::de::DeserializeOwned;
 
 use super::WORKER_COMMAND;
 use super::protocol::{Opened, Request, receive, send};
-use crate::backend::Failure;
+use crate::backend::{Failure, watchdog};
 
 pub(super) struct Worker {
     libraries: PathBuf,
@@ -127,17 +126,13 @@ impl Worker {
         }
         let running = self.running.as_mut().expect("it was just opened");
         let (child, timeout) = (&mut running.child, self.timeout);
-        let (answered, waiting) = mpsc::channel::<()>();
-        let (outcome, has_hung) = thread::scope(|scope| {
-            let watchdog = scope.spawn(move || {
-                waiting.recv_timeout(timeout) == Err(RecvTimeoutError::Timeout)
-                    && child.kill().is_ok()
-            });
-            let outcome = exchange(&mut running.requests, &mut running.answers);
-            drop(answered);
-            (outcome, watchdog.join().unwrap_or(false))
-        });
-        outcome.map_err(|_| {
+        let outcome = watchdog::within(
+            timeout,
+            || _ = child.kill(),
+            || exchange(&mut running.requests, &mut running.answers),
+        );
+        let has_hung = outcome.is_none();
+        outcome.and_then(Result::ok).ok_or_else(|| {
             let crash = self.running.take().filter(|_| !has_hung).map(Running::last_words);
             let hang = || format!("ggml gave no answer in {timeout:?} and was stopped; if it is only slow, raise --timeout");
             Failure(crash.unwrap_or_else(hang))

@@ -2,8 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{ChildStdin, ChildStdout, ExitStatus};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -13,7 +11,7 @@ use tokenroof_ops::tensor::Tensor;
 
 use super::Settings;
 use super::process::Process;
-use crate::backend::Failure;
+use crate::backend::{Failure, watchdog};
 
 const GREETING: &[u8] = b"tokenroof worker\n";
 const LONGEST_TEXT: u64 = 1 << 20;
@@ -118,24 +116,10 @@ impl Worker {
             return Err(Loss::Ended(None, None));
         };
         let (process, timeout) = (&mut self.process, self.timeout);
-        let (outcome, hung) = thread::scope(|scope| {
-            let (done, waiting) = mpsc::channel::<()>();
-            let watchdog = scope.spawn(move || {
-                // The second wait lets an answer be read after Ctrl-Z has used up the first.
-                let hung = [timeout, Duration::from_millis(250)]
-                    .into_iter()
-                    .all(|wait| waiting.recv_timeout(wait) == Err(RecvTimeoutError::Timeout));
-                if hung {
-                    process.end(Duration::ZERO);
-                }
-                hung
-            });
-            let outcome = talk(pipes);
-            drop(done);
-            (outcome, watchdog.join().unwrap_or(true))
-        });
+        let outcome = watchdog::within(timeout, || _ = process.end(Duration::ZERO), || talk(pipes));
+        let hung = outcome.is_none();
         match outcome {
-            Ok(value) if !hung => Ok(value),
+            Some(Ok(value)) => Ok(value),
             _ => {
                 self.pipes = None;
                 let status = self.process.end(Duration::from_secs(2));

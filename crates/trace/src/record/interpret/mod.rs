@@ -109,7 +109,8 @@ impl Interpreter {
     pub(super) fn take(&mut self, record: Record, output: &mut Output) {
         match record {
             Record::Process(process) => self.begin(&process, output),
-            Record::Build(build) => self.describe_build(&build),
+            Record::Build(build) if output.is_traced => self.describe_build(&build),
+            Record::Build(_) => {}
             Record::Opened(opened) => self.loads.opened(opened, &mut self.residency),
             Record::Header(header) => self.loads.header(&header, output),
             Record::Trouble(it) if it.is_fatal() => output.fail(troubles::sentence(&it)),

@@ -101,9 +101,9 @@ pub fn serve(stdout: io::Stdout) -> io::Result<()> {
     while !input.fill_buf()?.is_empty() {
         match receive(&mut input)? {
             Request::Open { .. } => return Err(io::ErrorKind::InvalidInput.into()),
-            Request::Offers(program) => answer(
+            Request::Offers(program) => send(
                 &mut out,
-                Ok(Graphs::weights_type(&device, &program).is_ok()),
+                &Ok::<_, String>(Graphs::weights_type(&device, &program).is_ok()),
                 &[],
             ),
             Request::Load(slot, program, lap) => {
