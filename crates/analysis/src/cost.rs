@@ -268,7 +268,9 @@ impl Cost {
                 Role::Weight(weight) => {
                     self.add_weight(source.bytes, weight.place == Place::Uploaded);
                 }
-                Role::UnknownWeight if picks_part(node) || source.bytes == 0 => self.partial = true,
+                Role::UnknownWeight if may_pick_less(node, source.bytes) || source.bytes == 0 => {
+                    self.partial = true
+                }
                 Role::UnknownWeight => self.add_weight(source.bytes, false),
                 Role::KvCache => self.kv_bytes += source.bytes,
                 Role::Activation => {}
@@ -309,8 +311,10 @@ fn is_fused(timing: &Timing) -> bool {
     matches!(timing, Timing::Fused)
 }
 
-fn picks_part(node: &Node) -> bool {
-    node.operator().picks_experts() || node.operator() == Operator::GetRows
+/// Rows that are looked up take no more room in their table than in the result.
+fn may_pick_less(node: &Node, bytes: u64) -> bool {
+    node.operator().picks_experts()
+        || node.operator() == Operator::GetRows && bytes > node.result.bytes
 }
 
 fn label_of(nodes: &[Node], info: &Info) -> Label {

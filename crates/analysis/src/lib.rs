@@ -8,6 +8,7 @@ pub mod cost;
 pub mod diff;
 pub mod findings;
 mod gaps;
+pub mod handover;
 pub mod live;
 pub mod model;
 pub mod model_cases;

@@ -47,6 +47,21 @@ pub(crate) fn speeds(
     }
 }
 
+/// By back end, for the GPUs that are known by name.
+#[cfg(target_os = "linux")]
+pub(crate) fn device_speeds(
+    info: &tokenroof_trace::Info,
+) -> std::collections::BTreeMap<String, f64> {
+    let devices = info.processes.iter().flat_map(|process| &process.devices);
+    let speed = |(backend, it): (&String, &tokenroof_trace::Device)| {
+        Some((
+            backend.clone(),
+            tokenroof_machine::gpu::bandwidth(&it.name, it.memory_bytes)?,
+        ))
+    };
+    devices.filter_map(speed).collect()
+}
+
 /// The speeds of the disk that holds `model`, if it can be timed. Then `announce` is called, and
 /// scattered reads, which predictions rest on, are timed for `time`.
 #[cfg(target_os = "linux")]
@@ -64,7 +79,7 @@ pub(crate) fn disk_speeds(
         disk_bytes_per_second: disk.sequential_bytes_per_second(),
         disk_scattered_bytes_per_second: disk.scattered_bytes_per_second(slice_bytes(model), time),
         disk_latency_ns: Some(latency_ns),
-        by_threads: Vec::new(),
+        ..Speeds::default()
     })
 }
 

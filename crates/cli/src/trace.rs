@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use tokenroof_api::trace::{Launched, Options, Progress, trace};
 use tokenroof_report::recording as view;
-use tokenroof_trace::Outcome;
+use tokenroof_trace::{GpuTimer, Outcome};
 
 use crate::console;
 
@@ -40,9 +40,22 @@ pub(crate) struct RecordingArgs {
     /// Drop the oldest steps to keep the trace within this size, such as 500MB
     #[arg(long, value_name = "SIZE", requires = "output", value_parser = crate::values::trace_size)]
     max_size: Option<u64>,
+    /// How to time the operators of a GPU
+    #[arg(long, value_enum, ignore_case = true, value_name = "HOW", default_value_t = Timer::Best)]
+    gpu_timer: Timer,
     /// The command to run, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Timer {
+    /// By the GPU's timestamps on Vulkan, and otherwise in segments
+    Best,
+    /// Run a sampled step in pieces, and wait for each
+    Segments,
+    /// Time only whole steps
+    Off,
 }
 
 impl RecordingArgs {
@@ -53,6 +66,11 @@ impl RecordingArgs {
             records_tokens: self.record_tokens,
             skips_speeds: self.no_speeds,
             max_bytes: self.max_size,
+            gpu_timer: match self.gpu_timer {
+                Timer::Best => GpuTimer::Best,
+                Timer::Segments => GpuTimer::Segments,
+                Timer::Off => GpuTimer::Off,
+            },
             ..Options::default()
         }
     }

@@ -27,6 +27,8 @@ pub enum Operator {
     SetRows,
     Copy,
     Contiguous,
+    /// Lays a convolution's input out for a product.
+    Im2Col,
     Rope,
     SoftMax,
     FlashAttention,
@@ -46,6 +48,7 @@ impl Operator {
             "SET_ROWS" => Self::SetRows,
             "CPY" => Self::Copy,
             "CONT" => Self::Contiguous,
+            "IM2COL" | "IM2COL_3D" => Self::Im2Col,
             "ROPE" => Self::Rope,
             "SOFT_MAX" => Self::SoftMax,
             "FLASH_ATTN_EXT" => Self::FlashAttention,

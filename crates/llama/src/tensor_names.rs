@@ -1,6 +1,7 @@
 //! What the names of llama.cpp's tensors tell.
 
 const MAX_LAYER: u32 = u16::MAX as u32;
+const TOKEN_TABLE: &str = "token_embd.weight";
 
 /// Without what ggml appends to a view's name, such as ` (reshaped)`.
 fn base(name: &str) -> &str {
@@ -9,6 +10,16 @@ fn base(name: &str) -> &str {
 
 pub fn is_cache(name: &str) -> bool {
     name.starts_with("cache_")
+}
+
+/// The table in which a language model looks its tokens up, or a copy or a view of it.
+pub fn is_token_table(name: &str) -> bool {
+    name.contains(TOKEN_TABLE)
+}
+
+/// Ollama loads a tied model's embeddings twice, and gives the second copy a name that the file lacks.
+pub fn tied_to(name: &str) -> Option<&'static str> {
+    (name == "output.weight").then_some(TOKEN_TABLE)
 }
 
 pub fn is_outside_layers(name: &str) -> bool {

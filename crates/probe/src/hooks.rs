@@ -1,13 +1,14 @@
 //! Every function that the probe stands in for.
 
 use crate::host::link::{hooks, watchers};
-use crate::observe::{batches, loading, planning, recorder, requests, step};
+use crate::observe::{batches, loading, lone, planning, recorder, requests, step, timestamps};
 use crate::pager::{callback, copies, pressure, uploads};
 
 // ggml calls these across libraries or through its own symbol table, whoever the host is.
 hooks! {
     gguf_init_from_file => loading::on_open,
     gguf_init_from_file_ptr => loading::on_open_stream,
+    gguf_free => loading::on_close,
     ggml_backend_buffer_set_usage => loading::on_buffer_usage,
     ggml_backend_reg_get_proc_address => copies::on_find_function,
     ggml_backend_alloc_ctx_tensors_from_buft => loading::on_allocate_tensors,
@@ -17,7 +18,11 @@ hooks! {
     ggml_backend_sched_reset => planning::on_reset,
     ggml_backend_sched_free => recorder::on_free,
     ggml_backend_sched_graph_compute_async => step::on_step,
-    ggml_backend_graph_compute_async => step::on_part,
+    ggml_backend_graph_compute => lone::on_backend_graph,
+    ggml_backend_graph_compute_async => lone::on_backend_graph,
+    ggml_graph_compute => lone::on_cpu_graph,
+    ggml_is_empty => timestamps::on_ask_if_empty,
+    vkGetInstanceProcAddr => timestamps::on_find_function,
     ggml_cpu_extra_compute_forward => step::on_node,
     ggml_compute_forward_rms_norm_mul_fused => step::on_fused_nodes,
     ggml_backend_sched_set_eval_callback => callback::on_set,

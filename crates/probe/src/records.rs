@@ -36,6 +36,9 @@ tagged! {
         Took(u64) = 17,
         /// A prompt was turned into this many tokens, at this time.
         Tokenized((u32, u64)) = 18,
+        Renamed(Renamed) = 19,
+        /// The last load is only how the probe learnt of a model that was loaded unseen.
+        Adopted(()) = 20,
     }
 }
 
@@ -58,6 +61,19 @@ tagged! {
         AddressSpace(()) = 11,
         /// The budget, and the dense weights that it does not hold.
         TooLittle((u64, u64)) = 12,
+        /// No budget can be kept in this program.
+        ForeignHost(()) = 13,
+    }
+}
+
+tagged! {
+    pub enum Timer {
+        /// The host's clock, in every step.
+        Clock(()) = 0,
+        Timestamps(()) = 1,
+        Segments(()) = 2,
+        /// Its nodes are timed only in the steps that are sampled.
+        Unsampled(()) = 3,
     }
 }
 
@@ -101,6 +117,20 @@ structs! {
         pub cpu_features: Option<Vec<Name>>,
         /// The paths of llama.cpp's and ggml's libraries.
         pub libraries: Vec<Vec<u8>>,
+        pub devices: Vec<Device>,
+    }
+
+    pub struct Device {
+        pub backend: Name,
+        pub description: Name,
+        pub memory_bytes: u64,
+    }
+
+    /// The host gave some of a file's tensors other names before it loaded them.
+    pub struct Renamed {
+        pub file: u32,
+        /// Each new name, with the tensor's offset in the file.
+        pub tensors: Vec<(String, u64)>,
     }
 
     /// The clock and the process's running totals.
@@ -220,7 +250,7 @@ structs! {
     }
 
     pub struct Stored {
-        pub name: Name,
+        pub name: String,
         pub dims: [u64; 4],
         pub buffer: Address,
         /// Where the view begins; 0 in a cache, where it would differ in every step.
@@ -237,6 +267,12 @@ structs! {
         pub parts: Vec<Part>,
         /// The CPU's nodes as they began.
         pub marks: Marks,
+        /// The nodes that were timed in another way. Those up to the next were timed with each.
+        pub spans: Vec<Span>,
+        /// Steps of one kind have the same nodes, of about the same sizes.
+        pub kind: u64,
+        /// Whether devices were at work on it and on another step at once.
+        pub overlaps: bool,
         /// The row numbers given to each embedding's node, disguised as [`Entry::token`] is.
         pub lookups: Vec<(u32, Vec<u32>)>,
         pub positions: Vec<u32>,
@@ -259,9 +295,16 @@ structs! {
         pub waited_ns: Option<u64>,
     }
 
+    pub struct Span {
+        pub node: u32,
+        pub start_ns: u64,
+        pub duration_ns: u64,
+    }
+
     /// Consecutive nodes that one back end ran. Times count from the step's start.
     pub struct Part {
         pub backend: Name,
+        pub timer: Timer,
         pub first_node: u32,
         pub node_count: u32,
         pub start_ns: u64,

@@ -9,6 +9,10 @@ pub const FOLDER_VARIABLE: &str = "TOKENROOF_PROBE_FOLDER";
 pub const TOKENS_VARIABLE: &str = "TOKENROOF_PROBE_TOKENS";
 /// If set, each model file is evicted from the page cache before it is first opened.
 pub const COLD_VARIABLE: &str = "TOKENROOF_PROBE_COLD";
+/// If set to one of the words below, devices are not timed in the best way that they offer.
+pub const TIMER_VARIABLE: &str = "TOKENROOF_PROBE_TIMER";
+pub const SEGMENTS_TIMER: &str = "segments";
+pub const NO_TIMER: &str = "off";
 
 /// A file in the folder, which the launcher keeps locked for as long as it reads spools.
 pub const LOCK_FILE: &str = "reading";

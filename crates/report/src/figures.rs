@@ -52,7 +52,7 @@ pub(crate) fn activity(phase: Phase) -> &'static str {
         Phase::Prompt => "prompt processing",
         Phase::Generate => "generation",
         Phase::Mixed => "mixed steps",
-        Phase::Unknown => "steps of unknown phase",
+        Phase::Unknown => "work without tokens",
     }
 }
 

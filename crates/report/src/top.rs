@@ -137,7 +137,10 @@ pub fn of_trace(live: &Live, has_ended: bool) -> Screen {
         .collect();
     if let Some(phase) = live.recent.as_ref().filter(|phase| !phase.cpu_only) {
         shares.push((
-            "not timed (GPU)".into(),
+            phase
+                .waiting_ns
+                .map_or("not timed (GPU)", |_| "between CPU and GPU")
+                .into(),
             phase.untimed_ns as f64 / phase.time_ns.max(1) as f64,
         ));
         shares.sort_by(|a, b| b.1.total_cmp(&a.1));

@@ -1,7 +1,7 @@
 //! The operators of a step, which many steps share.
 
 use serde::{Deserialize, Serialize};
-use tokenroof_llama::Operator;
+use tokenroof_llama::{Operator, is_cpu_backend};
 
 /// The nodes that do work, in running order. Views and reshapes are left out.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -106,6 +106,11 @@ impl Place {
 impl Node {
     pub fn operator(&self) -> Operator {
         Operator::named(&self.op)
+    }
+
+    /// Whether it ran on a GPU or the like.
+    pub fn is_on_device(&self) -> bool {
+        !self.backend.is_empty() && !is_cpu_backend(&self.backend)
     }
 
     pub fn operands(&self) -> impl Iterator<Item = &Operand> + Clone {

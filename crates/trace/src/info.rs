@@ -7,6 +7,8 @@ use tokenroof_llama::command::CommandLine;
 use tokenroof_llama::flags::Flags;
 use tokenroof_model::{Component, Model, Tensor};
 
+use tokenroof_llama::is_cpu_backend;
+
 use crate::{Step, Weight};
 
 /// The facts read so far. Processes, models and contexts are numbered in the order they appear.
@@ -74,6 +76,14 @@ impl Info {
     /// In bytes a second, if it was measured.
     pub fn memory_speed(&self) -> Option<f64> {
         self.end.as_ref()?.speeds.memory_bytes_per_second
+    }
+
+    /// That of the memory which a back end reads.
+    pub fn memory_speed_of(&self, backend: &str) -> Option<f64> {
+        match is_cpu_backend(backend) {
+            true => self.memory_speed(),
+            false => self.end.as_ref()?.speeds.by_device.get(backend).copied(),
+        }
     }
 
     pub fn row_of(&self, weight: Weight) -> &TensorRow {
@@ -160,8 +170,19 @@ pub struct Process {
     /// A checksum of each of llama.cpp's and ggml's libraries, by its name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub libraries: BTreeMap<String, String>,
+    /// By back end, such as `CUDA0`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub devices: BTreeMap<String, Device>,
     /// The flags that the program's `--help` lists, each with its environment variable.
     pub flags: Option<Flags>,
+}
+
+/// As its driver describes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Device {
+    pub name: String,
+    pub memory_bytes: u64,
 }
 
 impl Process {
@@ -317,6 +338,9 @@ pub struct Speeds {
     /// For the numbers of threads that the run used.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub by_threads: Vec<ThreadSpeeds>,
+    /// By back end, the bytes a second that its maker gives for a GPU's memory.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub by_device: BTreeMap<String, f64>,
 }
 
 /// What this many threads reach in bare loops. A multiply-add is two operations.

@@ -23,11 +23,11 @@ pub use event::{Checked, Cores, Event, Happening, Paged, Prompted};
 pub use format::{Reader, Writer, is_trace};
 pub use graph::{Extent, Graph, Node, Operand, Place, Role, Weight};
 pub use info::{
-    Context, End, Fact, Info, Invocation, Load, Machine, ModelFile, ModelTable, Process, Speeds,
-    TensorRow, ThreadSpeeds,
+    Context, Device, End, Fact, Info, Invocation, Load, Machine, ModelFile, ModelTable, Process,
+    Speeds, TensorRow, ThreadSpeeds,
 };
-pub use outcome::{Ending, Obstacle, Outcome, Urgency};
-pub use step::{Miss, Phase, Routing, Rows, Step, Stop, Timing, Token};
+pub use outcome::{Ending, GpuTimer, Obstacle, Outcome, Urgency};
+pub use step::{Miss, Phase, Routing, Rows, Step, Stop, Timer, Timing, Token};
 pub use window::Window;
 
 /// Anything that yields steps in the order in which they were stored: a trace file or an import.

@@ -30,7 +30,21 @@ pub enum Obstacle {
     OllamaClient,
     Sudo,
     StaticGgml,
+    StaticDiffusion,
+    Llamafile,
+    /// It has a shared ggml, but was started without the probe.
+    ProbeRemoved,
     Unknown,
+}
+
+/// How the operators of a GPU are timed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GpuTimer {
+    /// By its timestamps where they can be had, and otherwise in segments.
+    #[default]
+    Best,
+    Segments,
+    Off,
 }
 
 /// Lets another thread end a command that is being recorded.

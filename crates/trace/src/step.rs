@@ -1,5 +1,6 @@
 //! One run of a graph.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -49,6 +50,12 @@ pub struct Step {
     /// In order. They lie before, during or shortly after the step.
     #[serde(skip)]
     pub events: Vec<Event>,
+    /// By back end, where nodes were not timed by [`Timer::Clock`].
+    #[serde(skip)]
+    pub timers: Vec<(String, Timer)>,
+    /// Of the time between nodes, that in which weights were sent to a GPU whose nodes are timed.
+    #[serde(skip)]
+    pub upload_ns: u64,
 }
 
 impl Step {
@@ -58,6 +65,11 @@ impl Step {
             Happening::Paged(paged) => Some(paged),
             _ => None,
         })
+    }
+
+    pub fn timer_of(&self, backend: &str) -> Timer {
+        let own = self.timers.iter().find(|(name, _)| name == backend);
+        own.map_or(Timer::Clock, |&(_, timer)| timer)
     }
 
     pub fn end_ns(&self) -> u64 {
@@ -119,6 +131,43 @@ pub enum Timing {
     Fused,
     /// On a back end whose nodes cannot be timed.
     NotMeasured,
+}
+
+impl Timing {
+    pub fn span(self) -> Option<Range<u64>> {
+        match self {
+            Self::Measured {
+                start_ns,
+                duration_ns,
+            } => Some(start_ns..start_ns + duration_ns),
+            Self::Fused | Self::NotMeasured => None,
+        }
+    }
+}
+
+/// How a node's time was taken. The order is part of the file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Timer {
+    /// The host's clock, read between nodes.
+    Clock,
+    /// The device's own.
+    Timestamps,
+    /// The host's clock, around a few nodes that were run and waited for alone.
+    Segments,
+    /// Its share of like steps that were timed in one of those two ways.
+    Carried,
+}
+
+impl Timer {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Clock => "clock",
+            Self::Timestamps => "timestamps",
+            Self::Segments => "segments",
+            Self::Carried => "carried",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

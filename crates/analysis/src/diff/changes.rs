@@ -265,7 +265,7 @@ impl<'a> Pair<'a> {
             Part::Untimed if self.a.on_gpu || self.b.on_gpu => {
                 return first_of(&[Placement, WeightType, FlashAttention, KvType, Depth]);
             }
-            Part::Untimed => return first_of(&[Placement]),
+            Part::Untimed | Part::Uploads | Part::Waiting => return first_of(&[Placement]),
             Part::Operator(label) => label,
         };
         let (slot, key) = (slot(label), (label.op.clone(), slot(label)));

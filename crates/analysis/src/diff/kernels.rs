@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use tokenroof_stats::mean;
 
 use super::profile::PhaseProfile;
 use super::sums::Part;
@@ -15,6 +16,9 @@ const PRODUCTS_NOISE: f64 = 0.11;
 const WEIGHTLESS_NOISE: f64 = 0.35;
 /// Products drift by about this much of what the small operators do, which mostly wait for each other.
 const DRIFT_SHARE: f64 = 0.4;
+/// Stretches that hardly differ must not give a steep slope by chance.
+const LEAST_SQUARES: f64 = 0.005;
+const MOST_SENSITIVITY: f64 = 0.5;
 /// A kernel or a yardstick with less of the time is too unsteady to tell by.
 const LEAST_SHARE: f64 = 0.02;
 const FEWEST_STEPS: u64 = 16;
@@ -36,11 +40,18 @@ pub struct KernelChange {
 type Group<'a> = &'a dyn Fn(&Kernel) -> bool;
 
 /// For A and for B, the kernels' best times, as means over the runs.
-struct AtBest([BTreeMap<Kernel, f64>; 2]);
+struct AtBest<'a> {
+    means: [BTreeMap<Kernel, f64>; 2],
+    runs: &'a [Vec<&'a PhaseProfile>; 2],
+}
 
-impl AtBest {
-    fn of(runs: &[Vec<&PhaseProfile>; 2]) -> Self {
-        Self(runs.each_ref().map(|runs| {
+fn total(times: &BTreeMap<Kernel, f64>, group: Group) -> f64 {
+    times.iter().filter(|it| group(it.0)).map(|it| it.1).sum()
+}
+
+impl<'a> AtBest<'a> {
+    fn of(runs: &'a [Vec<&PhaseProfile>; 2]) -> Self {
+        let means = runs.each_ref().map(|runs| {
             let mut means = BTreeMap::new();
             if runs.iter().all(|run| run.steps >= FEWEST_STEPS) {
                 for (kernel, time_ns) in runs.iter().flat_map(|run| &run.at_best) {
@@ -48,37 +59,73 @@ impl AtBest {
                 }
             }
             means
-        }))
+        });
+        Self { means, runs }
     }
 
     /// The logarithm of B's time over A's. `None` for too small a group.
     fn change(&self, group: Group) -> Option<f64> {
-        let [a, b] = self.0.each_ref().map(|times| {
-            let own: f64 = times.iter().filter(|it| group(it.0)).map(|it| it.1).sum();
+        let [a, b] = self.means.each_ref().map(|times| {
+            let own = total(times, group);
             (own > LEAST_SHARE * times.values().sum::<f64>()).then_some(own)
         });
         Some((b? / a?).ln())
     }
 
+    /// How the ratio of two groups follows the time of a third from stretch to stretch, as the slope
+    /// of their logarithms. A neighbour on the core slows arithmetic more than reading.
+    fn sensitivity(&self, own: Group, yardstick: Group, third: Group) -> f64 {
+        let (mut products, mut squares) = (0.0, LEAST_SQUARES);
+        for run in self.runs.iter().flatten() {
+            let point = |it| {
+                (
+                    total(it, third).ln(),
+                    (total(it, own) / total(it, yardstick)).ln(),
+                )
+            };
+            let points = run
+                .stretches_at_best
+                .iter()
+                .map(point)
+                .filter(|(x, y)| (x + y).is_finite());
+            let middle = mean(points.clone().map(|(x, _)| x)).unwrap_or(0.0);
+            for (x, y) in points {
+                products += (x - middle) * y;
+                squares += (x - middle).powi(2);
+            }
+        }
+        (products / squares).clamp(-MOST_SENSITIVITY, MOST_SENSITIVITY)
+    }
+
     /// Gives the change, its noise, and whether it is real.
     fn against_the_rest(&self, kernel: &Kernel) -> Option<(f64, f64, bool)> {
         let own = self.change(&|it| it == kernel)?;
-        let products = self.change(&|it| !it.is_kin(kernel) && it.shape.is_some());
+        let other_products = |it: &Kernel| !it.is_kin(kernel) && it.shape.is_some();
+        let products = self.change(&other_products);
         let weightless = |it: &Kernel| !it.is_kin(kernel) && it.shape.is_none();
         let (yardstick, third) = match products {
             Some(products) => (products, self.change(&weightless)),
             None => {
-                let candidates = self.0[0].iter().filter(|it| weightless(it.0));
+                let candidates = self.means[0].iter().filter(|it| weightless(it.0));
                 let (largest, _) = candidates.max_by(|a, b| a.1.total_cmp(b.1))?;
                 let rest = self.change(&|it| weightless(it) && it != largest);
                 (self.change(&|it| it == largest)?, rest)
             }
         };
-        let kin = self.change(&|it| it.is_kin(kernel))?;
-        let change = own - yardstick;
-        let noise = match products.is_some() && kernel.shape.is_some() {
+        let is_kin = |it: &Kernel| it.is_kin(kernel);
+        let (kin, are_products) = (
+            self.change(&is_kin)?,
+            products.is_some() && kernel.shape.is_some(),
+        );
+        let uneven = third.filter(|_| are_products).map_or(0.0, |third| {
+            third * self.sensitivity(&is_kin, &other_products, &weightless)
+        });
+        let change = own - yardstick - uneven;
+        let noise = match are_products {
             // One product wanders further than the sum of all that share its code.
-            true if (kin - yardstick) * change.signum() > PRODUCTS_NOISE.ln_1p() => PRODUCTS_NOISE,
+            true if (kin - yardstick - uneven) * change.signum() > PRODUCTS_NOISE.ln_1p() => {
+                PRODUCTS_NOISE
+            }
             true => 2.0 * PRODUCTS_NOISE,
             false => WEIGHTLESS_NOISE,
         };

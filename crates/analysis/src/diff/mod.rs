@@ -201,6 +201,8 @@ pub enum RowName {
     Layer(u32),
     OutsideLayers,
     Disk,
+    Uploads,
+    Waiting,
     Untimed,
     Overhead,
     Drafting,
@@ -322,6 +324,8 @@ impl RowName {
         match part {
             Part::Operator(label) => name(label),
             Part::Disk => Self::Disk,
+            Part::Uploads => Self::Uploads,
+            Part::Waiting => Self::Waiting,
             Part::Untimed => Self::Untimed,
             Part::Overhead => Self::Overhead,
             Part::Drafting => Self::Drafting,

@@ -27,9 +27,12 @@ pub struct Empty(String);
 pub(crate) struct PhaseProfile {
     pub(crate) setup: Setup,
     pub(super) stretches: Vec<Stretch>,
+    /// Those that `at_best` rests on.
     pub(super) steps: u64,
     /// Each kernel's nanoseconds a token at its best.
     pub(super) at_best: BTreeMap<Kernel, f64>,
+    /// The same within each stretch.
+    pub(super) stretches_at_best: Vec<BTreeMap<Kernel, f64>>,
 }
 
 /// Loading the model, making its context and warming it up.
@@ -106,8 +109,9 @@ impl Stretches {
         PhaseProfile {
             setup: Setup::of(&self.sample, &all, info),
             stretches: stretches.collect(),
-            steps: all.steps,
+            steps: all.own_steps,
             at_best: all.at_best(labels),
+            stretches_at_best: self.sums.iter().map(|sums| sums.at_best(labels)).collect(),
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use tokenroof_trace::{Info, Node, Phase, Place, Step, Weight};
+use tokenroof_trace::{Info, Node, Phase, Place, Step, Timer, Weight};
 
 use crate::cost::{Cost, Kernel, Label};
+use crate::handover::Handover;
 use crate::outliers::Sifted;
 
 /// Where time went. A step's parts add up to the time from the end of the one before it.
@@ -13,7 +14,10 @@ pub(super) enum Part {
     Operator(Label),
     /// What operators took beyond their usual time, while their weights came from disk.
     Disk,
-    /// In the graph, but in no operator that could be timed: a GPU's work, mostly.
+    Uploads,
+    /// The CPU and a GPU, for each other.
+    Waiting,
+    /// In the graph, but in no operator that could be timed.
     Untimed,
     /// In the decoding call, around the graph.
     Overhead,
@@ -32,6 +36,8 @@ pub(super) struct Stretch {
 #[derive(Clone, Default)]
 pub(super) struct Sums {
     pub(super) steps: u64,
+    /// Those whose times are not carried over from another.
+    pub(super) own_steps: u64,
     pub(super) tokens: f64,
     pub(super) positions: f64,
     pub(super) disk_bytes: f64,
@@ -39,6 +45,8 @@ pub(super) struct Sums {
     operators: Vec<[Work; 2]>,
     /// By label, its least time for a token in any step.
     fastest_ns: Vec<Option<f64>>,
+    upload_ns: f64,
+    waiting_ns: f64,
     untimed_ns: f64,
     overhead_ns: f64,
     between_ns: f64,
@@ -74,6 +82,9 @@ impl Sums {
         self.tokens += other.tokens;
         self.positions += other.positions;
         self.disk_bytes += other.disk_bytes;
+        self.upload_ns += other.upload_ns;
+        self.waiting_ns += other.waiting_ns;
+        self.own_steps += other.own_steps;
         self.untimed_ns += other.untimed_ns;
         self.overhead_ns += other.overhead_ns;
         self.between_ns += other.between_ns;
@@ -123,7 +134,11 @@ impl Sums {
         self.disk_bytes += step.disk_bytes.unwrap_or(0) as f64;
         self.overhead_ns += step.overhead_ns.unwrap_or(0) as f64;
         self.between_ns += between_ns as f64;
-        self.untimed_ns += step.duration_ns as f64;
+        let handover = Handover::of(step).unwrap_or_default();
+        self.upload_ns += handover.upload_ns as f64;
+        self.waiting_ns += handover.waiting_ns as f64;
+        self.untimed_ns +=
+            step.duration_ns as f64 - (handover.upload_ns + handover.waiting_ns) as f64;
         self.operators.resize(labels, Default::default());
         let (is_missed, mut a_token) = (missed_in(step), vec![None; labels]);
         for cost in costs {
@@ -137,7 +152,14 @@ impl Sums {
             self.untimed_ns -= nanoseconds;
             *a_token[cost.label].get_or_insert(0.0) += nanoseconds / f64::from(step.tokens);
         }
-        self.note_times(&a_token);
+        if step
+            .timers
+            .iter()
+            .all(|&(_, timer)| timer != Timer::Carried)
+        {
+            self.own_steps += 1;
+            self.note_times(&a_token);
+        }
     }
 
     /// For each label, the nanoseconds that a byte of weights takes when it is in memory: its own,
@@ -176,6 +198,8 @@ impl Sums {
         }
         nanoseconds.extend([
             (Part::Disk, disk),
+            (Part::Uploads, self.upload_ns),
+            (Part::Waiting, self.waiting_ns),
             (Part::Untimed, self.untimed_ns),
             (Part::Overhead, self.overhead_ns),
             (Part::Drafting, self.drafting_ns),

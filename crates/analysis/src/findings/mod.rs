@@ -5,6 +5,7 @@ mod server;
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use tokenroof_llama::is_cpu_backend;
 use tokenroof_model::Block;
 use tokenroof_trace::Phase;
 
@@ -103,6 +104,12 @@ pub enum Finding {
     Uploads {
         phase: Phase,
         bytes_per_step: f64,
+        share_of_time: Option<f64>,
+    },
+    /// The CPU and a GPU wait for each other.
+    Waiting {
+        phase: Phase,
+        share_of_time: f64,
     },
     BetweenSteps {
         share_of_time: f64,
@@ -129,6 +136,11 @@ pub enum Finding {
         phase: Phase,
         component: String,
         share_of_time: f64,
+    },
+    LargestOperator {
+        op: String,
+        share_of_time: f64,
+        flops_per_second: Option<f64>,
     },
     HotExperts {
         hot_share: f64,
@@ -171,9 +183,10 @@ pub fn of(summary: &Summary) -> Vec<Finding> {
         disk,
         oversized,
         uploads(model),
+        waiting(phase),
         between_steps(phase),
         bandwidth,
-        largest_component(phase),
+        largest_operator(phase).or_else(|| largest_component(phase)),
         experts(summary, model),
         unused_tensors(model),
     ];
@@ -185,7 +198,8 @@ pub fn of(summary: &Summary) -> Vec<Finding> {
 }
 
 fn unused_cpu_features(summary: &Summary, phase: &PhaseSummary) -> Option<Finding> {
-    let timed = phase.by_backend.iter().filter_map(|it| it.share_of_time);
+    let on_cpu = phase.by_backend.iter().filter(|it| is_cpu_backend(&it.key));
+    let timed = on_cpu.filter_map(|it| it.share_of_time);
     if !phase.cpu_only && timed.sum::<f64>() < NOTABLE_SHARE {
         return None;
     }
@@ -233,6 +247,26 @@ fn uploads(model: &ModelSummary) -> Option<Finding> {
     notable.then_some(Finding::Uploads {
         phase: phase.phase,
         bytes_per_step: ratio(phase.uploaded_bytes, phase.steps)?,
+        share_of_time: phase.upload_ns.and_then(|it| ratio(it, phase.time_ns)),
+    })
+}
+
+fn waiting(phase: &PhaseSummary) -> Option<Finding> {
+    let share_of_time = ratio(phase.waiting_ns?, phase.time_ns)?;
+    let phase = phase.phase;
+    (share_of_time >= 2.0 * NOTABLE_SHARE).then_some(Finding::Waiting {
+        phase,
+        share_of_time,
+    })
+}
+
+/// For a model whose weights have no components, such as one of speech or of images.
+fn largest_operator(phase: &PhaseSummary) -> Option<Finding> {
+    let largest = phase.by_op.first().filter(|_| phase.tokens == 0)?;
+    Some(Finding::LargestOperator {
+        op: largest.key.clone(),
+        share_of_time: largest.share_of_time?,
+        flops_per_second: largest.flops_per_second,
     })
 }
 

@@ -20,7 +20,7 @@ struct Sums {
     graph_seconds: f64,
     overhead_seconds: f64,
     waited_seconds: f64,
-    /// Operators that could be timed, so those on the CPU.
+    /// The CPU's operators. The rest of the graph's time is a GPU's.
     seconds: BTreeMap<Site, f64>,
     kv_bytes: BTreeMap<Site, f64>,
 }
@@ -80,7 +80,7 @@ impl Timing {
                 (None, Some(layer)) => Site::Layer(layer),
                 (None, None) => Site::Input,
             };
-            if let Some(time_ns) = cost.time_ns {
+            if let Some(time_ns) = cost.time_ns.filter(|_| !nodes[0].is_on_device()) {
                 *sums.seconds.entry(site).or_default() += time_ns as f64 / 1e9;
             }
             if cost.kv_bytes > 0 {

@@ -24,7 +24,7 @@ pub struct Share<Key> {
     pub partial: bool,
     /// Weights and KV cache, over the runs that were timed.
     pub bytes_per_second: Option<f64>,
-    /// Of the memory bandwidth that the machine was measured to have.
+    /// Of the bandwidth of the memory that they read: the host's as measured, or a GPU's as its maker gives it.
     pub share_of_limit: Option<f64>,
     pub flops_per_second: Option<f64>,
     #[serde(skip)]
@@ -32,7 +32,7 @@ pub struct Share<Key> {
 }
 
 impl<Key> Share<Key> {
-    pub(super) fn new(key: Key, tally: Tally, phase_ns: u64, limit: Option<f64>) -> Self {
+    pub(super) fn new(key: Key, tally: Tally, phase_ns: u64) -> Self {
         let time_ns = (tally.untimed_runs < tally.runs).then_some(tally.time_ns);
         let rate = per_second(tally.timed_bytes, tally.time_ns)
             .filter(|&rate| rate > 0.0 && !tally.partial);
@@ -47,7 +47,9 @@ impl<Key> Share<Key> {
             kv_bytes: tally.kv_bytes,
             partial: tally.partial,
             bytes_per_second: rate,
-            share_of_limit: rate.zip(limit).map(|(rate, limit)| rate / limit),
+            share_of_limit: rate
+                .filter(|_| !tally.lacks_limit)
+                .map(|_| tally.reading_ns / tally.time_ns as f64),
             flops_per_second: flops.filter(|&rate| rate > 0.0),
             tally,
         }
@@ -66,6 +68,9 @@ pub(super) struct Tally {
     pub(super) flops: f64,
     timed_flops: f64,
     pub(super) timed_bytes: u64,
+    /// What reading those takes at best.
+    reading_ns: f64,
+    lacks_limit: bool,
 }
 
 impl Tally {
@@ -86,6 +91,16 @@ impl Tally {
         grow(&mut self.timed_bytes, bytes);
     }
 
+    /// `limit` is the bandwidth of the memory that all its runs read.
+    pub(super) fn against(self, limit: Option<f64>) -> Self {
+        let limit = limit.filter(|&limit| limit >= 1.0);
+        Self {
+            reading_ns: limit.map_or(0.0, |limit| 1e9 * self.timed_bytes as f64 / limit),
+            lacks_limit: limit.is_none() && self.timed_bytes > 0,
+            ..self
+        }
+    }
+
     pub(super) fn sum<'a>(tallies: impl Iterator<Item = &'a Self>) -> Self {
         let mut all = Self::default();
         tallies.for_each(|tally| all.merge(tally));
@@ -103,6 +118,8 @@ impl Tally {
         self.flops += other.flops;
         self.timed_flops += other.timed_flops;
         grow(&mut self.timed_bytes, other.timed_bytes);
+        self.reading_ns += other.reading_ns;
+        self.lacks_limit |= other.lacks_limit;
     }
 }
 
@@ -110,7 +127,6 @@ impl Tally {
 pub(super) struct Breakdown<'a> {
     pub(super) tallies: Vec<(&'a Label, Tally)>,
     pub(super) phase_ns: u64,
-    pub(super) limit: Option<f64>,
 }
 
 impl Breakdown<'_> {
@@ -120,7 +136,7 @@ impl Breakdown<'_> {
         for (label, tally) in &self.tallies {
             groups.entry(key(label)).or_default().merge(tally);
         }
-        let share = |(key, tally)| Share::new(key, tally, self.phase_ns, self.limit);
+        let share = |(key, tally)| Share::new(key, tally, self.phase_ns);
         groups.into_iter().map(share).collect()
     }
 

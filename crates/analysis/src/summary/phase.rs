@@ -1,14 +1,17 @@
 //! One model's steps of one phase.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use tokenroof_stats::Distribution;
-use tokenroof_trace::{Access, Info, Phase};
+use tokenroof_trace::{Access, Info, Phase, Timer};
 
 use super::breakdown::{Breakdown, Share, Tally};
 use super::kernels::{self, KernelShare};
 use super::order::FileOrder;
 use super::{entry, grow, grow_measured, per_second, ratio};
 use crate::cost::{Cost, Holder, Label};
+use crate::handover::Handover;
 use crate::outliers::Sifted;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -29,6 +32,12 @@ pub struct PhaseSummary {
     pub overhead_ns: Option<u64>,
     /// The part of `time_ns` inside the graph that no operator's time covers.
     pub untimed_ns: u64,
+    /// The parts of `untimed_ns` in which weights went to a GPU, and in which it and the CPU waited
+    /// for each other. `None` unless a GPU's operators were timed.
+    pub upload_ns: Option<u64>,
+    pub waiting_ns: Option<u64>,
+    /// By back end and timer, the steps in which operators were not timed by the host's clock.
+    pub timers: BTreeMap<String, BTreeMap<Timer, u64>>,
     /// From one generating step to the next, outside `time_ns`: sampling, printing, serving.
     pub between_steps_ns: Option<u64>,
     pub weight_bytes: u64,
@@ -58,8 +67,6 @@ pub struct PhaseSummary {
     /// As `by_component`, with what each label stands for.
     #[serde(skip)]
     pub(crate) by_holder: Vec<Share<(Holder, String)>>,
-    #[serde(skip)]
-    limit: Option<f64>,
 }
 
 #[derive(Clone, Default)]
@@ -81,10 +88,19 @@ impl PhaseSummary {
         ratio(between_ns, between_ns.saturating_add(self.time_ns))
     }
 
+    /// What neither an operator, nor an upload, nor a wait accounts for.
+    pub fn unexplained_ns(&self) -> u64 {
+        self.untimed_ns.saturating_sub(
+            self.upload_ns
+                .unwrap_or(0)
+                .saturating_add(self.waiting_ns.unwrap_or(0)),
+        )
+    }
+
     /// Several of its shares as one.
     pub fn total<'a, Key: 'a>(&self, shares: impl Iterator<Item = &'a Share<Key>>) -> Share<()> {
         let tally = Tally::sum(shares.map(|share| &share.tally));
-        Share::new((), tally, self.time_ns, self.limit)
+        Share::new((), tally, self.time_ns)
     }
 }
 
@@ -111,6 +127,17 @@ impl PhaseTally {
         grow_measured(&mut sums.between_steps_ns, sifted.gap_ns);
         grow_measured(&mut sums.major_faults, step.major_faults);
         grow_measured(&mut sums.disk_bytes, step.disk_bytes);
+        let handover = Handover::of(step);
+        grow_measured(&mut sums.upload_ns, handover.map(|it| it.upload_ns));
+        grow_measured(&mut sums.waiting_ns, handover.map(|it| it.waiting_ns));
+        for (backend, timer) in &step.timers {
+            *sums
+                .timers
+                .entry(backend.clone())
+                .or_default()
+                .entry(*timer)
+                .or_default() += 1;
+        }
         sums.file_order.add(accesses, info);
         self.step_times.add(step.call_ns());
         grow(&mut self.graph_ns, step.duration_ns);
@@ -119,15 +146,17 @@ impl PhaseTally {
         }
     }
 
-    pub(super) fn finish(self, phase: Phase, labels: &[Label], info: &Info) -> PhaseSummary {
+    pub(super) fn finish<'a>(self, phase: Phase, labels: &'a [Label], info: &Info) -> PhaseSummary {
         let limit = info.memory_speed().filter(|&limit| limit >= 1.0);
         let (time_ns, tokens) = (self.sums.time_ns, self.sums.tokens);
         let all = Tally::sum(self.by_label.iter());
-        let tallies = labels.iter().zip(self.by_label);
+        let against_limit = |(label, tally): (&'a Label, Tally)| {
+            (label, tally.against(info.memory_speed_of(&label.backend)))
+        };
+        let tallies = labels.iter().zip(self.by_label).map(against_limit);
         let breakdown = Breakdown {
             tallies: tallies.filter(|(_, tally)| tally.runs > 0).collect(),
             phase_ns: time_ns,
-            limit,
         };
         let cpu_only = breakdown.tallies.iter().all(|(label, _)| label.is_on_cpu());
         // If timed operators fill the steps, any other lies outside them, as the fork's last does.
@@ -162,7 +191,6 @@ impl PhaseTally {
             by_type: breakdown.ranked(|label| label.data_type.clone()),
             by_layer: breakdown.by(|label| label.layer),
             by_backend: breakdown.ranked(|label| label.backend.clone()),
-            limit,
             ..self.sums
         }
     }

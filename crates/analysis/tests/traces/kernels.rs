@@ -4,7 +4,7 @@ use serde_json::json;
 use tokenroof_analysis::diff::{Difference, Profiler, USUAL_DRIFT, diff};
 use tokenroof_analysis::summary::Summarizer;
 use tokenroof_testkit::replay::replay;
-use tokenroof_testkit::varied::Trace;
+use tokenroof_testkit::varied::{Trace, slow};
 use tokenroof_trace::{Fact, Node, ThreadSpeeds};
 
 use crate::{assert_near, entry};
@@ -131,4 +131,32 @@ fn a_busy_machine_that_slowed_one_type_less_than_the_other_names_no_kernel() {
     let found = difference(&traced(2, "b", 1.0, 1.0), &traced(1, "a", 1.4, 1.0));
     assert!(found.slowdowns(0.0).is_empty());
     assert!(found.doubts(0.3).count() > 0 && found.doubts(0.5).count() == 0);
+}
+
+#[test]
+fn a_ratio_that_follows_the_machines_load_within_a_run_is_not_blamed_on_the_build() {
+    // A neighbour slows small operators fully, most products by half of that, and the output not at all.
+    let loaded = |seed, checksum, least: f64| {
+        let mut number = 0;
+        traced(seed, checksum, 1.0, 1.0).steps(|step| {
+            let load = least * if number / 30 % 2 == 0 { 1.0 } else { 1.3 };
+            number += 1;
+            slow(step, |node| match node.op.starts_with("MUL_MAT") {
+                true if is_output(node) => 1.0,
+                true => load.sqrt(),
+                false => load,
+            });
+        })
+    };
+    let found = difference(&loaded(1, "a", 1.0), &loaded(2, "b", 1.4));
+    let changes = found
+        .phases
+        .iter()
+        .flat_map(|it| &it.by_kernel)
+        .filter(|it| it.kernel.shape.is_some());
+    let largest = changes
+        .filter_map(|it| it.relative_change)
+        .map(f64::abs)
+        .reduce(f64::max);
+    assert!(largest.unwrap() < 0.03, "{largest:?}");
 }

@@ -2,6 +2,7 @@
 
 mod diff;
 mod findings;
+mod gpu;
 mod kernels;
 mod pace;
 mod requests;

@@ -9,8 +9,9 @@ use std::process::Command;
 use anyhow::{Context, bail};
 use tokenroof_machine::memory::Memory;
 use tokenroof_probe::budget::Budget;
+use tokenroof_report::recording;
 use tokenroof_trace::record::{self, Reach, Recording, Sink};
-use tokenroof_trace::{Fact, Info, Outcome, Phase, Speeds, Step};
+use tokenroof_trace::{Fact, Info, Obstacle, Outcome, Phase, Speeds, Step};
 
 use super::file::TraceFile;
 use super::{Launched, Options, Progress};
@@ -65,6 +66,10 @@ impl Sink for Destination<'_> {
         (self.observe)(Progress::Warning(notice));
     }
 
+    fn meet(&mut self, obstacle: Obstacle) {
+        self.warn(&recording::obstacle(obstacle));
+    }
+
     fn fail(&mut self, error: &str) {
         (self.observe)(Progress::Error(error));
     }
@@ -104,6 +109,7 @@ pub(crate) fn launch(
     let settings = record::Options {
         cold: options.cold,
         records_tokens: options.records_tokens,
+        gpu_timer: options.gpu_timer,
         budget,
         time_limit: None,
         ending: options.ending.clone(),
@@ -119,7 +125,7 @@ pub(crate) fn launch(
         (Reach::Steps, Some(path)) => destination.end(&recording, speeds.clone(), path),
         // A budget is kept even if its steps cannot be recorded.
         (Reach::Steps | Reach::Library, None) => Outcome::Observed,
-        _ => Outcome::Nothing(record::obstacle(&options.command, &recording)),
+        _ => Outcome::Nothing(recording.obstacle.unwrap_or(Obstacle::Unknown)),
     };
     let by_signal = recording.end.signal.map(|signal| 128 + signal);
     let status = recording.end.exit_code.or(by_signal).unwrap_or(1) as u8;
@@ -136,6 +142,7 @@ impl Destination<'_> {
         if recording.sink_error.is_none() {
             let mut end = recording.end.clone();
             end.speeds = speeds.unwrap_or_default();
+            end.speeds.by_device = here::device_speeds(&recording.info);
             let (steps, tokens) = (self.steps, self.tokens);
             match self.fact(&Fact::End(end)).and_then(|()| self.flush()) {
                 Ok(()) if self.is_saved => return Outcome::Written { steps, tokens },

@@ -8,7 +8,7 @@ pub(crate) mod launch;
 use std::ffi::OsString;
 use std::path::Path;
 
-use tokenroof_trace::{Ending, Info, Outcome, Speeds, Step};
+use tokenroof_trace::{Ending, GpuTimer, Info, Outcome, Speeds, Step};
 
 use crate::Answer;
 
@@ -24,6 +24,7 @@ pub struct Options {
     pub skips_speeds: bool,
     /// The oldest steps are dropped to keep the file within this size.
     pub max_bytes: Option<u64>,
+    pub gpu_timer: GpuTimer,
     pub ending: Ending,
 }
 

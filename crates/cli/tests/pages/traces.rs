@@ -44,7 +44,7 @@ pub(crate) fn write(path: &Path, trace: Synthetic, mut edit: impl FnMut(&mut Ste
         disk_bytes_per_second: Some(2e9),
         disk_scattered_bytes_per_second: Some(1e9),
         disk_latency_ns: Some(100e3),
-        by_threads: Vec::new(),
+        ..Speeds::default()
     };
     let end = End {
         speeds,

@@ -54,9 +54,16 @@ fn calls_and_exceptions_pass_through_and_an_unknown_layout_switches_the_probe_of
 fn a_program_with_ggml_linked_in_is_explained() {
     let folder = llama::folder();
     let program = compile(MOCK, folder.path().join("static"), "-DANSWER=0");
-    let (code, message) = unrecorded(&command(program, ""));
+    let (code, message) = unrecorded(&command(&program, ""));
     assert!(
         code == Some(1) && message.contains("has ggml linked into it"),
+        "{message}"
+    );
+    let mut wrapper = command("sh", "-c");
+    let (_, message) = unrecorded(wrapper.arg("\"$0\" linger; echo ended >&2").arg(program));
+    let (early, _) = message.split_once("ended").unwrap();
+    assert!(
+        early.contains("nothing is being recorded: this program has ggml linked"),
         "{message}"
     );
 }

@@ -4,6 +4,7 @@
 mod agreement;
 mod disk;
 mod failures;
+mod foreign;
 mod hosts;
 mod linking;
 #[path = "../llama/mod.rs"]

@@ -1,6 +1,8 @@
 // A few of ggml's functions, and callers that reach them through the symbol table as ggml does.
 // The rest come from the real library. ANSWER tells two copies apart.
 
+#include <unistd.h>
+
 #include <cstddef>
 
 extern "C" {
@@ -13,7 +15,7 @@ int ggml_backend_graph_compute_async(void*, void*) { throw ANSWER; }
 
 int ggml_backend_sched_graph_compute_async(void*, void*) { return ANSWER; }
 
-size_t ggml_tensor_overhead() { return 400; }
+size_t ggml_tensor_overhead() { return 300; }
 
 int run_node() {
   const int worker[] = {0, 1};
@@ -31,4 +33,7 @@ int run_throwing_part() {
 int run_step() { return ggml_backend_sched_graph_compute_async(nullptr, nullptr); }
 }
 
-int main() { return run_step(); }
+int main(int count, char**) {
+  if (count > 1) sleep(5);
+  return run_step();
+}

@@ -143,7 +143,7 @@ impl Trace {
     }
 
     /// All steps but loads and warm-ups.
-    pub(crate) fn counted(&self) -> impl Iterator<Item = &Step> {
+    pub(crate) fn counted(&self) -> impl Iterator<Item = &Step> + Clone {
         (self.steps.iter()).filter(|step| !matches!(step.phase, Phase::Load | Phase::Warmup))
     }
 

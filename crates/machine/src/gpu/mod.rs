@@ -41,6 +41,21 @@ pub struct UnknownGpu {
     pub nearest: Vec<String>,
 }
 
+/// Of the part that a driver describes so, in bytes a second.
+pub fn bandwidth(description: &str, memory_bytes: u64) -> Option<f64> {
+    // Mesa adds its own name, as in `AMD Radeon RX 7900 XTX (RADV NAVI31)`.
+    let name = description.split(" (").next()?;
+    let unified = || {
+        Gpu::named(name)
+            .ok()
+            .filter(|it| it.is_unified)?
+            .bytes_per_second
+    };
+    Gpu::reported(name, memory_bytes, None)
+        .bytes_per_second
+        .or_else(unified)
+}
+
 impl Gpu {
     /// Of a part with several forms, the usual or else the smallest. Its name says which.
     pub fn named(text: &str) -> Result<Self, UnknownGpu> {
@@ -114,4 +129,17 @@ impl Gpu {
 
 pub fn known() -> impl Iterator<Item = Gpu> {
     table::parts().map(Gpu::of)
+}
+
+#[test]
+fn a_drivers_description_gives_the_bandwidth_of_that_very_part() {
+    assert_eq!(
+        bandwidth("AMD Radeon RX 7900 XTX (RADV NAVI31)", 24 * GIB),
+        Some(960e9)
+    );
+    assert_eq!(bandwidth("NVIDIA GeForce RTX 3060", 12 * GIB), Some(360e9));
+    assert_eq!(
+        bandwidth("llvmpipe (LLVM 20.1.8, 256 bits)", 24 * GIB),
+        None
+    );
 }

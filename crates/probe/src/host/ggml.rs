@@ -5,11 +5,13 @@ use std::mem::{self, offset_of, transmute};
 use std::sync::{Mutex, PoisonError};
 use std::{ptr, slice};
 
+use super::backend;
 use super::system::{self, Scope};
-use crate::records::{Address, Build};
+use crate::records::{Address, Build, Device};
 use crate::wire::Name;
 
-/// `struct ggml_tensor`. [`Ggml::load`] checks that the library agrees.
+/// `struct ggml_tensor`. [`Ggml::load`] checks that the library agrees. A fork's name may be longer,
+/// which moves only the last two fields.
 #[repr(C)]
 pub(crate) struct Tensor {
     pub(crate) data_type: c_int,
@@ -29,7 +31,6 @@ pub(crate) struct Tensor {
     padding: usize,
 }
 
-pub(crate) const INPUT_FLAG: i32 = 1;
 pub(crate) const OUTPUT_FLAG: i32 = 2;
 pub(crate) const COMPUTE_FLAG: i32 = 16;
 pub(crate) const WEIGHTS_USAGE: c_int = 1;
@@ -39,6 +40,8 @@ pub(crate) const F32_TYPE: c_int = 0;
 pub(super) const I32_TYPE: c_int = 26;
 /// `struct ggml_object`, which `ggml_tensor_overhead` counts too.
 const OBJECT_BYTES: usize = 32;
+/// By which a fork's names may be longer. stable-diffusion.cpp's have 96 bytes more.
+pub(super) const MOST_ADDED_NAME_BYTES: usize = 448;
 
 /// The tensor at an address that ggml gave during the current hook, or in a graph that it still holds.
 pub(crate) fn tensor<'a>(address: Address) -> &'a Tensor {
@@ -65,7 +68,9 @@ impl Tensor {
     }
 
     pub(crate) fn name(&self) -> &[u8] {
-        CStr::from_bytes_until_nul(&self.name).map_or(&self.name, CStr::to_bytes)
+        let name = self.address() + offset_of!(Self, name);
+        // SAFETY: ggml ends a name with a zero inside the tensor, however long its names are.
+        unsafe { CStr::from_ptr(name as *const c_char) }.to_bytes()
     }
 
     pub(crate) fn source(&self, index: usize) -> Option<&Self> {
@@ -196,6 +201,8 @@ functions! {
     buffer_type_name = c"ggml_backend_buft_name": fn(Address) -> Text;
     buffer_type_device = c"ggml_backend_buft_get_device": fn(Address) -> Address;
     device_type = c"ggml_backend_dev_type": fn(Address) -> c_int;
+    device_description = c"ggml_backend_dev_description": fn(Address) -> Text;
+    device_memory = c"ggml_backend_dev_memory": fn(Address, &mut u64, &mut u64);
     device_registry = c"ggml_backend_dev_backend_reg": fn(Address) -> Address;
     registry_function = c"ggml_backend_reg_get_proc_address": fn(Address, *const c_char) -> Address;
     backend_name = c"ggml_backend_name": fn(Address) -> Text;
@@ -205,12 +212,7 @@ functions! {
     backend = c"ggml_backend_sched_get_backend": fn(Address, c_int) -> Address;
     compute_bytes = c"ggml_backend_sched_get_buffer_size": fn(Address, Address) -> u64;
     set_callback = c"ggml_backend_sched_set_eval_callback": fn(Address, Option<extern "C" fn(Address, bool, Address) -> bool>, Address);
-    synchronize = c"ggml_backend_sched_synchronize": fn(Address);
 }
-
-/// Room for a `struct ggml_cgraph`, whose size varies.
-#[repr(C)]
-pub(crate) struct GraphView([usize; 64]);
 
 /// What the probe needs to know of an operator. Their numbers differ between builds.
 #[derive(Clone, Copy, PartialEq)]
@@ -226,7 +228,12 @@ pub(crate) enum Op {
 
 pub(crate) struct Ggml {
     pub(crate) call: Functions,
-    pub(crate) graph_view: Option<extern "C" fn(Address, c_int, c_int) -> GraphView>,
+    /// Whether tensors are exactly as [`Tensor`] says, so that the probe can make and mark them.
+    pub(crate) has_usual_names: bool,
+    pub(super) graph_view: Option<Address>,
+    pub(crate) compute_slot: Option<usize>,
+    pub(crate) copy_count: Option<extern "C" fn(Address) -> c_int>,
+    pub(crate) scope: Scope,
     pub(crate) is_multi_buffer: Option<extern "C" fn(Address) -> bool>,
     compute_buffer_type: Option<extern "C" fn(Address, Address) -> Address>,
     version: Option<Name>,
@@ -262,10 +269,16 @@ impl Ggml {
             // SAFETY: both functions take nothing and return a C string.
             unsafe { function::<extern "C" fn() -> Text>(scope, name) }.map(|get| get().name())
         };
-        // SAFETY: the types are those of ggml's headers. A larger struct is returned the same way.
+        // SAFETY: the types are those of ggml's headers.
         unsafe {
             Ok(Self {
-                graph_view: function(scope, c"ggml_graph_view"),
+                has_usual_names: (call.tensor_overhead)() == OBJECT_BYTES + size_of::<Tensor>(),
+                compute_slot: scope
+                    .find(c"ggml_backend_graph_compute_async")
+                    .and_then(backend::compute_slot),
+                copy_count: function(scope, c"ggml_backend_sched_get_n_copies"),
+                scope,
+                graph_view: scope.find(c"ggml_graph_view"),
                 is_multi_buffer: function(scope, c"ggml_backend_buffer_is_multi_buffer"),
                 compute_buffer_type: function(scope, c"ggml_backend_sched_get_buffer_type"),
                 version: text(c"ggml_version"),
@@ -284,6 +297,11 @@ impl Ggml {
 
     pub(crate) fn describes(&self, node: &Tensor, op: &[u8]) -> bool {
         (self.call.op_description)(node).name().bytes() == op
+    }
+
+    /// As [`Ggml::describes`], but without telling `UNARY`'s or `GLU`'s functions apart.
+    pub(crate) fn is_any(&self, node: &Tensor, ops: &[&[u8]]) -> bool {
+        ops.contains(&(self.call.op_name)(node.op).name().bytes())
     }
 
     /// Whether the tensor is, or views, a weight that has been loaded.
@@ -341,11 +359,22 @@ impl Ggml {
     }
 
     /// Whether a back end works apart from the calling thread and the host's memory.
-    pub(crate) fn has_device(&self, scheduler: Address) -> bool {
-        let mut names = self
-            .backends(scheduler)
-            .map(|backend| (self.call.backend_name)(backend).name());
-        names.any(|name| !matches!(name.bytes(), b"CPU" | b"BLAS"))
+    pub(crate) fn is_device(&self, backend: Address) -> bool {
+        !matches!(
+            (self.call.backend_name)(backend).name().bytes(),
+            b"CPU" | b"BLAS"
+        )
+    }
+
+    fn describe_device(&self, backend: Address) -> Option<Device> {
+        let device = Some((self.call.backend_device)(backend)).filter(|&device| device != 0)?;
+        let (mut free_bytes, mut memory_bytes) = (0, 0);
+        (self.call.device_memory)(device, &mut free_bytes, &mut memory_bytes);
+        Some(Device {
+            backend: (self.call.backend_name)(backend).name(),
+            description: (self.call.device_description)(device).name(),
+            memory_bytes,
+        })
     }
 
     /// A buffer of repacked weights does not call itself a host buffer, but belongs to the CPU.
@@ -388,7 +417,7 @@ impl Ggml {
         Some(tensor.gather(&bytes))
     }
 
-    pub(crate) fn build(&self, scheduler: Address) -> Build {
+    pub(crate) fn build(&self, backends: &[Address]) -> Build {
         // SAFETY: llama.cpp's common code has these as functions in newer builds, and as
         // variables in older ones.
         let (llama_number, llama_commit) = unsafe {
@@ -402,13 +431,15 @@ impl Ggml {
             (number, commit.map(Text::name))
         };
         // The CPU is a scheduler's last back end.
-        let cpu = self.backends(scheduler).last();
+        let cpu = backends.last().copied().filter(|&it| !self.is_device(it));
+        let devices = backends.iter().filter(|&&it| self.is_device(it));
         Build {
             llama_number,
             llama_commit,
             ggml_version: self.version,
             ggml_commit: self.commit,
             libraries: libraries(),
+            devices: devices.filter_map(|&it| self.describe_device(it)).collect(),
             cpu_features: cpu.and_then(|cpu| self.features(cpu)),
         }
     }
@@ -438,7 +469,8 @@ impl Ggml {
     }
 }
 
-fn libraries() -> Vec<Vec<u8>> {
+/// The paths of llama.cpp's and ggml's.
+pub(crate) fn libraries() -> Vec<Vec<u8>> {
     let mut paths = Vec::from_iter(system::mappings().into_iter().map(|mapping| mapping.path));
     paths.dedup();
     paths.retain(|path| {
@@ -452,7 +484,8 @@ fn libraries() -> Vec<Vec<u8>> {
 fn has_our_layout(call: &Functions) -> bool {
     let mut tensor = Tensor::blank();
     (tensor.dims, tensor.data) = ([2, 3, 5, 7], 11);
-    (call.tensor_overhead)() == OBJECT_BYTES + size_of::<Tensor>()
+    let added = (call.tensor_overhead)().checked_sub(OBJECT_BYTES + size_of::<Tensor>());
+    added.is_some_and(|added| added <= MOST_ADDED_NAME_BYTES)
         && (call.tensor_name)(&tensor) == tensor.address() + offset_of!(Tensor, name)
         && (call.tensor_data)(&tensor) == tensor.data
         && (call.tensor_elements)(&tensor) == tensor.elements()

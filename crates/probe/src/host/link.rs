@@ -22,6 +22,8 @@ pub(crate) struct Stack([usize; if cfg!(target_arch = "x86_64") { 64 } else { 1 
 /// A hooked function, and the real one for each place that has called it.
 pub(crate) struct Symbol {
     name: &'static CStr,
+    /// One in the global scope serves every caller.
+    global: OnceLock<Address>,
     known: [OnceLock<(Address, Address)>; 32],
 }
 
@@ -32,11 +34,18 @@ impl Symbol {
             panic!("a symbol's name must end in a zero");
         };
         let known = [const { OnceLock::new() }; _];
-        Self { name, known }
+        Self {
+            name,
+            global: OnceLock::new(),
+            known,
+        }
     }
 
     #[inline]
     pub(crate) fn real(&self, stub: Address, caller: Address) -> Address {
+        if let Some(&real) = self.global.get() {
+            return real;
+        }
         let mut known = self.known.iter().map_while(OnceLock::get);
         match known.find(|(place, _)| *place == caller) {
             Some(&(_, real)) => real,
@@ -55,8 +64,11 @@ impl Symbol {
             let mut libraries = paths.filter(|path| path.to_string_lossy().contains(".so"));
             libraries.find_map(|path| find(Scope::of_library(&path)?))
         };
-        let real = find(Scope::NEXT)
-            .or_else(|| find(Scope::around(caller)?))
+        if let Some(real) = find(Scope::NEXT) {
+            return *self.global.get_or_init(|| real);
+        }
+        let real = Scope::around(caller)
+            .and_then(find)
             .or_else(anywhere)
             .unwrap_or(absent as *const () as Address);
         let entry = (caller, real);
@@ -79,6 +91,16 @@ pub(crate) struct Hooked<'a> {
 }
 
 impl Hooked<'_> {
+    /// A call that came by another way than a symbol, and has no struct on the stack.
+    pub(crate) fn to(real: Address, arguments: Arguments) -> Self {
+        let stack = &Stack([0; _]);
+        Self {
+            arguments,
+            real,
+            stack,
+        }
+    }
+
     #[inline]
     pub(crate) fn pass_on(&self) -> usize {
         self.pass_on_with(self.arguments)
@@ -120,6 +142,7 @@ macro_rules! hooks {
         /// It is to be called as the function of this name is.
         #[cfg_attr(preload, unsafe(no_mangle))]
         #[unsafe(naked)]
+        #[allow(non_snake_case, reason = "the name is the host's")]
         pub unsafe extern "C-unwind" fn $name() {
             use $crate::host::link::{Hooked, Stack, Symbol};
 

@@ -221,6 +221,11 @@ impl Drop for Anonymous {
 #[derive(Clone, Copy)]
 pub(crate) struct Scope(*mut c_void);
 
+// SAFETY: the loader's handles may be used from any thread.
+unsafe impl Send for Scope {}
+// SAFETY: as above.
+unsafe impl Sync for Scope {}
+
 impl Scope {
     pub(crate) const GLOBAL: Self = Self(ptr::null_mut());
     /// The global scope, after the probe.

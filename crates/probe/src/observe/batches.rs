@@ -1,5 +1,6 @@
 //! The host's calls of llama.cpp: which sequence each token belongs to, and signs of a warm-up.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{LazyLock, OnceLock};
@@ -58,8 +59,20 @@ fn context_length(call: &Hooked) -> Option<u32> {
         .map(|length| length(call.arguments[0]))
 }
 
+thread_local! {
+    /// Those of the current call that no step has taken.
+    static TOKENS_LEFT: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Whether the current call will go on after a step that takes these tokens.
+pub(super) fn has_more_after(tokens: usize) -> bool {
+    TOKENS_LEFT.set(TOKENS_LEFT.get().saturating_sub(tokens));
+    TOKENS_LEFT.get() > 0
+}
+
 fn begin(recorder: &mut recorder::Recorder, call: &Hooked, batch: Vec<Entry>) {
     let context = call.arguments[0];
+    TOKENS_LEFT.set(batch.len());
     recorder.named.insert(context);
     recorder.hold(&Record::Decode(Decode {
         thread: system::thread(),
@@ -71,6 +84,7 @@ fn begin(recorder: &mut recorder::Recorder, call: &Hooked, batch: Vec<Entry>) {
 }
 
 fn end() {
+    TOKENS_LEFT.set(0);
     recorder::guarded_with(|recorder| {
         recorder.write(&Record::Returned((system::thread(), system::now_ns())))
     });

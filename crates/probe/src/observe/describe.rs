@@ -32,13 +32,36 @@ pub(super) fn nodes(ggml: &Ggml, graph: Address, survey: &Survey) -> Vec<Node> {
         .collect()
 }
 
+/// Equal for graphs that do the same work with the same weights. It costs a small part of describing one.
+pub(super) fn fingerprint(ggml: &Ggml, graph: Address) -> u64 {
+    let mut print = 0_u64;
+    let mut add =
+        |word: u64| print = (print.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    for node in ggml.nodes(graph).iter().map(|&node| ggml::tensor(node)) {
+        add((node.op as u64) << 32 | node.data_type as u64);
+        node.dims.into_iter().for_each(&mut add);
+        if ggml.op(node) != Op::View {
+            add(node.op_params[0].into());
+            for source in node.sources() {
+                add(if ggml.is_weight(source) {
+                    source.data as u64
+                } else {
+                    0
+                });
+                source.dims.into_iter().for_each(&mut add);
+            }
+        }
+    }
+    print
+}
+
 fn operand(ggml: &Ggml, tensor: &Tensor) -> Operand {
     let (root, data_type) = (tensor.root(), tensor.data_type);
     let usage = (root.buffer != 0).then(|| (ggml.call.buffer_usage)(root.buffer));
     let stored = usage
         .filter(|&usage| usage != COMPUTE_USAGE)
         .map(|usage| Stored {
-            name: Name::new(root.name()),
+            name: String::from_utf8_lossy(root.name()).into_owned(),
             dims: root.dims,
             buffer: root.buffer,
             offset: if usage == WEIGHTS_USAGE {

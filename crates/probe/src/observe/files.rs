@@ -54,6 +54,10 @@ impl Files {
         self.mappings_are_known = false;
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
     /// Every file opened so far, with its current mappings.
     fn all(&mut self) -> &[ModelFile] {
         if !self.mappings_are_known {

@@ -7,11 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 
 use super::recorder::{self, Recorder};
-use crate::host::ggml::{self, Ggml, WEIGHTS_USAGE};
+use crate::host::ggml::{Ggml, WEIGHTS_USAGE};
+use crate::host::gguf::OpenHeader;
 use crate::host::link::Hooked;
-use crate::host::system::{self, Scope};
+use crate::host::system;
 use crate::pager;
-use crate::records::{Address, Buffer, Opened, Record, Trouble};
+use crate::records::{Address, Buffer, Opened, Record, Renamed, Trouble};
 
 impl Recorder {
     /// Gives the file's number.
@@ -29,12 +30,10 @@ impl Recorder {
         Some(file)
     }
 
-    /// `context` is what ggml made of the file.
-    fn copy_header(&mut self, file: u32, call: &Hooked, context: Address) -> Option<()> {
-        // SAFETY: the type is that of gguf.h.
-        let data_offset: extern "C" fn(Address) -> u64 =
-            unsafe { ggml::function(Scope::around(call.real)?, c"gguf_get_data_offset")? };
-        let header = self.files.header(file, data_offset(context))?;
+    fn copy_header(&mut self, file: u32, open: OpenHeader, context: Address) -> Option<()> {
+        let len = open.bytes();
+        self.open_headers.insert(context, (file, open));
+        let header = self.files.header(file, len)?;
         self.write(&Record::Header(header));
         Some(())
     }
@@ -96,9 +95,21 @@ fn open(call: &Hooked, path: impl FnOnce() -> Option<PathBuf>) -> usize {
     });
     let context = call.pass_on();
     if let Some(number) = number.filter(|_| context != 0) {
-        recorder::guarded_with(|recorder| recorder.copy_header(number, call, context));
+        recorder::guarded_with(|recorder| {
+            recorder.copy_header(number, OpenHeader::new(call.real, context)?, context)
+        });
     }
     context
+}
+
+/// Ollama renames tensors in ggml's copy of a header, and so before they are loaded.
+pub(crate) fn on_close(call: &Hooked) -> usize {
+    recorder::guarded_with(|recorder| {
+        let (file, open) = recorder.open_headers.remove(&call.arguments[0])?;
+        let tensors = open.renamed();
+        (!tensors.is_empty()).then(|| recorder.hold(&Record::Renamed(Renamed { file, tensors })))
+    });
+    call.pass_on()
 }
 
 pub(crate) fn on_load(call: &Hooked) -> usize {

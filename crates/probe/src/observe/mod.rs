@@ -4,27 +4,35 @@ pub(crate) mod batches;
 mod describe;
 mod files;
 pub(crate) mod loading;
+pub(crate) mod lone;
+mod part;
 pub(crate) mod planning;
 pub(crate) mod recorder;
 pub(crate) mod requests;
+mod running;
+mod sampling;
 mod scheduler;
+mod segments;
 mod spool;
+mod stamps;
 pub(crate) mod step;
 mod stopwatch;
 mod survey;
 mod thread_slot;
+pub(crate) mod timestamps;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
+use crate::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TIMER_VARIABLE, TOKENS_VARIABLE};
 
 struct Settings {
     folder: PathBuf,
     records_tokens: bool,
     cold: bool,
+    timer: String,
 }
 
 static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
@@ -32,6 +40,7 @@ static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
         folder: std::env::var_os(FOLDER_VARIABLE)?.into(),
         records_tokens: std::env::var_os(TOKENS_VARIABLE).is_some(),
         cold: std::env::var_os(COLD_VARIABLE).is_some(),
+        timer: std::env::var(TIMER_VARIABLE).unwrap_or_default(),
     })
 });
 static OFF: AtomicBool = AtomicBool::new(false);

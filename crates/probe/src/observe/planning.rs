@@ -17,6 +17,7 @@ impl Recorder {
         &mut self,
         ggml: &Ggml,
         address: Address,
+        has_scheduler: bool,
         graph: Address,
     ) -> (Planned, u32) {
         let scheduler = self.schedulers.entry(address).or_default();
@@ -26,14 +27,32 @@ impl Recorder {
             survey: Survey::of(ggml, graph),
             ..Planned::default()
         });
-        let slot = plan.slot.unwrap_or_else(|| {
-            self.record_graph(ggml, address, describe::nodes(ggml, graph, &plan.survey))
-        });
+        // Without a scheduler every step has a new graph, and describing each would slow the host.
+        let print = (!has_scheduler).then(|| describe::fingerprint(ggml, graph));
+        let slot = plan
+            .slot
+            .or_else(|| scheduler.slot_with(print?))
+            .unwrap_or_else(|| {
+                let slot = self.record_graph(
+                    ggml,
+                    address,
+                    has_scheduler,
+                    describe::nodes(ggml, graph, &plan.survey),
+                );
+                self.schedulers.entry(address).or_default().prints[slot as usize] = print;
+                slot
+            });
         plan.slot = Some(slot);
         (plan, slot)
     }
 
-    fn record_graph(&mut self, ggml: &Ggml, address: Address, nodes: Vec<Node>) -> u32 {
+    fn record_graph(
+        &mut self,
+        ggml: &Ggml,
+        address: Address,
+        has_scheduler: bool,
+        nodes: Vec<Node>,
+    ) -> u32 {
         let scheduler = self.schedulers.entry(address).or_default();
         let (slot, is_new) = scheduler.slot_of(&nodes);
         if !is_new {
@@ -49,7 +68,10 @@ impl Recorder {
             scheduler: address,
             slot,
             buffers: buffers.into_iter().map(describe).collect(),
-            compute_buffers: ggml.compute_buffers(address),
+            compute_buffers: match has_scheduler {
+                true => ggml.compute_buffers(address),
+                false => Vec::new(),
+            },
             nodes,
         };
         self.named.insert(address);
@@ -66,7 +88,8 @@ fn plan_memory(call: &Hooked, will_run: bool) -> usize {
         let ggml = recorder.ggml(call)?;
         let scheduler = recorder.schedulers.entry(address).or_default();
         // Keeping them moves other tensors, and Vulkan's fusions depend on where those lie.
-        let keeps_routers = pager::is_traced() && ggml.has_device(address);
+        let keeps_routers =
+            pager::is_traced() && ggml.backends(address).any(|it| ggml.is_device(it));
         let survey = Survey::of(ggml, graph);
         scheduler.former_flags = match keeps_routers {
             true => survey.keep_routers(),

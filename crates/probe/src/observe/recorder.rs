@@ -13,6 +13,7 @@ use super::scheduler::Scheduler;
 use super::spool::{self, Spool};
 use super::{OFF, guarded, settings};
 use crate::host::ggml::Ggml;
+use crate::host::gguf::OpenHeader;
 use crate::host::link::Hooked;
 use crate::host::system;
 use crate::pager;
@@ -26,6 +27,8 @@ pub(super) struct Recorder {
     pub(super) batches: BTreeMap<Address, Option<Vec<Entry>>>,
     /// The objects that records have named, whose end the launcher must hear of.
     pub(super) named: BTreeSet<Address>,
+    /// Each with its file's number.
+    pub(super) open_headers: BTreeMap<Address, (u32, OpenHeader)>,
     pub(super) build_is_recorded: bool,
     pid: u32,
     spool: Option<Spool>,
@@ -59,7 +62,11 @@ impl Recorder {
         spool::append(record, &mut self.pending);
         if matches!(
             record,
-            Record::Opened(_) | Record::Header(_) | Record::Weights(_) | Record::Loaded(_)
+            Record::Opened(_)
+                | Record::Header(_)
+                | Record::Weights(_)
+                | Record::Loaded(_)
+                | Record::Renamed(_)
         ) {
             spool::append(record, &mut self.inherited);
         }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::host::ggml::{self, Ggml, INPUT_FLAG, OUTPUT_FLAG, Op, Tensor, WEIGHTS_USAGE};
+use crate::host::ggml::{self, Ggml, OUTPUT_FLAG, Op, Tensor, WEIGHTS_USAGE};
 use crate::records::Address;
 
 #[derive(Default)]
@@ -23,7 +23,9 @@ impl Survey {
     pub(super) fn of(ggml: &Ggml, graph: Address) -> Self {
         let mut survey = Self::default();
         let mut last_choice = None;
-        let is_input = |tensor: &&Tensor| tensor.root().flags & INPUT_FLAG != 0;
+        // Ollama's own engine does not flag its inputs.
+        let is_input =
+            |tensor: &&Tensor| tensor.root().source(0).is_none() && !ggml.is_weight(tensor);
         for node in ggml.nodes(graph).iter().map(|&node| ggml::tensor(node)) {
             if node.name().starts_with(b"ffn_moe_topk-") && !node.name().contains(&b' ') {
                 last_choice = Some(node);

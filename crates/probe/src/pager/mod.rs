@@ -40,6 +40,8 @@ static BUDGET: LazyLock<Option<Budget>> =
     LazyLock::new(|| Budget::decode(&std::env::var(VARIABLE).ok()?));
 /// Set once the mapped models outgrow the budget. Until then there is nothing to do.
 static ACTIVE: AtomicBool = AtomicBool::new(false);
+/// Set once a step has been scheduled. A fork's tensors have a part of their name where a mark would be.
+static HAS_MARKS: AtomicBool = AtomicBool::new(false);
 /// Set by a panic. The steps under way fail, and later ones are left to ggml.
 static BROKEN: AtomicBool = AtomicBool::new(false);
 /// With the process that it belongs to.
@@ -66,6 +68,15 @@ impl Report {
 #[inline]
 pub(crate) fn is_active() -> bool {
     ACTIVE.load(Ordering::Relaxed)
+}
+
+#[inline]
+fn has_marks() -> bool {
+    HAS_MARKS.load(Ordering::Relaxed)
+}
+
+pub(crate) fn has_budget() -> bool {
+    BUDGET.is_some()
 }
 
 pub(crate) fn is_traced() -> bool {
@@ -95,11 +106,16 @@ fn with_keeper<T>(work: impl FnOnce(&mut Keeper) -> T) -> Option<T> {
     guarded(|| work(keeper))
 }
 
+/// The pager marks nodes and makes its own, which needs their whole layout.
+fn usual_ggml(call: &Hooked) -> Option<&'static Ggml> {
+    Ggml::around(call.real).ok().filter(|it| it.has_usual_names)
+}
+
 /// Before the scheduler splits a graph, its nodes still lead to their routers and to the weights
 /// that a GPU will be sent.
 pub(crate) fn survey(call: &Hooked) {
     with_keeper(|keeper| {
-        let ggml = Ggml::around(call.real).ok()?;
+        let ggml = usual_ggml(call)?;
         keeper.begin_again_if_memory_has_come();
         let needs = needs::of(ggml, ggml.nodes(call.arguments[1]));
         keeper.catalogue.notice(ggml, &needs);
@@ -116,7 +132,8 @@ pub(crate) fn begin_step(call: &Hooked) -> Option<Trouble> {
     let mut failure = None;
     SCHEDULE.set(
         with_keeper(|keeper| {
-            let ggml = Ggml::around(call.real).ok()?;
+            let ggml = usual_ggml(call)?;
+            HAS_MARKS.store(true, Ordering::Relaxed);
             let schedule = Schedule::begin(ggml, [scheduler, graph], keeper)?;
             if keeper.lacks_node_hook {
                 callback::switch(&schedule, true);
@@ -163,14 +180,14 @@ fn advance(node: impl FnOnce(&mut Schedule) -> Option<Address>) {
 /// Whether the node is a part of a product that the pager is computing, and not of the host's graph.
 #[inline]
 pub(crate) fn is_own(node: Address) -> bool {
-    let is_own = is_active() && ggml::mark(node) == OWN_NODE;
+    let is_own = has_marks() && ggml::mark(node) == OWN_NODE;
     is_own.then(cpu::note_own_node).is_some()
 }
 
 /// Gives whether the node has been computed.
 #[inline]
 pub(crate) fn compute(worker: &Worker, node: Address) -> bool {
-    let crew = if is_active() { ggml::mark(node) } else { 0 };
+    let crew = if has_marks() { ggml::mark(node) } else { 0 };
     // SAFETY: the step's schedule keeps its crew until it has taken the marks off.
     let crew = unsafe { (crew as *const Crew).as_ref() };
     crew.is_some_and(|crew| crew.compute(worker, ggml::tensor(node)))

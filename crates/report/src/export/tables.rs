@@ -3,6 +3,7 @@
 use std::io;
 
 use tokenroof_analysis::cost::{Cost, Costs};
+use tokenroof_analysis::handover::Handover;
 use tokenroof_analysis::requests::Request;
 use tokenroof_analysis::routing::by_token;
 use tokenroof_analysis::usage::{Usage, unnamed_experts};
@@ -72,6 +73,7 @@ impl TraceTable {
                 ("timing", Text), ("layer_id", Integer), ("component_type", Text),
                 ("weight_bytes", Integer), ("kv_bytes", Integer), ("type", Text),
                 ("dim0", Integer), ("dim1", Integer), ("dim2", Integer), ("dim3", Integer),
+                ("timer", Text),
             ],
             Self::Steps => &[
                 ("step", Integer), ("phase", Text), ("tokens", Integer), ("time_ns", Integer),
@@ -80,6 +82,7 @@ impl TraceTable {
                 ("pid", Integer), ("context", Integer), ("model", Integer),
                 ("prompt_tokens", Integer), ("overhead_ns", Integer), ("threads", Integer),
                 ("weight_bytes", Integer), ("kv_bytes", Integer), ("uploaded_bytes", Integer),
+                ("upload_ns", Integer), ("waiting_ns", Integer),
             ],
             Self::Misses => &[
                 ("step", Integer), ("time_ns", Integer), ("tensor_name", Text),
@@ -230,6 +233,7 @@ impl<'a> Tabulator<'a> {
                     own.filter(|own| !own.partial).map(|own| own.weight_bytes),
                     own.map(|own| own.kv_bytes), named(&node.result.data_type),
                     dim(0), dim(1), dim(2), dim(3),
+                    cost.time_ns.map(|_| step.timer_of(&node.backend).name()),
                 ])?;
             }
         }
@@ -240,6 +244,7 @@ impl<'a> Tabulator<'a> {
         let step = site.step;
         let (costs, _) = costs.of(step, site.info);
         let total = |part: fn(&Cost) -> u64| costs.iter().map(part).fold(0, u64::saturating_add);
+        let handover = Handover::of(step);
         let known = |bytes: u64| costs.iter().all(|cost| !cost.partial).then_some(bytes);
         self.rows.row(cells![
             site.number, site.phase, step.tokens, step.time_ns, step.duration_ns, step.outputs,
@@ -247,6 +252,7 @@ impl<'a> Tabulator<'a> {
             step.context, site.model, step.prompt_tokens, step.overhead_ns, step.threads,
             known(total(|cost| cost.weight_bytes)), total(|cost| cost.kv_bytes),
             known(total(|cost| cost.uploaded_bytes)),
+            handover.map(|it| it.upload_ns), handover.map(|it| it.waiting_ns),
         ])
     }
 

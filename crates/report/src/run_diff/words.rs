@@ -78,6 +78,8 @@ pub(crate) fn row_name(name: &RowName) -> String {
         RowName::Layer(layer) => layer.to_string(),
         RowName::OutsideLayers => "(outside the layers)".to_owned(),
         RowName::Disk => "(waiting for the disk)".to_owned(),
+        RowName::Uploads => "(uploading weights)".to_owned(),
+        RowName::Waiting => "(between CPU and GPU)".to_owned(),
         RowName::Untimed => "(in the graph, not timed)".to_owned(),
         RowName::Overhead => "(preparing the graph)".to_owned(),
         RowName::Drafting => "(drafting)".to_owned(),

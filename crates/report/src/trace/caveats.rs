@@ -1,11 +1,11 @@
 //! What a reader has to know before trusting a summary's figures.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tokenroof_analysis::notices::Notice;
 use tokenroof_analysis::outliers::LeftOut;
-use tokenroof_analysis::summary::Summary;
-use tokenroof_trace::Window;
+use tokenroof_analysis::summary::{PhaseSummary, Summary};
+use tokenroof_trace::{Timer, Window};
 use tokenroof_units::{counted, duration, listed};
 
 use super::serving::unseen_queue;
@@ -54,6 +54,7 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
             "Operator times on {untimed} are not measured; steps and bytes are."
         ));
     }
+    caveats.extend(timers(phases()));
     caveats.extend(phases().any(|it| it.partial).then(|| PARTIAL.into()));
     for model in &summary.models {
         caveats.extend(model.serving.as_ref().and_then(unseen_queue));
@@ -68,6 +69,32 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
         caveats.push(RANDOM_TOKENS.into());
     }
     caveats
+}
+
+/// How each back end was timed, where that was not by the host's clock in every step.
+fn timers<'a>(phases: impl Iterator<Item = &'a PhaseSummary>) -> Vec<String> {
+    let mut steps = BTreeMap::<&str, BTreeMap<Timer, u64>>::new();
+    for (backend, counts) in phases.flat_map(|phase| &phase.timers) {
+        for (&timer, count) in counts {
+            *steps.entry(backend).or_default().entry(timer).or_default() += count;
+        }
+    }
+    let describe = |(backend, counts): (&str, BTreeMap<Timer, u64>)| {
+        let ways = counts.into_iter().map(|(timer, count)| {
+            let way = match timer {
+                Timer::Clock => "read from the host's clock",
+                Timer::Timestamps => "taken from the device's timestamps",
+                Timer::Segments => "taken by running a few at a time",
+                Timer::Carried => "scaled from such samples",
+            };
+            format!("{way} in {}", counted(count, "step"))
+        });
+        format!(
+            "Operator times on {backend} were {}.",
+            listed(&Vec::from_iter(ways))
+        )
+    };
+    steps.into_iter().map(describe).collect()
 }
 
 pub fn left_out(left_out: LeftOut) -> Option<String> {

@@ -147,11 +147,38 @@ pub fn finding(finding: &Finding) -> String {
         Finding::Uploads {
             phase,
             bytes_per_step,
+            share_of_time,
         } => format!(
-            "During {}, each step uploads {} of weights to the GPU. Keep more of them there, or \
+            "During {}, each step uploads {} of weights to the GPU{}. Keep more of them there, or \
              use larger batches, so that an upload serves more tokens.",
             activity(phase),
-            bytes(bytes_per_step)
+            bytes(bytes_per_step),
+            share_of_time.map_or(String::new(), |it| format!(
+                ", which takes {} of the time",
+                percent(it)
+            ))
+        ),
+        Finding::Waiting {
+            phase,
+            share_of_time,
+        } => format!(
+            "During {}, the CPU and the GPU wait for each other {} of the time. Put whole layers \
+             on one side, so that work changes sides less often; if all are on the GPU, the model \
+             is too small to keep it busy.",
+            activity(phase),
+            percent(share_of_time)
+        ),
+        Finding::LargestOperator {
+            ref op,
+            share_of_time,
+            flops_per_second,
+        } => format!(
+            "{op} takes {} of the time{}, so a faster kernel or device for it matters most.",
+            percent(share_of_time),
+            flops_per_second.map_or(String::new(), |it| format!(
+                ", at {} GFLOP/s",
+                tokenroof_units::billions(it)
+            ))
         ),
         Finding::BetweenSteps {
             share_of_time,

@@ -86,6 +86,9 @@ pub(crate) fn contention(summary: &Summary) -> Option<String> {
 }
 
 pub(super) fn model(model: &ModelSummary) -> String {
+    if model.files.is_empty() && model.tensors.is_empty() {
+        return "not from a GGUF file".to_owned();
+    }
     let file = model.files.first().map(|file| file_name(&file.path));
     let tensors = counted(model.tensors.len() as u64, "tensor");
     let parts = [
@@ -150,7 +153,8 @@ pub(super) fn hot(model: &ModelSummary) -> Option<String> {
 
 pub(super) fn cold(model: &ModelSummary) -> Option<String> {
     let Some(unread) = model.never_read else {
-        return Some("not known, since some weights could not be joined to the file".into());
+        let reason = "not known, since some weights could not be joined to the file";
+        return (!model.tensors.is_empty()).then(|| reason.into());
     };
     let part =
         |amount: u64, what: &str| (amount > 0).then(|| format!("{} in {what}", size(amount)));

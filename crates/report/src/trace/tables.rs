@@ -23,8 +23,16 @@ fn shown(value: Option<f64>, spell: impl Fn(f64) -> String) -> String {
     value.map_or_else(|| ABSENT.to_owned(), spell)
 }
 
-fn read(share: &Share<()>, tokens: u64) -> String {
-    let amount = ratio(share.weight_bytes.saturating_add(share.kv_bytes), tokens);
+/// What a phase's figures are divided by, and the headings of a time and of bytes so divided.
+fn unit(phase: &PhaseSummary) -> (u64, [&'static str; 2]) {
+    match phase.tokens {
+        0 => (phase.steps, ["Per step", "Read/step"]),
+        tokens => (tokens, ["Per token", "Read/token"]),
+    }
+}
+
+fn read(share: &Share<()>, count: u64) -> String {
+    let amount = ratio(share.weight_bytes.saturating_add(share.kv_bytes), count);
     let bound = if share.partial { ">" } else { "" };
     shown(amount.filter(|&read| read > 0.0), |read| {
         format!("{bound}{}", bytes(read))
@@ -103,15 +111,20 @@ pub(super) fn contexts(model: &ModelSummary, everything: bool) -> String {
         return String::new();
     }
     let shown_rows = most_rows(everything, ROWS_OF_CONTEXTS);
+    let has_tokens = model.contexts.iter().any(|it| it.tokens > 0);
     let rows = model.contexts.iter().take(shown_rows).map(|speed| {
+        let [amount, pace] = match has_tokens {
+            true => [whole(speed.tokens), shown(speed.tokens_per_second, number)],
+            false => [whole(speed.steps), duration(speed.time_ns as f64)],
+        };
         vec![
             speed.phase.name().to_owned(),
             speed.context.to_string(),
             shown(speed.depth.map(f64::from), |depth| depth.to_string()),
             speed.pid.to_string(),
             shown(speed.threads.map(f64::from), |threads| threads.to_string()),
-            whole(speed.tokens),
-            shown(speed.tokens_per_second, number),
+            amount,
+            pace,
         ]
     });
     let rows: Vec<_> = rows.collect();
@@ -121,8 +134,8 @@ pub(super) fn contexts(model: &ModelSummary, everything: bool) -> String {
         "Depth",
         "Process",
         "Threads",
-        "Tokens",
-        "Tokens/s",
+        if has_tokens { "Tokens" } else { "Steps" },
+        if has_tokens { "Tokens/s" } else { "Time" },
     ];
     let mut text = render(&header, &rows, 1);
     if let more @ 1.. = model.contexts.len() - rows.len() {
@@ -144,7 +157,9 @@ pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, everything: 
     let most = most_rows(everything, ROWS_OF_A_GROUP);
     let name = |key: &String| key.clone();
     rows.ranked("By operator", |phase| &phase.by_op, name, most);
-    rows.outside("untimed", |phase| Some(phase.untimed_ns));
+    rows.outside("uploading weights", |phase| phase.upload_ns);
+    rows.outside("between CPU and GPU", |phase| phase.waiting_ns);
+    rows.outside("untimed", |phase| Some(phase.unexplained_ns()));
     rows.outside("outside the graph", |phase| phase.overhead_ns);
     let more = most.saturating_add(2);
     rows.ranked("By component", |phase| &phase.by_component, name, more);
@@ -156,12 +171,13 @@ pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, everything: 
         let name = |key: &Option<String>| key.as_deref().unwrap_or("no weights").to_owned();
         rows.ranked("By type", |phase| &phase.by_type, name, most);
     }
+    let (_, [time_heading, read_heading]) = unit(phase);
     let title = format!("In {}", activity(phase.phase));
     let mut header = vec![
         &*title,
         "Time",
-        "Per token",
-        "Read/token",
+        time_heading,
+        read_heading,
         "GB/s",
         "Of limit",
     ];
@@ -171,8 +187,8 @@ pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, everything: 
 
 /// Empty unless some kernel has a roofline.
 pub(super) fn kernels(phase: &PhaseSummary, everything: bool) -> String {
-    let per_token =
-        |time_ns: Option<f64>| shown(time_ns.map(|it| it / phase.tokens.max(1) as f64), duration);
+    let (count, [time_heading, _]) = unit(phase);
+    let per_token = |time_ns: Option<f64>| shown(time_ns.map(|it| it / count as f64), duration);
     let row = |kernel: &KernelShare| {
         let (time_ns, roofline) = (kernel.share.time_ns.map(|it| it as f64), kernel.roofline);
         let bound = roofline.map(|it| if it.is_arithmetic { "peak" } else { "read" });
@@ -193,7 +209,7 @@ pub(super) fn kernels(phase: &PhaseSummary, everything: bool) -> String {
         .iter()
         .take(most_rows(everything, ROWS_OF_A_GROUP));
     let title = format!("Kernels in {}", activity(phase.phase));
-    let header = [&title, "Per token", "Roofline", "Bound", "Could save"];
+    let header = [&title, time_heading, "Roofline", "Bound", "Could save"];
     match phase
         .by_kernel
         .iter()
@@ -234,8 +250,11 @@ impl Rows<'_> {
     }
 
     fn layers(&mut self, most: usize) {
-        self.rows.push(vec!["By layer".to_owned()]);
         let layers: Vec<_> = self.phase.by_layer.iter().filter_map(|it| it.key).collect();
+        if layers.is_empty() {
+            return;
+        }
+        self.rows.push(vec!["By layer".to_owned()]);
         for span in layers.chunks(layers.len().div_ceil(most).max(1)) {
             let (first, last) = (span[0], span[span.len() - 1]);
             let name = match first == last {
@@ -267,7 +286,7 @@ impl Rows<'_> {
             format!("  {name}"),
             time_share(&share),
             shown(self.per_token(share.time_ns), duration),
-            read(&share, self.phase.tokens),
+            read(&share, unit(self.phase).0),
             shown(share.bytes_per_second, billions),
             shown(share.share_of_limit, percent),
         ];
@@ -293,7 +312,7 @@ impl Rows<'_> {
     }
 
     fn per_token(&self, time_ns: Option<u64>) -> Option<f64> {
-        ratio(time_ns?, self.phase.tokens)
+        ratio(time_ns?, unit(self.phase).0)
     }
 }
 

@@ -7,7 +7,16 @@ const STOPS: [Option<Stop>; 3] = [Some(Stop::Before), Some(Stop::During), None];
 
 pub(super) fn append(step: &Step, body: Vec<u8>) -> postcard::Result<Vec<u8>> {
     let stop = STOPS.iter().take_while(|&&stop| stop != step.stop).count();
-    postcard::to_extend(&(stop, step.ends_call, &step.events), body)
+    postcard::to_extend(
+        &(
+            stop,
+            step.ends_call,
+            &step.events,
+            &step.timers,
+            step.upload_ns,
+        ),
+        body,
+    )
 }
 
 pub(super) fn read(bytes: &[u8], step: &mut Step) -> postcard::Result<()> {
@@ -16,8 +25,13 @@ pub(super) fn read(bytes: &[u8], step: &mut Step) -> postcard::Result<()> {
     }
     let (stop, rest): (usize, _) = postcard::take_from_bytes(bytes)?;
     step.stop = STOPS.get(stop).copied().flatten();
-    if !rest.is_empty() {
-        (step.ends_call, step.events) = postcard::from_bytes::<(_, Vec<Event>)>(rest)?;
+    if rest.is_empty() {
+        return Ok(());
+    }
+    let timers;
+    ((step.ends_call, step.events), timers) = postcard::take_from_bytes::<(_, Vec<Event>)>(rest)?;
+    if !timers.is_empty() {
+        (step.timers, step.upload_ns) = postcard::from_bytes(timers)?;
     }
     Ok(())
 }

@@ -18,12 +18,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokenroof_llama::redact;
 use tokenroof_probe::budget::{self, Budget};
-use tokenroof_probe::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TOKENS_VARIABLE};
+use tokenroof_probe::spool::{
+    self, COLD_VARIABLE, FOLDER_VARIABLE, TIMER_VARIABLE, TOKENS_VARIABLE,
+};
 
 use self::interpret::Output;
-pub use self::obstacle::obstacle;
 use self::spools::Spools;
-use crate::{End, Ending, Fact, Info, Invocation, Machine, Step, Urgency};
+use crate::{End, Ending, Fact, GpuTimer, Info, Invocation, Machine, Obstacle, Step, Urgency};
 
 /// How often spools are read. With the time that a step may be held back, it stays under a second.
 const POLL: Duration = Duration::from_millis(400);
@@ -44,6 +45,9 @@ pub trait Sink {
     /// Something that the user should hear now.
     fn warn(&mut self, _notice: &str) {}
 
+    /// The command runs, but in a way that cannot be traced.
+    fn meet(&mut self, _obstacle: Obstacle) {}
+
     /// Why the probe has made a load or a step fail.
     fn fail(&mut self, _error: &str) {}
 }
@@ -59,6 +63,7 @@ impl<F: FnMut(&Step, &Info)> Sink for F {
 pub struct Options {
     pub cold: bool,
     pub records_tokens: bool,
+    pub gpu_timer: GpuTimer,
     pub budget: Option<Budget>,
     /// After this, the command is killed.
     pub time_limit: Option<Duration>,
@@ -96,6 +101,8 @@ pub struct Recording {
     pub info: Info,
     pub status: ExitStatus,
     pub reach: Reach,
+    /// Why nothing was recorded, if nothing was.
+    pub obstacle: Option<Obstacle>,
     pub timed_out: bool,
     /// Whether the probe made a load or a step fail.
     pub was_failed: bool,
@@ -127,7 +134,13 @@ pub fn record(
     library.preload(&mut command);
     command.env(FOLDER_VARIABLE, spools.folder());
     let flag = |set: bool| set.then(|| "1".to_owned());
+    let timer = match options.gpu_timer {
+        GpuTimer::Best => None,
+        GpuTimer::Segments => Some(spool::SEGMENTS_TIMER),
+        GpuTimer::Off => Some(spool::NO_TIMER),
+    };
     for (variable, value) in [
+        (TIMER_VARIABLE, timer.map(str::to_owned)),
         (COLD_VARIABLE, flag(options.cold)),
         (TOKENS_VARIABLE, flag(options.records_tokens)),
         (budget::VARIABLE, options.budget.map(Budget::encode)),
@@ -146,6 +159,7 @@ pub fn record(
     let child = signals.spawn(&mut command).map_err(failed)?;
     let (started, mut timed_out) = (Instant::now(), false);
     let (mut lookout, mut meter) = (stops::Lookout::new(), cores::Meter::default());
+    let mut scout = obstacle::Scout::new(&command);
     let (status, ended_ns) = loop {
         let status = child.wait(POLL).map_err(failed)?;
         let is_late = options.time_limit.is_some_and(|it| started.elapsed() > it);
@@ -156,6 +170,12 @@ pub fn record(
         }
         output.stops.extend(lookout.look(spools.pids()));
         spools.read(&mut output, status.is_some());
+        if status.is_none()
+            && spools.reach() == Reach::Nothing
+            && let Some(obstacle) = scout.look(child.pid.number())
+        {
+            output.meet(obstacle);
+        }
         output.add_cores(meter.read(spools.pids()), system::now_ns());
         output.flush();
         if output.has_failed() {
@@ -177,6 +197,7 @@ pub fn record(
     let was_failed = output.was_failed;
     let (info, sink_error) = output.finish();
     Ok(Recording {
+        obstacle: scout.explain(reach, &info, status),
         info,
         status,
         reach,

@@ -1,38 +1,200 @@
-//! Why a command left nothing to record.
+//! Why a command leaves nothing to record, found out while it runs if that can be.
 
+use std::collections::{BTreeSet, HashMap};
 use std::env;
-use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
 
 use tokenroof_probe::spool::FOLDER_VARIABLE;
 
-use super::{Reach, Recording};
-use crate::Obstacle;
+use super::Reach;
+use crate::{Info, Obstacle};
 
 /// In a stripped program too, ggml's assertions name its source files.
-const GGML_MARK: &[u8] = b"ggml-backend.cpp";
+const GGML_MARK: &str = "ggml-backend.c";
+const DIFFUSION_MARK: &str = "stable-diffusion.cpp";
 /// A program with GPU kernels inside can be larger; the mark comes before them.
 const MAX_SEARCHED_BYTES: u64 = 128 << 20;
+/// A program that can be traced has called ggml by then.
+const PATIENCE: Duration = Duration::from_secs(2);
 
-pub fn obstacle(command: &[OsString], recording: &Recording) -> Obstacle {
-    let names = |programs: &[&str]| {
-        let mut paths = command.iter().map(Path::new);
-        paths.any(|path| programs.iter().any(|program| path.ends_with(program)))
-    };
-    let program = command.first().and_then(|name| locate(Path::new(name)));
-    match recording.reach {
-        Reach::Library if !recording.info.notices.is_empty() => Obstacle::Noticed,
-        Reach::Library if recording.status.success() => Obstacle::RanNoModel,
-        Reach::Library => Obstacle::FailedBeforeModel,
-        _ if names(&["docker", "podman", "nerdctl", "docker-compose"]) => Obstacle::Container,
-        _ if names(&["ollama"]) && !names(&["serve"]) => Obstacle::OllamaClient,
-        _ if names(&["sudo", "doas", "pkexec"]) => Obstacle::Sudo,
-        _ if program.is_some_and(|program| holds_ggml(&program)) => Obstacle::StaticGgml,
-        _ if !recording.status.success() => Obstacle::FailedBeforeGgml,
-        _ => Obstacle::Unknown,
+pub(super) struct Scout {
+    words: Vec<PathBuf>,
+    started: Instant,
+    /// What each program or library that was searched holds.
+    files: HashMap<PathBuf, Option<Obstacle>>,
+    /// With the time since which it has been seen.
+    suspected: Option<(Obstacle, Instant)>,
+    is_told: bool,
+}
+
+impl Scout {
+    pub(super) fn new(command: &Command) -> Self {
+        let words = [command.get_program()]
+            .into_iter()
+            .chain(command.get_args());
+        Self {
+            words: words.map(PathBuf::from).collect(),
+            started: Instant::now(),
+            files: HashMap::new(),
+            suspected: None,
+            is_told: false,
+        }
     }
+
+    /// For as long as no process has called ggml. It gives an obstacle once.
+    pub(super) fn look(&mut self, command: u32) -> Option<Obstacle> {
+        if self.suspected.is_none() {
+            let by_words = self.in_words().map(|it| (it, self.started));
+            self.suspected = by_words.or_else(|| {
+                let seen = family(command)
+                    .into_iter()
+                    .find_map(|pid| self.in_process(pid));
+                Some((seen?, Instant::now()))
+            });
+        }
+        let (obstacle, since) = self.suspected?;
+        (since.elapsed() >= PATIENCE && !std::mem::replace(&mut self.is_told, true))
+            .then_some(obstacle)
+    }
+
+    /// Once the command has ended.
+    pub(super) fn explain(
+        mut self,
+        reach: Reach,
+        info: &Info,
+        status: ExitStatus,
+    ) -> Option<Obstacle> {
+        Some(match reach {
+            Reach::Steps => return None,
+            Reach::Library if !info.notices.is_empty() => Obstacle::Noticed,
+            Reach::Library if status.success() => Obstacle::RanNoModel,
+            Reach::Library => Obstacle::FailedBeforeModel,
+            Reach::Nothing => {
+                let (known, program) = (
+                    self.suspected.map(|it| it.0).or(self.in_words()),
+                    locate(&self.words[0]),
+                );
+                known
+                    .or_else(|| self.in_file(&program?))
+                    .unwrap_or(match status.success() {
+                        _ if self.names(&["ollama"]) => Obstacle::RanNoModel,
+                        true => Obstacle::Unknown,
+                        false => Obstacle::FailedBeforeGgml,
+                    })
+            }
+        })
+    }
+
+    fn names(&self, programs: &[&str]) -> bool {
+        self.words
+            .iter()
+            .any(|word| programs.iter().any(|program| word.ends_with(program)))
+    }
+
+    fn in_words(&self) -> Option<Obstacle> {
+        Some(match () {
+            () if self.names(&["docker", "podman", "nerdctl", "docker-compose"]) => {
+                Obstacle::Container
+            }
+            () if self.names(&["ollama"]) && !self.names(&["serve", "start"]) => {
+                Obstacle::OllamaClient
+            }
+            () if self.names(&["sudo", "doas", "pkexec"]) => Obstacle::Sudo,
+            () => return None,
+        })
+    }
+
+    fn in_process(&mut self, pid: u32) -> Option<Obstacle> {
+        let process = PathBuf::from(format!("/proc/{pid}"));
+        let program = fs::read_link(process.join("exe")).ok()?;
+        let maps = fs::read_to_string(process.join("maps")).ok()?;
+        let mapped = BTreeSet::from_iter(
+            maps.lines()
+                .filter_map(|line| Some(Path::new(&line[line.find('/')?..]))),
+        );
+        if mapped
+            .iter()
+            .any(|path| file_name(path).starts_with("libggml"))
+        {
+            let variables = fs::read(process.join("environ")).ok()?;
+            let has_probe = holds(&variables, FOLDER_VARIABLE) && holds(&variables, "LD_PRELOAD=");
+            return (!has_probe).then_some(Obstacle::ProbeRemoved);
+        }
+        // A library's ggml may yet be reached, but not if it has opened a model unheard.
+        let open = fs::read_dir(process.join("fd"))
+            .ok()?
+            .flatten()
+            .filter_map(|it| fs::read_link(it.path()).ok());
+        let is_model = |path: &Path| {
+            path.extension()
+                .is_some_and(|it| it == "gguf" || it == "llamafile")
+        };
+        let has_model =
+            mapped.iter().copied().any(is_model) || open.into_iter().any(|it| is_model(&it));
+        let libraries = mapped
+            .into_iter()
+            .filter(|path| has_model && path.extension().is_none_or(|it| it != "gguf"));
+        [&*program]
+            .into_iter()
+            .chain(libraries)
+            .find_map(|path| self.in_file(path))
+    }
+
+    fn in_file(&mut self, path: &Path) -> Option<Obstacle> {
+        // Ollama has ggml inside itself, but loads the CPU's kernels from a library.
+        if file_name(path) == "ollama" || !path.is_file() {
+            return None;
+        }
+        *self.files.entry(path.to_owned()).or_insert_with(|| {
+            let mut bytes = Vec::new();
+            File::open(path)
+                .ok()?
+                .take(MAX_SEARCHED_BYTES)
+                .read_to_end(&mut bytes)
+                .ok()?;
+            // tokenroof holds the marks in order to look for them.
+            let has_ggml = || holds(&bytes, GGML_MARK) && !holds(&bytes, FOLDER_VARIABLE);
+            match &bytes[..] {
+                [b'M', b'Z', ..] if has_ggml() => Some(Obstacle::Llamafile),
+                [0x7f, b'E', b'L', b'F', ..] if has_ggml() => {
+                    Some(match holds(&bytes, DIFFUSION_MARK) {
+                        true => Obstacle::StaticDiffusion,
+                        false => Obstacle::StaticGgml,
+                    })
+                }
+                _ => None,
+            }
+        })
+    }
+}
+
+fn file_name(path: &Path) -> &str {
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
+}
+
+fn holds(bytes: &[u8], mark: &str) -> bool {
+    memchr::memmem::find(bytes, mark.as_bytes()).is_some()
+}
+
+/// A process and all below it.
+fn family(pid: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let lists =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    let children = Vec::from_iter(lists).join(" ");
+    let children = children
+        .split_whitespace()
+        .filter_map(|child| child.parse().ok());
+    [pid].into_iter().chain(children.flat_map(family)).collect()
 }
 
 fn locate(program: &Path) -> Option<PathBuf> {
@@ -43,16 +205,4 @@ fn locate(program: &Path) -> Option<PathBuf> {
     env::split_paths(&folders)
         .map(|folder| folder.join(program))
         .find(|path| path.is_file())
-}
-
-fn holds_ggml(program: &Path) -> bool {
-    let mut bytes = Vec::new();
-    let read =
-        File::open(program).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
-    let holds = |mark: &[u8]| bytes.windows(mark.len()).any(|part| part == mark);
-    read.is_ok()
-        && bytes.starts_with(b"\x7fELF")
-        && holds(GGML_MARK)
-        // tokenroof holds the mark in order to look for it.
-        && !holds(FOLDER_VARIABLE.as_bytes())
 }

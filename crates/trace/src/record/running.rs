@@ -69,6 +69,10 @@ impl Pid {
         process::Pid::from_raw(self.0.load(Ordering::Relaxed))
     }
 
+    pub(super) fn number(&self) -> u32 {
+        self.0.load(Ordering::Relaxed) as u32
+    }
+
     pub(super) fn send(&self, signal: c_int) {
         if let Some((pid, signal)) = self.get().zip(Signal::from_named_raw(signal)) {
             let _ = process::kill_process(pid, signal);

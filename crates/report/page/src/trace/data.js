@@ -26,6 +26,11 @@
  * @property {number | null} disk_bytes
  * @property {number | null} major_faults
  * @property {{ sequential_share: number | null }} file_order
+ * @property {number} time_ns
+ * @property {number | null} upload_ns
+ * @property {number | null} waiting_ns
+ * @property {boolean} cpu_only
+ * @property {Share[]} by_backend
  * @property {Share[]} by_op
  * @property {Share[]} by_component
  * @property {Share[]} by_layer

@@ -14,7 +14,7 @@ import { PHASES } from "./run.js";
 
 /** @import { Point } from "../charts/points.js" */
 /** @import { Column } from "../ui/table.js" */
-/** @import { Share } from "./data.js" */
+/** @import { PhaseSummary, Share } from "./data.js" */
 /** @import { Run } from "./run.js" */
 
 const GROUPINGS = /** @type {const} */ ([
@@ -22,6 +22,7 @@ const GROUPINGS = /** @type {const} */ ([
   { title: "Operator", key: "by_op" },
   { title: "Layer", key: "by_layer" },
   { title: "Type", key: "by_type" },
+  { title: "Back end", key: "by_backend" },
 ]);
 
 /** The groups of one kind, and how they meet the selection. @param {Run} run @param {number} index */
@@ -32,6 +33,7 @@ function grouping(run, index) {
   const selectedKey = () =>
     ({
       by_op: undefined,
+      by_backend: undefined,
       by_component: selection.value.tensor?.component,
       by_layer: selection.value.layer,
       by_type: selection.value.tensor?.data_type,
@@ -67,7 +69,10 @@ export function sharesSection(run) {
       panel(
         "Time and bytes",
         table.element,
-        footnote("Bandwidth counts weights and the KV cache. Limit is this machine's memory bandwidth."),
+        handover(run.phases[phase.value]),
+        footnote(
+          "Bandwidth counts weights and the KV cache. Limit is the bandwidth of the memory that holds them.",
+        ),
       ),
       roofline &&
         panel(
@@ -103,6 +108,14 @@ export function sharesSection(run) {
   );
 }
 
+/** @param {PhaseSummary} phase */
+function handover({ upload_ns: uploading, waiting_ns: waiting, time_ns: time }) {
+  if (uploading === null || waiting === null) return undefined;
+  return footnote(
+    `Uploading weights takes a further ${percent(uploading / time)} of the time, and ${percent(waiting / time)} passes between the CPU and the GPU.`,
+  );
+}
+
 /** @param {Run} run @param {number} index @param {Grouping} groups */
 function sharesTable(run, index, { title, key, name, choose, isChosen }) {
   const phase = run.phases[index];
@@ -132,7 +145,7 @@ function sharesRoofline(run, groups) {
     points: phase[groups.key].flatMap((share) => sharePoint(share, PHASES[phase.phase].name, groups) ?? []),
   }));
   if (series.every(({ points }) => points.length === 0)) return undefined;
-  const rate = run.about.limits.memory_bytes_per_second;
+  const rate = run.phases.every((phase) => phase.cpu_only) && run.about.limits.memory_bytes_per_second;
   return rooflineChart("Operators on the roofline", series, rate ? { name: "memory", rate } : undefined, []);
 }
 

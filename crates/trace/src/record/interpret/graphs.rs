@@ -51,7 +51,7 @@ pub(super) fn join(
 ) -> Joined {
     let sources = raw.nodes.iter().flat_map(|node| &node.sources);
     let mut stored = sources.filter_map(|source| source.stored.as_ref());
-    let is_cache = |stored: &&raw::Stored| names::is_cache(&stored.name.text());
+    let is_cache = |stored: &&raw::Stored| is_in_cache(stored, loads);
     let caches: Vec<_> = stored.clone().filter(is_cache).collect();
     let load = stored.find_map(|stored| loads.owners.get(&stored.buffer).copied());
     let mut joiner = Joiner {
@@ -68,10 +68,14 @@ pub(super) fn join(
         let last_layer = nodes.last().and_then(|node| node.layer);
         nodes.push(joiner.node(node, backend.unwrap_or_default(), last_layer, &mut routers));
     }
-    if let Some(name) = joiner.unknown.first() {
-        output.notice(format!(
+    match joiner.unknown.first() {
+        Some(_) if load.is_none() => output.notice(
+            "the program's weights came from no GGUF file, so their bytes are counted but not named".to_owned(),
+        ),
+        Some(name) => output.notice(format!(
             "some weights, such as {name}, are in no file that was opened, and are not joined"
-        ));
+        )),
+        None => {}
     }
 
     let is_cache = |buffer: &&Buffer| {
@@ -80,7 +84,7 @@ pub(super) fn join(
     let kv_buffers = || raw.buffers.iter().filter(is_cache);
     let keys = caches
         .iter()
-        .filter(|cache| cache.name.bytes().starts_with(b"cache_k_l"));
+        .filter(|cache| cache.name.starts_with("cache_k_l"));
     let cache_length = keys.map(|it| (it.dims[1] * it.dims[2]) as u32).max();
     Joined {
         graph: Arc::new(Graph { nodes }),
@@ -92,6 +96,35 @@ pub(super) fn join(
         compute_buffers: totals(raw.compute_buffers.iter().copied()),
         routers,
     }
+}
+
+fn is_in_cache(stored: &raw::Stored, loads: &Loads) -> bool {
+    names::is_cache(&stored.name) || loads.caches.contains(&stored.buffer)
+}
+
+/// Only llama.cpp names its caches. In another program, they are what a graph writes to and keeps.
+pub(super) fn unnamed_caches(raw: &raw::Graph) -> Vec<Address> {
+    let stores = |node: &&raw::Node| {
+        matches!(
+            Operator::named(&node.op.text()),
+            Operator::SetRows | Operator::Copy
+        )
+    };
+    let written = raw
+        .nodes
+        .iter()
+        .filter(stores)
+        .filter_map(|node| node.result.stored.as_ref());
+    let has_names = written.clone().any(|it| names::is_cache(&it.name));
+    let holds_weights = |buffer: &Address| {
+        raw.buffers
+            .iter()
+            .any(|it| it.address == *buffer && it.holds_weights)
+    };
+    written
+        .map(|it| it.buffer)
+        .filter(|buffer| !has_names && !holds_weights(buffer))
+        .collect()
 }
 
 fn totals(buffers: impl Iterator<Item = (Name, u64)>) -> BTreeMap<String, u64> {
@@ -137,6 +170,8 @@ impl Joiner<'_, '_> {
                 node.result.bytes = share(&node.result, rows);
                 node.sources.truncate(2);
             }
+            // It takes only the shape of the kernel, which the product after it reads.
+            (Operator::Im2Col, [_, _, ..]) => drop(node.sources.remove(0)),
             (Operator::Copy, _) => node.sources.truncate(1),
             _ => {}
         }
@@ -200,7 +235,7 @@ impl Joiner<'_, '_> {
             role: Role::Activation,
         };
         let joined = match (&raw.stored, names::copied(&operand.name, Name::MAX_LEN)) {
-            (Some(stored), _) if names::is_cache(&stored.name.text()) => Some(Role::KvCache),
+            (Some(stored), _) if is_in_cache(stored, self.loads) => Some(Role::KvCache),
             (Some(stored), _) => self.stored_weight(stored),
             (None, Some(copied)) if names::is_cache(copied.name) => Some(Role::KvCache),
             (None, Some(copied)) => self.uploaded_weight(copied),
@@ -216,11 +251,7 @@ impl Joiner<'_, '_> {
     fn stored_weight(&mut self, stored: &raw::Stored) -> Option<Role> {
         let mut buffers = self.raw.buffers.iter();
         let buffer = buffers.find(|buffer| buffer.address == stored.buffer)?;
-        let name = stored.name.text();
-        let find = |load: usize| {
-            let table = self.loads.loads[load].table;
-            Some((table, self.output.tables[table].find(&name)?))
-        };
+        let find = |load: usize| self.loads.find(load, &stored.name, self.output);
         let found = match self.loads.owners.get(&buffer.address) {
             Some(&load) => find(load),
             // An adapter's buffer is not always declared.
@@ -231,7 +262,7 @@ impl Joiner<'_, '_> {
         };
         let Some((table, tensor)) = found else {
             self.unknown
-                .extend(buffer.holds_weights.then(|| name.into_owned()));
+                .extend(buffer.holds_weights.then(|| stored.name.clone()));
             return buffer.holds_weights.then_some(Role::UnknownWeight);
         };
         let place = match buffer {
@@ -244,10 +275,13 @@ impl Joiner<'_, '_> {
 
     fn uploaded_weight(&mut self, copied: names::Copied) -> Option<Role> {
         let table = self.loads.loads[self.load?].table;
-        let tensors = &self.output.tables[table];
-        let tensor = tensors
-            .find(copied.name)
-            .or_else(|| copied.is_cut.then(|| tensors.find_cut(copied.name))?)?;
+        let cut = || {
+            self.output.tables[table]
+                .find_cut(copied.name)
+                .filter(|_| copied.is_cut)
+        };
+        let whole = self.loads.find(self.load?, copied.name, self.output);
+        let tensor = whole.map(|(_, tensor)| tensor).or_else(cut)?;
         // The scheduler also copies a device's weight for a node that only the CPU can run.
         let place = match is_cpu_backend(copied.backend) {
             true => Place::Device,

@@ -1,10 +1,11 @@
 //! Which model each buffer of weights belongs to, and what loading it cost.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use tokenroof_llama::tensor_names;
 use tokenroof_probe::records::{self as raw, Address, Buffer, Loaded, Opened, Usage};
 
 use super::pages::{Residency, Runs};
@@ -39,6 +40,10 @@ pub(super) struct Loads {
     pub(super) loads: Vec<Load>,
     /// For each buffer of weights, an index into `loads`.
     pub(super) owners: HashMap<Address, usize>,
+    /// The buffers that hold a KV cache whose tensors have no telling names.
+    pub(super) caches: HashSet<Address>,
+    /// By file and by the name that the host gave it, a tensor's offset.
+    renamed: HashMap<u32, HashMap<String, u64>>,
     openings: Vec<Opening>,
     /// By the probe's number. The same file is opened several times as a model is fitted to memory.
     headers: HashMap<u32, Header>,
@@ -53,6 +58,28 @@ impl Loads {
             usage: opened.usage,
             buffers: Vec::new(),
         });
+    }
+
+    pub(super) fn renamed(&mut self, renamed: raw::Renamed) {
+        self.renamed
+            .entry(renamed.file)
+            .or_default()
+            .extend(renamed.tensors);
+    }
+
+    /// The table and the row of a load's tensor, by the name that it has in memory.
+    pub(super) fn find(&self, load: usize, name: &str, output: &Output) -> Option<(usize, u32)> {
+        let Load { table, files, .. } = &self.loads[load];
+        let tensors = &output.tables[*table];
+        let by_offset = |(shard, file): (usize, &u32)| {
+            tensors.at_offset(shard, *self.renamed.get(file)?.get(name)?)
+        };
+        let renamed = files.iter().enumerate().find_map(by_offset);
+        let tied = || tensors.find(tensor_names::tied_to(name)?);
+        Some((
+            *table,
+            renamed.or_else(|| tensors.find(name)).or_else(tied)?,
+        ))
     }
 
     pub(super) fn weights(&mut self, buffer: Buffer) {

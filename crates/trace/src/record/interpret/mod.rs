@@ -7,6 +7,7 @@ mod output;
 mod pages;
 mod phases;
 mod repeats;
+mod samples;
 mod serving;
 mod steps;
 mod tables;
@@ -32,8 +33,9 @@ use self::loads::Loads;
 pub(super) use self::output::Output;
 use self::pages::Residency;
 use self::phases::{Batch, History};
+use self::samples::Samples;
 use self::serving::{Serving, note};
-use crate::{Fact, Happening, Phase, Process, Prompted};
+use crate::{Device, Fact, Happening, Phase, Process, Prompted};
 
 #[derive(Default)]
 pub(super) struct Interpreter {
@@ -62,6 +64,7 @@ pub(super) struct Interpreter {
     last_context: HashMap<Address, Address>,
     last_step_read_disk: bool,
     held: Held,
+    samples: Samples,
 }
 
 /// A graph is joined at its first step, which tells its back ends.
@@ -115,6 +118,12 @@ impl Interpreter {
             Record::Header(header) => self.loads.header(&header, output),
             Record::Trouble(it) if it.is_fatal() => output.fail(troubles::sentence(&it)),
             Record::Trouble(trouble) => output.alert(troubles::sentence(&trouble)),
+            Record::Renamed(renamed) => self.loads.renamed(renamed),
+            Record::Adopted(()) => self
+                .loads
+                .loads
+                .iter_mut()
+                .for_each(|it| it.is_written = true),
             Record::Weights(buffer) => self.loads.weights(buffer),
             Record::Loaded(loaded) => self.loads.loaded(&loaded, &mut self.residency, output),
             Record::Made(raw) => {
@@ -148,6 +157,8 @@ impl Interpreter {
                 self.made.remove(&object);
                 self.warming_up.remove(&object);
                 self.loads.owners.remove(&object);
+                self.loads.caches.remove(&object);
+                self.samples.forget(object);
             }
         }
         self.held.release(0, output);
@@ -196,7 +207,7 @@ impl Interpreter {
         };
         let number = build.llama_number.filter(|&number| number > 0);
         let llama = number.map(|it| part(format!("llama.cpp build {it}"), build.llama_commit));
-        let version = build.ggml_version;
+        let version = build.ggml_version.filter(|it| !it.bytes().is_empty());
         let ggml = version.map(|it| part(format!("ggml {it}"), build.ggml_commit));
         let parts = llama.into_iter().chain(ggml);
         self.process.build = parts.reduce(|llama, ggml| format!("{llama}, {ggml}"));
@@ -205,6 +216,11 @@ impl Interpreter {
             .iter()
             .filter_map(|it| checksum(it))
             .collect();
+        let device = |it: &raw::Device| {
+            let (name, memory_bytes) = (shareable(it.description), it.memory_bytes);
+            (shareable(it.backend), Device { name, memory_bytes })
+        };
+        self.process.devices = build.devices.iter().map(device).collect();
         let features = build.cpu_features.as_ref();
         self.process.cpu_features = features.map(|all| all.iter().map(Name::to_string).collect());
     }

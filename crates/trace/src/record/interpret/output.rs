@@ -6,7 +6,7 @@ use std::io;
 use super::tables::{Header, IndexedModel, Key};
 use crate::record::stops::Sighting;
 use crate::record::{Options, Sink};
-use crate::{Cores, Event, Fact, Happening, Info, Phase, Step, Stop};
+use crate::{Cores, Event, Fact, Happening, Info, Obstacle, Phase, Step, Stop};
 
 /// A process may be busy for long without a step.
 const MOST_READINGS: usize = 1024;
@@ -116,6 +116,10 @@ impl<'a> Output<'a> {
             self.sink.fail(&error);
             self.fact(Fact::Notice(error));
         }
+    }
+
+    pub(crate) fn meet(&mut self, obstacle: Obstacle) {
+        self.sink.meet(obstacle);
     }
 
     fn say_notices(&mut self) {

@@ -3,10 +3,11 @@
 use std::collections::{HashMap, VecDeque};
 
 use indexmap::IndexMap;
+use tokenroof_llama::{Operator, tensor_names};
 use tokenroof_model::Component;
 use tokenroof_probe::records::Entry;
 
-use crate::{Graph, Phase, Prompted, Rows, Token};
+use crate::{Graph, Node, Operand, Phase, Prompted, Rows, Token};
 
 /// More tokens of one sequence than this are a prompt, even if each is an output.
 const MAX_DRAFT: usize = 64;
@@ -122,10 +123,7 @@ impl Content {
         if count == 0 {
             return Self::default();
         }
-        let results = || graph.nodes.iter().rev().map(|node| &node.result);
-        let result = results()
-            .find(|result| matches!(result.name.as_str(), "result_output" | "result_norm"));
-        let outputs = result.map(|result| (result.dims[1] as usize).min(count));
+        let outputs = final_result(graph).map(|result| (result.dims[1] as usize).min(count));
         let seen = batch.and_then(|batch| batch.take(count, tokens, positions, history));
         let mut content = seen.unwrap_or_else(|| {
             let generated = is_generated(count, outputs.unwrap_or(0), positions.first().copied());
@@ -150,6 +148,42 @@ impl Content {
     }
 }
 
+/// What has a column for each output. Ollama's own engine names no result.
+fn final_result(graph: &Graph) -> Option<&Operand> {
+    let makes_logits = |node: &&Node| {
+        let weight = node
+            .sources
+            .first()
+            .map(|it| Component::of_gguf_name(&it.name));
+        node.operator() == Operator::MulMat
+            && [Component::TOKEN_EMBEDDINGS, Component::OUTPUT_PROJECTION]
+                .map(Some)
+                .contains(&weight)
+    };
+    let mut nodes = graph.nodes.iter().rev();
+    let named = nodes
+        .clone()
+        .find(|node| matches!(node.result.name.as_str(), "result_output" | "result_norm"));
+    Some(&named.or_else(|| nodes.find(makes_logits))?.result)
+}
+
+pub(super) fn is_language_model(graph: &Graph) -> bool {
+    let ends_as_one = graph
+        .nodes
+        .last()
+        .is_some_and(|node| node.result.name.starts_with("result_"));
+    let mut lookups = graph
+        .nodes
+        .iter()
+        .filter(|node| node.operator() == Operator::GetRows);
+    ends_as_one
+        || lookups.any(|node| {
+            node.sources
+                .iter()
+                .any(|it| tensor_names::is_token_table(&it.name))
+        })
+}
+
 /// A table that is looked up by n-gram takes several rows a token, and may come first.
 pub(super) fn token_ids<'a>(graph: &Graph, lookups: &'a [Rows]) -> &'a [u32] {
     let is_of_tokens = |rows: &&Rows| {
@@ -163,7 +197,10 @@ pub(super) fn token_ids<'a>(graph: &Graph, lookups: &'a [Rows]) -> &'a [u32] {
 /// The number of tokens in a step that was given embeddings, such as an image's, in place of ids.
 fn embedded_tokens(graph: &Graph) -> usize {
     let mut sources = graph.nodes.iter().flat_map(|node| &node.sources);
-    let is_input = |name: &str| name.split('#').any(|part| part == "inp_embd");
+    let is_input = |name: &str| {
+        name.split('#')
+            .any(|part| matches!(part, "inp_embd" | "embd"))
+    };
     sources
         .find(|source| is_input(&source.name))
         .map_or(0, |source| source.dims[1] as usize)
@@ -172,7 +209,6 @@ fn embedded_tokens(graph: &Graph) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Node, Operand};
 
     fn entries(sequence: u32, positions: std::ops::Range<u32>, outputs: u32) -> Vec<Entry> {
         let entry = |position| Entry {
@@ -205,6 +241,23 @@ mod tests {
         let rows =
             [(0, vec![1, 2, 3, 4]), (1, vec![7])].map(|(node, numbers)| Rows { node, numbers });
         assert_eq!(token_ids(&Graph { nodes }, &rows), [7]);
+    }
+
+    #[test]
+    fn an_images_embeddings_are_tokens_of_a_prompt() {
+        for name in ["inp_embd", "embd", "CUDA0#embd#0"] {
+            let input = Operand {
+                name: name.into(),
+                dims: [576, 64, 1, 1],
+                ..Operand::default()
+            };
+            let nodes = vec![Node {
+                sources: vec![input],
+                ..Node::default()
+            }];
+            let content = Content::of(&Graph { nodes }, &[], &[], None, &mut History::default());
+            assert_eq!((content.tokens, content.phase()), (64, Phase::Prompt));
+        }
     }
 
     #[test]

@@ -7,7 +7,7 @@ use tokenroof_probe::records::{self as raw, Address, Usage};
 
 use super::graphs::{self, Joined, Router};
 use super::pages::{self, Runs};
-use super::phases::{Content, History, token_ids};
+use super::phases::{Content, History, is_language_model, token_ids};
 use super::{Context, Interpreter, Output, Slot, timings};
 use crate::{
     Event, Extent, Fact, Happening, Load, ModelTable, Paged, Phase, Place, Routing, Rows, Step,
@@ -62,9 +62,14 @@ impl Interpreter {
             Some(Rows { node, numbers })
         });
         let mut rows: Vec<_> = lookups.collect();
+        // Those of speech and image models are not the tokens that any figure is about.
+        let is_of_text = call.is_some() || is_language_model(&joined.graph);
         let tokens = token_ids(&joined.graph, &rows);
         let (batch, history) = (call.as_mut().map(|it| &mut it.batch), &mut context.history);
-        let content = Content::of(&joined.graph, tokens, &raw.positions, batch, history);
+        let content = match is_of_text {
+            true => Content::of(&joined.graph, tokens, &raw.positions, batch, history),
+            false => Content::default(),
+        };
         if !output.records_tokens {
             rows.clear();
         }
@@ -78,7 +83,7 @@ impl Interpreter {
         let route = |router| routing(router, &mut raw.choices);
         let mut step = Step {
             graph: joined.graph.clone(),
-            timings: timings::of_nodes(&joined.indices, &raw.parts, &raw.marks),
+            timings: timings::of_nodes(&joined.indices, &raw.parts, &raw.marks, &raw.spans),
             context: context.number,
             phase,
             tokens: content.tokens,
@@ -90,6 +95,7 @@ impl Interpreter {
             routing: joined.routers.iter().map(route).collect(),
             ..spanning(raw.start, raw.end, output)
         };
+        self.samples.apply(&raw, &joined.indices, &mut step);
         if let Some(call) = call {
             step.overhead_ns = Some(raw.start.time_ns.saturating_sub(call.counted_ns));
             step.ends_call = Some(false);
@@ -113,7 +119,10 @@ impl Interpreter {
         let slot = self.graphs.get_mut(&(step.scheduler, step.slot))?;
         let joined = match slot {
             Slot::Joined(joined) => return Some(Rc::clone(joined)),
-            Slot::Raw(graph) => Rc::new(graphs::join(graph, &step.parts, &self.loads, output)),
+            Slot::Raw(graph) => {
+                self.loads.caches.extend(graphs::unnamed_caches(graph));
+                Rc::new(graphs::join(graph, &step.parts, &self.loads, output))
+            }
         };
         *slot = Slot::Joined(Rc::clone(&joined));
         Some(joined)

@@ -90,6 +90,13 @@ impl IndexedModel {
         self.by_name.get(name).copied()
     }
 
+    pub(super) fn at_offset(&self, file: usize, offset: u64) -> Option<u32> {
+        let tensors = self.by_offset.get(file)?;
+        let place =
+            tensors.binary_search_by_key(&offset, |&it| self.model.tensors[it as usize].offset);
+        Some(tensors[place.ok()?])
+    }
+
     /// The one tensor that the start of a name can stand for.
     pub(super) fn find_cut(&self, start: &str) -> Option<u32> {
         let names = self.by_name.iter();

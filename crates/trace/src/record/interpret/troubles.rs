@@ -33,6 +33,7 @@ pub(super) fn sentence(trouble: &Trouble) -> String {
             size(*budget),
             size(*dense)
         ),
+        Trouble::ForeignHost(()) => "no budget is kept, since this program does not load and run its model as llama.cpp does. For Ollama, use release 0.30 or later; for another program, use `tokenroof trace`".to_owned(),
         Trouble::NoDirectReads((path, error)) => slower(
             &format!("{path} cannot be read past the page cache ({error})"),
             "move it to a local disk with ext4, XFS or Btrfs",

@@ -6,7 +6,7 @@ use super::Device;
 use super::api::{Handle, Start};
 use crate::backend::ggml::protocol::{Lap, Leaf, Program, Value, Word};
 
-/// A warm lap takes about this long, beside which starting a graph costs little.
+/// A warm lap takes at least about this long, beside which starting a graph costs little.
 const WARM_LAP_SECONDS: f64 = 0.005;
 /// Cores that have slept take this long to reach the pace that they keep in a model's run.
 const LEAD_SECONDS: f64 = 0.015;
@@ -249,7 +249,10 @@ impl<'a> Graphs<'a> {
             }
             (None, Lap::Warm) => {
                 let seconds = self.run(self.first)?.min(self.run(self.first)?);
-                let repeats = ((WARM_LAP_SECONDS / seconds) as usize).clamp(1, MOST_REPEATS);
+                // How much of a large weight the cache keeps varies from run to run.
+                let settling = (SETTLING_RUNS as f64 * seconds).min(MOST_LEAD_SECONDS);
+                let repeats =
+                    ((WARM_LAP_SECONDS.max(settling) / seconds) as usize).clamp(1, MOST_REPEATS);
                 let graph = self.graph(0..1, repeats);
                 (Some(graph), graph, repeats)
             }

@@ -1,0 +1,51 @@
+//! Where a part can be cut without changing a result. Nodes that a back end fuses stay together.
+
+use crate::host::ggml::{self, Ggml, Op, Tensor};
+use crate::records::Address;
+
+const PRODUCTS: &[&[u8]] = &[b"MUL_MAT", b"MUL_MAT_ID"];
+/// No fusion has one of these, or a product, anywhere but at its start.
+const OTHER_LARGE_OPS: &[&[u8]] = &[
+    b"FLASH_ATTN_EXT",
+    b"IM2COL",
+    b"CONV_2D",
+    b"SSM_SCAN",
+    b"GATED_DELTA_NET",
+];
+
+/// What a segment begins with.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cuts {
+    /// For the CPU and BLAS.
+    EachNode,
+    LargeNodes,
+    /// Where the CPU is about to read a layer's choice of experts.
+    Experts,
+}
+
+/// The number of nodes up to the next cut, which is at least one.
+pub(super) fn first_len(ggml: &Ggml, nodes: &[Address], cuts: Cuts) -> usize {
+    let all = nodes.iter().map(|&node| ggml::tensor(node)).enumerate();
+    let mut working = all.filter(|(_, node)| ggml.op(node) != Op::View && node.elements() > 0);
+    let Some((_, first)) = working.next() else {
+        return nodes.len();
+    };
+    let source = |node: &Tensor, index| node.source(index).map(Tensor::address);
+    let is_large =
+        |node: &Tensor| ggml.is_any(node, PRODUCTS) || ggml.is_any(node, OTHER_LARGE_OPS);
+    // CUDA runs the gate, the up projection and their activation as one kernel.
+    let is_gate = |at: usize, node: &Tensor| {
+        let later = nodes[at + 1..].iter().map(|&node| ggml::tensor(node));
+        ggml.is_any(first, PRODUCTS)
+            && source(node, 1) == source(first, 1)
+            && later
+                .take_while(|it| !is_large(it))
+                .any(|it| ggml.is_any(it, &[b"GLU"]))
+    };
+    let cut = working.find(|&(at, node)| match cuts {
+        Cuts::EachNode => !(ggml.is_any(first, &[b"RMS_NORM"]) && ggml.is_any(node, &[b"MUL"])),
+        Cuts::LargeNodes => is_large(node) && !is_gate(at, node),
+        Cuts::Experts => ggml.op(node) == Op::Routed && source(node, 2) != source(first, 2),
+    });
+    cut.map_or(nodes.len(), |(at, _)| at)
+}
