@@ -299,7 +299,8 @@ fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDif
         || with_a_change.clone().any(|part| part.real)
         || unclaimed.any(|(_, times)| stands_out(times))
     {
-        Verdict::beyond_noise(!pair.changes.is_empty(), sides.repeated())
+        let has_cause = !is_rerun || !pair.changes.is_empty() && by_kernel.iter().any(|it| it.real);
+        Verdict::beyond_noise(has_cause, sides.repeated())
     } else if with_a_change.any(|part| notable(part) && part.change_ms.abs() > part.spread_ms) {
         Verdict::Unconfirmed
     } else {

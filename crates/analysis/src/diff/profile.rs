@@ -19,7 +19,7 @@ const IDLE_NS: u64 = 2_000_000_000;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{0}: the trace has no prompt and no generated token; record a run that reaches one, or choose a window that has one"
+    "{0}: the trace has no prompt and no generated token, and `diff` compares only language models; record a run that reaches one, or choose a window that has one"
 )]
 pub struct Empty(String);
 

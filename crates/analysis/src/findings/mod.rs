@@ -252,7 +252,10 @@ fn uploads(model: &ModelSummary) -> Option<Finding> {
 }
 
 fn waiting(phase: &PhaseSummary) -> Option<Finding> {
-    let share_of_time = ratio(phase.waiting_ns?, phase.time_ns)?;
+    let share_of_time = ratio(
+        phase.median_waiting_ns.filter(|_| phase.steps > 2)?,
+        phase.median_step_ns,
+    )?;
     let phase = phase.phase;
     (share_of_time >= 2.0 * NOTABLE_SHARE).then_some(Finding::Waiting {
         phase,

@@ -10,7 +10,7 @@ use crate::outliers::LeftOut;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
-        "{0}: the trace has no generated tokens; record a run that generates some, or give the model instead"
+        "{0}: the trace has no generated tokens, and `plan` is only for language models; record a run that generates some, or give the model instead"
     )]
     NoGeneration(String),
     #[error(

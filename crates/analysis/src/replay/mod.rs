@@ -2,10 +2,10 @@
 
 mod cases;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tokenroof_llama::is_repacking_buffer;
+use tokenroof_llama::{is_cpu_backend, is_repacking_buffer};
 use tokenroof_trace::{Graph, Info, Phase, Step};
 
 use self::cases::{Circumstances, request_for};
@@ -27,6 +27,8 @@ pub struct Replay {
     pub threads: Option<u32>,
     /// A step that ran with another number of threads, and that number.
     pub left_out: Option<(&'static str, u32)>,
+    /// The other back ends on which products ran.
+    pub elsewhere: BTreeSet<String>,
 }
 
 pub type Replayer = Sieve<Replayed>;
@@ -107,7 +109,13 @@ impl Counter for Replayed {
 impl Replayer {
     /// For the prompt and for generation, the kind of step that the largest model spent longest in.
     /// A benchmark has one number of threads, which is `threads` or else that of the longer phase.
-    pub fn snapshot(&self, info: &Info, threads: Option<u32>) -> Result<Replay, NothingToReplay> {
+    /// A traced time is kept only if its operator ran on `backend`.
+    pub fn snapshot(
+        &self,
+        info: &Info,
+        threads: Option<u32>,
+        backend: &str,
+    ) -> Result<Replay, NothingToReplay> {
         let settled = self.settled(info).counter;
         let (_, phases) = settled.models.main(info).ok_or(NothingToReplay)?;
         let mains = Vec::from_iter(phases.iter().filter_map(|(&phase, shapes)| {
@@ -121,6 +129,7 @@ impl Replayer {
         let threads = threads.or(longest.and_then(|(.., group)| group.first.threads));
         let is_as_traced = mains.iter().any(|(.., it)| it.first.threads == threads);
         let (mut cases, mut left_out) = (ModelCases::in_own_types(), None);
+        let mut elsewhere = BTreeSet::new();
         for (phase, shapes, group) in mains {
             let name = if phase == Phase::Prompt {
                 "prompt"
@@ -135,7 +144,17 @@ impl Replayer {
             }
             let tokens = u64::from(group.first.tokens);
             let cached = (group.positions / group.steps).saturating_sub(tokens);
-            let (calls, unreplayed) = group.calls(info);
+            let (calls, unreplayed) = group.calls(info, backend);
+            let nodes = group
+                .first
+                .graph
+                .nodes
+                .iter()
+                .filter(|it| it.operator().is_product());
+            let others = nodes
+                .map(|it| &it.backend)
+                .filter(|it| !is_same_side(it, backend));
+            elsewhere.extend(others.cloned());
             let step = cases.add_step(name, tokens, cached, calls);
             step.unreplayed.extend(unreplayed);
             step.share_of_phase = Some(group.time_ns as f64 / shapes.time_ns.max(1) as f64);
@@ -144,12 +163,17 @@ impl Replayer {
             cases,
             threads,
             left_out,
+            elsewhere,
         })
     }
 }
 
+fn is_same_side(traced: &str, replayed: &str) -> bool {
+    traced.eq_ignore_ascii_case(replayed) || is_cpu_backend(traced) && is_cpu_backend(replayed)
+}
+
 impl Alike {
-    fn calls(&self, info: &Info) -> (Vec<CountedCase>, Vec<Unreplayed>) {
+    fn calls(&self, info: &Info, backend: &str) -> (Vec<CountedCase>, Vec<Unreplayed>) {
         let mut buffers = info.context_of(&self.first).weight_buffers.keys();
         let circumstances = Circumstances {
             repacks: buffers.any(|name| is_repacking_buffer(name)),
@@ -158,10 +182,23 @@ impl Alike {
         };
         let (mut calls, mut unreplayed, mut costs) = (Vec::new(), Vec::new(), Costs::default());
         let (costs, labels) = costs.of(&self.first, info);
-        for (cost, time_ns) in costs.iter().zip(&self.times_ns) {
-            let (op, nodes) = (&labels[cost.label].op, cost.nodes(&self.first.graph));
-            let traced_ns = time_ns.map(|time_ns| time_ns / self.steps);
-            let is_on_blas = labels[cost.label].is_on_blas();
+        let pieces = costs
+            .iter()
+            .zip(&self.times_ns)
+            .flat_map(|(cost, time_ns)| {
+                let (label, nodes) = (&labels[cost.label], cost.nodes(&self.first.graph));
+                let traced_ns = time_ns
+                    .filter(|_| is_same_side(&label.backend, backend))
+                    .map(|it| it / self.steps);
+                // A device times more as one than `bench` can run as one.
+                match nodes.len() > 1 && request_for(&label.op, nodes, circumstances).is_none() {
+                    true if !label.is_on_cpu() => {
+                        Vec::from_iter(nodes.chunks(1).map(|it| (&it[0].op, it, None, false)))
+                    }
+                    _ => vec![(&label.op, nodes, traced_ns, label.is_on_blas())],
+                }
+            });
+        for (op, nodes, traced_ns, is_on_blas) in pieces {
             match request_for(op, nodes, circumstances).filter(|_| !is_on_blas) {
                 Some((operator, arguments)) => CountedCase {
                     parts: vec![op.clone()],

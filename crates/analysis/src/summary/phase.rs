@@ -36,6 +36,9 @@ pub struct PhaseSummary {
     /// for each other. `None` unless a GPU's operators were timed.
     pub upload_ns: Option<u64>,
     pub waiting_ns: Option<u64>,
+    /// Of the middle step. A first step also waits for its kernels to be compiled.
+    #[serde(skip)]
+    pub(crate) median_waiting_ns: Option<u64>,
     /// By back end and timer, the steps in which operators were not timed by the host's clock.
     pub timers: BTreeMap<String, BTreeMap<Timer, u64>>,
     /// From one generating step to the next, outside `time_ns`: sampling, printing, serving.
@@ -74,6 +77,7 @@ pub(super) struct PhaseTally {
     /// The figures that are plain sums.
     sums: PhaseSummary,
     step_times: Distribution,
+    waits: Distribution,
     graph_ns: u64,
     drafting_ns: u64,
     by_label: Vec<Tally>,
@@ -130,6 +134,7 @@ impl PhaseTally {
         let handover = Handover::of(step);
         grow_measured(&mut sums.upload_ns, handover.map(|it| it.upload_ns));
         grow_measured(&mut sums.waiting_ns, handover.map(|it| it.waiting_ns));
+        handover.inspect(|it| self.waits.add(it.waiting_ns));
         for (backend, timer) in &step.timers {
             *sums
                 .timers
@@ -171,6 +176,7 @@ impl PhaseTally {
             tokens_per_second: per_second(tokens, time_ns.saturating_add(self.drafting_ns))
                 .filter(|_| tokens > 0),
             median_step_ns: self.step_times.median().unwrap_or(0),
+            median_waiting_ns: self.waits.median(),
             p95_step_ns: self.step_times.percentile(95).unwrap_or(0),
             untimed_ns: self.graph_ns.saturating_sub(all.time_ns),
             weight_bytes: all.weight_bytes,

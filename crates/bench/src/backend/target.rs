@@ -16,7 +16,7 @@ pub struct Target {
     pub(crate) kind: &'static DeviceKind,
     pub(crate) number: Option<u32>,
     /// Unless it is the host.
-    pub(super) device: Option<&'static str>,
+    pub device: Option<&'static str>,
     /// A place in [`Options::ggml`].
     pub(super) build: usize,
 }

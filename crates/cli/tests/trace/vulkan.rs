@@ -158,9 +158,8 @@ fn a_pipeline_of_gpus_is_waited_for_only_at_the_end_of_a_call() {
         .env("GGML_VK_VISIBLE_DEVICES", "0,0")
         .env("LD_PRELOAD", library);
     let (trace, _) = record_unchanged(&mut command);
-    let is_whole =
-        |step: &Step| step.routing.iter().all(|it| it.complete) && step.timers.len() == 2;
-    let prompt = Vec::from_iter(trace.in_phase(Phase::Prompt).into_iter().map(is_whole));
-    assert_eq!(prompt, [false, false, true]);
-    assert!(trace.in_phase(Phase::Generate).into_iter().all(is_whole));
+    let seen = |step: &Step| (step.routing.iter().all(|it| it.complete), step.timers.len());
+    let in_phase = |phase| Vec::from_iter(trace.in_phase(phase).into_iter().map(seen));
+    assert_eq!(in_phase(Phase::Prompt), [(false, 0), (false, 0), (true, 0)]);
+    assert_eq!(in_phase(Phase::Generate), [(true, 2); 2]);
 }

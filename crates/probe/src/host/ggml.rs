@@ -295,6 +295,14 @@ impl Ggml {
         self.ops.get(node.op as usize).copied().unwrap_or(Op::Other)
     }
 
+    /// False for one so old that it does not tell its version.
+    pub(crate) fn is_at_least(&self, version: [u32; 3]) -> bool {
+        let own = self.version.map(|it| it.to_string()).unwrap_or_default();
+        own.split(['.', '-'])
+            .map_while(|part| part.parse::<u32>().ok())
+            .ge(version)
+    }
+
     pub(crate) fn describes(&self, node: &Tensor, op: &[u8]) -> bool {
         (self.call.op_description)(node).name().bytes() == op
     }

@@ -46,7 +46,9 @@ pub(crate) fn on_cpu_graph(call: &Hooked) -> usize {
 }
 
 fn meet(call: &Hooked) -> Option<()> {
-    let ggml = recorder::with(|recorder| recorder.ggml(call))?;
+    // A program whose steps have been seen hides nothing.
+    let ggml =
+        recorder::with(|recorder| recorder.ggml(call).filter(|_| !recorder.build_is_recorded))?;
     let nodes = ggml.nodes(call.arguments[0]).iter();
     let sources = nodes.flat_map(|&node| ggml::tensor(node).sources());
     let weights = sources.filter(|it| ggml.is_weight(it));
@@ -65,7 +67,11 @@ fn is_for_a_device(library: &[u8]) -> bool {
         .next()
         .unwrap_or_default();
     let kind = name.strip_prefix(b"libggml-");
-    kind.is_some_and(|kind| !kind.starts_with(b"base") && !kind.starts_with(b"cpu"))
+    kind.is_some_and(|kind| {
+        ![&b"base"[..], b"cpu", b"blas", b"rpc"]
+            .iter()
+            .any(|it| kind.starts_with(it))
+    })
 }
 
 /// The program read its model unseen. Its command line names the file, which is now read as ggml would.

@@ -7,15 +7,21 @@ use std::sync::atomic::Ordering;
 use super::running::{Running, with_running};
 use super::sampling::HAS_NODE_HOOK;
 use super::segments::{self, Cuts};
+use super::settings;
 use crate::host::ggml::{self, Ggml, Op};
 use crate::host::link::Hooked;
 use crate::host::{backend, view, vulkan};
 use crate::pager;
 use crate::records::{Address, Part, Span, Timer};
+use crate::spool::SEGMENTS_TIMER;
 use crate::wire::Name;
 
-/// These run a graph node by node. Another may compile each graph that it has not seen.
-const CUT_DEVICES: [&[u8]; 6] = [b"CUDA", b"ROCm", b"MUSA", b"SYCL", b"Vulkan", b"RPC"];
+/// These run a graph node by node. Another may compile each graph that it has not seen, or as RPC
+/// does, return before its device has finished.
+const CUT_DEVICES: [&[u8]; 2] = [b"SYCL", b"Vulkan"];
+/// So do these, but they capture graphs. An older ggml stops doing so for good if four in a row differ.
+const CAPTURING_DEVICES: [&[u8]; 3] = [b"CUDA", b"ROCm", b"MUSA"];
+const FIRST_FORGIVING_VERSION: [u32; 3] = [0, 9, 8];
 
 pub(super) extern "C-unwind" fn on_part(backend: Address, graph: Address) -> usize {
     pager::begin_part(backend, graph);
@@ -56,9 +62,6 @@ pub(super) fn run(call: &Hooked) -> usize {
 }
 
 fn method(running: &Running, backend: Name, graph: Address) -> (Timer, Option<Cuts>) {
-    // With this, CUDA forks and joins streams at nodes that a cut could part.
-    static HAS_STREAMS: LazyLock<bool> =
-        LazyLock::new(|| std::env::var_os("GGML_CUDA_GRAPH_OPT").is_some());
     let can_view = || pager::is_traced() && running.ggml.view(graph, running.nodes).is_some();
     match backend.bytes() {
         b"CPU" if HAS_NODE_HOOK.load(Ordering::Relaxed) || !can_view() => (Timer::Clock(()), None),
@@ -70,14 +73,23 @@ fn method(running: &Running, backend: Name, graph: Address) -> (Timer, Option<Cu
         name if name.starts_with(b"Vulkan") && vulkan::has_timestamps() => {
             (Timer::Timestamps(()), None)
         }
-        name if CUT_DEVICES.iter().any(|it| name.starts_with(it))
-            && !*HAS_STREAMS
-            && can_view() =>
-        {
+        name if may_cut(running.ggml, name) && can_view() => {
             (Timer::Segments(()), Some(Cuts::LargeNodes))
         }
         _ => (Timer::Unsampled(()), None),
     }
+}
+
+fn may_cut(ggml: &Ggml, device: &[u8]) -> bool {
+    // With this, CUDA forks and joins streams at nodes that a cut could part.
+    static HAS_STREAMS: LazyLock<bool> =
+        LazyLock::new(|| std::env::var_os("GGML_CUDA_GRAPH_OPT").is_some());
+    let is_any = |kinds: &[&[u8]]| kinds.iter().any(|kind| device.starts_with(kind));
+    let is_asked = settings().is_some_and(|it| it.timer == SEGMENTS_TIMER);
+    is_any(&CUT_DEVICES)
+        || is_any(&CAPTURING_DEVICES)
+            && !*HAS_STREAMS
+            && (is_asked || ggml.is_at_least(FIRST_FORGIVING_VERSION))
 }
 
 fn run_in_segments(call: &Hooked, ggml: &Ggml, part: &Part, cuts: Cuts) -> usize {

@@ -125,8 +125,8 @@ impl Running {
         let is_followed = tokens.is_some_and(batches::has_more_after) && runner.is_pipelined(ggml);
         let scheduler = recorder.schedulers.entry(owner).or_default();
         let kind = scheduler.kind_of(slot);
-        let follows = std::mem::replace(&mut scheduler.is_unfinished, is_followed);
-        let is_sampled = !is_followed
+        let overlaps = std::mem::replace(&mut scheduler.is_unfinished, is_followed) || is_followed;
+        let is_sampled = !overlaps
             && sampling::is_needed(!devices.is_empty())
             && scheduler.sampler.is_due(kind, system::now_ns());
         let mut step = Box::new(Step {
@@ -138,7 +138,7 @@ impl Running {
             marks: Marks::default(),
             spans: Vec::new(),
             kind,
-            overlaps: is_followed || follows,
+            overlaps,
             lookups,
             positions: plan.survey.positions.and_then(read).unwrap_or_default(),
             choices: vec![None; plan.survey.routers.len()],

@@ -8,8 +8,8 @@ use crate::pager;
 use crate::records::{Step, Timer};
 use crate::spool::NO_TIMER;
 
-/// Samples take one part in this many of the time.
-const SHARE: u64 = 400;
+/// After the first few, samples take at most one part in this many of the time.
+const SHARE: u64 = 200;
 /// A kind's first step may compile its kernels, so its second is sampled too.
 const FIRST_SAMPLES: u32 = 2;
 /// Generous guesses at what a timestamp costs, and the waits around a part.
@@ -29,22 +29,29 @@ pub(super) fn is_needed(has_device: bool) -> bool {
 
 #[derive(Default)]
 pub(super) struct Sampler {
-    /// By kind, the samples so far and when the next is due.
+    /// By kind, the samples so far and when the last ended.
     kinds: BTreeMap<u64, (u32, u64)>,
+    /// When the last sample of any kind ended, and the pause that pays for it.
+    last: (u64, u64),
 }
 
 impl Sampler {
     pub(super) fn is_due(&self, kind: u64, now_ns: u64) -> bool {
+        let (last_ns, pause_ns) = self.last;
         match self.kinds.get(&kind) {
-            Some(&(samples, due_ns)) => samples < FIRST_SAMPLES || now_ns >= due_ns,
+            // The kind that had the last turn lets the others go first.
+            Some(&(samples, own_ns)) => {
+                let pauses = if own_ns == last_ns { 2 } else { 1 };
+                samples < FIRST_SAMPLES || now_ns >= last_ns + pauses * pause_ns
+            }
             None => self.kinds.len() < MOST_KINDS,
         }
     }
 
     pub(super) fn note(&mut self, sample: &Step) {
-        let (samples, due_ns) = self.kinds.entry(sample.kind).or_default();
-        *samples = samples.saturating_add(1);
-        *due_ns = sample.end.time_ns + SHARE * cost_ns(sample);
+        let (samples, own_ns) = self.kinds.entry(sample.kind).or_default();
+        (*samples, *own_ns) = (samples.saturating_add(1), sample.end.time_ns);
+        self.last = (sample.end.time_ns, SHARE * cost_ns(sample));
     }
 }
 

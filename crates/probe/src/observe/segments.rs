@@ -33,14 +33,19 @@ pub(super) fn first_len(ggml: &Ggml, nodes: &[Address], cuts: Cuts) -> usize {
     let source = |node: &Tensor, index| node.source(index).map(Tensor::address);
     let is_large =
         |node: &Tensor| ggml.is_any(node, PRODUCTS) || ggml.is_any(node, OTHER_LARGE_OPS);
-    // CUDA runs the gate, the up projection and their activation as one kernel.
+    // CUDA runs the gate, the up projection and their activation as one kernel, and a shared
+    // expert's with them. The router has the same input, but stands alone.
+    let input = |node: &Tensor| {
+        node.source(1)
+            .filter(|_| ggml.is_any(node, PRODUCTS))
+            .map(|it| it.root().address())
+    };
     let is_gate = |at: usize, node: &Tensor| {
-        let later = nodes[at + 1..].iter().map(|&node| ggml::tensor(node));
-        ggml.is_any(first, PRODUCTS)
-            && source(node, 1) == source(first, 1)
-            && later
-                .take_while(|it| !is_large(it))
-                .any(|it| ggml.is_any(it, &[b"GLU"]))
+        let is_after_router = ggml.op(first) != Op::Routed && ggml.op(node) == Op::Routed;
+        let later = nodes[at..].iter().map(|&node| ggml::tensor(node));
+        let mut alike = later
+            .take_while(|it| !is_large(it) || input(it).is_some() && input(it) == input(first));
+        !is_after_router && alike.any(|it| ggml.is_any(it, &[b"GLU"]))
     };
     let cut = working.find(|&(at, node)| match cuts {
         Cuts::EachNode => !(ggml.is_any(first, &[b"RMS_NORM"]) && ggml.is_any(node, &[b"MUL"])),

@@ -24,6 +24,8 @@ pub(super) struct Stamps {
     pub(super) part: Option<(usize, Range<usize>)>,
     /// ggml begins each node by asking whether it is empty.
     asked: Address,
+    /// One operator then asks about its sources too.
+    asked_next: [Option<Address>; 2],
     /// The command buffer that has the last stamp, and that stamp's node.
     open: Option<(Address, usize)>,
     pools: Vec<Pool>,
@@ -32,18 +34,15 @@ pub(super) struct Stamps {
 
 impl Stamps {
     pub(super) fn begin_part(&mut self, number: usize, nodes: Range<usize>) {
+        self.asked_next = [None; 2];
         (self.part, self.asked, self.open) = (Some((number, nodes)), 0, None);
     }
 
     pub(super) fn ask(&mut self, ggml: &Ggml, tensor: Address) {
-        // This one operator asks about its sources too.
-        let is_source = self.asked != 0 && {
-            let node = ggml::tensor(self.asked);
-            ggml.is_any(node, &[b"SET_ROWS"])
-                && node.sources().take(2).any(|it| it.address() == tensor)
-        };
-        if !is_source {
-            self.asked = tensor;
+        if !self.asked_next.contains(&Some(tensor)) {
+            let node = Some(ggml::tensor(tensor)).filter(|it| ggml.is_any(it, &[b"SET_ROWS"]));
+            let source = |index| Some(node?.source(index)?.address());
+            (self.asked, self.asked_next) = (tensor, [0, 1].map(source));
         }
     }
 

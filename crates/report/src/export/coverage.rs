@@ -43,7 +43,7 @@ impl Coverage {
                 "residency was not observed in every step, so misses may be missing"
             }
             Requests if !self.sequences => {
-                "sequences and positions were not seen, as from Python, so there are no requests"
+                "sequences and positions were not seen, as from Python or an older Ollama, so there are no requests"
             }
             Experts if !self.routing => "the model has no experts",
             Experts | Accesses | Tensors if self.unseen_routing => {

@@ -7,7 +7,14 @@ use crate::figures::kernel_name;
 
 const MOST_NAMED: usize = 3;
 const BRIEF_ROWS: usize = 8;
-pub(super) const HEADER: [&str; 6] = ["Kernel", "A", "B", "Against the others", "Noise", ""];
+pub(super) const HEADER: [&str; 6] = [
+    "Kernel",
+    "Mean A",
+    "Mean B",
+    "At best, against others",
+    "Noise",
+    "",
+];
 
 pub(super) fn by_how_much(change: f64) -> String {
     match change > 0.0 {

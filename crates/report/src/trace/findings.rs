@@ -162,9 +162,9 @@ pub fn finding(finding: &Finding) -> String {
             phase,
             share_of_time,
         } => format!(
-            "During {}, the CPU and the GPU wait for each other {} of the time. Put whole layers \
-             on one side, so that work changes sides less often; if all are on the GPU, the model \
-             is too small to keep it busy.",
+            "During {}, the CPU and the GPU wait for each other {} of a usual step. With all layers \
+             on the GPU, the model is too small to keep it busy; with only some, whole layers on \
+             one side make the work change sides less often.",
             activity(phase),
             percent(share_of_time)
         ),

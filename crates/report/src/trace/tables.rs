@@ -210,11 +210,7 @@ pub(super) fn kernels(phase: &PhaseSummary, everything: bool) -> String {
         .take(most_rows(everything, ROWS_OF_A_GROUP));
     let title = format!("Kernels in {}", activity(phase.phase));
     let header = [&title, time_heading, "Roofline", "Bound", "Could save"];
-    match phase
-        .by_kernel
-        .iter()
-        .any(|kernel| kernel.roofline.is_some())
-    {
+    match kernels.clone().any(|kernel| kernel.roofline.is_some()) {
         true => render(&header, &Vec::from_iter(kernels.map(row)), 1),
         false => String::new(),
     }

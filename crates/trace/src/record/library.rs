@@ -75,3 +75,9 @@ fn install_in(folder: &Path) -> Option<PathBuf> {
     let mount = statvfs(&path).ok()?.f_flag;
     (!mount.contains(StatVfsMountFlags::NOEXEC)).then_some(path)
 }
+
+/// Whether a mapping with this path is the probe, from a folder or from memory.
+pub(super) fn is_probe(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with("probe-") || name.contains("tokenroof-probe")
+}

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::env;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -10,52 +11,55 @@ use std::time::{Duration, Instant};
 
 use tokenroof_probe::spool::FOLDER_VARIABLE;
 
-use super::Reach;
+use super::{Reach, library};
 use crate::{Info, Obstacle};
 
 /// In a stripped program too, ggml's assertions name its source files.
 const GGML_MARK: &str = "ggml-backend.c";
 const DIFFUSION_MARK: &str = "stable-diffusion.cpp";
+/// Only libraries with one of these in their names are searched, since others can be gigabytes.
+const HOSTS: [&str; 4] = ["llama", "kobold", "whisper", "diffusion"];
+/// They run the word after them.
+const WRAPPERS: [&str; 6] = ["sh", "bash", "env", "time", "nice", "nohup"];
 /// A program with GPU kernels inside can be larger; the mark comes before them.
 const MAX_SEARCHED_BYTES: u64 = 128 << 20;
 /// A program that can be traced has called ggml by then.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Scout {
-    words: Vec<PathBuf>,
-    started: Instant,
+    program: PathBuf,
+    arguments: Vec<OsString>,
     /// What each program or library that was searched holds.
     files: HashMap<PathBuf, Option<Obstacle>>,
     /// With the time since which it has been seen.
     suspected: Option<(Obstacle, Instant)>,
+    last_seen: Option<Obstacle>,
     is_told: bool,
 }
 
 impl Scout {
     pub(super) fn new(command: &Command) -> Self {
-        let words = [command.get_program()]
-            .into_iter()
-            .chain(command.get_args());
         Self {
-            words: words.map(PathBuf::from).collect(),
-            started: Instant::now(),
+            program: command.get_program().into(),
+            arguments: command.get_args().map(OsString::from).collect(),
             files: HashMap::new(),
             suspected: None,
+            last_seen: None,
             is_told: false,
         }
     }
 
     /// For as long as no process has called ggml. It gives an obstacle once.
     pub(super) fn look(&mut self, command: u32) -> Option<Obstacle> {
-        if self.suspected.is_none() {
-            let by_words = self.in_words().map(|it| (it, self.started));
-            self.suspected = by_words.or_else(|| {
-                let seen = family(command)
-                    .into_iter()
-                    .find_map(|pid| self.in_process(pid));
-                Some((seen?, Instant::now()))
-            });
+        let seen = self.in_command().or_else(|| {
+            family(command)
+                .into_iter()
+                .find_map(|pid| self.in_process(pid))
+        });
+        if seen != self.suspected.map(|(obstacle, _)| obstacle) {
+            self.suspected = seen.map(|obstacle| (obstacle, Instant::now()));
         }
+        self.last_seen = seen.or(self.last_seen);
         let (obstacle, since) = self.suspected?;
         (since.elapsed() >= PATIENCE && !std::mem::replace(&mut self.is_told, true))
             .then_some(obstacle)
@@ -74,14 +78,12 @@ impl Scout {
             Reach::Library if status.success() => Obstacle::RanNoModel,
             Reach::Library => Obstacle::FailedBeforeModel,
             Reach::Nothing => {
-                let (known, program) = (
-                    self.suspected.map(|it| it.0).or(self.in_words()),
-                    locate(&self.words[0]),
-                );
+                let (known, program) =
+                    (self.in_command().or(self.last_seen), locate(&self.program));
                 known
                     .or_else(|| self.in_file(&program?))
                     .unwrap_or(match status.success() {
-                        _ if self.names(&["ollama"]) => Obstacle::RanNoModel,
+                        _ if file_name(&self.program) == "ollama" => Obstacle::RanNoModel,
                         true => Obstacle::Unknown,
                         false => Obstacle::FailedBeforeGgml,
                     })
@@ -89,27 +91,23 @@ impl Scout {
         })
     }
 
-    fn names(&self, programs: &[&str]) -> bool {
-        self.words
-            .iter()
-            .any(|word| programs.iter().any(|program| word.ends_with(program)))
-    }
-
-    fn in_words(&self) -> Option<Obstacle> {
-        Some(match () {
-            () if self.names(&["docker", "podman", "nerdctl", "docker-compose"]) => {
-                Obstacle::Container
-            }
-            () if self.names(&["ollama"]) && !self.names(&["serve", "start"]) => {
-                Obstacle::OllamaClient
-            }
-            () if self.names(&["sudo", "doas", "pkexec"]) => Obstacle::Sudo,
-            () => return None,
-        })
+    fn in_command(&self) -> Option<Obstacle> {
+        let words = [self.program.as_os_str()]
+            .into_iter()
+            .chain(self.arguments.iter().map(OsString::as_os_str));
+        let is_lead =
+            |word: &&str| word.contains('=') || WRAPPERS.contains(&file_name(word.as_ref()));
+        let mut words = words.filter_map(|word| word.to_str()).skip_while(is_lead);
+        by_name(words.next()?.as_ref(), words.next())
     }
 
     fn in_process(&mut self, pid: u32) -> Option<Obstacle> {
         let process = PathBuf::from(format!("/proc/{pid}"));
+        let line = fs::read_to_string(process.join("cmdline")).ok()?;
+        let mut words = line.split('\0');
+        if let Some(obstacle) = by_name(words.next()?.as_ref(), words.next()) {
+            return Some(obstacle);
+        }
         let program = fs::read_link(process.join("exe")).ok()?;
         let maps = fs::read_to_string(process.join("maps")).ok()?;
         let mapped = BTreeSet::from_iter(
@@ -120,8 +118,7 @@ impl Scout {
             .iter()
             .any(|path| file_name(path).starts_with("libggml"))
         {
-            let variables = fs::read(process.join("environ")).ok()?;
-            let has_probe = holds(&variables, FOLDER_VARIABLE) && holds(&variables, "LD_PRELOAD=");
+            let has_probe = mapped.iter().any(|path| library::is_probe(path));
             return (!has_probe).then_some(Obstacle::ProbeRemoved);
         }
         // A library's ggml may yet be reached, but not if it has opened a model unheard.
@@ -137,7 +134,7 @@ impl Scout {
             mapped.iter().copied().any(is_model) || open.into_iter().any(|it| is_model(&it));
         let libraries = mapped
             .into_iter()
-            .filter(|path| has_model && path.extension().is_none_or(|it| it != "gguf"));
+            .filter(|path| has_model && HOSTS.iter().any(|it| file_name(path).contains(it)));
         [&*program]
             .into_iter()
             .chain(libraries)
@@ -146,7 +143,7 @@ impl Scout {
 
     fn in_file(&mut self, path: &Path) -> Option<Obstacle> {
         // Ollama has ggml inside itself, but loads the CPU's kernels from a library.
-        if file_name(path) == "ollama" || !path.is_file() {
+        if file_name(path) == "ollama" || file_name(path).ends_with(".gguf") || !path.is_file() {
             return None;
         }
         *self.files.entry(path.to_owned()).or_insert_with(|| {
@@ -169,6 +166,17 @@ impl Scout {
                 _ => None,
             }
         })
+    }
+}
+
+/// Of a program that has another one do the work.
+fn by_name(program: &Path, first_argument: Option<&str>) -> Option<Obstacle> {
+    match (file_name(program), first_argument) {
+        ("docker" | "podman" | "nerdctl" | "docker-compose", _) => Some(Obstacle::Container),
+        ("ollama", Some("serve" | "start" | "runner")) => None,
+        ("ollama", _) => Some(Obstacle::OllamaClient),
+        ("sudo" | "doas" | "pkexec", _) => Some(Obstacle::Sudo),
+        _ => None,
     }
 }
 

@@ -30,7 +30,6 @@
  * @property {number | null} upload_ns
  * @property {number | null} waiting_ns
  * @property {boolean} cpu_only
- * @property {Share[]} by_backend
  * @property {Share[]} by_op
  * @property {Share[]} by_component
  * @property {Share[]} by_layer

@@ -22,7 +22,6 @@ const GROUPINGS = /** @type {const} */ ([
   { title: "Operator", key: "by_op" },
   { title: "Layer", key: "by_layer" },
   { title: "Type", key: "by_type" },
-  { title: "Back end", key: "by_backend" },
 ]);
 
 /** The groups of one kind, and how they meet the selection. @param {Run} run @param {number} index */
@@ -33,7 +32,6 @@ function grouping(run, index) {
   const selectedKey = () =>
     ({
       by_op: undefined,
-      by_backend: undefined,
       by_component: selection.value.tensor?.component,
       by_layer: selection.value.layer,
       by_type: selection.value.tensor?.data_type,

@@ -56,16 +56,13 @@ impl Samples {
                 duration_ns: step.duration_ns,
                 was_cut: timers.iter().any(|&(_, timer)| timer == Timer::Segments),
             };
-            // Its start would be the wait for the step before.
-            if !raw.overlaps {
-                let (recent, typical) = self.0.entry(key).or_default();
-                let has_time =
-                    |it: &Sample| Vec::from_iter(it.timings.iter().map(|it| it.span().is_some()));
-                recent.retain(|it| has_time(it) == has_time(&sample));
-                recent.truncate(KEPT_SAMPLES - 1);
-                recent.insert(0, sample);
-                *typical = Sample::typical(recent);
-            }
+            let (recent, typical) = self.0.entry(key).or_default();
+            let has_time =
+                |it: &Sample| Vec::from_iter(it.timings.iter().map(|it| it.span().is_some()));
+            recent.retain(|it| has_time(it) == has_time(&sample));
+            recent.truncate(KEPT_SAMPLES - 1);
+            recent.insert(0, sample);
+            *typical = Sample::typical(recent);
         } else if let Some((_, sample)) = self.0.get(&key).filter(|_| !raw.overlaps) {
             let scale = sample.carry_to(&mut step.timings, step.duration_ns);
             step.upload_ns = (scale * sample.upload_ns as f64) as u64;
