@@ -1,4 +1,4 @@
-//! This process as one rank of a job that torchrun or Slurm's srun started.
+//! This process as one rank of a job that torchrun, mpirun or Slurm's srun started.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -33,11 +33,9 @@ impl Job {
     }
 
     fn from_environment(get: Environment) -> Result<Option<Self>, ParamError> {
-        // torchrun first, since srun may have started it.
-        let job = match Self::of_torchrun(get)? {
-            Some(job) => Some(job),
-            None => Self::of_srun(get)?,
-        };
+        // Each of these may have been started by the next.
+        let mut launchers = [Self::of_torchrun, Self::of_mpirun, Self::of_srun].into_iter();
+        let job = launchers.find_map(|of| of(get).transpose()).transpose()?;
         Ok(job.filter(|job| job.rank.world_size > 1))
     }
 
@@ -51,6 +49,40 @@ impl Job {
             meeting_point: get("MASTER_ADDR").zip(get("MASTER_PORT")),
             cores: None,
             bound: Vec::new(),
+        }))
+    }
+
+    fn of_mpirun(get: Environment) -> Result<Option<Self>, ParamError> {
+        const OPEN_MPI: [&str; 4] = [
+            "OMPI_COMM_WORLD_RANK",
+            "OMPI_COMM_WORLD_SIZE",
+            "OMPI_COMM_WORLD_LOCAL_RANK",
+            "OMPI_COMM_WORLD_LOCAL_SIZE",
+        ];
+        // Also Intel's MPI. srun sets the first two as well.
+        const MPICH: [&str; 4] = ["PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"];
+        let Some([own, size, local, local_size]) = [OPEN_MPI, MPICH]
+            .into_iter()
+            .find(|it| get(it[2]).is_some())
+        else {
+            return Ok(None);
+        };
+        let neighbours = number(get, local_size)?.unwrap_or(1).max(1);
+        Ok(rank(get, [own, size, local])?.map(|rank| {
+            let host = get("MASTER_ADDR")
+                .or((neighbours == rank.world_size).then(|| "127.0.0.1".to_owned()));
+            Self {
+                meeting_point: host.map(|host| {
+                    (
+                        host,
+                        get("MASTER_PORT").unwrap_or_else(|| "29500".to_owned()),
+                    )
+                }),
+                cores: None,
+                bound: Vec::new(),
+                rank,
+                neighbours,
+            }
         }))
     }
 
@@ -230,6 +262,28 @@ mod tests {
         assert_eq!(job("SLURM_JOB_ID=9 SLURM_PROCID=0 SLURM_NTASKS=8"), None);
         assert_eq!(job("RANK=0 WORLD_SIZE=1"), None);
         assert_eq!(job("RANK=captain"), None);
+    }
+
+    #[test]
+    fn mpirun_counts_before_the_slurm_step_that_started_it() {
+        let open_mpi = "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=3 OMPI_COMM_WORLD_LOCAL_SIZE=4";
+        let rank = job(&format!("{STEP} {open_mpi}")).unwrap();
+        assert_eq!((rank.rank.number, rank.rank.world_size), (3, 4));
+        assert_eq!(own_device(&rank, "torch:hpu"), "torch:hpu:3");
+        assert_eq!(rank.meeting_point.unwrap().0, "127.0.0.1");
+        let on_two_hosts =
+            job("PMI_RANK=2 PMI_SIZE=4 MPI_LOCALRANKID=0 MPI_LOCALNRANKS=2").unwrap();
+        assert_eq!(
+            (on_two_hosts.rank.number, on_two_hosts.meeting_point),
+            (2, None)
+        );
+        assert_eq!(
+            job(&format!("{STEP} PMI_RANK=0 PMI_SIZE=2"))
+                .unwrap()
+                .rank
+                .number,
+            5
+        );
     }
 
     #[test]

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use tokenroof_results::record::Spread;
+use tokenroof_results::record::{Clocks, Spread};
+
+use crate::backend::clocks::Reading;
 
 /// With fewer, no pair of samples brackets the median with 95 % confidence.
 const FEWEST_SAMPLES: usize = 6;
@@ -16,6 +18,9 @@ const SHORTEST_LOOK: Duration = Duration::from_millis(750);
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Samples {
     by_turn: Vec<f64>,
+    /// Those of a throttled GPU, which count only if there are too few others.
+    throttled: Vec<f64>,
+    clocks: Vec<Reading>,
 }
 
 impl Samples {
@@ -23,19 +28,54 @@ impl Samples {
         self.by_turn.push(sample);
     }
 
+    /// With the GPU's clocks as it ended, if they could be read.
+    pub(crate) fn push_with(&mut self, sample: f64, clocks: Option<Reading>) {
+        match clocks.is_some_and(|it| it.is_throttled) {
+            true => self.throttled.push(sample),
+            false => self.push(sample),
+        }
+        self.clocks.extend(clocks);
+    }
+
+    fn counts_throttled(&self) -> bool {
+        self.by_turn.len() < FEWEST_SAMPLES && !self.throttled.is_empty()
+    }
+
+    fn counted(&self) -> Vec<f64> {
+        let throttled = self.throttled.iter().filter(|_| self.counts_throttled());
+        self.by_turn.iter().chain(throttled).copied().collect()
+    }
+
+    pub(crate) fn clocks(&self) -> Option<Clocks> {
+        let counted = self
+            .clocks
+            .iter()
+            .filter(|it| !it.is_throttled || self.counts_throttled());
+        let middle = |of: fn(&Reading) -> u32| {
+            tokenroof_stats::median(counted.clone().map(|it| of(it).into()))
+        };
+        Some(Clocks {
+            core_mhz: middle(|it| it.core_mhz)?,
+            memory_mhz: middle(|it| it.memory_mhz)?,
+            throttled_samples: self.throttled.len(),
+            includes_throttled: self.counts_throttled(),
+        })
+    }
+
     /// `None` without samples.
     pub(crate) fn median(&self) -> Option<f64> {
-        tokenroof_stats::median(self.by_turn.iter().copied())
+        tokenroof_stats::median(self.counted())
     }
 
     pub(crate) fn spread(&self) -> Option<Spread> {
-        let (median, count) = (self.median()?, self.by_turn.len());
-        let (low, high) = tokenroof_stats::median_interval(&self.by_turn)?;
+        let counted = self.counted();
+        let (median, count) = (self.median()?, counted.len());
+        let (low, high) = tokenroof_stats::median_interval(&counted)?;
         let reach = (median - low).max(high - median);
         Some(Spread {
             samples: count,
-            min_us: self.by_turn.iter().copied().fold(low, f64::min),
-            by_turn_us: self.by_turn.clone(),
+            min_us: counted.iter().copied().fold(low, f64::min),
+            by_turn_us: counted,
             median_low_us: low,
             median_high_us: high,
             stable: count >= FEWEST_STABLE_SAMPLES && reach <= STABLE_WITHIN * median,
@@ -45,7 +85,7 @@ impl Samples {
     /// Whether sampling that has gone on for `elapsed`, of at most `cap`, has enough of these.
     pub(crate) fn suffice(&self, elapsed: Duration, cap: Duration) -> bool {
         self.spread().is_some_and(|spread| {
-            (spread.stable && elapsed >= SHORTEST_LOOK)
+            (spread.stable && elapsed >= SHORTEST_LOOK && !self.counts_throttled())
                 || (spread.samples >= FEWEST_SAMPLES && elapsed >= cap)
         })
     }
@@ -80,6 +120,29 @@ mod tests {
         assert_eq!(samples([9.0, 1.0, 2.0]).median(), Some(2.0));
         assert_eq!(samples([9.0, 1.0, 2.0, 4.0]).median(), Some(3.0));
         assert_eq!(samples([]).median(), None);
+    }
+
+    #[test]
+    fn throttled_samples_count_only_while_there_are_too_few_others() {
+        let reading = |core_mhz, is_throttled| {
+            Some(Reading {
+                core_mhz,
+                memory_mhz: 3000,
+                is_throttled,
+            })
+        };
+        let state = |it: &Samples| {
+            (
+                it.median(),
+                it.clocks().map(|it| (it.core_mhz, it.includes_throttled)),
+            )
+        };
+        let mut samples = Samples::default();
+        (0..20).for_each(|_| samples.push_with(200.0, reading(900, true)));
+        assert_eq!(state(&samples), (Some(200.0), Some((900.0, true))));
+        assert!(!samples.suffice(Duration::from_secs(1), Duration::from_secs(3)));
+        (0..6).for_each(|_| samples.push_with(100.0, reading(1800, false)));
+        assert_eq!(state(&samples), (Some(100.0), Some((1800.0, false))));
     }
 
     #[test]

@@ -52,6 +52,18 @@ impl fmt::Display for Isa {
     }
 }
 
+pub(crate) fn is_amd() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        static IS_AMD: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+            std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Auth"
+        });
+        *IS_AMD
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// Runs `$body` compiled for the CPU's instruction set. Whatever it calls with `$simd` must be
 /// `#[inline(always)]`. Unlike `fearless_simd::dispatch!`, it compiles no SSE copies.
 macro_rules! vectorized {

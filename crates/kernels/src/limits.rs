@@ -6,6 +6,8 @@ use std::hint::black_box;
 
 use fearless_simd::{Simd, f32x16, i32x16, prelude::*, u8x64};
 
+#[cfg(target_arch = "x86_64")]
+use crate::ops::dense_avx512;
 use crate::ops::gemm::dot::{Dot, Operands, with_dot};
 use crate::simd::memory::{self, CACHE_LINE, LOOKAHEAD};
 use crate::{Cpu, isa::vectorized};
@@ -222,6 +224,87 @@ pub fn float_multiply_adds(cpu: &Cpu) -> f64 {
         }
     });
     2.0 * (task_count * ROUNDS) as f64 * (16 * sum_count(Fastest.level())) as f64
+}
+
+/// Like [`float_multiply_adds`], with the fastest instruction for `bf16` operands.
+pub fn bfloat16_multiply_adds(cpu: &Cpu) -> f64 {
+    #[cfg(target_arch = "x86_64")]
+    if *dense_avx512::MULTIPLIES_PAIRS {
+        use std::arch::x86_64::_mm512_setzero_ps;
+
+        const ROUNDS: usize = 25_000;
+        const SUMS: usize = 24;
+
+        #[target_feature(enable = "avx512f")]
+        unsafe fn spin() {
+            let (pairs, mut sums) = black_box((_mm512_setzero_ps(), [_mm512_setzero_ps(); SUMS]));
+            for _ in 0..ROUNDS {
+                for sum in &mut sums {
+                    // SAFETY: the caller has found BF16.
+                    *sum = unsafe { dense_avx512::add_pairs(*sum, pairs, pairs) };
+                }
+            }
+            black_box(sums);
+        }
+
+        let task_count = cpu.threads() * 64;
+        // SAFETY: the processor has BF16, and so AVX-512.
+        let spin = |_| unsafe { spin() };
+        cpu.share(cpu.threads(), 0..task_count, |tasks| tasks.for_each(spin));
+        return 2.0 * (task_count * ROUNDS) as f64 * (32 * SUMS) as f64;
+    }
+    float_multiply_adds(cpu)
+}
+
+/// For each type, whether the processor multiplies it with a faster instruction than the loops here use.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unmeasured {
+    pub int8: bool,
+    pub bfloat16: bool,
+    pub float16: bool,
+    pub float32: bool,
+}
+
+impl Unmeasured {
+    #[cfg(target_arch = "x86_64")]
+    pub fn here() -> Self {
+        use std::arch::x86_64::{__cpuid, __cpuid_count};
+
+        // The standard library cannot detect AMX yet.
+        let tiles = if __cpuid(0).eax >= 7 {
+            __cpuid_count(7, 0).edx
+        } else {
+            0
+        };
+        let (amx_bf16, amx_int8) = (tiles >> 22 & 1 == 1, tiles >> 25 & 1 == 1);
+        // Skylake and Cascade Lake lack parts of the AVX-512 that the loops are compiled for.
+        let float32 = is_x86_feature_detected!("avx512f") && Fastest.level().as_avx512().is_none();
+        Self {
+            int8: float32 || amx_int8,
+            bfloat16: float32 || amx_bf16,
+            float16: float32 || is_x86_feature_detected!("avx512fp16"),
+            float32,
+        }
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    pub fn here() -> Self {
+        use std::arch::is_aarch64_feature_detected as has;
+
+        // Apple's processors have matrix units that only its own libraries reach.
+        let float32 = cfg!(target_vendor = "apple");
+        Self {
+            int8: has!("i8mm"),
+            bfloat16: float32 || has!("bf16"),
+            float16: float32 || has!("fp16"),
+            float32,
+        }
+    }
+
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    pub fn here() -> Self {
+        Self::default()
+    }
 }
 
 #[cfg(test)]

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sysinfo::{CpuRefreshKind, System};
-use tokenroof_kernels::Isa;
 
 use crate::{entries, field, text};
 
@@ -52,15 +51,6 @@ pub fn cpu_features() -> Vec<String> {
     let flags = cpu_flags();
     let offered = FEATURES.iter().filter(|(flag, _)| flags.contains(*flag));
     offered.map(|(_, name)| (*name).to_owned()).collect()
-}
-
-/// Whether the processor has an int8 instruction that our peak loop does not use, where Linux tells.
-pub fn has_unmeasured_int8() -> bool {
-    let flags = cpu_flags();
-    let uses_vnni = Isa::supported().contains(&Isa::Avx512);
-    flags.contains("amx_int8")
-        || flags.contains("i8mm")
-        || (flags.contains("avx512_vnni") && !uses_vnni)
 }
 
 fn cpu_flags() -> BTreeSet<String> {

@@ -5,7 +5,7 @@ use std::time::Instant;
 use memmap2::MmapMut;
 use rayon::prelude::*;
 use tokenroof_kernels::Cpu;
-use tokenroof_kernels::limits::{self, Walk};
+use tokenroof_kernels::limits::{self, Unmeasured, Walk};
 use tokenroof_stats::median;
 use tokenroof_units::size;
 
@@ -25,6 +25,7 @@ pub enum Loop {
     Copy,
     Read,
     FloatMatrix,
+    Bfloat16Matrix,
     Int8Matrix,
 }
 
@@ -107,6 +108,7 @@ impl HostLimits {
                 self.read_from.len() as f64
             }
             Loop::Int8Matrix => limits::int8_multiply_adds(cpu),
+            Loop::Bfloat16Matrix => limits::bfloat16_multiply_adds(cpu),
             Loop::FloatMatrix => limits::float_multiply_adds(cpu),
         };
         amount / start.elapsed().as_secs_f64()
@@ -134,8 +136,8 @@ pub fn of_threads(threads: usize, of_all: Option<f64>) -> [Option<f64>; 3] {
     let of_all = of_all.filter(|_| Some(threads) >= host::logical_cpus());
     [
         of_all.or_else(|| read_bandwidth_of(&cpu).ok()),
-        peak(limits::int8_multiply_adds).filter(|_| !host::has_unmeasured_int8()),
-        peak(limits::float_multiply_adds),
+        peak(limits::int8_multiply_adds).filter(|_| !Unmeasured::here().int8),
+        peak(limits::float_multiply_adds).filter(|_| !Unmeasured::here().float32),
     ]
 }
 

@@ -108,6 +108,10 @@ fn lacks_graph(record: &Record) -> bool {
     record.method.as_ref().is_some_and(Method::lacks_graph)
 }
 
+fn is_throttled(record: &Record) -> bool {
+    record.clocks.is_some_and(|it| it.includes_throttled)
+}
+
 fn provider_label(record: &Record) -> String {
     match record.provider.split(' ').next() == Some(&record.backend) {
         true => record.provider.clone(),
@@ -127,8 +131,12 @@ fn between_time_and_check(record: &Record, rates: &[String]) -> Vec<String> {
         let reach = percent(time.relative_error().unwrap_or(0.0));
         let mark = if spread.stable { "" } else { "*" };
         let gaps = if lacks_graph(record) { "^" } else { "" };
+        let throttled = if is_throttled(record) { "!" } else { "" };
         let median = significant(time.median_us);
-        vec![format!("{gaps}{median}"), format!("{mark}{reach}")]
+        vec![
+            format!("{throttled}{gaps}{median}"),
+            format!("{mark}{reach}"),
+        ]
     });
     cells.extend_from_slice(rates);
     cells.push(check.to_owned());
@@ -286,6 +294,9 @@ fn legend(cases: &[Vec<Record>]) -> String {
     }
     if any(|record| record.spread.as_ref().is_some_and(|it| !it.stable)) {
         legend += "* Not settled at the time cap. Quieten the machine, or raise --max-time.\n";
+    }
+    if any(is_throttled) {
+        legend += "! Power or heat throttled the GPU throughout. Lock a lower clock with nvidia-smi -lgc.\n";
     }
     if any(lacks_graph) {
         legend += "^ Could not run in a CUDA graph, so waits for the host count. --show-worker says why.\n";

@@ -38,6 +38,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread: Option<Spread>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub clocks: Option<Clocks>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub roofline: Option<Roofline>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<Method>,
@@ -132,6 +134,19 @@ pub struct Spread {
     /// The samples in the order of their turns, while the run that took them lasts.
     #[serde(skip)]
     pub by_turn_us: Vec<f64>,
+}
+
+/// An NVIDIA GPU's, as medians over the samples that count.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Clocks {
+    #[serde(rename = "core(MHz)")]
+    pub core_mhz: f64,
+    #[serde(rename = "memory(MHz)")]
+    pub memory_mhz: f64,
+    /// Those that ended while power or heat held the clocks down.
+    pub throttled_samples: usize,
+    /// They are left out, unless there were too few others.
+    pub includes_throttled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

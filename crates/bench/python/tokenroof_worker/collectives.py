@@ -11,7 +11,7 @@ from torch import Tensor
 
 from . import memory
 from .channel import Channel, Message
-from .devices import KINDS, Call, Device
+from .devices import Call, Device, open_device
 from .errors import Refusal, Spoiled, summary
 
 LIBRARIES = {"cpu": "gloo", "cuda": "nccl", "hpu": "hccl", "xpu": "xccl"}
@@ -33,8 +33,7 @@ COLLECTIVES: dict[str, Collective] = {
 class Member:
     def __init__(self, channel: Channel, request: Message) -> None:
         self._channel = channel
-        torch.set_num_threads(request["threads"])
-        self.device = KINDS[request["kind"]](request["index"])
+        self.device = open_device(request)
         self._library = _library(self.device)
         os.environ.update(MASTER_ADDR=request["host"], MASTER_PORT=request["port"])
         if sys.platform == "linux" and request["host"] in ("127.0.0.1", "localhost"):

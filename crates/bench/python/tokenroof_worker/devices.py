@@ -9,6 +9,7 @@ import subprocess
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -28,6 +29,8 @@ class Device(ABC):
     # Where PyTorch does not tell: Gaudi 3's on-die memory, and Apple's largest system cache.
     cache_bytes = 96 << 20
     isa: str | None = None
+    # Of an NVIDIA GPU.
+    uuid: str | None = None
 
     def __init__(self, index: int | None) -> None:
         names = self.names()
@@ -57,7 +60,8 @@ class Device(ABC):
         """The mean time of a lap's calls, but for the first `lead_in`."""
 
     def identity(self) -> dict[str, object]:
-        return {"name": self.name, "isa": self.isa, "versions": self.versions}
+        own = {"name": self.name, "isa": self.isa, "uuid": self.uuid, "versions": self.versions}
+        return own | {"threads": torch.get_num_threads()}
 
     def launch(self, calls: Sequence[Call]) -> None:
         for call in calls:
@@ -154,6 +158,7 @@ class Cuda(TimedByEvents):
             self.isa, self.versions["hip"] = properties.gcnArchName, torch.version.hip
         else:
             self.isa = f"sm_{properties.major}{properties.minor}"
+            self.uuid = str(getattr(properties, "uuid", "")) or None
             self.versions["cuda"] = str(torch.version.cuda)
 
 
@@ -196,6 +201,9 @@ class Hpu(TimedByHost):
         hpu = self.api("hpu")
         # With no index the driver picks a card that is free.
         if index is not None:
+            # Unless it is told the cards' modules, the bridge takes a machine to have eight.
+            if "HLS_MODULE_ID" not in os.environ:
+                os.environ.setdefault("HABANA_VISIBLE_MODULES", _modules(hpu.device_count()))
             hpu.set_device(index)
         self.name = hpu.get_device_name()
         self._mark_step, self._synchronize = self.api("core").mark_step, hpu.synchronize
@@ -220,6 +228,13 @@ class Hpu(TimedByHost):
         self._synchronize()
 
 
+def _modules(count: int) -> str:
+    """The driver's own numbers, or else the first `count`."""
+    files = Path("/sys/class/accel").glob("accel[0-9]*/device/module_id")
+    found = sorted(int(file.read_text()) for file in files)
+    return ",".join(map(str, found if len(found) == count else range(count)))
+
+
 class Mps(TimedByHost):
     """Not timed by events, because in released versions of PyTorch those can hang."""
 
@@ -240,3 +255,12 @@ class Mps(TimedByHost):
 
 
 KINDS: dict[str, type[Device]] = {"cpu": Cpu, "cuda": Cuda, "hpu": Hpu, "xpu": Xpu, "mps": Mps}
+
+
+def open_device(request: dict[str, Any]) -> Device:
+    if request["threads"]:
+        torch.set_num_threads(request["threads"])
+    kind = KINDS[request["kind"]]
+    if request["by_host_clock"] and issubclass(kind, TimedByEvents):
+        kind = type(kind.__name__, (TimedByHost, kind), {})
+    return kind(request["index"])

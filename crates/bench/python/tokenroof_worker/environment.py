@@ -28,7 +28,7 @@ DEFAULTS = {
 }
 
 
-def prepare(threads: int) -> None:
+def prepare(threads: int | None) -> None:
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)
     # By default OpenMP's threads spin across the gaps within a call and then sleep, as we need.
@@ -45,13 +45,13 @@ def prepare(threads: int) -> None:
     tempfile.gettempdir()
     os.environ.update(
         TMPDIR=SCRATCH,
-        OMP_NUM_THREADS=str(threads),
-        MKL_NUM_THREADS=str(threads),
         # Milliseconds. LLVM's and Intel's OpenMP would spin for 200.
         KMP_BLOCKTIME="5",
         # A pool of compilers would start up in the background, during samples.
         TORCHINDUCTOR_COMPILE_THREADS="1",
     )
+    if threads:
+        os.environ.update(OMP_NUM_THREADS=str(threads), MKL_NUM_THREADS=str(threads))
     if GLIBC:
         # Reuse freed temporaries, like the allocators that PyTorch's tuning guide recommends.
         # glibc's own thresholds move with use, so a time would depend on the cases before it.

@@ -10,6 +10,7 @@ NO_KERNEL = re.compile(
     r"not (currently |yet )?(implemented|supported)|unsupported|does(n't| not) support",
     re.IGNORECASE,
 )
+ON_HOST = re.compile(r"not yet supported on HPU")
 LONGEST_CAUSE = 300
 
 
@@ -40,6 +41,11 @@ def explain(error: BaseException, user_files: Collection[str]) -> str:
         or NO_MEMORY.search(cause)
     ):
         return f"out of memory ({cause}); free the device, or choose a smaller shape with --set"
+    if ON_HOST.search(cause):
+        return (
+            f"Gaudi would run this on the host ({cause}); "
+            "update habana_frameworks, or allow that with an empty PT_HPU_PLACE_ON_CPU"
+        )
     if isinstance(error, NotImplementedError) or NO_KERNEL.search(cause):
         return (
             f"not supported on this device ({cause}); "

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .devices import Call, Device
+from .devices import Call, Cuda, Device
 from .errors import summary
 
 TIMER = "CUDA events in a graph"
@@ -44,8 +44,8 @@ class TimedGraph:
 
 
 def record(device: Device, lap: Sequence[Call], lead_in: int) -> TimedGraph | None:
-    """None on other devices, and for calls that a graph cannot hold."""
-    if device.kind != "cuda":
+    """None with other timers, and for calls that a graph cannot hold."""
+    if device.timer != Cuda.timer:
         return None
     try:
         return TimedGraph(lap, lead_in)

@@ -8,7 +8,7 @@ from tokenroof_torch import Form
 
 from . import compiler, environment, providers
 from .channel import Channel, Message
-from .devices import KINDS, TimedByEvents
+from .devices import TimedByEvents, open_device
 from .errors import Refusal, Spoiled
 from .limits import Limits
 from .loaded import LoadedCase
@@ -21,9 +21,8 @@ PATIENCE_ON_HOST, PATIENCE_ELSEWHERE = 5.0, 0.02
 class Session:
     def __init__(self, channel: Channel, request: Message) -> None:
         self._channel = channel
-        torch.set_num_threads(request["threads"])
         torch.set_grad_enabled(False)
-        self.device = KINDS[request["kind"]](request["index"])
+        self.device = open_device(request)
         compiler.expose_sleef()
         names = request["built_in"]
         if self.device.compile_backend is None and names != ["compile"]:

@@ -22,12 +22,12 @@ impl Limit {
         }
     }
 
-    /// Our kernels widen every float type to float32.
     pub(super) fn on_host(self) -> Loop {
         match self {
             Self::Copy => Loop::Copy,
             Self::Read => Loop::Read,
             Self::Matrix(Dtype::Int8) => Loop::Int8Matrix,
+            Self::Matrix(Dtype::Bfloat16) => Loop::Bfloat16Matrix,
             Self::Matrix(_) => Loop::FloatMatrix,
         }
     }

@@ -1,6 +1,7 @@
 //! Where cases run. A back end only loads a case, runs it by its own clock and hands back the
 //! outputs. Inputs, checking, timing policy and statistics are the same for all.
 
+pub(crate) mod clocks;
 pub mod cpu;
 mod cuda;
 pub mod ggml;
@@ -114,6 +115,11 @@ impl Failure {
 
 pub trait Backend {
     fn description(&self) -> &Description;
+
+    /// That of its NVIDIA GPU, by which the clocks are read.
+    fn gpu_uuid(&self) -> Option<&str> {
+        None
+    }
 
     /// The providers that implement the case's operator, if any. Each gets a record, whatever happens.
     fn providers(&self, case: &Case) -> Vec<String>;

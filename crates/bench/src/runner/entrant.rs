@@ -1,6 +1,6 @@
 //! One back end's part in one case, from the check to the records.
 
-use tokenroof_machine::host;
+use tokenroof_kernels::limits::Unmeasured;
 use tokenroof_ops::case::Case;
 use tokenroof_ops::dtype::Dtype;
 use tokenroof_ops::tensor::Data;
@@ -8,7 +8,7 @@ use tokenroof_results::record::{Bound, Description, Limits, Record};
 
 use super::provider::Standing;
 use super::record::{blank_record, method, roofline, targets, tidy};
-use crate::backend::{Backend, Failure, Loaded};
+use crate::backend::{Backend, Failure, Loaded, clocks};
 use crate::sampling::Samples;
 
 /// With fewer operations for each byte, no device is held back by its arithmetic peak.
@@ -17,6 +17,7 @@ const BOUND_BY_MEMORY: f64 = 10.0;
 pub(super) struct Entrant<'a> {
     case: &'a Case,
     description: Description,
+    gpu_uuid: Option<String>,
     loaded: Option<Box<dyn Loaded + 'a>>,
     providers: Vec<(String, Standing)>,
     copy_rates: Samples,
@@ -31,6 +32,7 @@ impl<'a> Entrant<'a> {
         data: Result<&'a Data, &Failure>,
     ) -> Self {
         let (description, names) = (backend.description().clone(), backend.providers(case));
+        let gpu_uuid = backend.gpu_uuid().map(str::to_owned);
         let mut loaded = data
             .map_err(Failure::clone)
             .and_then(|data| Ok((backend.load(case, data)?, data)));
@@ -44,6 +46,7 @@ impl<'a> Entrant<'a> {
         Self {
             case,
             description,
+            gpu_uuid,
             providers: providers.collect(),
             loaded: loaded.ok().map(|(loaded, _)| loaded),
             copy_rates: Samples::default(),
@@ -76,7 +79,10 @@ impl<'a> Entrant<'a> {
                 }
                 self.read_rates.push(loaded.probe(Bound::Read)?);
                 let time = loaded.sample(timed.number)?;
-                timed.samples.push(time.as_nanos() as f64 / 1e3);
+                let clocks = self.gpu_uuid.as_deref().and_then(clocks::read);
+                timed
+                    .samples
+                    .push_with(time.as_nanos() as f64 / 1e3, clocks);
                 Ok(())
             });
         }
@@ -108,9 +114,14 @@ impl<'a> Entrant<'a> {
     pub(super) fn into_records(self, limits: Option<Limits>) -> Vec<Record> {
         let (case, work) = (self.case, self.case.work());
         // Against a peak that leaves the processor's fastest instruction out, a kernel looks better than it is.
-        let knows_peak = case.matrix_dtype() != Some(Dtype::Int8)
-            || !self.is_on_host()
-            || !host::has_unmeasured_int8();
+        let unmeasured = Unmeasured::here();
+        let knows_peak = !self.is_on_host()
+            || !match case.matrix_dtype() {
+                Some(Dtype::Int8) => unmeasured.int8,
+                Some(Dtype::Bfloat16) => unmeasured.bfloat16,
+                Some(Dtype::Float16) => unmeasured.float16,
+                _ => unmeasured.float32,
+            };
         let lacks_peak = limits.is_some_and(|it| it.matrix_tera_ops_per_s.is_none());
         let may_be_unbounded = lacks_peak
             && case.is_matrix_product()
@@ -127,6 +138,7 @@ impl<'a> Entrant<'a> {
                         targets: latency_us.map(|latency_us| targets(latency_us, work)),
                         check: Some(timed.check),
                         spread: timed.samples.spread(),
+                        clocks: timed.samples.clocks(),
                         roofline: latency_us
                             .zip(limits)
                             .map(|(latency_us, limits)| roofline(latency_us, work, limits))

@@ -63,7 +63,7 @@ pub struct Args {
     #[arg(long = "backend", value_name = "NAME", help = backend_help())]
     targets: Vec<Target>,
 
-    /// CPU threads [default: all cores]
+    /// CPU threads [default: all, and for PyTorch its own choice]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     threads: Option<u16>,
 
@@ -111,6 +111,10 @@ pub struct Args {
     )]
     providers: Vec<torch::Provider>,
 
+    /// Time PyTorch's devices alike, by the host's clock between two waits, and not each in its best way
+    #[arg(long, help_heading = "PyTorch")]
+    host_timer: bool,
+
     /// Stop a worker that takes this long over one step, such as compiling [default: 300]
     #[arg(long, value_name = "SECONDS", value_parser = crate::values::duration, help_heading = "PyTorch and ggml")]
     timeout: Option<Duration>,
@@ -144,6 +148,7 @@ impl Args {
     fn options(&self) -> Options {
         let mut torch = self.python.settings();
         torch.providers = self.providers.clone();
+        torch.by_host_clock = self.host_timer;
         torch.timeout = self.timeout.unwrap_or(torch.timeout);
         let usual = if self.ggml.is_empty() && self.trace.is_none() {
             "cpu"

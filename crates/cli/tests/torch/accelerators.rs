@@ -97,3 +97,67 @@ fn a_device_number_past_the_last_is_refused() {
         .run()
         .refused(1, &["there is no device 2", "torch:hpu:1"]);
 }
+
+#[test]
+#[ignore = "needs PyTorch; scripts/test runs it"]
+fn gaudi_gets_times_without_the_operators_that_its_bridge_refuses() {
+    let words = "cos index_add moe_scatter_dynamic_quant --backend torch:hpu --provider eager --provider plain \
+                 --set dim_size=8 --set hidden_size=32 --set num_tokens=64";
+    let outcome = Bench::with_python(MOCK_PYTHON, words).run();
+    outcome.timed("index_add", "plain");
+    outcome.timed("moe_scatter_dynamic_quant", "eager");
+    let sorting = deferred("--backend torch:hpu --provider plain --set dim_size=8");
+    let outcome = sorting
+        .cos("sorts", "t['src'].flatten().sort(stable=True)")
+        .run();
+    outcome.failed("sorts", &["on the host", "PT_HPU_PLACE_ON_CPU"]);
+}
+
+#[test]
+#[ignore = "needs PyTorch; scripts/test runs it"]
+fn a_gpu_can_be_timed_as_a_gaudi_is() {
+    let timer = |backend| {
+        let bench = deferred(&format!(
+            "--backend {backend} --host-timer --provider plain --set dim_size=8"
+        ));
+        took_ten_microseconds(&bench.env("PRETEND_CUDA", "1").run())["method"]["timer"].clone()
+    };
+    assert_eq!(timer("torch:cuda"), timer("torch:hpu"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs PyTorch and a C++ compiler; scripts/test runs it"]
+fn a_gpus_clocks_are_recorded_without_those_of_throttled_samples() {
+    let nvml = r#"
+        #include <cstring>
+        static unsigned readings;
+        extern "C" {
+        int nvmlInit_v2() { return 0; }
+        int nvmlDeviceGetHandleByUUID(const char* name, void**) { return strcmp(name, "GPU-1-2"); }
+        int nvmlDeviceGetCurrentClocksThrottleReasons(void*, long* why) { return *why = ++readings % 3 ? 4 : 1, 0; }
+        int nvmlDeviceGetClockInfo(void*, int kind, int* clock) { return *clock = kind == 2 ? 3000 : readings % 3 ? 900 : 1800, 0; }
+        }
+    "#;
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("nvml.cpp"), nvml).unwrap();
+    let mut compiler = std::process::Command::new("c++");
+    compiler.args("-shared -fPIC nvml.cpp -o libnvidia-ml.so.1".split(' '));
+    assert!(compiler.current_dir(&folder).status().unwrap().success());
+    let bench =
+        deferred("--backend torch:cuda --provider plain --set dim_size=8").env("PRETEND_CUDA", "1");
+    let outcome = bench
+        .env("LD_LIBRARY_PATH", folder.path().to_str().unwrap())
+        .run();
+    let clocks = &took_ten_microseconds(&outcome)["clocks"];
+    let expected = if clocks["includes_throttled"] == true {
+        900.0
+    } else {
+        1800.0
+    };
+    assert_eq!(
+        [&clocks["core(MHz)"], &clocks["memory(MHz)"]],
+        [expected, 3000.0]
+    );
+    assert!(clocks["throttled_samples"].as_u64() >= Some(4));
+}

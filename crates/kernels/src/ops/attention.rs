@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::{Simd, prelude::*};
 
-use super::dense::{Matrix, PRODUCTS_PER_BYTE, add_product, sized, with_scratch};
+use super::dense::{Matrix, PRODUCTS_PER_BYTE, add_product, narrow_product, sized, with_scratch};
 use crate::Cpu;
 use crate::cpu::ranges;
 use crate::disjoint::Disjoint;
@@ -87,6 +87,9 @@ struct Task<'a> {
     pages: &'a [i32],
 }
 
+/// Adds the products of a task's queries with some keys to the scores, and may use the room.
+type Score<'a, C> = &'a dyn Fn(Matrix<C>, &mut [f32], &mut Vec<f32>);
+
 impl Cpu {
     /// `dst = softmax(q · keys / sqrt(head_dim)) · values`, shaped like the queries.
     ///
@@ -143,6 +146,7 @@ impl Cpu {
         let threads = threads.min(tasks.len());
         let dealt = (0..threads).flat_map(|thread| tasks.iter().skip(thread).step_by(threads));
         self.share(threads, dealt, |tasks| {
+            let mut stored = Vec::<T>::new();
             with_scratch(|[q, sums, scores, room]| {
                 for task in tasks {
                     let start = |token: usize| (token * queries.heads + task.head * group) * dim;
@@ -153,24 +157,42 @@ impl Cpu {
                         sized(q, task.tokens.len() * group * dim),
                         sized(sums, task.tokens.len() * group * dim),
                     );
-                    for (token, q) in task.tokens.clone().zip(q.chunks_exact_mut(group * dim)) {
-                        let from = &queries.values[start(token)..][..q.len()];
-                        self.convert(
-                            from,
-                            q,
-                            from.as_ptr().wrapping_add(queries.heads * dim),
-                            Store::Cached,
-                        );
-                    }
-                    self.divide_rows(q, dim, &|_| (dim as f32).sqrt(), scale(0));
-                    let totals = self.weigh_values(
-                        task,
-                        cache,
-                        Matrix::new(q, dim),
-                        group,
-                        sums,
-                        [scores, room],
-                    );
+                    let of_token = |token| &queries.values[start(token)..][..group * dim];
+                    let totals = if let Some(add) = narrow_product::<T, C>(self, q.len() / dim, dim)
+                    {
+                        stored.clear();
+                        task.tokens
+                            .clone()
+                            .for_each(|token| stored.extend_from_slice(of_token(token)));
+                        let q = Matrix::new(&stored, dim);
+                        let score = |keys: Matrix<C>, scores: &mut [f32], _: &mut Vec<f32>| {
+                            add(self, q, keys, true, scores)
+                        };
+                        self.weigh_values(
+                            task,
+                            cache,
+                            (&score, (dim as f32).sqrt().recip()),
+                            group,
+                            sums,
+                            [scores, room],
+                        )
+                    } else {
+                        for (token, q) in task.tokens.clone().zip(q.chunks_exact_mut(group * dim)) {
+                            let from = of_token(token);
+                            self.convert(
+                                from,
+                                q,
+                                from.as_ptr().wrapping_add(queries.heads * dim),
+                                Store::Cached,
+                            );
+                        }
+                        self.divide_rows(q, dim, &|_| (dim as f32).sqrt(), scale(0));
+                        let q = Matrix::new(q, dim);
+                        let score = |keys: Matrix<C>, scores: &mut [f32], room: &mut Vec<f32>| {
+                            add_product(self, q, keys, true, scores, room)
+                        };
+                        self.weigh_values(task, cache, (&score, 1.0), group, sums, [scores, room])
+                    };
                     self.divide_rows(sums, dim, &|row| totals[row].sum, scale(1));
                     for (token, sums) in task.tokens.clone().zip(sums.chunks_exact(group * dim)) {
                         // SAFETY: no other task has both this token and these heads.
@@ -183,12 +205,12 @@ impl Cpu {
         Ok(())
     }
 
-    /// Sets `sums` to the values times the exponentials of their scores.
+    /// Sets `sums` to the values times the exponentials of their scores, which lack the factor `scale`.
     fn weigh_values<C: Element>(
         &self,
         task: &Task,
         cache: &PagedKv<C>,
-        q: Matrix<f32>,
+        (score, scale): (Score<C>, f32),
         group: usize,
         sums: &mut [f32],
         [scores, room]: [&mut Vec<f32>; 2],
@@ -212,11 +234,8 @@ impl Cpu {
                 let elements = (first + tile.start) * dim..(first + tile.end) * dim;
                 let scores = sized(scores, rows * tile.len());
                 scores.fill(0.0);
-                add_product(
-                    self,
-                    q,
+                score(
                     Matrix::new(&cache.keys[elements.clone()], dim),
-                    true,
                     scores,
                     room,
                 );
@@ -224,7 +243,7 @@ impl Cpu {
                     (task.first_position + row / group + 1)
                         .saturating_sub(positions.start + tile.start)
                 };
-                self.exponentiate(scores, &seen, &mut running, sums);
+                self.exponentiate(scores, scale, &seen, &mut running, sums);
                 add_product(
                     self,
                     Matrix::new(scores, tile.len()),
@@ -242,6 +261,7 @@ impl Cpu {
     fn exponentiate(
         &self,
         scores: &mut [f32],
+        scale: f32,
         seen: &dyn Fn(usize) -> usize,
         running: &mut [Running],
         sums: &mut [f32],
@@ -251,7 +271,7 @@ impl Cpu {
             let (visible, hidden) = scores[row * keys..][..keys].split_at_mut(seen(row).min(keys));
             hidden.fill(0.0);
             if !visible.is_empty() {
-                running.advance(simd, visible, &mut sums[row * dim..][..dim]);
+                running.advance(simd, visible, scale, &mut sums[row * dim..][..dim]);
             }
         });
     }
@@ -284,12 +304,12 @@ struct Running {
 }
 
 impl Running {
-    /// Turns `scores` into their exponentials, and brings `sums` to the same scale.
+    /// Turns `scores` times `scale` into their exponentials, and brings `sums` to the same scale.
     #[inline(always)]
-    fn advance<S: Simd>(&mut self, simd: S, scores: &mut [f32], sums: &mut [f32]) {
+    fn advance<S: Simd>(&mut self, simd: S, scores: &mut [f32], scale: f32, sums: &mut [f32]) {
         let max = largest(simd, scores);
         if max > self.max {
-            let factor = (self.max - max).max(-200.0).exp();
+            let factor = ((self.max - max) * scale).max(-200.0).exp();
             (self.max, self.sum) = (max, self.sum * factor);
             each_span!(span in sums.len() => {
                 span.write(simd, sums, f32::pack(span.load(simd, sums) * factor), Store::Cached);
@@ -297,7 +317,7 @@ impl Running {
         }
         let mut lanes = fearless_simd::f32x16::splat(simd, 0.0);
         each_span!(span in scores.len() => {
-            let powers = math::exp::<S, f32>((span.load_for_max(simd, scores) - self.max).at_least(math::EXP_ZERO));
+            let powers = math::exp::<S, f32>(((span.load_for_max(simd, scores) - self.max) * scale).at_least(math::EXP_ZERO));
             lanes += powers.fold_sum();
             span.write(simd, scores, f32::pack(powers), Store::Cached);
         });

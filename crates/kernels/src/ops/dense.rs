@@ -1,6 +1,6 @@
 //! One thread's float matrix product, which `matmul` and attention are built from.
 //!
-//! The `matrixmultiply` crate does the products of many rows. It packs both operands first, which
+//! Products of many rows go to our AVX-512 loops, or to the `matrixmultiply` crate. Both pack first, which
 //! with few rows costs more than the product, so those read the right operand where it lies.
 
 use std::any::TypeId;
@@ -9,6 +9,8 @@ use std::ops::Range;
 
 use fearless_simd::{Simd, f32x16, prelude::*};
 
+#[cfg(target_arch = "x86_64")]
+use super::dense_avx512;
 use crate::Cpu;
 use crate::cpu::ranges;
 use crate::isa::vectorized;
@@ -80,6 +82,11 @@ impl<'a, E: Element> Matrix<'a, E> {
         }
     }
 
+    #[cfg(target_arch = "x86_64")]
+    fn operand(self) -> dense_avx512::Operand<'a> {
+        dense_avx512::Operand::new(self.values, self.rows, self.columns, self.stride)
+    }
+
     /// Itself if it is `f32`, else a copy in `room`.
     pub(super) fn widened(self, cpu: &Cpu, room: &'a mut Vec<f32>) -> Matrix<'a, f32> {
         let Self {
@@ -124,6 +131,34 @@ pub(super) fn with_scratch(work: impl FnOnce(&mut [Vec<f32>; 4])) {
     SCRATCH.set(scratch);
 }
 
+/// [`add_product`] for two operands as they are stored, without widening either.
+pub(super) type NarrowProduct<A, B> = fn(&Cpu, Matrix<A>, Matrix<B>, bool, &mut [f32]);
+
+/// `Some` if the processor has one for so many rows of these types.
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(super) fn narrow_product<A: Element, B: Element>(
+    cpu: &Cpu,
+    rows: usize,
+    depth: usize,
+) -> Option<NarrowProduct<A, B>> {
+    #[cfg(target_arch = "x86_64")]
+    if [TypeId::of::<A>(), TypeId::of::<B>()] == [TypeId::of::<crate::bf16>(); 2]
+        && rows > FEW_ROWS
+        && depth.is_multiple_of(2)
+        && cpu.level().as_avx512().is_some()
+        && *dense_avx512::MULTIPLIES_PAIRS
+    {
+        return Some(|cpu, a, b, transposed, sums| {
+            let simd = cpu
+                .level()
+                .as_avx512()
+                .expect("it was chosen for this level");
+            dense_avx512::add_product::<true>(simd, a.operand(), b.operand(), transposed, sums);
+        });
+    }
+    None
+}
+
 /// `sums += a * b`, or `a * bᵀ` if `transposed`.
 pub(super) fn add_product<E: Element>(
     cpu: &Cpu,
@@ -140,7 +175,18 @@ pub(super) fn add_product<E: Element>(
     };
     assert!(a.columns == depth && sums.len() == a.rows * width);
     if a.rows > FEW_ROWS {
-        return add_packed_product(a, b.widened(cpu, room), transposed, sums);
+        let b = b.widened(cpu, room);
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = cpu.level().as_avx512() {
+            return dense_avx512::add_product::<false>(
+                simd,
+                a.operand(),
+                b.operand(),
+                transposed,
+                sums,
+            );
+        }
+        return add_packed_product(a, b, transposed, sums);
     }
     vectorized!(cpu, simd => for band in ranges(b.rows, BAND) {
         let mut row = 0;

@@ -1,6 +1,8 @@
 //! The float matrix product.
 
-use super::dense::{FEW_ROWS, Matrix, PRODUCTS_PER_BYTE, add_product, sized, with_scratch};
+use super::dense::{
+    FEW_ROWS, Matrix, PRODUCTS_PER_BYTE, add_product, narrow_product, sized, with_scratch,
+};
 use crate::Cpu;
 use crate::cpu::ranges;
 use crate::disjoint::Disjoint;
@@ -11,7 +13,7 @@ use crate::simd::{BLOCK, Float};
 /// A task's rows and columns. With fewer, packing its operands takes a larger share of its time.
 const SIDE: usize = 512;
 const LEAST_SIDE: usize = 64;
-/// The depth that is widened to `f32` at once, and that the crate packs at once.
+/// The depth that is widened to `f32` at once, and that is packed at once.
 const DEPTH_AT_ONCE: usize = 256;
 const TASKS_PER_THREAD: usize = 2;
 
@@ -28,7 +30,8 @@ pub enum Layout {
 impl Cpu {
     /// `dst = a * b`, where `a` is `[rows, depth]` and `dst` is `[rows, width]`.
     ///
-    /// With over 16 rows it runs on the `matrixmultiply` crate, which picks its own instructions.
+    /// With over 16 rows and without AVX-512 it runs on the `matrixmultiply` crate, which picks its own
+    /// instructions. With AMD's AVX-512, subnormal `bf16` values may count as zero.
     #[inline(never)]
     pub fn matmul<T: Float, U: Float>(
         &self,
@@ -55,10 +58,11 @@ impl Cpu {
             Matrix::new(b, if transposed { depth } else { width }),
         );
         let dst = Disjoint::new(dst);
-        let step = if rows <= FEW_ROWS {
-            depth
-        } else {
-            DEPTH_AT_ONCE
+        let narrow = narrow_product::<T, T>(self, rows, depth);
+        let step = match narrow {
+            _ if rows <= FEW_ROWS => depth,
+            Some(_) => 2 * DEPTH_AT_ONCE,
+            None => DEPTH_AT_ONCE,
         };
         self.share(threads, tasks, |tasks| {
             with_scratch(|[left, right, sums, _]| {
@@ -66,13 +70,18 @@ impl Cpu {
                     let sums = sized(sums, rows.len() * columns.len());
                     sums.fill(0.0);
                     for levels in ranges(depth, step) {
-                        let a = a.part(rows.clone(), levels.clone()).widened(self, left);
+                        let a = a.part(rows.clone(), levels.clone());
                         let b = if transposed {
                             b.part(columns.clone(), levels)
                         } else {
                             b.part(levels, columns.clone())
                         };
-                        add_product(self, a, b, transposed, sums, right);
+                        match narrow {
+                            Some(add) => add(self, a, b, transposed, sums),
+                            None => {
+                                add_product(self, a.widened(self, left), b, transposed, sums, right)
+                            }
+                        }
                     }
                     for (row, sums) in rows.zip(sums.chunks_exact(columns.len())) {
                         // SAFETY: no other task has both this row and these columns.

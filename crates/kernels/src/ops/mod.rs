@@ -4,6 +4,8 @@ pub(crate) mod arithmetic;
 pub(crate) mod attention;
 mod cast;
 mod dense;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod dense_avx512;
 mod dynamic_quant;
 mod elementwise;
 pub(crate) mod experts;

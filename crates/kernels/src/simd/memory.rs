@@ -44,14 +44,7 @@ fn prefetch_line(address: *const i8) {
 /// Whether the processor by itself prefetches for a load whose stride spans pages. AMD's do, and
 /// keep more lines on their way than they can for prefetch instructions, which only hinder them.
 pub(crate) fn follows_long_strides() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    {
-        static IS_AMD: std::sync::LazyLock<bool> =
-            std::sync::LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Auth");
-        *IS_AMD
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    false
+    crate::isa::is_amd()
 }
 
 /// `padding` with its first elements replaced by `values`.

@@ -1,5 +1,7 @@
 //! The comparison in the layout of the published table, which `compare` also reads.
 
+use std::collections::BTreeSet;
+
 use tokenroof_llama::redact::Hosts;
 use tokenroof_ops::operators::Group;
 use tokenroof_ops::params::plain;
@@ -80,15 +82,25 @@ fn figure(outcome: Option<&Outcome>) -> String {
     }
 }
 
-/// What the cells have no room for: the flag, and each time's provider and error bar.
+/// What the cells have no room for: the flag, and each time's provider, error bar and
+/// timer, if the timers differ.
 fn notes(comparison: &Comparison, rows: &[CaseId], hosts: &Hosts) -> Option<String> {
     let mut items = Vec::new();
     for (number, &id) in (1..).zip(rows) {
         let flag = words::flag(&comparison.cases[id]);
         let flagged = flag.iter().map(|flag| format!("Flagged: {flag}."));
+        let timer = |column: &Column| Some(column.cell(id)?.record.method.as_ref()?.timer.clone());
+        let is_mixed = BTreeSet::from_iter(comparison.overview.iter().filter_map(timer)).len() > 1;
         let sources = comparison.overview.iter().filter_map(|column| {
             let name = &comparison.devices[column.device].name;
-            Some(format!("{name}: {}.", source(column.cell(id)?, hosts)?))
+            let timer = timer(column)
+                .filter(|_| is_mixed)
+                .map(|it| format!(", timed by {it}"));
+            Some(format!(
+                "{name}: {}{}.",
+                source(column.cell(id)?, hosts)?,
+                timer.unwrap_or_default()
+            ))
         });
         let note = escaped(&flagged.chain(sources).collect::<Vec<_>>().join(" "));
         match rows.len() {

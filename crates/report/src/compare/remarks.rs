@@ -64,6 +64,11 @@ fn warning(Comparison { cases, devices, .. }: &Comparison, warning: &Warning) ->
             "--fail-slower judges different hardware: {} against {}",
             devices[*new].sku_name, devices[*old].sku_name
         ),
+        Warning::OtherTimers([(a, timer_a), (b, timer_b)]) => format!(
+            "{} was timed by {timer_a} and {} by {timer_b}, which favours one in short operators; \
+             for like times, run `bench --host-timer` with PyTorch on both",
+            devices[*a].label, devices[*b].label
+        ),
         Warning::NoCaseInCommon => String::from(
             "no two devices have a case in common, so there are no ratios; \
              to read several files as one run, give their folder",

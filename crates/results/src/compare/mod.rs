@@ -79,6 +79,8 @@ pub enum Warning {
     LeftOut(DeviceId),
     /// The gate judges the second against the first.
     OtherHardware(DeviceId, DeviceId),
+    /// These two accelerators were timed in different ways, which count the host's work differently.
+    OtherTimers([(DeviceId, String); 2]),
     NoCaseInCommon,
 }
 
@@ -115,6 +117,7 @@ pub fn compare(runs: Vec<ResultSet>, options: &Options) -> Result<Comparison, Co
         let above = device.cases_where(Outcome::beats_roofline);
         warnings.extend(above.map(|cases| Warning::AboveRoofline(id, cases)));
     }
+    warnings.extend(other_timers(&devices));
     let choices = column::resolve(&options.choices, &devices, &mut warnings)?;
     let judge = |allowed| gate::judge(&devices, &choices, allowed, &mut warnings);
     let gate = options.fail_slower.map(judge).transpose()?;
@@ -130,4 +133,25 @@ pub fn compare(runs: Vec<ResultSet>, options: &Options) -> Result<Comparison, Co
         gate,
         warnings,
     })
+}
+
+fn other_timers(devices: &[Device]) -> Option<Warning> {
+    let timers = devices.iter().enumerate().flat_map(|(id, device)| {
+        let records = device.all_outcomes().map(|outcome| &outcome.record);
+        let on_device = records.filter(|it| {
+            it.machine
+                .as_ref()
+                .is_some_and(|machine| !machine.is_host(&it.sku_name))
+        });
+        on_device.filter_map(move |it| Some((id, it.method.as_ref()?.timer.as_str())))
+    });
+    let timers = std::collections::BTreeSet::from_iter(timers);
+    let lacks = |id: DeviceId, timer| !timers.contains(&(id, timer));
+    let mut pairs = timers
+        .iter()
+        .flat_map(|&a| timers.iter().map(move |&b| [a, b]));
+    let pair = pairs.find(|[a, b]| lacks(a.0, b.1) && lacks(b.0, a.1))?;
+    Some(Warning::OtherTimers(
+        pair.map(|(id, timer)| (id, timer.to_owned())),
+    ))
 }

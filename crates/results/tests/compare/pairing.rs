@@ -196,3 +196,25 @@ fn the_fastest_are_not_shown_again_where_one_provider_is_the_fastest() {
         ["A:tokenroof B:tokenroof", "B:tokenroof B:eager"]
     );
 }
+
+#[test]
+fn two_accelerators_with_other_timers_get_a_warning() {
+    let warns = |timers: [&str; 2]| {
+        let on = |(device, timer): (&str, &str)| {
+            let record = with(
+                timed(device, "eager", "cos", 1.0),
+                "method",
+                json!({"timer": timer, "mode": ""}),
+            );
+            let machine =
+                json!({"os": "", "arch": "", "cpu": "host", "threads": 1, "versions": {}});
+            run(device, &[with(record, "machine", machine)])
+        };
+        let runs = Vec::from_iter(["A", "B"].into_iter().zip(timers).map(on));
+        let warnings = compared(runs).warnings;
+        warnings
+            .iter()
+            .any(|it| matches!(it, Warning::OtherTimers(_)))
+    };
+    assert!(warns(["events", "host clock"]) && !warns(["events"; 2]));
+}

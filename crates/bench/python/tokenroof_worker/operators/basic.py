@@ -110,6 +110,16 @@ def add_elements(t: Tensors) -> None:
     t["dst"].scatter_add_(0, index_of_each_element(t), t["src"])
 
 
+def obvious_add(case: Case) -> Run:
+    """Gaudi 1.19 has `index_add_` only in lazy mode."""
+    return add_elements if case.device.type == "hpu" else add_rows
+
+
+def index_add_eager(case: Case) -> list[Form]:
+    forms = [Form(add_elements, "scatter_add_"), Form(add_rows, "index_add_")]
+    return forms if obvious_add(case) is add_rows else forms[:1]
+
+
 def softmax_direct(t: Tensors) -> None:
     torch.softmax(t["src"], -1, out=t["dst"])
 
@@ -147,9 +157,9 @@ OPERATORS = {
     "gather": Ways(gather_eager, compiled(gather_fused), lambda _: gather_plain),
     "scatter": Ways(scatter_eager, scatter_compile, scatter_plain, temporaries=1),
     "index_add": Ways(
-        lambda _: [Form(add_elements, "scatter_add_"), Form(add_rows, "index_add_")],
-        compiled(add_rows),
-        lambda _: add_rows,
+        index_add_eager,
+        lambda case: case.compile(obvious_add(case)),
+        obvious_add,
         temporaries=1,
     ),
     "softmax": Ways(softmax_call, compiled(softmax_fused), softmax_call, temporaries=1),

@@ -33,6 +33,15 @@ def whole_is_worth_trying(case: Case, rows: int, width: int) -> bool:
     return rows <= 4 * block_rows(case, width)
 
 
+def in_order(case: Case, owners: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """A stable sort. Gaudi has none, and sorts only floats, so there each key is made unique."""
+    count = len(owners)
+    if case.device.type != "hpu" or (most + 1) * count > 1 << 24:
+        return owners.sort(stable=True)
+    places = (owners * count + torch.arange(count, device=owners.device)).float().sort().indices
+    return owners[places], places
+
+
 def route(case: Case, t: Tensors) -> tuple[Tensor, Tensor, Tensor]:
     """Each row's expert, token and weight. It also writes the outputs that describe the rows."""
     share, choices = (
@@ -48,7 +57,7 @@ def route(case: Case, t: Tensors) -> tuple[Tensor, Tensor, Tensor]:
         places = places[order]
     else:
         # Sorting the foreign choices to the end keeps shapes fixed and the host from waiting.
-        owners, places = torch.where(local, choices, experts).sort(stable=True)
+        owners, places = in_order(case, torch.where(local, choices, experts), experts)
         routed_rows = len(t["scatter_tokens"]) - shared_rows
         owners, places = owners[:routed_rows], places[:routed_rows]
     tokens, weights = places // share["topk"], t["moe_weights"].flatten()[places]

@@ -26,6 +26,7 @@ impl fmt::Display for Version {
 pub(super) struct Device {
     pub(super) handle: CUdevice,
     pub(super) name: String,
+    pub(super) uuid: String,
     /// The newest CUDA that the driver supports.
     pub(super) driver: Version,
     /// 90 for compute capability 9.0.
@@ -94,8 +95,13 @@ fn describe(number: i32, driver: Version) -> Result<Device, DriverError> {
     };
     let major = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     let minor = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+    let digits = result::device::get_uuid(handle)?
+        .bytes
+        .map(|byte| format!("{byte:02x}"));
+    let groups = [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| digits[group].concat());
     Ok(Device {
         handle,
+        uuid: groups.join("-"),
         name: result::device::get_name(handle)?,
         driver,
         capability: (10 * major + minor) as u32,

@@ -101,6 +101,10 @@ impl Backend for CudaBackend {
         &self.description
     }
 
+    fn gpu_uuid(&self) -> Option<&str> {
+        Some(&self.gpu.device.uuid)
+    }
+
     fn providers(&self, case: &Case) -> Vec<String> {
         Vec::from_iter(plans::find(case).map(|_| PROVIDER.to_owned()))
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokenroof_results::record::Description;
 
-use crate::backend::{DeviceKind, GPU_VISIBILITY, Numbering, Target};
+use crate::backend::{DeviceKind, GPU_VISIBILITY, Numbering, Options, Target};
 
 pub(super) const KINDS: &[DeviceKind] = &[
     DeviceKind {
@@ -33,11 +33,13 @@ pub(super) fn type_of(kind: &DeviceKind) -> &'static str {
     kind.name.trim_start_matches("torch:")
 }
 
-/// Completes a worker's first request with the device to open.
-pub(super) fn opening(target: Target, threads: usize, mut request: Value) -> Value {
+/// Completes a worker's first request with the device to open. Without a number of threads,
+/// PyTorch chooses: one for each physical core, and on Apple silicon only the fast ones.
+pub(super) fn opening(target: Target, options: &Options, mut request: Value) -> Value {
     request["kind"] = json!(type_of(target.kind));
     request["index"] = json!(target.number);
-    request["threads"] = json!(threads);
+    request["threads"] = json!(options.threads);
+    request["by_host_clock"] = json!(options.torch.by_host_clock);
     request
 }
 
@@ -45,11 +47,18 @@ pub(super) fn opening(target: Target, threads: usize, mut request: Value) -> Val
 pub(super) struct Identity {
     name: String,
     isa: Option<String>,
+    threads: usize,
+    pub(super) uuid: Option<String>,
     versions: BTreeMap<String, String>,
 }
 
 impl Identity {
-    pub(super) fn describe(&self, target: Target, threads: usize) -> Description {
-        target.describe(&self.name, threads, self.isa.clone(), self.versions.clone())
+    pub(super) fn describe(&self, target: Target) -> Description {
+        target.describe(
+            &self.name,
+            self.threads,
+            self.isa.clone(),
+            self.versions.clone(),
+        )
     }
 }

@@ -34,7 +34,6 @@ impl Group {
         rank: &Rank,
         (host, port): &(String, String),
     ) -> Result<Self, Failure> {
-        let threads = options.cpu()?.threads();
         let request = json!({
             "command": "join",
             "files": [],
@@ -44,14 +43,14 @@ impl Group {
             "port": port,
             "timeout": options.torch.timeout.as_secs_f64(),
         });
-        let opening = device::opening(target, threads, request);
+        let opening = device::opening(target, options, request);
         let (worker, facts) = Worker::start::<Facts>(&options.torch, opening).map_err(|cause| {
             Failure(format!(
                 "{target} could not join the other ranks at {host}:{port}: {cause}"
             ))
         })?;
         Ok(Self {
-            description: facts.device.describe(target, threads),
+            description: facts.device.describe(target),
             library: facts.library,
             rank: rank.number,
             on_host: target.is_host(),

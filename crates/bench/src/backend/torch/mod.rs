@@ -87,9 +87,9 @@ impl TorchBackend {
             "files": settings.files()?,
             "buffer_bytes": target.is_host().then(buffer_bytes),
         });
-        let opening = device::opening(target, cpu.threads(), request);
+        let opening = device::opening(target, options, request);
         let (mut worker, mut facts) = Worker::start::<Facts>(&settings, opening.clone())?;
-        let description = facts.device.describe(target, cpu.threads());
+        let description = facts.device.describe(target);
         let mut own_loops = None;
         if target.is_host() {
             facts.cache_bytes = host::cache_bytes();
@@ -123,6 +123,10 @@ impl TorchBackend {
 impl Backend for TorchBackend {
     fn description(&self) -> &Description {
         &self.description
+    }
+
+    fn gpu_uuid(&self) -> Option<&str> {
+        self.facts.device.uuid.as_deref()
     }
 
     fn providers(&self, case: &Case) -> Vec<String> {

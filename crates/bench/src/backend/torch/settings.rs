@@ -24,6 +24,8 @@ pub struct Settings {
     pub providers: Vec<Provider>,
     /// How long one request may take before the worker counts as hung.
     pub timeout: Duration,
+    /// Times every device by the host's clock between two waits, the one timer that all have.
+    pub by_host_clock: bool,
     /// Is given what the worker prints, from another thread.
     pub echo: Option<fn(&[u8])>,
 }
@@ -34,6 +36,7 @@ impl Default for Settings {
             python: None,
             providers: Vec::new(),
             timeout: Duration::from_secs(300),
+            by_host_clock: false,
             echo: None,
         }
     }

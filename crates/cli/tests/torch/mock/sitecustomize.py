@@ -13,7 +13,9 @@ if os.environ.get("PRETEND_CUDA"):
         is_available=lambda: True,
         device_count=lambda: 1,
         get_device_name=lambda _: "Pretend GPU",
-        get_device_properties=lambda _: SimpleNamespace(major=9, minor=0, L2_cache_size=1 << 20),
+        get_device_properties=lambda _: SimpleNamespace(
+            major=9, minor=0, L2_cache_size=1 << 20, uuid="1-2"
+        ),
         set_device=lambda _: None,
         synchronize=pretend.synchronize,
         Event=pretend.Event,

@@ -27,6 +27,8 @@ pub(crate) trait Dot: Copy + Sync {
     const OPERANDS: Operands;
     /// The height of a tile whose sums, with the operands, fill the registers.
     const ROWS: usize = 6;
+    /// Its width. With two panels, each activation that is loaded serves two products.
+    const PANELS: usize = 1;
 
     fn simd(self) -> Self::Simd;
 
@@ -107,6 +109,7 @@ impl Dot for Avx512Vnni {
     type Simd = Avx512;
     const OPERANDS: Operands = Operands::BiasedQuads;
     const ROWS: usize = 12;
+    const PANELS: usize = 2;
 
     #[inline(always)]
     fn simd(self) -> Avx512 {
@@ -243,6 +246,7 @@ impl<const BIASED: bool> Dot for EmulatedQuads<BIASED> {
         Operands::Quads
     };
     const ROWS: usize = if BIASED { 12 } else { 6 };
+    const PANELS: usize = if BIASED { 2 } else { 1 };
 
     fn simd(self) -> Self::Simd {
         fearless_simd::Fallback::new()

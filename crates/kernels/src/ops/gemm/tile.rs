@@ -37,38 +37,43 @@ pub(super) fn run_tasks<D: Dot, T: Float>(
         }
         for first_column in task.columns.clone().step_by(BLOCK) {
             let columns = BLOCK.min(task.columns.end - first_column);
-            for part in 0..columns.div_ceil(PANEL) {
-                let (mut panel, column_sums) = product
-                    .weights
-                    .panel(task.expert, first_column + part * PANEL);
-                let next_panel = panel.as_ptr_range().end.cast::<u8>();
-                let bytes_per_tile = size_of_val(panel).div_ceil(task.rows.len().div_ceil(D::ROWS));
+            for part in (0..columns.div_ceil(PANEL)).step_by(D::PANELS) {
+                // A block with one panel has it twice.
+                let column = |at: usize| first_column + ((part + at) * PANEL).min(columns - 1);
+                let [(mut first, first_sums), (last, last_sums)] =
+                    [0, D::PANELS - 1].map(|at| product.weights.panel(task.expert, column(at)));
+                let next_panel = last.as_ptr_range().end.cast::<u8>();
+                let bytes_per_tile =
+                    (D::PANELS * size_of_val(last)).div_ceil(task.rows.len().div_ceil(D::ROWS));
                 if D::OPERANDS == Operands::Pairs {
-                    widen_panel(dot.simd(), panel, &mut widened);
-                    panel = &widened;
+                    widen_panel(dot.simd(), first, &mut widened);
+                    first = &widened;
                 }
+                let panels = [first, if D::PANELS == 1 { first } else { last }];
                 let bias = if D::OPERANDS == Operands::BiasedQuads {
                     -128
                 } else {
                     0
                 };
-                let start = i32x16::load_array_ref(dot.simd(), column_sums) * bias;
+                let start = [
+                    i32x16::load_array_ref(dot.simd(), first_sums) * bias,
+                    i32x16::load_array_ref(dot.simd(), last_sums) * bias,
+                ];
                 let tiles = activations
-                    .chunks_exact(panel.len() * D::ROWS)
+                    .chunks_exact(first.len() * D::ROWS)
                     .zip(sums.chunks_exact_mut(D::ROWS));
                 for (number, (rows, sums)) in tiles.enumerate() {
                     let upcoming = (
                         next_panel.wrapping_add(number * bytes_per_tile),
-                        bytes_per_tile / panel.len(),
+                        bytes_per_tile / first.len(),
                     );
-                    if task.rows.len() - number * D::ROWS <= FEW_ROWS {
-                        tile(dot, FEW_ROWS, start, rows, panel, upcoming, |row, lanes| {
-                            sums[row][part] = lanes
-                        });
-                    } else {
-                        tile(dot, D::ROWS, start, rows, panel, upcoming, |row, lanes| {
-                            sums[row][part] = lanes
-                        });
+                    let emit = |row: usize, at: usize, lanes| sums[row][part + at] = lanes;
+                    match task.rows.len() - number * D::ROWS {
+                        ..=FEW_ROWS => tile(dot, FEW_ROWS, start, rows, panels, upcoming, emit),
+                        left if D::PANELS > 1 && left <= D::ROWS / 2 => {
+                            tile(dot, D::ROWS / 2, start, rows, panels, upcoming, emit)
+                        }
+                        _ => tile(dot, D::ROWS, start, rows, panels, upcoming, emit),
                     }
                 }
             }
@@ -83,29 +88,33 @@ pub(super) fn run_tasks<D: Dot, T: Float>(
 fn tile<D: Dot>(
     dot: D,
     height: usize,
-    start: Lanes<D>,
+    start: [Lanes<D>; 2],
     rows: &[Words],
-    panel: &[Slab],
+    [first, last]: [&[Slab]; 2],
     (mut upcoming, step): (*const u8, usize),
-    mut emit: impl FnMut(usize, [i32; PANEL]),
+    mut emit: impl FnMut(usize, usize, [i32; PANEL]),
 ) {
     let mut sums = [start; MAX_TILE_ROWS];
-    for (rows, slab) in rows.chunks_exact(D::ROWS).zip(panel) {
+    for ((rows, first), last) in rows.chunks_exact(D::ROWS).zip(first).zip(last) {
         memory::prefetch(upcoming, step);
         upcoming = upcoming.wrapping_add(step);
-        for (line, weights) in slab.0.iter().enumerate() {
-            let weights = i32x16::load_array_ref(dot.simd(), weights);
+        for (line, (first, last)) in first.0.iter().zip(&last.0).enumerate() {
+            let weights = [
+                i32x16::load_array_ref(dot.simd(), first),
+                i32x16::load_array_ref(dot.simd(), last),
+            ];
             for row in 0..height {
-                sums[row] = dot.add(
-                    sums[row],
-                    i32x16::splat(dot.simd(), rows[row][line]),
-                    weights,
-                );
+                let activations = i32x16::splat(dot.simd(), rows[row][line]);
+                for at in 0..D::PANELS {
+                    sums[row][at] = dot.add(sums[row][at], activations, weights[at]);
+                }
             }
         }
     }
     for (row, sums) in sums[..height].iter().enumerate() {
-        emit(row, sums.to_array());
+        for (at, sums) in sums[..D::PANELS].iter().enumerate() {
+            emit(row, at, sums.to_array());
+        }
     }
 }
 

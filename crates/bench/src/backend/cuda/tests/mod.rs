@@ -13,6 +13,7 @@ use crate::backend::Target;
 /// A full-size GPU, for plans that are not run.
 pub(super) fn device(capability: u32) -> Device {
     Device {
+        uuid: String::new(),
         handle: 0,
         name: "a GPU".to_owned(),
         driver: Version(13, 0),

@@ -112,6 +112,8 @@ Status cuDeviceGetName(char* name, int len, int device) {
   return std::snprintf(name, len, "%s", GPUS[device].name), SUCCESS;
 }
 
+Status cuDeviceGetUuid(char* uuid, int device) { return std::memset(uuid, device, 16), SUCCESS; }
+Status cuDeviceGetUuid_v2(char* uuid, int device) { return cuDeviceGetUuid(uuid, device); }
 Status cuDeviceGetAttribute(int* value, int attribute, int device) {
   enum {
     CLOCK_KHZ = 13,

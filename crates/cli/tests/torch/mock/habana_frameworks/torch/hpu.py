@@ -1,3 +1,5 @@
+import os
+
 import pretend
 
 synchronize = pretend.synchronize
@@ -16,4 +18,6 @@ def get_device_name():
 
 
 def set_device(index):
+    modules = os.environ.get("HABANA_VISIBLE_MODULES", "0,1,2,3,4,5,6,7").split(",")
+    assert index == 0 or len(modules) == device_count()
     print(f"using card {index}")
