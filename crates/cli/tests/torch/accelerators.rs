@@ -100,12 +100,7 @@ fn a_device_number_past_the_last_is_refused() {
 
 #[test]
 #[ignore = "needs PyTorch; scripts/test runs it"]
-fn gaudi_gets_times_without_the_operators_that_its_bridge_refuses() {
-    let words = "cos index_add moe_scatter_dynamic_quant --backend torch:hpu --provider eager --provider plain \
-                 --set dim_size=8 --set hidden_size=32 --set num_tokens=64";
-    let outcome = Bench::with_python(MOCK_PYTHON, words).run();
-    outcome.timed("index_add", "plain");
-    outcome.timed("moe_scatter_dynamic_quant", "eager");
+fn an_operator_that_gaudi_would_run_on_the_host_fails_with_the_way_to_allow_it() {
     let sorting = deferred("--backend torch:hpu --provider plain --set dim_size=8");
     let outcome = sorting
         .cos("sorts", "t['src'].flatten().sort(stable=True)")

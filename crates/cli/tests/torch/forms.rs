@@ -250,3 +250,11 @@ fn compiled_forms_are_right_and_compile_only_once() {
     );
     assert_eq!(operators_of(&checked, "compile"), 16);
 }
+
+#[test]
+#[ignore = "needs PyTorch; scripts/test runs it"]
+fn the_published_tables_index_add_needs_nothing_that_gaudis_bridge_refuses() {
+    let shapes = [("index_add", "src_batch_size=7 dst_batch_size=5 dim_size=8")];
+    let checked = check("torch:hpu", MOCK_PYTHON.into(), &["plain"], &shapes, false);
+    assert_eq!(operators_of(&checked, "plain"), 1);
+}

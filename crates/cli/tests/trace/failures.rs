@@ -160,3 +160,21 @@ fn a_cache_folder_that_others_may_write_is_not_used_and_other_preloads_are_kept(
     fs::set_permissions(&cache, fs::Permissions::from_mode(0o777)).unwrap();
     assert!(preload().starts_with("libm.so.6:/proc/"));
 }
+
+#[test]
+fn a_client_of_ollama_is_told_so_while_it_runs_unless_its_server_is_traced_too() {
+    // A shell under Ollama's name runs the script that is named as its subcommand.
+    let script = |lines: &str| {
+        let setup =
+            "cd \"$0\"; echo 'sleep 5; :' | tee serve >run; ln -s \"$(command -v bash)\" ollama";
+        let (folder, mut shell) = (llama::folder(), command("sh", "-c"));
+        unrecorded(
+            shell
+                .arg(format!("{setup}; {lines}; wait"))
+                .arg(folder.path()),
+        )
+        .1
+    };
+    assert!(script("./ollama run").contains("nothing is being recorded: `ollama run`"));
+    assert!(!script("./ollama serve & ./ollama run").contains("nothing is being recorded"));
+}

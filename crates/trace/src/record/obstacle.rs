@@ -51,11 +51,13 @@ impl Scout {
 
     /// For as long as no process has called ggml. It gives an obstacle once.
     pub(super) fn look(&mut self, command: u32) -> Option<Obstacle> {
-        let seen = self.in_command().or_else(|| {
-            family(command)
-                .into_iter()
-                .find_map(|pid| self.in_process(pid))
-        });
+        let family = family(command);
+        let seen = self
+            .in_command()
+            .or_else(|| family.iter().find_map(|&pid| self.in_process(pid)));
+        // A script may start a server and then its client.
+        let has_server = || family.iter().any(|&pid| is_ollama_server(&words_of(pid)));
+        let seen = seen.filter(|&it| it != Obstacle::OllamaClient || !has_server());
         if seen != self.suspected.map(|(obstacle, _)| obstacle) {
             self.suspected = seen.map(|obstacle| (obstacle, Instant::now()));
         }
@@ -97,15 +99,16 @@ impl Scout {
             .chain(self.arguments.iter().map(OsString::as_os_str));
         let is_lead =
             |word: &&str| word.contains('=') || WRAPPERS.contains(&file_name(word.as_ref()));
-        let mut words = words.filter_map(|word| word.to_str()).skip_while(is_lead);
-        by_name(words.next()?.as_ref(), words.next())
+        let words = words
+            .filter_map(|word| word.to_str())
+            .skip_while(is_lead)
+            .map(str::to_owned);
+        by_name(&Vec::from_iter(words))
     }
 
     fn in_process(&mut self, pid: u32) -> Option<Obstacle> {
         let process = PathBuf::from(format!("/proc/{pid}"));
-        let line = fs::read_to_string(process.join("cmdline")).ok()?;
-        let mut words = line.split('\0');
-        if let Some(obstacle) = by_name(words.next()?.as_ref(), words.next()) {
+        if let Some(obstacle) = by_name(&words_of(pid)) {
             return Some(obstacle);
         }
         let program = fs::read_link(process.join("exe")).ok()?;
@@ -170,14 +173,23 @@ impl Scout {
 }
 
 /// Of a program that has another one do the work.
-fn by_name(program: &Path, first_argument: Option<&str>) -> Option<Obstacle> {
-    match (file_name(program), first_argument) {
-        ("docker" | "podman" | "nerdctl" | "docker-compose", _) => Some(Obstacle::Container),
-        ("ollama", Some("serve" | "start" | "runner")) => None,
-        ("ollama", _) => Some(Obstacle::OllamaClient),
-        ("sudo" | "doas" | "pkexec", _) => Some(Obstacle::Sudo),
+fn by_name(words: &[String]) -> Option<Obstacle> {
+    match file_name(words.first()?.as_ref()) {
+        "docker" | "podman" | "nerdctl" | "docker-compose" => Some(Obstacle::Container),
+        "ollama" if !is_ollama_server(words) => Some(Obstacle::OllamaClient),
+        "sudo" | "doas" | "pkexec" => Some(Obstacle::Sudo),
         _ => None,
     }
+}
+
+fn is_ollama_server(words: &[String]) -> bool {
+    matches!(words, [program, command, ..]
+        if file_name(program.as_ref()) == "ollama" && ["serve", "start", "runner"].contains(&command.as_str()))
+}
+
+fn words_of(pid: u32) -> Vec<String> {
+    let line = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    line.split_terminator('\0').map(str::to_owned).collect()
 }
 
 fn file_name(path: &Path) -> &str {

@@ -9,7 +9,7 @@ from torch import Tensor
 from tokenroof_torch import Case, Form, Run, Tensors
 
 from ..errors import Refusal
-from .common import Ways, compiled, on_host, returning
+from .common import Ways, compiled, lacks_index_add, on_host, returning
 
 
 def elementwise(function: Callable[..., Tensor]) -> Ways:
@@ -111,13 +111,12 @@ def add_elements(t: Tensors) -> None:
 
 
 def obvious_add(case: Case) -> Run:
-    """Gaudi 1.19 has `index_add_` only in lazy mode."""
-    return add_elements if case.device.type == "hpu" else add_rows
+    return add_elements if lacks_index_add(case) else add_rows
 
 
 def index_add_eager(case: Case) -> list[Form]:
     forms = [Form(add_elements, "scatter_add_"), Form(add_rows, "index_add_")]
-    return forms if obvious_add(case) is add_rows else forms[:1]
+    return forms[:1] if lacks_index_add(case) else forms
 
 
 def softmax_direct(t: Tensors) -> None:

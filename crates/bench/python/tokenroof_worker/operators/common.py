@@ -30,6 +30,11 @@ def on_host(case: Case) -> bool:
     return case.device.type == "cpu"
 
 
+def lacks_index_add(case: Case) -> bool:
+    """Gaudi 1.19 has it only in lazy mode."""
+    return case.device.type == "hpu"
+
+
 def block_rows(case: Case, row_elements: int) -> int:
     """The rows to take at once: what fits the host's caches, and everything on an accelerator."""
     if not on_host(case):

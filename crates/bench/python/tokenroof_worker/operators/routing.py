@@ -4,7 +4,7 @@ from torch import Tensor
 
 from tokenroof_torch import Case, Form, Run, Tensors
 
-from .common import Ways, block_rows, blocks, compiled, on_host
+from .common import Ways, block_rows, blocks, compiled, lacks_index_add, on_host
 
 
 def choose(case: Case) -> Run:
@@ -40,7 +40,12 @@ def gather_eager(case: Case) -> list[Form]:
             tokens = t["scatter_token_id"][rows]
             # The host's fast path wants int64.
             tokens = tokens.long() if on_host(case) else tokens
-            t["convergent_tokens"].index_add_(0, tokens, weighted(t, rows).to(dtype))
+            terms = weighted(t, rows).to(dtype)
+            if lacks_index_add(case):
+                each_element = tokens.long()[:, None].expand_as(terms)
+                t["convergent_tokens"].scatter_add_(0, each_element, terms)
+            else:
+                t["convergent_tokens"].index_add_(0, tokens, terms)
 
     return [Form(in_place, "in place", dtype), Form(gather_in_float32, "float32")]
 
