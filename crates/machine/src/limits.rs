@@ -126,18 +126,19 @@ pub fn of_threads(threads: usize, of_all: Option<f64>) -> [Option<f64>; 3] {
     let Ok(cpu) = Cpu::with_threads(threads) else {
         return [None; 3];
     };
-    let peak = |multiply: fn(&Cpu) -> f64| {
+    let unmeasured = Unmeasured::here();
+    let peak = |multiply: fn(&Cpu) -> f64, is_unmeasured: bool| {
         let rate = |()| {
             let start = Instant::now();
             multiply(&cpu) / start.elapsed().as_secs_f64()
         };
-        median([(); QUICK_TRIALS].map(rate))
+        (!is_unmeasured).then(|| median([(); QUICK_TRIALS].map(rate)))?
     };
     let of_all = of_all.filter(|_| Some(threads) >= host::logical_cpus());
     [
         of_all.or_else(|| read_bandwidth_of(&cpu).ok()),
-        peak(limits::int8_multiply_adds).filter(|_| !Unmeasured::here().int8),
-        peak(limits::float_multiply_adds).filter(|_| !Unmeasured::here().float32),
+        peak(limits::int8_multiply_adds, unmeasured.int8),
+        peak(limits::float_multiply_adds, unmeasured.float32),
     ]
 }
 

@@ -11,7 +11,7 @@ use tokenroof_stats::geometric_mean;
 use tokenroof_units::{factor, percent, significant};
 
 use crate::bench_cases;
-use crate::figures::{count, marked, paragraph};
+use crate::figures::{by_how_much, count, marked, paragraph};
 use crate::table;
 use crate::text::for_terminal;
 
@@ -59,8 +59,7 @@ pub fn build_change(change: &BuildChange) -> String {
     let case = bench_cases::name(&first.op_name, &first.arguments);
     let how = match change.ratio {
         None => "fails or is missing, though it passes".to_owned(),
-        Some(ratio) if ratio > 1.0 => format!("is {} slower than", percent(ratio - 1.0)),
-        Some(ratio) => format!("is {} faster than", percent(ratio.recip() - 1.0)),
+        Some(ratio) => format!("is {} than", by_how_much(ratio - 1.0)),
     };
     format!("In {later}, {case} {how} in {}", first.provider)
 }

@@ -29,6 +29,17 @@ pub(crate) fn settings<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a Valu
     words.collect::<Vec<_>>().join(" ")
 }
 
+/// `change` is 0.2 for a time that is a fifth longer.
+pub(crate) fn by_how_much(change: f64) -> String {
+    match change > 0.0 {
+        true => format!("{} slower", tokenroof_units::percent(change)),
+        false => format!(
+            "{} faster",
+            tokenroof_units::percent((1.0 + change).recip() - 1.0)
+        ),
+    }
+}
+
 /// Such as `MUL_MAT Q6_K 1024 x 49155`.
 pub(crate) fn kernel_name(kernel: &tokenroof_analysis::cost::Kernel) -> String {
     let mut name = kernel.op.clone();

@@ -201,11 +201,8 @@ impl Alike {
         for (op, nodes, traced_ns, is_on_blas) in pieces {
             match request_for(op, nodes, circumstances).filter(|_| !is_on_blas) {
                 Some((operator, arguments)) => CountedCase {
-                    parts: vec![op.clone()],
-                    operator,
-                    arguments,
-                    count: 1,
                     traced_ns,
+                    ..CountedCase::once(op, operator, arguments)
                 }
                 .add_to(&mut calls),
                 None => unreplayed.push(Unreplayed {

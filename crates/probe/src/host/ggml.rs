@@ -312,6 +312,11 @@ impl Ggml {
         ops.contains(&(self.call.op_name)(node.op).name().bytes())
     }
 
+    /// False for a view and for an empty node.
+    pub(crate) fn does_work(&self, node: &Tensor) -> bool {
+        self.op(node) != Op::View && node.elements() > 0
+    }
+
     /// Whether the tensor is, or views, a weight that has been loaded.
     pub(crate) fn is_weight(&self, tensor: &Tensor) -> bool {
         let buffer = tensor.root().buffer;

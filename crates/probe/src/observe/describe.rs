@@ -11,9 +11,7 @@ pub(super) fn nodes(ggml: &Ggml, graph: Address, survey: &Survey) -> Vec<Node> {
     // Newer graphs hold branches that do not run, and flag those that do.
     let has_flags = all().any(|node| node.flags & COMPUTE_FLAG != 0);
     let runs = if has_flags { COMPUTE_FLAG } else { 0 };
-    let works = |node: &Tensor| {
-        ggml.op(node) != Op::View && node.elements() > 0 && node.flags & runs == runs
-    };
+    let works = |node: &Tensor| ggml.does_work(node) && node.flags & runs == runs;
     let describe = |(index, node): (u32, &Tensor)| Node {
         index,
         op: (ggml.call.op_description)(node).name(),

@@ -8,7 +8,7 @@ use super::running::{Running, with_running};
 use super::sampling::HAS_NODE_HOOK;
 use super::segments::{self, Cuts};
 use super::settings;
-use crate::host::ggml::{self, Ggml, Op};
+use crate::host::ggml::{self, Ggml};
 use crate::host::link::Hooked;
 use crate::host::{backend, view, vulkan};
 use crate::pager;
@@ -121,9 +121,7 @@ fn run_in_segments(call: &Hooked, ggml: &Ggml, part: &Part, cuts: Cuts) -> usize
         if status as c_int != 0 {
             return status;
         }
-        let works = |&node: &Address| {
-            ggml.op(ggml::tensor(node)) != Op::View && ggml::tensor(node).elements() > 0
-        };
+        let works = |&node: &Address| ggml.does_work(ggml::tensor(node));
         if let Some(first) = segment
             .iter()
             .position(works)

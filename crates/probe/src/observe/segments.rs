@@ -26,7 +26,7 @@ pub(super) enum Cuts {
 /// The number of nodes up to the next cut, which is at least one.
 pub(super) fn first_len(ggml: &Ggml, nodes: &[Address], cuts: Cuts) -> usize {
     let all = nodes.iter().map(|&node| ggml::tensor(node)).enumerate();
-    let mut working = all.filter(|(_, node)| ggml.op(node) != Op::View && node.elements() > 0);
+    let mut working = all.filter(|(_, node)| ggml.does_work(node));
     let Some((_, first)) = working.next() else {
         return nodes.len();
     };

@@ -1,9 +1,9 @@
 //! How two runs' kernels differ, and the gate that judges them.
 
-use tokenroof_analysis::diff::{KernelChange, PhaseDifference};
+use tokenroof_analysis::diff::{Aspect, Change, KernelChange, PhaseDifference};
 use tokenroof_units::{decimals, listed, percent};
 
-use crate::figures::kernel_name;
+use crate::figures::{by_how_much, kernel_name};
 
 const MOST_NAMED: usize = 3;
 const BRIEF_ROWS: usize = 8;
@@ -16,11 +16,10 @@ pub(super) const HEADER: [&str; 6] = [
     "",
 ];
 
-pub(super) fn by_how_much(change: f64) -> String {
-    match change > 0.0 {
-        true => format!("{} slower", percent(change)),
-        false => format!("{} faster", percent((1.0 + change).recip() - 1.0)),
-    }
+pub(super) fn change_of_code(phase: &PhaseDifference) -> Option<&Change> {
+    phase
+        .change(Aspect::Library)
+        .or(phase.change(Aspect::Build))
 }
 
 /// `None` if no kernel changed.

@@ -6,13 +6,13 @@ pub(crate) mod words;
 
 use serde_json::{Value, json};
 use tokenroof_analysis::diff::{
-    Aspect, Cause, Difference, PhaseDifference, Row, RowName, Slowdown, Times, Verdict,
+    Cause, Difference, PhaseDifference, Row, RowName, Slowdown, Times, Verdict,
 };
 use tokenroof_llama::redact::{file_name, without_folders};
 use tokenroof_trace::Phase;
 use tokenroof_units::{counted, decimals, percent, whole};
 
-use crate::figures::{kernel_name, paragraph};
+use crate::figures::{by_how_much, kernel_name, paragraph};
 use crate::trace::notice;
 use crate::{markdown, table};
 
@@ -62,7 +62,7 @@ pub fn document(difference: &Difference) -> Value {
 pub fn failures(difference: &Difference, allowed: f64) -> Vec<String> {
     let slower = |it: Slowdown| {
         let what = it.kernel.map_or("B".to_owned(), kernel_name);
-        let (how, phase) = (kernels::by_how_much(it.change), words::subject(it.phase));
+        let (how, phase) = (by_how_much(it.change), words::subject(it.phase));
         format!(
             "{what} is {how} in {phase}, and {} is allowed",
             percent(allowed)
@@ -82,7 +82,7 @@ pub fn failures(difference: &Difference, allowed: f64) -> Vec<String> {
 /// What the gate let pass only because one run a side cannot tell.
 pub fn doubts(difference: &Difference, allowed: f64) -> Vec<String> {
     let doubt = |it: Slowdown| {
-        let (how, phase) = (kernels::by_how_much(it.change), words::subject(it.phase));
+        let (how, phase) = (by_how_much(it.change), words::subject(it.phase));
         format!(
             "B is {how} in {phase}, which may be the machine's drift; to find out, record more runs and add them with --also-a and --also-b"
         )
@@ -172,9 +172,7 @@ fn details(phase: &PhaseDifference, everything: bool, style: Style) -> Vec<Strin
     let cause_row = |cause: &Cause| (words::cause_name(cause), cause.times);
     let causes = phase.causes.iter().map(cause_row);
     sections.push(times_table("Cause", causes.collect(), phase.times, style));
-    let is_other_code = [Aspect::Library, Aspect::Build]
-        .iter()
-        .any(|&it| phase.change(it).is_some());
+    let is_other_code = kernels::change_of_code(phase).is_some();
     if everything || is_other_code || phase.by_kernel.iter().any(|kernel| kernel.real) {
         sections.push((style.table)(
             &kernels::HEADER,

@@ -161,9 +161,7 @@ pub(crate) fn verdict(phase: &PhaseDifference) -> String {
 fn causes(comparison: &str, phase: &PhaseDifference) -> String {
     let mut text = format!("B is {comparison}.");
     if let Some(kernels) = super::kernels::sentence(phase) {
-        let changed = [Aspect::Library, Aspect::Build]
-            .into_iter()
-            .find_map(|it| phase.change(it));
+        let changed = super::kernels::change_of_code(phase);
         text += &format!(" {kernels}");
         text.extend(changed.map(|it| format!(" What differs is {}.", change(it, phase.phase))));
         if phase.real_causes().next().is_none() {
