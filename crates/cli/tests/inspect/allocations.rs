@@ -6,7 +6,7 @@ use tokenroof_testkit::gguf::{Gguf, Value};
 use tokenroof_testkit::models::with_tensors;
 
 use crate::llama;
-use crate::support::{Home, Run};
+use crate::support::Home;
 
 const COMMON_KEYS: &str = "block_count=2 context_length=4096 embedding_length=128 vocab_size=32 \
                            feed_forward_length=32 attention.head_count=2";
@@ -91,12 +91,8 @@ fn the_cache_and_the_state_are_what_llama_cpp_allocates() {
         ] {
             let mut command = Command::new(llama::program("llama-batched-bench"));
             command.arg("-m").arg(home.path("m.gguf"));
-            command.args(
-                "-v -t 1 -npp 1 -ntg 1 --fit off"
-                    .split(' ')
-                    .chain(theirs.split(' ')),
-            );
-            let log = Run::of(&mut command).succeeds().err;
+            command.args("-t 1 -npp 1 -ntg 1".split(' ').chain(theirs.split(' ')));
+            let log = llama::log_of_loading(&mut command, 1).join("\n");
             let cache = home.inspect(&format!("m.gguf {ours}"))["kv_cache"].take();
             for (key, kind) in [("size_bytes", "KV"), ("recurrent_bytes", "RS")] {
                 let stated = cache[key].as_f64().unwrap() / f64::from(1 << 20);

@@ -1,8 +1,9 @@
 //! A real llama.cpp and tiny models for it, for any test binary: `#[path = "../llama/mod.rs"]`.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::{env, fs};
 
@@ -23,6 +24,31 @@ pub(crate) fn tool(variable: &str) -> PathBuf {
 /// One of llama.cpp's programs, such as `llama-completion`.
 pub(crate) fn program(name: &str) -> PathBuf {
     tool("TOKENROOF_TEST_LLAMA").join(name)
+}
+
+/// The verbose log up to where the program has made `contexts` contexts, at which it is ended.
+///
+/// A program that exits does not wait for its logging thread, so a log that is cut short is made again.
+pub(crate) fn log_of_loading(command: &mut Command, contexts: usize) -> Vec<String> {
+    command.args(["--fit", "off", "-v"]);
+    command.stdin(Stdio::null()).stdout(Stdio::null());
+    let mut lines = Vec::new();
+    for _ in 0..50 {
+        lines.clear();
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let mut log = BufReader::new(child.stderr.take().unwrap()).split(b'\n');
+        let mut made = 0;
+        while let Some(line) = (made < contexts).then(|| log.next()).flatten() {
+            let line = String::from_utf8_lossy(&line.unwrap()).into_owned();
+            made += usize::from(line.contains("graph splits"));
+            lines.push(line);
+        }
+        child.kill().and_then(|()| child.wait()).unwrap();
+        if made == contexts {
+            return lines;
+        }
+    }
+    panic!("{command:?} never loaded:\n{}", lines.join("\n"));
 }
 
 /// A folder on a real disk, where pages can be evicted. `/tmp` may be held in memory.

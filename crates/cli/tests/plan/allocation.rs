@@ -1,8 +1,7 @@
 //! Plans against what a real llama.cpp allocates when it is started as advised.
 
-use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use serde_json::Value as Json;
 
@@ -28,29 +27,17 @@ fn plan(home: &Home, model: &Path, options: &str, program: &str, flags: &str) ->
 }
 
 /// The log's buffers, in bytes, as `(device, kind, size)`, once the advised command has its contexts.
-fn buffers(home: &Home, plan: &Json, mut contexts: u32) -> Vec<(String, String, f64)> {
+fn buffers(home: &Home, plan: &Json, contexts: usize) -> Vec<(String, String, f64)> {
     let words: Vec<String> = serde_json::from_value(plan["advice"]["command"].clone()).unwrap();
     let mut command = Command::new(&words[0]);
-    command
-        .args(&words[1..])
-        .args(["--fit", "off", "--no-warmup", "-v"]);
+    command.args(&words[1..]).arg("--no-warmup");
     let ours = home.command("");
     command.envs(
         ours.get_envs()
             .filter_map(|(name, value)| Some((name, value?))),
     );
-    command
-        .current_dir(home.path(""))
-        .stdin(Stdio::null())
-        .stdout(Stdio::null());
-    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-    let log = BufReader::new(child.stderr.take().unwrap()).split(b'\n');
-    let lines = log.map(|line| String::from_utf8_lossy(&line.unwrap()).into_owned());
-    let found = lines
-        .take_while(|line| {
-            contexts -= u32::from(line.contains("graph splits"));
-            contexts > 0
-        })
+    let log = llama::log_of_loading(command.current_dir(home.path("")), contexts);
+    log.iter()
         .filter_map(|line| {
             let (before, size) = line.split_once(" buffer size = ")?;
             let mut names = before
@@ -60,10 +47,8 @@ fn buffers(home: &Home, plan: &Json, mut contexts: u32) -> Vec<(String, String, 
             let size: f64 = size.split_whitespace().next()?.parse().ok()?;
             let kind = names.next()?;
             Some((names.next()?, kind, size * MIB))
-        });
-    let found = found.collect();
-    child.kill().and_then(|()| child.wait()).unwrap();
-    found
+        })
+        .collect()
 }
 
 #[test]
