@@ -14,6 +14,8 @@ pub enum Isa {
     Avx2,
     /// AVX-512 as in Ice Lake and Zen 4, with VNNI.
     Avx512,
+    /// AVX2, with the AVX-512 of Skylake and Cascade Lake for matrix products.
+    Avx512Products,
     /// Arm NEON, and its dot product where present.
     Neon,
 }
@@ -21,7 +23,13 @@ pub enum Isa {
 impl Isa {
     /// The instruction sets that this processor can run, fastest first.
     pub fn supported() -> Vec<Isa> {
-        let all = [Isa::Avx512, Isa::Avx2, Isa::Neon, Isa::Scalar];
+        let all = [
+            Isa::Avx512,
+            Isa::Avx512Products,
+            Isa::Avx2,
+            Isa::Neon,
+            Isa::Scalar,
+        ];
         all.into_iter()
             .filter(|isa| isa.level().is_some())
             .collect()
@@ -34,12 +42,28 @@ impl Isa {
             Isa::Avx2 => Level::new().as_avx2().map(Level::Avx2),
             #[cfg(target_arch = "x86_64")]
             Isa::Avx512 => Level::new().as_avx512().map(Level::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512Products => self.wide().and(Isa::Avx2.level()),
             #[cfg(target_arch = "aarch64")]
             Isa::Neon => Level::new().as_neon().map(Level::Neon),
             _ => None,
         }
     }
+
+    /// `Some` if products use registers of 512 bits.
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn wide(self) -> Option<Wide> {
+        let is_wide = matches!(self, Isa::Avx512 | Isa::Avx512Products)
+            && is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512bw");
+        is_wide.then_some(Wide(()))
+    }
 }
+
+/// Holding one proves that the processor has AVX-512 F and BW.
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy)]
+pub(crate) struct Wide(());
 
 impl fmt::Display for Isa {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -47,6 +71,7 @@ impl fmt::Display for Isa {
             Isa::Scalar => "scalar",
             Isa::Avx2 => "avx2",
             Isa::Avx512 => "avx512",
+            Isa::Avx512Products => "avx512-products",
             Isa::Neon => "neon",
         })
     }

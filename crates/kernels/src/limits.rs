@@ -72,6 +72,11 @@ impl Fastest {
     fn level(&self) -> fearless_simd::Level {
         fearless_simd::Level::new()
     }
+
+    #[cfg(target_arch = "x86_64")]
+    fn isa(&self) -> crate::Isa {
+        crate::Isa::supported()[0]
+    }
 }
 
 /// Buffers must be page-aligned, and a whole number of these long.
@@ -189,26 +194,22 @@ pub fn float_multiply_adds(cpu: &Cpu) -> f64 {
     const TASKS_PER_THREAD: usize = 64;
 
     /// Enough independent sums to keep every unit busy, and few enough to stay in registers.
-    #[inline(always)]
-    fn sum_count(level: fearless_simd::Level) -> usize {
-        #[cfg(target_arch = "x86_64")]
-        if level.as_avx512().is_some() {
-            return 12;
-        }
-        let _ = level;
-        6
+    const SUMS: usize = 6;
+
+    #[cfg(target_arch = "x86_64")]
+    if Fastest.isa().wide().is_some() {
+        return wide_multiply_adds::<false>(cpu);
     }
 
     #[inline(always)]
     fn spin<S: Simd>(simd: S) {
         let factor = f32x16::splat(simd, black_box(0.5));
-        let mut sums = [factor; 12];
+        let mut sums = [factor; SUMS];
         for sum in &mut sums {
             *sum = f32x16::load_array(simd, black_box([1.0; 16]));
         }
-        let sums = &mut sums[..sum_count(simd.level())];
         for _ in 0..ROUNDS {
-            for sum in &mut *sums {
+            for sum in &mut sums {
                 *sum = sum.mul_add(factor, factor);
             }
         }
@@ -223,37 +224,48 @@ pub fn float_multiply_adds(cpu: &Cpu) -> f64 {
             vectorized!(Fastest, simd => spin(simd));
         }
     });
-    2.0 * (task_count * ROUNDS) as f64 * (16 * sum_count(Fastest.level())) as f64
+    2.0 * (task_count * ROUNDS) as f64 * (16 * SUMS) as f64
 }
 
 /// Like [`float_multiply_adds`], with the fastest instruction for `bf16` operands.
 pub fn bfloat16_multiply_adds(cpu: &Cpu) -> f64 {
     #[cfg(target_arch = "x86_64")]
     if *dense_avx512::MULTIPLIES_PAIRS {
-        use std::arch::x86_64::_mm512_setzero_ps;
-
-        const ROUNDS: usize = 25_000;
-        const SUMS: usize = 24;
-
-        #[target_feature(enable = "avx512f")]
-        unsafe fn spin() {
-            let (pairs, mut sums) = black_box((_mm512_setzero_ps(), [_mm512_setzero_ps(); SUMS]));
-            for _ in 0..ROUNDS {
-                for sum in &mut sums {
-                    // SAFETY: the caller has found BF16.
-                    *sum = unsafe { dense_avx512::add_pairs(*sum, pairs, pairs) };
-                }
-            }
-            black_box(sums);
-        }
-
-        let task_count = cpu.threads() * 64;
-        // SAFETY: the processor has BF16, and so AVX-512.
-        let spin = |_| unsafe { spin() };
-        cpu.share(cpu.threads(), 0..task_count, |tasks| tasks.for_each(spin));
-        return 2.0 * (task_count * ROUNDS) as f64 * (32 * SUMS) as f64;
+        return wide_multiply_adds::<true>(cpu);
     }
     float_multiply_adds(cpu)
+}
+
+/// With AVX-512: of `f32` values, or with `PAIRS` of two `bf16` values a lane.
+#[cfg(target_arch = "x86_64")]
+fn wide_multiply_adds<const PAIRS: bool>(cpu: &Cpu) -> f64 {
+    use std::arch::x86_64::{_mm512_fmadd_ps, _mm512_setzero_ps};
+
+    const ROUNDS: usize = 25_000;
+    const SUMS: usize = 24;
+
+    #[target_feature(enable = "avx512f")]
+    unsafe fn spin<const PAIRS: bool>() {
+        let (factor, mut sums) = black_box((_mm512_setzero_ps(), [_mm512_setzero_ps(); SUMS]));
+        for _ in 0..ROUNDS {
+            for sum in &mut sums {
+                *sum = match PAIRS {
+                    // SAFETY: the caller has found BF16.
+                    true => unsafe { dense_avx512::add_pairs(*sum, factor, factor) },
+                    false => _mm512_fmadd_ps(factor, factor, *sum),
+                };
+            }
+        }
+        black_box(sums);
+    }
+
+    assert!(Fastest.isa().wide().is_some() && (!PAIRS || *dense_avx512::MULTIPLIES_PAIRS));
+    let task_count = cpu.threads() * 64;
+    // SAFETY: the instructions were found just above.
+    let spin = |_| unsafe { spin::<PAIRS>() };
+    cpu.share(cpu.threads(), 0..task_count, |tasks| tasks.for_each(spin));
+    let lanes = if PAIRS { 32 } else { 16 };
+    2.0 * (task_count * ROUNDS) as f64 * (lanes * SUMS) as f64
 }
 
 /// For each type, whether the processor multiplies it with a faster instruction than the loops here use.
@@ -277,13 +289,11 @@ impl Unmeasured {
             0
         };
         let (amx_bf16, amx_int8) = (tiles >> 22 & 1 == 1, tiles >> 25 & 1 == 1);
-        // Skylake and Cascade Lake lack parts of the AVX-512 that the loops are compiled for.
-        let float32 = is_x86_feature_detected!("avx512f") && Fastest.level().as_avx512().is_none();
         Self {
-            int8: float32 || amx_int8,
-            bfloat16: float32 || amx_bf16,
-            float16: float32 || is_x86_feature_detected!("avx512fp16"),
-            float32,
+            int8: amx_int8,
+            bfloat16: amx_bf16,
+            float16: is_x86_feature_detected!("avx512fp16"),
+            float32: false,
         }
     }
 

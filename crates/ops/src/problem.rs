@@ -2,7 +2,7 @@
 
 use crate::check::{Checker, Expected, Verdict};
 use crate::dtype::Dtype;
-use crate::tensor::{Spec, Tensors, total_bytes};
+use crate::tensor::{Spec, Tensors, elements, total_bytes};
 
 /// The least that an operator must do: every needed input read once, every output written once.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -10,7 +10,13 @@ pub struct Work {
     pub read_bytes: f64,
     pub write_bytes: f64,
     pub operations: f64,
+    /// Those of an operator that is no matrix product, where they can bound it. A multiply-add is one.
+    pub multiplications: f64,
 }
+
+/// What an exponential takes at the least: two to reduce its range, and a cubic. Additions and
+/// conversions are not counted, since some processors have other units for them.
+pub(crate) const EXP_MULTIPLICATIONS: f64 = 5.0;
 
 /// Checks the outputs for these inputs, in plain `f64` code that shares nothing with any kernel.
 type Reference = dyn Fn(&Tensors, &Checker) -> Verdict + Sync;
@@ -43,7 +49,7 @@ impl Problem {
             work: Work {
                 read_bytes: total_bytes(&inputs),
                 write_bytes: total_bytes(&outputs),
-                operations: 0.0,
+                ..Work::default()
             },
             matrix_dtype: None,
             reference: Box::new(reference),
@@ -69,6 +75,12 @@ impl Problem {
 
     pub(crate) fn computing(mut self, operations: f64) -> Self {
         self.work.operations = operations;
+        self
+    }
+
+    /// `each` multiplications for every element of the first output.
+    pub(crate) fn evaluating(mut self, each: f64) -> Self {
+        self.work.multiplications = each * elements(&self.outputs[0].shape);
         self
     }
 

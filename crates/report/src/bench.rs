@@ -158,6 +158,7 @@ fn figures(record: &Record) -> Vec<String> {
         cells = match roofline.map(|it| (it.bound, percent(it.fraction))) {
             Some((Bound::Copy, reached)) => [bytes, reached, "copy".to_owned()],
             Some((Bound::Read, reached)) => [bytes, reached, "read".to_owned()],
+            Some((Bound::Arithmetic, reached)) => [bytes, reached, "arithmetic".to_owned()],
             Some((Bound::Compute, reached)) => [operations, reached, "compute".to_owned()],
             None if targets.calc_flops == 0.0 => Default::default(),
             None => [operations, String::new(), String::new()],
@@ -266,6 +267,9 @@ pub(crate) fn devices(cases: &[Vec<Record>]) -> String {
                 limits.matrix_tera_ops_per_s.filter(|_| is_it)
             });
         }
+        limit("vector peak", "TOP/s", &|limits| {
+            limits.vector_tera_ops_per_s
+        });
         let line = format!("{}: {}", first.backend, facts.join(", "));
         format!("{}\n", for_terminal(&line))
     };

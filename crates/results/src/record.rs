@@ -166,7 +166,10 @@ pub struct Roofline {
 pub enum Bound {
     Copy,
     Read,
+    /// The matrix peak.
     Compute,
+    /// The vector peak.
+    Arithmetic,
 }
 
 /// What the device reached in loops of their own, between this case's samples.
@@ -183,17 +186,22 @@ pub struct Limits {
     /// The operands' type in that peak, unless it is int8.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matrix_dtype: Option<Dtype>,
+    /// Of float32 multiply-adds, each two operations. Measured only on the host, beside a case that it can bound.
+    #[serde(rename = "vector_peak(TOP/s)", skip_serializing_if = "Option::is_none")]
+    pub vector_tera_ops_per_s: Option<f64>,
 }
 
 impl Limits {
     /// The higher of each limit.
     #[must_use]
     pub fn max(self, other: Self) -> Self {
-        let peaks = [self, other].map(|limits| limits.matrix_tera_ops_per_s);
+        let peak =
+            |of: fn(Self) -> Option<f64>| [self, other].into_iter().filter_map(of).reduce(f64::max);
         Self {
             copy_gb_per_s: self.copy_gb_per_s.max(other.copy_gb_per_s),
             read_gb_per_s: self.read_gb_per_s.max(other.read_gb_per_s),
-            matrix_tera_ops_per_s: peaks.into_iter().flatten().reduce(f64::max),
+            matrix_tera_ops_per_s: peak(|limits| limits.matrix_tera_ops_per_s),
+            vector_tera_ops_per_s: peak(|limits| limits.vector_tera_ops_per_s),
             matrix_dtype: self.matrix_dtype.or(other.matrix_dtype),
         }
     }
@@ -205,11 +213,18 @@ impl Limits {
         let compute_us = self
             .matrix_tera_ops_per_s
             .map_or(0.0, |peak| work.operations / peak / 1e6);
-        [(read_us, Bound::Read), (compute_us, Bound::Compute)]
-            .into_iter()
-            .fold((copy_us, Bound::Copy), |slowest, next| {
-                if next.0 > slowest.0 { next } else { slowest }
-            })
+        let arithmetic_us = self
+            .vector_tera_ops_per_s
+            .map_or(0.0, |peak| 2.0 * work.multiplications / peak / 1e6);
+        [
+            (read_us, Bound::Read),
+            (compute_us, Bound::Compute),
+            (arithmetic_us, Bound::Arithmetic),
+        ]
+        .into_iter()
+        .fold((copy_us, Bound::Copy), |slowest, next| {
+            if next.0 > slowest.0 { next } else { slowest }
+        })
     }
 }
 
@@ -226,6 +241,7 @@ impl Targets {
             read_bytes: self.read_bytes,
             write_bytes: self.write_bytes,
             operations: self.calc_flops,
+            ..Work::default()
         }
     }
 }

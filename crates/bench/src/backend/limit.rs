@@ -19,6 +19,7 @@ impl Limit {
             Bound::Copy => Self::Copy,
             Bound::Read => Self::Read,
             Bound::Compute => Self::Matrix(case.matrix_dtype().unwrap_or(Dtype::Int8)),
+            Bound::Arithmetic => Self::Matrix(Dtype::Float32),
         }
     }
 

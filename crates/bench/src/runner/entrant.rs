@@ -23,6 +23,7 @@ pub(super) struct Entrant<'a> {
     copy_rates: Samples,
     read_rates: Samples,
     matrix_rates: Samples,
+    vector_rates: Samples,
 }
 
 impl<'a> Entrant<'a> {
@@ -52,6 +53,7 @@ impl<'a> Entrant<'a> {
             copy_rates: Samples::default(),
             read_rates: Samples::default(),
             matrix_rates: Samples::default(),
+            vector_rates: Samples::default(),
         }
     }
 
@@ -65,6 +67,8 @@ impl<'a> Entrant<'a> {
     /// One sample of each provider. The limits are read in between, so that a spell in which the
     /// machine is slow lowers them as it does the case.
     pub(super) fn take_turn(&mut self) {
+        // Accelerators have units of their own for elementary functions.
+        let counts_arithmetic = self.is_on_host() && self.case.work().multiplications > 0.0;
         let Some(loaded) = &mut self.loaded else {
             return;
         };
@@ -75,6 +79,9 @@ impl<'a> Entrant<'a> {
                     self.copy_rates.push(loaded.probe(Bound::Copy)?);
                     if self.case.is_matrix_product() {
                         self.matrix_rates.push(loaded.probe(Bound::Compute)?);
+                    }
+                    if counts_arithmetic {
+                        self.vector_rates.push(loaded.probe(Bound::Arithmetic)?);
                     }
                 }
                 self.read_rates.push(loaded.probe(Bound::Read)?);
@@ -108,6 +115,7 @@ impl<'a> Entrant<'a> {
             read_gb_per_s: tidy(self.read_rates.median()? / 1e9),
             matrix_tera_ops_per_s: peak.map(|rate| tidy(rate / 1e12)),
             matrix_dtype: self.case.matrix_dtype().filter(|&it| it != Dtype::Int8),
+            vector_tera_ops_per_s: self.vector_rates.median().map(|rate| tidy(rate / 1e12)),
         })
     }
 

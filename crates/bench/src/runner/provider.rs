@@ -115,9 +115,10 @@ impl Timed {
 
     /// A provider that keeps its first answer passes every check, and only its speed gives it away.
     pub(super) fn require_possible(&mut self, work: Work, limits: Limits) -> Result<(), Failure> {
-        // The matrix peak is left out: a provider may have instructions that its loop lacks.
+        // The peaks are left out: a provider may have instructions that their loops lack.
         let (least_us, _) = limits.roofline(Work {
             operations: 0.0,
+            multiplications: 0.0,
             ..work
         });
         let excess = self.samples.median().map_or(0.0, |us| least_us / us);

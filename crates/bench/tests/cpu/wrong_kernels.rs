@@ -149,9 +149,14 @@ impl Loaded for ScriptedCase<'_> {
 }
 
 fn run(line: &str, kernels: &[Kernel]) -> Vec<Record> {
+    run_on("none", line, kernels)
+}
+
+/// The host's name is empty.
+fn run_on(device: &str, line: &str, kernels: &[Kernel]) -> Vec<Record> {
     let description = Description {
         name: "script".into(),
-        device: "none".into(),
+        device: device.into(),
         machine: Machine::default(),
     };
     let backend = |&kernel| Box::new(Scripted(description.clone(), kernel)) as Box<dyn Backend>;
@@ -216,6 +221,17 @@ fn a_saturating_product_gets_no_time_and_a_right_one_beside_it_does() {
         (roofline.bound, roofline.fraction),
         (Bound::Compute, 0.65536)
     );
+}
+
+#[test]
+fn arithmetic_bounds_a_function_on_the_host_alone() {
+    let roofline = |device| {
+        let record = run_on(device, "exp batch_size=4 dim_size=1000", &[right]).remove(0);
+        record.roofline.map(|it| (it.bound, it.latency_us))
+    };
+    // Five multiply-adds an element are ten operations, against four bytes.
+    assert_eq!(roofline(""), Some((Bound::Arithmetic, 40.0)));
+    assert_eq!(roofline("card"), Some((Bound::Copy, 16.0)));
 }
 
 #[test]

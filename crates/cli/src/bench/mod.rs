@@ -67,7 +67,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=4096))]
     threads: Option<u16>,
 
-    /// Instructions for our CPU kernels: avx512, avx2, neon or scalar [default: the fastest]
+    /// Instructions for our CPU kernels: avx512, avx512-products, avx2, neon or scalar [default: the fastest]
     #[arg(long, value_name = "NAME", value_parser = parse_isa)]
     isa: Option<Isa>,
 
@@ -140,7 +140,7 @@ fn parse_isa(name: &str) -> Result<Isa, String> {
     let names: Vec<String> = supported.iter().map(Isa::to_string).collect();
     match names.iter().position(|it| it.eq_ignore_ascii_case(name)) {
         Some(at) => Ok(supported[at]),
-        None => Err(format!("this processor runs only {}", names.join(" and "))),
+        None => Err(format!("this processor runs only {}", names.join(", "))),
     }
 }
 

@@ -145,15 +145,12 @@ pub(super) fn narrow_product<A: Element, B: Element>(
     if [TypeId::of::<A>(), TypeId::of::<B>()] == [TypeId::of::<crate::bf16>(); 2]
         && rows > FEW_ROWS
         && depth.is_multiple_of(2)
-        && cpu.level().as_avx512().is_some()
+        && cpu.isa().wide().is_some()
         && *dense_avx512::MULTIPLIES_PAIRS
     {
         return Some(|cpu, a, b, transposed, sums| {
-            let simd = cpu
-                .level()
-                .as_avx512()
-                .expect("it was chosen for this level");
-            dense_avx512::add_product::<true>(simd, a.operand(), b.operand(), transposed, sums);
+            let wide = cpu.isa().wide().expect("it was chosen for this set");
+            dense_avx512::add_product::<true>(wide, a.operand(), b.operand(), transposed, sums);
         });
     }
     None
@@ -177,9 +174,9 @@ pub(super) fn add_product<E: Element>(
     if a.rows > FEW_ROWS {
         let b = b.widened(cpu, room);
         #[cfg(target_arch = "x86_64")]
-        if let Some(simd) = cpu.level().as_avx512() {
+        if let Some(wide) = cpu.isa().wide() {
             return dense_avx512::add_product::<false>(
-                simd,
+                wide,
                 a.operand(),
                 b.operand(),
                 transposed,

@@ -7,9 +7,7 @@ use std::arch::x86_64::*;
 use std::marker::PhantomData;
 use std::sync::LazyLock;
 
-use fearless_simd::x86::Avx512;
-
-use crate::isa::is_amd;
+use crate::isa::{Wide, is_amd};
 use crate::simd::memory::{self, CACHE_LINE};
 
 const LANES: usize = 16;
@@ -96,7 +94,7 @@ type Level = [__m512i; TILE_VECTORS];
 
 /// `sums += a * b`, or `a * bᵀ` if `transposed`. With `PAIRS` both are `bf16`, of an even depth.
 pub(super) fn add_product<const PAIRS: bool>(
-    _: Avx512,
+    _: Wide,
     a: Operand,
     b: Operand,
     transposed: bool,

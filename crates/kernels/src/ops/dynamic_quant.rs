@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use super::quantize::{Peak, PendingRow, QuantizedRows, RowWriter, Smoothing, TINY_PEAK};
+use super::quantize::{Peak, QuantizedRows, Quantizer, RowWriter, Smoothing, TINY_PEAK};
 use crate::Cpu;
 use crate::cpu::ranges;
 use crate::error::{Result, require_shape};
@@ -32,6 +32,7 @@ impl Cpu {
 }
 
 /// One loop finds a row's peak while it writes out the one before, so that memory never idles.
+/// It multiplies twice, which is faster than a [`Quantizer`]'s holding the row.
 #[inline(always)]
 fn quantize_rows<S: Simd, T: Float>(
     simd: S,
@@ -68,10 +69,17 @@ fn quantize_rows<S: Simd, T: Float>(
             *scale = largest / 127.0;
             unwritten = Some((row, values, 127.0 / largest));
         } else {
-            let mut pending = PendingRow::new(simd, width);
-            each_span!(span in width => { pending.set(span, span.load(simd, row) * smooth[span.index], &mut peak); });
+            let mut quantizer = Quantizer::<S, T>::new(simd, output);
             // SAFETY: as above.
-            unsafe { pending.write::<T>(peak, 1.0, output, number) };
+            unsafe {
+                quantizer.push(
+                    number,
+                    1.0,
+                    #[inline(always)]
+                    |span| span.load(simd, row) * smooth[span.index],
+                );
+            }
+            quantizer.finish();
         }
     }
     if let Some((row, values, factor)) = unwritten {

@@ -5,11 +5,11 @@ use std::ops::Range;
 use bytemuck::cast;
 use fearless_simd::{Simd, i32x16, prelude::*};
 
-use super::quantize::{Peak, PendingRow, QuantizedRows, RowWriter, Smoothing};
+use super::quantize::{QuantizedRows, Quantizer, RowWriter, Smoothing};
 use crate::Cpu;
 use crate::error::{Result, require, require_shape, row_count};
 use crate::isa::vectorized;
-use crate::simd::memory::Store;
+use crate::simd::memory::{self, Store};
 use crate::simd::{BLOCK, Float, each_span};
 
 /// The router's choices, and which of the experts are on this device.
@@ -204,20 +204,33 @@ fn scatter_rows<S: Simd, T: Float>(
 ) {
     let width = output.width;
     let mut smoothing = Smoothing::new(simd, smooth_scale, width);
-    let mut pending = PendingRow::new(simd, width);
+    let mut quantizer = Quantizer::<S, T>::new(simd, output);
     for assignments in tasks {
-        for (at, assignment) in assignments.iter().enumerate() {
-            let smooth = smoothing.of::<T>(assignment.expert);
-            let token = &hidden[assignment.token * width..][..width];
-            let upcoming = assignments.get(at + 1).unwrap_or(assignment).token;
-            output.prefetch(assignment.row);
-            let mut peak = Peak::new(simd);
-            each_span!(span in width => {
-                span.prefetch(hidden.as_ptr().wrapping_add(upcoming * width));
-                pending.set(span, span.load(simd, token) * smooth[span.index], &mut peak);
-            });
-            // SAFETY: each assignment has a row of its own.
-            unsafe { pending.write::<T>(peak, assignment.weight, output, assignment.row) };
+        let mut tokens = assignments.chunk_by(|a, b| a.token == b.token).peekable();
+        while let Some(choices) = tokens.next() {
+            let token = &hidden[choices[0].token * width..][..width];
+            // Fetched all at once, the next token would hold up the stores.
+            let next = tokens.peek().map_or(choices[0].token + 1, |it| it[0].token);
+            let mut share = hidden.as_ptr().wrapping_add(next * width);
+            let step = (BLOCK * size_of::<T>()).div_ceil(choices.len());
+            for choice in choices {
+                let smooth = &smoothing.of::<T>(choice.expert)[..width.div_ceil(BLOCK)];
+                // SAFETY: each assignment has a row of its own.
+                unsafe {
+                    quantizer.push(
+                        choice.row,
+                        choice.weight,
+                        #[inline(always)]
+                        |span| {
+                            let upcoming = share.wrapping_byte_add(span.index * step);
+                            memory::prefetch(upcoming, BLOCK * size_of::<T>());
+                            span.load(simd, token) * smooth[span.index]
+                        },
+                    );
+                }
+                share = share.wrapping_byte_add(smooth.len() * step);
+            }
         }
     }
+    quantizer.finish();
 }

@@ -5,11 +5,11 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::experts::ExpertRows;
-use super::quantize::{Peak, PendingRow, QuantizedRows, RowWriter, Smoothing};
+use super::quantize::{QuantizedRows, Quantizer, RowWriter, Smoothing};
 use crate::Cpu;
 use crate::error::{Result, require_shape};
 use crate::isa::vectorized;
-use crate::simd::{Float, each_span, math};
+use crate::simd::{Float, math};
 
 impl Cpu {
     /// Quantises `silu(gate) * up * smooth_scale[expert]` for each row of each expert.
@@ -49,22 +49,30 @@ fn swiglu_rows<S: Simd, T: Float>(
 ) {
     let width = output.width;
     let mut smoothing = Smoothing::new(simd, smooth_scale, width);
-    let mut pending = PendingRow::new(simd, width);
+    let mut quantizer = Quantizer::<S, T>::new(simd, output);
     for (expert, rows) in tasks {
         let smooth = smoothing.of::<T>(expert);
         for row in rows {
             let (gates, ups) = src[2 * row * width..][..2 * width].split_at(width);
-            let mut peak = Peak::new(simd);
-            each_span!(span in width => {
-                span.prefetch(gates.as_ptr().wrapping_add(2 * width));
-                span.prefetch(ups.as_ptr().wrapping_add(2 * width));
-                let gate = span.load(simd, gates);
-                let exponent = (gate.all(0.0) - gate).at_least(math::EXP_ZERO).at_most(math::EXP_INFINITE);
-                let silu = gate / (math::exp::<S, T>(exponent) + 1.0);
-                pending.set(span, silu * (span.load(simd, ups) * smooth[span.index]), &mut peak);
-            });
             // SAFETY: the tasks' rows do not overlap.
-            unsafe { pending.write::<T>(peak, 1.0, output, row) };
+            unsafe {
+                quantizer.push(
+                    row,
+                    1.0,
+                    #[inline(always)]
+                    |span| {
+                        span.prefetch(gates.as_ptr().wrapping_add(2 * width));
+                        span.prefetch(ups.as_ptr().wrapping_add(2 * width));
+                        let gate = span.load(simd, gates);
+                        let exponent = (gate.all(0.0) - gate)
+                            .at_least(math::EXP_ZERO)
+                            .at_most(math::EXP_INFINITE);
+                        let silu = gate / (math::exp::<S, T>(exponent) + 1.0);
+                        silu * (span.load(simd, ups) * smooth[span.index])
+                    },
+                );
+            }
         }
     }
+    quantizer.finish();
 }

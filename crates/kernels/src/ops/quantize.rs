@@ -1,5 +1,7 @@
 //! Symmetric int8 quantisation of a row, which the MoE kernels end with.
 
+use std::marker::PhantomData;
+
 use fearless_simd::{Simd, i32x16, prelude::*};
 
 use crate::disjoint::Disjoint;
@@ -70,15 +72,12 @@ impl RowWriter<'_> {
 
     /// An ordinary store reads its line first, and a jump to another expert's rows would wait for that.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, row: usize) {
+    fn prefetch(&self, row: usize) {
         if self.store == Store::Cached {
             memory::prefetch(self.values.address(row * self.width), self.width);
         }
     }
 }
-
-/// One row in `f32`, held in the cache until its largest magnitude is known.
-pub(crate) struct PendingRow<S: Simd>(Vec<Block<S>>);
 
 /// The largest magnitude so far, as bits: so compared, NaN is the largest and is kept.
 #[derive(Clone, Copy)]
@@ -103,33 +102,74 @@ impl<S: Simd> Peak<S> {
     }
 }
 
-impl<S: Simd> PendingRow<S> {
+/// Holds a row in `f32` until its largest magnitude is known, and writes it out while the next is
+/// computed, so that memory never idles. Lanes are in the order of `T`.
+pub(crate) struct Quantizer<'a, S: Simd, T> {
+    simd: S,
+    output: &'a RowWriter<'a>,
+    held: Vec<Block<S>>,
+    /// The held row's place and factor.
+    unwritten: Option<(&'a mut [i8], f32)>,
+    /// Where there is nothing to write, this takes it, which spares the loop a branch.
+    spare: Vec<i8>,
+    order: PhantomData<T>,
+}
+
+impl<'a, S: Simd, T: Float> Quantizer<'a, S, T> {
     #[inline(always)]
-    pub(crate) fn new(simd: S, width: usize) -> Self {
-        Self(vec![Block::splat(simd, 0.0); width.div_ceil(BLOCK)])
+    pub(crate) fn new(simd: S, output: &'a RowWriter<'a>) -> Self {
+        Self {
+            simd,
+            output,
+            held: vec![Block::splat(simd, 0.0); output.width.div_ceil(BLOCK)],
+            unwritten: None,
+            spare: vec![0; output.width],
+            order: PhantomData,
+        }
     }
 
-    #[inline(always)]
-    pub(crate) fn set(&mut self, span: Span, block: Block<S>, peak: &mut Peak<S>) {
-        self.0[span.index] = block;
-        peak.include(block);
-    }
-
-    /// Quantises the row times `weight` into row `row`. Lanes are in the order of `T`.
+    /// Quantises the blocks times `weight` into row `row`. `block` must be `#[inline(always)]`.
     ///
     /// # Safety
-    /// No other thread may write the same row.
+    /// Nothing else may write the same row.
     #[inline(always)]
-    pub(crate) unsafe fn write<T: Float>(
+    pub(crate) unsafe fn push(
         &mut self,
-        peak: Peak<S>,
-        weight: f32,
-        output: &RowWriter,
         row: usize,
+        weight: f32,
+        mut block: impl FnMut(Span) -> Block<S>,
     ) {
+        let (simd, width, mut peak) = (self.simd, self.output.width, Peak::new(self.simd));
+        let (values, factor, store) = match self.unwritten.take() {
+            Some((values, factor)) => (values, factor, self.output.store),
+            None => (&mut self.spare[..], 0.0, Store::Cached),
+        };
+        let (values, held) = (
+            &mut values[..width],
+            &mut self.held[..width.div_ceil(BLOCK)],
+        );
+        self.output.prefetch(row);
+        if store == Store::Streaming && (values.as_ptr().addr() | width).is_multiple_of(BLOCK) {
+            // Without checks, everything stays in registers.
+            let places = values.as_chunks_mut::<BLOCK>().0;
+            for (index, (place, held)) in places.iter_mut().zip(&mut *held).enumerate() {
+                let packed = T::pack_int8(*held, factor);
+                // SAFETY: the place is a whole block, and was found aligned.
+                unsafe { memory::stream_aligned(simd, place.as_mut_ptr(), &packed) };
+                *held = block(Span::whole(index));
+                peak.include(*held);
+            }
+        } else {
+            each_span!(span in width => {
+                span.write(simd, values, T::pack_int8(held[span.index], factor), store);
+                held[span.index] = block(span);
+                peak.include(held[span.index]);
+            });
+        }
+
         // SAFETY: the caller has this row to itself.
-        let (values, scale) = unsafe { output.row(row) };
-        let (simd, mut peak) = (peak.0.simd, peak.value());
+        let (values, scale) = unsafe { self.output.row(row) };
+        let mut peak = peak.value();
         let weighted_peak = peak * weight.abs();
         *scale = weighted_peak / 127.0;
         if weighted_peak == 0.0 || !weighted_peak.is_finite() {
@@ -138,14 +178,21 @@ impl<S: Simd> PendingRow<S> {
         if peak < TINY_PEAK {
             const BOOST: f32 = (1_u64 << 60) as f32;
             peak *= BOOST;
-            for block in &mut self.0 {
+            for block in held {
                 *block = *block * BOOST;
             }
         }
-        let factor = (127.0 / peak).copysign(weight);
-        each_span!(span in values.len() => {
-            span.write(simd, values, T::pack_int8(self.0[span.index], factor), output.store);
-        });
+        self.unwritten = Some((values, (127.0 / peak).copysign(weight)));
+    }
+
+    /// Writes the row that is still held.
+    #[inline(always)]
+    pub(crate) fn finish(self) {
+        if let Some((values, factor)) = self.unwritten {
+            each_span!(span in values.len() => {
+                span.write(self.simd, values, T::pack_int8(self.held[span.index], factor), self.output.store);
+            });
+        }
     }
 }
 

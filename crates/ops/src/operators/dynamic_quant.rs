@@ -21,7 +21,7 @@ fn define(args: Args) -> Definition {
         Spec::normal("hidden_states", args.dtype("dtype"), &shape),
         near_one("smooth_scale", &shape[1..]),
     ];
-    Ok(Problem::new(inputs, quantized(QUANTIZED, shape), verify))
+    Ok(Problem::new(inputs, quantized(QUANTIZED, shape), verify).evaluating(2.0))
 }
 
 fn verify(inputs: &Tensors, checker: &Checker) -> Verdict {

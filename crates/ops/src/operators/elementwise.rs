@@ -15,27 +15,34 @@ const fn params(dtype: &'static str, rows: usize) -> [Param; 3] {
 const PARAMS: &[Param] = &params("bfloat16", 16_384);
 /// Half of all outputs would otherwise be NaN, which says nothing of a kernel.
 const POSITIVE: Fill = Fill::Uniform(0.01, 8.0);
+/// Three to reduce the angle, its square, and three terms.
+const SINE: f64 = 7.0;
+/// A cubic in the mantissa, and the exponent's share.
+const LOGARITHM: f64 = 4.0;
+const GATE: f64 = EXP_MULTIPLICATIONS + 1.0;
 
 pub(super) const COS: Operator = Operator::basic("cos", &params("bfloat16", 131_072), |args| {
-    unary(args, Fill::Normal, |x| Expected::near(x.cos()))
+    unary(args, Fill::Normal, SINE, |x| Expected::near(x.cos()))
 });
 pub(super) const SIN: Operator = Operator::basic("sin", &params("bfloat16", 131_072), |args| {
-    unary(args, Fill::Normal, |x| Expected::near(x.sin()))
+    unary(args, Fill::Normal, SINE, |x| Expected::near(x.sin()))
 });
 pub(super) const EXP: Operator = Operator::basic("exp", &params("float16", 131_072), |args| {
-    unary(args, Fill::Normal, |x| Expected::near(x.exp()))
+    unary(args, Fill::Normal, EXP_MULTIPLICATIONS, |x| {
+        Expected::near(x.exp())
+    })
 });
 pub(super) const LOG: Operator = Operator::basic("log", PARAMS, |args| {
-    unary(args, POSITIVE, |x| Expected::near(x.ln()))
+    unary(args, POSITIVE, LOGARITHM, |x| Expected::near(x.ln()))
 });
 pub(super) const SQRT: Operator = Operator::basic("sqrt", PARAMS, |args| {
-    unary(args, POSITIVE, |x| Expected::near(x.sqrt()))
+    unary(args, POSITIVE, 0.0, |x| Expected::near(x.sqrt()))
 });
 pub(super) const SILU: Operator = Operator::basic("silu", PARAMS, |args| {
-    unary(args, Fill::Normal, |x| Expected::near(silu(x)))
+    unary(args, Fill::Normal, GATE, |x| Expected::near(silu(x)))
 });
 pub(super) const GELU: Operator =
-    Operator::basic("gelu", PARAMS, |args| unary(args, Fill::Normal, gelu));
+    Operator::basic("gelu", PARAMS, |args| unary(args, Fill::Normal, GATE, gelu));
 pub(super) const ADD: Operator = Operator::basic("add", PARAMS, |args| binary(args, |a, b| a + b));
 pub(super) const SUB: Operator = Operator::basic("sub", PARAMS, |args| binary(args, |a, b| a - b));
 pub(super) const MUL: Operator = Operator::basic("mul", PARAMS, |args| binary(args, |a, b| a * b));
@@ -54,7 +61,12 @@ fn gelu(x: f64) -> Expected {
     }
 }
 
-fn unary(args: Args, fill: Fill, function: fn(f64) -> Expected) -> Definition {
+fn unary(
+    args: Args,
+    fill: Fill,
+    multiplications: f64,
+    function: fn(f64) -> Expected,
+) -> Definition {
     let (dtype, shape) = (args.dtype("dtype"), args.counts(["batch_size", "dim_size"]));
     let inputs = vec![Spec::new("src", dtype, &shape, fill)];
     let outputs = vec![Spec::unwritten("dst", dtype, &shape)];
@@ -64,6 +76,7 @@ fn unary(args: Args, fill: Fill, function: fn(f64) -> Expected) -> Definition {
     });
     Ok(problem
         .computing(elements(&shape))
+        .evaluating(multiplications)
         .checked_with(CHECKED_AT_ONCE, 0.0))
 }
 

@@ -184,6 +184,6 @@ mod prelude {
     pub(super) use crate::dtype::Dtype;
     pub(super) use crate::fill::Fill;
     pub(super) use crate::params::{Args, FLAG, FLOATS, Param, require};
-    pub(super) use crate::problem::Problem;
+    pub(super) use crate::problem::{EXP_MULTIPLICATIONS, Problem};
     pub(super) use crate::tensor::{Spec, Tensor, Tensors, bytes, elements, total_bytes};
 }

@@ -32,7 +32,9 @@ fn define(args: Args) -> Definition {
         + bytes(Dtype::Float32, &[share.routed_rows()])
         + bytes(Dtype::Float32, &[share.busy_experts(), width]);
     let reference = move |inputs: &_, checker: &Checker| verify(&share, inputs, checker);
-    Ok(Problem::new(inputs, outputs, reference).reading(read))
+    Ok(Problem::new(inputs, outputs, reference)
+        .reading(read)
+        .evaluating(2.0))
 }
 
 /// Each row's expert, token and weight.

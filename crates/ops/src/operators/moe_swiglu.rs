@@ -22,7 +22,9 @@ fn define(args: Args) -> Definition {
     let smoothing = bytes(Dtype::Float32, &[share.busy_experts(), width]);
     let read = inputs[0].bytes() + smoothing + share.group_bytes();
     let outputs = quantized(QUANTIZED, [share.rows(), width]);
-    Ok(Problem::new(inputs, outputs, verify).reading(read))
+    Ok(Problem::new(inputs, outputs, verify)
+        .reading(read)
+        .evaluating(EXP_MULTIPLICATIONS + 4.0))
 }
 
 fn verify(inputs: &Tensors, checker: &Checker) -> Verdict {

@@ -14,7 +14,7 @@ fn define(args: Args) -> Definition {
     let (dtype, shape) = (args.dtype("dtype"), args.counts(["batch_size", "dim_size"]));
     let inputs = vec![Spec::normal("src", dtype, &shape)];
     let outputs = vec![Spec::unwritten("dst", dtype, &shape)];
-    Ok(Problem::new(inputs, outputs, verify))
+    Ok(Problem::new(inputs, outputs, verify).evaluating(EXP_MULTIPLICATIONS + 1.0))
 }
 
 fn verify(inputs: &Tensors, checker: &Checker) -> Verdict {

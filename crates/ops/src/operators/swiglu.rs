@@ -19,7 +19,7 @@ fn define(args: Args) -> Definition {
     let [rows, width] = args.counts(["num_tokens", "hidden_size"]);
     let inputs = vec![Spec::normal("src", dtype, &[rows, 2 * width])];
     let outputs = vec![Spec::unwritten("dst", dtype, &[rows, width])];
-    Ok(Problem::new(inputs, outputs, verify))
+    Ok(Problem::new(inputs, outputs, verify).evaluating(EXP_MULTIPLICATIONS + 2.0))
 }
 
 /// Each activated gate of a row, with its `up`.

@@ -136,6 +136,7 @@ impl Outcome {
             read_gb_per_s: peak.gb_per_s,
             matrix_tera_ops_per_s: given.or_else(|| measured?.matrix_tera_ops_per_s),
             matrix_dtype,
+            vector_tera_ops_per_s: None,
         };
         // Bandwidth alone says little of a matrix product.
         if definition.is_some_and(Case::is_matrix_product) && limits.matrix_tera_ops_per_s.is_none()

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from tokenroof_torch import Case, Form, Run, Tensors
 
-from .common import Ways, block_rows, blocks, compiled, lacks_index_add, on_host
+from .common import Ways, block_rows, blocks, lacks_index_add, on_host
 
 
 def choose(case: Case) -> Run:
@@ -26,9 +26,18 @@ def weighted(t: Tensors, rows: slice = slice(None)) -> Tensor:
     return t["scatter_tokens"][rows] * t["scatter_token_weight"][rows, None]
 
 
-def gather_in_float32(t: Tensors) -> None:
-    out = t["convergent_tokens"]
-    out.copy_(out.float().index_add(0, t["scatter_token_id"], weighted(t)))
+def add_rows(case: Case, sums: Tensor, tokens: Tensor, terms: Tensor) -> Tensor:
+    if lacks_index_add(case):
+        return sums.scatter_add_(0, tokens.long()[:, None].expand_as(terms), terms)
+    return sums.index_add_(0, tokens, terms)
+
+
+def gather_in_float32(case: Case) -> Run:
+    def run(t: Tensors) -> None:
+        out = t["convergent_tokens"]
+        out.copy_(add_rows(case, out.float(), t["scatter_token_id"], weighted(t)))
+
+    return run
 
 
 def gather_eager(case: Case) -> list[Form]:
@@ -40,17 +49,14 @@ def gather_eager(case: Case) -> list[Form]:
             tokens = t["scatter_token_id"][rows]
             # The host's fast path wants int64.
             tokens = tokens.long() if on_host(case) else tokens
-            terms = weighted(t, rows).to(dtype)
-            if lacks_index_add(case):
-                each_element = tokens.long()[:, None].expand_as(terms)
-                t["convergent_tokens"].scatter_add_(0, each_element, terms)
-            else:
-                t["convergent_tokens"].index_add_(0, tokens, terms)
+            add_rows(case, t["convergent_tokens"], tokens, weighted(t, rows).to(dtype))
 
-    return [Form(in_place, "in place", dtype), Form(gather_in_float32, "float32")]
+    return [Form(in_place, "in place", dtype), Form(gather_in_float32(case), "float32")]
 
 
 OPERATORS = {
     "moe_softmax_topk": Ways(choose, lambda case: case.compile(choose(case)), temporaries=2),
-    "moe_gather": Ways(gather_eager, compiled(gather_in_float32), temporaries=4),
+    "moe_gather": Ways(
+        gather_eager, lambda case: case.compile(gather_in_float32(case)), temporaries=4
+    ),
 }

@@ -160,7 +160,7 @@ impl Loaded for LoadedCase<'_> {
             Bound::Copy => 2.0 * LOOP_BYTES as f64 / self.seconds(0)?,
             Bound::Read => LOOP_BYTES as f64 / self.seconds(1)?,
             // ggml's own product would be no limit for itself.
-            Bound::Compute => 0.0,
+            Bound::Compute | Bound::Arithmetic => 0.0,
         })
     }
 }

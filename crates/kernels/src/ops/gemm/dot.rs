@@ -55,6 +55,16 @@ macro_rules! with_dot {
                 $body
             }
             #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::Avx2(simd) if $cpu.isa().wide().is_some() => {
+                match kinds::WideDot::<true>::detect(simd) {
+                    Some($dot) => $body,
+                    None => {
+                        let $dot = kinds::WideDot::<false>::detect(simd).expect("the set is wide");
+                        $body
+                    }
+                }
+            }
+            #[cfg(target_arch = "x86_64")]
             fearless_simd::Level::Avx2(simd) => match kinds::AvxVnni::detect(simd) {
                 Some($dot) => $body,
                 None => {
@@ -121,6 +131,67 @@ impl Dot for Avx512Vnni {
         // SAFETY: the AVX-512 level includes VNNI.
         unsafe { _mm512_dpbusd_epi32(sums.into(), activations.into(), weights.into()) }
             .simd_into(self.0)
+    }
+}
+
+/// Registers of 512 bits where the vector library has only AVX2: Cascade Lake with `VNNI`, and Skylake without.
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy)]
+pub(crate) struct WideDot<const VNNI: bool>(Avx2);
+
+#[cfg(target_arch = "x86_64")]
+impl<const VNNI: bool> WideDot<VNNI> {
+    pub(crate) fn detect(simd: Avx2) -> Option<Self> {
+        crate::Isa::Avx512Products.wide()?;
+        (!VNNI || is_x86_feature_detected!("avx512vnni")).then_some(Self(simd))
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl<const VNNI: bool> Dot for WideDot<VNNI> {
+    type Simd = Avx2;
+    const OPERANDS: Operands = if VNNI {
+        Operands::BiasedQuads
+    } else {
+        Operands::Pairs
+    };
+    const ROWS: usize = 12;
+    const PANELS: usize = if VNNI { 2 } else { 1 };
+
+    #[inline(always)]
+    fn simd(self) -> Avx2 {
+        self.0
+    }
+
+    #[inline(always)]
+    fn add(self, sums: Lanes<Self>, activations: Lanes<Self>, weights: Lanes<Self>) -> Lanes<Self> {
+        let sums: __m512i = bytemuck::cast(sums.to_array());
+        let a: __m512i = bytemuck::cast(activations.to_array());
+        let w: __m512i = bytemuck::cast(weights.to_array());
+        // SAFETY: `detect` found these instructions.
+        let sums = unsafe {
+            match VNNI {
+                true => _mm512_dpbusd_epi32(sums, a, w),
+                false => _mm512_add_epi32(sums, _mm512_madd_epi16(a, w)),
+            }
+        };
+        i32x16::load_array(self.0, bytemuck::cast(sums))
+    }
+
+    #[inline(always)]
+    fn enable<R>(self, work: impl FnOnce() -> R) -> R {
+        #[target_feature(enable = "avx512bw,bmi1,bmi2,cmpxchg16b,fxsr,lzcnt,movbe,popcnt,xsave")]
+        fn plain<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        #[target_feature(
+            enable = "avx512vnni,avx512bw,bmi1,bmi2,cmpxchg16b,fxsr,lzcnt,movbe,popcnt,xsave"
+        )]
+        fn with_vnni<R>(work: impl FnOnce() -> R) -> R {
+            work()
+        }
+        // SAFETY: `detect` found the parts of AVX-512, and the AVX2 level includes the rest.
+        unsafe { if VNNI { with_vnni(work) } else { plain(work) } }
     }
 }
 

@@ -118,9 +118,7 @@ mod tests {
     use super::dot::EmulatedQuads;
     use super::*;
 
-    /// Holds the code around VNNI and Arm's dot product to account on processors with neither.
-    #[test]
-    fn products_of_quads_equal_plain_sums() {
+    fn assert_exact(dot: impl Dot) {
         let (rows, depth, width) = (17, 75, 41);
         let full_range = |len: usize, step: usize| -> Vec<i8> {
             (0..len).map(|at| (at * step + 128) as i8).collect()
@@ -143,18 +141,24 @@ mod tests {
         let groups = ExpertRows::new(&count, &[0]);
 
         let mut dst = vec![0.0; rows * width];
-        cpu.multiply(
-            EmulatedQuads::<true>,
-            &Product::new(&src, &scales, &weights, &groups, &mut dst).unwrap(),
-            &groups,
-        );
+        let product = Product::new(&src, &scales, &weights, &groups, &mut dst).unwrap();
+        cpu.multiply(dot, &product, &groups);
         assert_eq!(dst, expected);
-        dst.fill(0.0);
-        cpu.multiply(
-            EmulatedQuads::<false>,
-            &Product::new(&src, &scales, &weights, &groups, &mut dst).unwrap(),
-            &groups,
-        );
-        assert_eq!(dst, expected);
+    }
+
+    /// Holds the code around each instruction to account on processors that would choose another.
+    #[test]
+    fn products_equal_plain_sums() {
+        assert_exact(EmulatedQuads::<true>);
+        assert_exact(EmulatedQuads::<false>);
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = fearless_simd::Level::new().as_avx2() {
+            if let Some(dot) = dot::WideDot::<false>::detect(simd) {
+                assert_exact(dot);
+            }
+            if let Some(dot) = dot::AvxVnni::detect(simd) {
+                assert_exact(dot);
+            }
+        }
     }
 }

@@ -45,6 +45,7 @@ pub(crate) fn loops(limit: Bound, hardware: &Hardware, buffer_bytes: usize) -> V
         Bound::Read => DEPTHS.map(read).into(),
         Bound::Compute if hardware.has_wgmma => vec![warp_loop(hardware), warpgroup_loop(hardware)],
         Bound::Compute => vec![warp_loop(hardware)],
+        Bound::Arithmetic => Vec::new(),
     }
 }
 

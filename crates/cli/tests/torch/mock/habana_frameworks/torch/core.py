@@ -28,6 +28,7 @@ def index_add_(self, *arguments):
 
 
 torch.Tensor.sort, torch.Tensor.index_add_ = sort, index_add_
+torch.Tensor.index_add = lambda self, *arguments: index_add_(self.clone(), *arguments)
 
 
 @torch._dynamo.register_backend
