@@ -10,7 +10,7 @@ pub struct Answer<T> {
 }
 
 impl<T> Answer<T> {
-    pub(crate) fn new(data: T) -> Self {
+    pub fn new(data: T) -> Self {
         Self {
             data,
             warnings: Vec::new(),

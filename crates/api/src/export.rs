@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use tokenroof_analysis::notices;
 use tokenroof_analysis::requests::{Dated, Rebuilder};
-use tokenroof_report::export::{Coverage, Encoding, Exporter, TraceTable};
+use tokenroof_report::export::{Coverage, Encoding, Exporter, Rows, TraceTable};
 use tokenroof_report::trace::notice;
 use tokenroof_trace::{Info, Phase, Source, Window};
 
@@ -48,12 +48,6 @@ pub fn export(options: &Options, sink: Sink, warn: Warn) -> anyhow::Result<Answe
         encoding == Encoding::Csv || !terminal,
         WrongCall("this format is not text; name a file with -o".into())
     );
-    ensure!(
-        options.table != Some(TraceTable::Requests) || options.steps.is_none(),
-        WrongCall(
-            "a request spans many steps; choose requests with --from and --to, not --steps".into()
-        )
-    );
     let content = match encoding {
         Encoding::Csv => Content::Csv,
         Encoding::Parquet => Content::Parquet,
@@ -63,6 +57,39 @@ pub fn export(options: &Options, sink: Sink, warn: Warn) -> anyhow::Result<Answe
     let file = output.map(|file| Output::claim(file, content, inputs));
     let file = file.transpose()?;
     // A wrong path should stop the command before it writes anything.
+    let sources = open(options, warn)?;
+    let mut warnings = Vec::new();
+    let fill = |out: Sink| {
+        let exporter = Exporter::new(encoding, options.table.unwrap_or_default(), terminal, out)?;
+        warnings = feed_all(options, sources, exporter)?;
+        Ok(())
+    };
+    match file {
+        Some(file) => file.write(fill)?,
+        None => fill(sink)?,
+    }
+    Ok(Answer::new(()).warn(warnings))
+}
+
+/// Hands the table to `rows`, in place of any file or encoding.
+pub fn tabulate(
+    options: &Options,
+    rows: Box<dyn Rows + '_>,
+    warn: Warn,
+) -> anyhow::Result<Answer<()>> {
+    let exporter = Exporter::of_rows(options.table.unwrap_or_default(), rows);
+    Ok(Answer::new(()).warn(feed_all(options, open(options, warn)?, exporter)?))
+}
+
+type Sources = Vec<(Window, Box<dyn Source>)>;
+
+fn open(options: &Options, warn: Warn) -> anyhow::Result<Sources> {
+    ensure!(
+        options.table != Some(TraceTable::Requests) || options.steps.is_none(),
+        WrongCall(
+            "a request spans many steps; choose requests with --from and --to, not --steps".into()
+        )
+    );
     let mut opener = Opener::new(options.model.as_deref(), warn);
     let open = |path: &PathBuf| {
         Ok((
@@ -70,28 +97,32 @@ pub fn export(options: &Options, sink: Sink, warn: Warn) -> anyhow::Result<Answe
             opener.open(path)?,
         ))
     };
-    let sources = options.traces.iter().map(open);
-    let sources = sources.collect::<anyhow::Result<Vec<_>>>()?;
+    let sources = options
+        .traces
+        .iter()
+        .map(open)
+        .collect::<anyhow::Result<_>>()?;
     opener.warn_of_unused_model();
+    Ok(sources)
+}
+
+/// Gives the warnings.
+fn feed_all(
+    options: &Options,
+    sources: Sources,
+    mut exporter: Exporter,
+) -> anyhow::Result<Vec<String>> {
     let mut warnings = Vec::new();
-    let fill = |out: Sink| {
-        let table = options.table.unwrap_or_default();
-        let mut exporter = Exporter::new(encoding, table, terminal, out)?;
-        for (path, (window, mut source)) in options.traces.iter().zip(sources) {
-            let path = path.display().to_string();
-            let coverage = feed(options, window, &path, &mut *source, &mut exporter)?;
-            let gap = coverage.gap(table, options.steps.is_some());
-            let notices = notices::of(source.info());
-            let notices = notices.iter().map(notice).chain(gap);
-            warnings.extend(notices.map(|notice| format!("{path}: {notice}")));
-        }
-        Ok(exporter.finish()?)
-    };
-    match file {
-        Some(file) => file.write(fill)?,
-        None => fill(sink)?,
+    for (path, (window, mut source)) in options.traces.iter().zip(sources) {
+        let path = path.display().to_string();
+        let coverage = feed(options, window, &path, &mut *source, &mut exporter)?;
+        let gap = coverage.gap(options.table.unwrap_or_default(), options.steps.is_some());
+        let notices = notices::of(source.info());
+        let notices = notices.iter().map(notice).chain(gap);
+        warnings.extend(notices.map(|notice| format!("{path}: {notice}")));
     }
-    Ok(Answer::new(()).warn(warnings))
+    exporter.finish()?;
+    Ok(warnings)
 }
 
 fn encoding_of(file: Option<&Path>) -> Result<Encoding, WrongCall> {

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use tokenroof_machine::host;
-use tokenroof_machine::memory::Memory;
-use tokenroof_trace::{Machine, ModelTable, Speeds};
+use tokenroof_trace::{ModelTable, Speeds};
 
 /// For a reading of the disk that nobody has asked to wait for.
 pub(crate) const BRIEFLY: Duration = Duration::from_millis(200);
 
-pub(crate) fn machine(memory: &Memory) -> Machine {
-    Machine {
+#[cfg(target_os = "linux")]
+pub(crate) fn machine(memory: &tokenroof_machine::memory::Memory) -> tokenroof_trace::Machine {
+    use tokenroof_machine::host;
+
+    tokenroof_trace::Machine {
         cpu: host::cpu_name(),
         cpu_features: host::cpu_features(),
         logical_cpus: host::logical_cpus().map(|count| count as u32),

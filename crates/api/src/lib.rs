@@ -16,6 +16,7 @@ pub mod inspect;
 pub mod output;
 mod period;
 pub mod plan;
+pub mod replay;
 pub mod report;
 pub mod run;
 mod server;

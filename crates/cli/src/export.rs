@@ -64,6 +64,8 @@ enum TableName {
     Misses,
     /// One request to a server
     Requests,
+    /// A token that was run, if the trace was recorded with --record-tokens
+    Tokens,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -86,8 +88,8 @@ fn step_range(text: &str) -> Result<RangeInclusive<u64>, String> {
     }
 }
 
-pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let options = Options {
+pub fn options(args: &Args) -> Options {
+    Options {
         traces: args.traces.clone(),
         model: args.fork.model.clone(),
         table: args.table.map(|name| match name {
@@ -98,6 +100,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
             TableName::Steps => TraceTable::Steps,
             TableName::Misses => TraceTable::Misses,
             TableName::Requests => TraceTable::Requests,
+            TableName::Tokens => TraceTable::Tokens,
         }),
         encoding: args.format.map(|name| match name {
             EncodingName::Csv => Encoding::Csv,
@@ -109,7 +112,11 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         warmup: args.warmup,
         output: args.output.clone().filter(|path| path.as_os_str() != "-"),
         sink_is_terminal: io::stdout().is_terminal(),
-    };
+    }
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let options = options(args);
     let mut warnings = Vec::new();
     console::print(|out| {
         warnings = export(&options, out, &mut console::warn)?.warnings;

@@ -1,4 +1,4 @@
-//! Internal to tokenroof, with no stable API: what its two binaries share.
+//! Internal to tokenroof, with no stable API: what its two binaries and the Python package share.
 #![doc(hidden)]
 
 pub mod bench;
@@ -12,10 +12,11 @@ pub mod export;
 mod flags;
 pub mod inspect;
 pub mod plan;
+pub mod programs;
 pub mod python;
 pub mod report;
 pub mod run;
 pub mod signals;
 pub mod top;
 pub mod trace;
-mod values;
+pub mod values;

@@ -34,6 +34,9 @@ pub(crate) struct RecordingArgs {
     /// Keep the prompt and the embedding rows, from which the text can be read
     #[arg(long)]
     record_tokens: bool,
+    /// Keep the router's weight for each expert that it chose, which may give the text away
+    #[arg(long)]
+    record_router_weights: bool,
     /// Do not measure the speed of memory and disk after the command has ended
     #[arg(long)]
     no_speeds: bool,
@@ -64,6 +67,7 @@ impl RecordingArgs {
             command: self.command.clone(),
             cold: self.cold,
             records_tokens: self.record_tokens,
+            records_router_weights: self.record_router_weights,
             skips_speeds: self.no_speeds,
             max_bytes: self.max_size,
             gpu_timer: match self.gpu_timer {

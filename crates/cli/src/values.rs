@@ -33,7 +33,7 @@ pub(crate) fn share(text: &str) -> Result<f64, &'static str> {
     Ok(percent.ok_or("give a percentage with its sign, such as 10%")? / 100.0)
 }
 
-pub(crate) fn amount(text: &str) -> Result<Amount, &'static str> {
+pub fn amount(text: &str) -> Result<Amount, &'static str> {
     let amount = share(text).map(Amount::Share);
     let amount = amount.or_else(|_| size(text).map(Amount::Bytes));
     amount.or(Err(

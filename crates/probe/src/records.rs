@@ -278,6 +278,8 @@ structs! {
         pub positions: Vec<u32>,
         /// Each router's expert ids, where they could be read.
         pub choices: Vec<Option<Vec<u32>>>,
+        /// Empty, or beside each of those the bits of its `f32` weights.
+        pub weights: Vec<Option<Vec<u32>>>,
         /// The files that the process has mapped.
         pub mapped_files: Vec<u32>,
         pub pages_before: Vec<Pages>,

@@ -7,6 +7,8 @@
 pub const FOLDER_VARIABLE: &str = "TOKENROOF_PROBE_FOLDER";
 /// If set, token ids are recorded.
 pub const TOKENS_VARIABLE: &str = "TOKENROOF_PROBE_TOKENS";
+/// If set, the routers' weights for their choices are recorded.
+pub const ROUTER_WEIGHTS_VARIABLE: &str = "TOKENROOF_PROBE_ROUTER_WEIGHTS";
 /// If set, each model file is evicted from the page cache before it is first opened.
 pub const COLD_VARIABLE: &str = "TOKENROOF_PROBE_COLD";
 /// If set to one of the words below, devices are not timed in the best way that they offer.

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tokenroof_model::Component;
 
 use crate::{Event, Graph, Happening, Paged};
 
@@ -56,6 +57,9 @@ pub struct Step {
     /// Of the time between nodes, that in which weights were sent to a GPU whose nodes are timed.
     #[serde(skip)]
     pub upload_ns: u64,
+    /// Only with `--record-router-weights`: for each routing, the factor of each choice, or none at all.
+    #[serde(skip)]
+    pub router_weights: Vec<Vec<f32>>,
 }
 
 impl Step {
@@ -65,6 +69,12 @@ impl Step {
             Happening::Paged(paged) => Some(paged),
             _ => None,
         })
+    }
+
+    /// One for each token, if they were recorded. An image's tokens have none.
+    pub fn token_ids(&self) -> Option<&[u32]> {
+        let ids = self.rows.iter().find(|rows| rows.are_tokens(&self.graph));
+        Some(&ids?.numbers[..]).filter(|ids| ids.len() == self.tokens as usize)
     }
 
     pub fn timer_of(&self, backend: &str) -> Timer {
@@ -204,6 +214,14 @@ impl Routing {
 pub struct Rows {
     pub node: u32,
     pub numbers: Vec<u32>,
+}
+
+impl Rows {
+    pub(crate) fn are_tokens(&self, graph: &Graph) -> bool {
+        let node = graph.nodes.get(self.node as usize);
+        let table = node.and_then(|node| node.sources.first());
+        table.is_some_and(|it| Component::of_gguf_name(&it.name) == Component::TOKEN_EMBEDDINGS)
+    }
 }
 
 /// Bytes of one tensor, or of one expert's slice, that came from disk during a step.

@@ -36,6 +36,18 @@ impl Items {
         Some(items)
     }
 
+    /// In the order of their numbers: each one's tensor, its expert if it is a slice, and its bytes.
+    pub fn each(&self) -> impl Iterator<Item = (u32, Option<u32>, u64)> {
+        (0..).zip(&self.tensors).map(|(item, &tensor)| {
+            let expert = item - self.starts[tensor as usize];
+            (
+                tensor,
+                self.is_expert[item as usize].then_some(expert),
+                self.sizes[item as usize],
+            )
+        })
+    }
+
     pub(crate) fn of_tensor(&self, tensor: u32) -> Range<u32> {
         self.starts[tensor as usize]..self.starts[tensor as usize + 1]
     }

@@ -2,6 +2,7 @@
 
 mod accesses;
 mod belady;
+mod outside;
 mod replay;
 
 use std::cmp::Reverse;
@@ -9,6 +10,8 @@ use std::cmp::Reverse;
 pub use accesses::{AccessLog, Items};
 pub(crate) use accesses::{Requests, Use};
 use belady::Belady;
+pub use outside::Evictor;
+use outside::Outside;
 pub use replay::Loads;
 use replay::{OneAtATime, replay};
 use serde::{Serialize, Serializer};
@@ -108,13 +111,28 @@ impl<'a> Simulator<'a> {
             Strategy::Online(policy) => replay(run, self.items, self.cache(policy, budget, &[])),
             Strategy::HotSet => self.hot_set(index, budget),
             Strategy::Belady => {
-                let cache = self.cache(Policy::Lru, budget, &[]);
-                let pinned = (0..sizes.len() as u32).map(|item| cache.is_pinned(item));
-                let memory = Belady::new(run, sizes, pinned.collect(), budget);
+                let memory = Belady::new(run, sizes, self.pinned(budget), budget);
                 replay(run, self.items, memory)
             }
         };
         self.runs.iter().enumerate().map(replay_one).collect()
+    }
+
+    /// What each step of the first run loads, with the dense weights kept as our own policies keep them.
+    pub fn replay_with<E: Evictor>(
+        &self,
+        evictor: &mut E,
+        budget: u64,
+    ) -> Result<Vec<Loads>, E::Error> {
+        let mut memory = Outside::new(evictor, &self.items.sizes, self.pinned(budget), budget);
+        let loads = replay(&self.runs[0], self.items, &mut memory);
+        memory.outcome.map(|()| loads)
+    }
+
+    fn pinned(&self, budget: u64) -> Vec<bool> {
+        let cache = self.cache(Policy::Lru, budget, &[]);
+        let items = 0..self.items.sizes.len() as u32;
+        items.map(|item| cache.is_pinned(item)).collect()
     }
 
     fn cache(&self, policy: Policy, budget: u64, hot: &[u32]) -> Cache {

@@ -1,12 +1,13 @@
 //! A subject from one or more traces of the same model.
 
 use std::collections::BTreeSet;
+use std::slice;
 
 use tokenroof_llama::Operator;
 use tokenroof_llama::command::CommandLine;
 use tokenroof_llama::dialect::Dialect;
 use tokenroof_llama::session::Session;
-use tokenroof_trace::{Context, Info, Node, Phase, Place, Role, Step};
+use tokenroof_trace::{Context, Info, ModelTable, Node, Phase, Place, Role, Step};
 
 use super::layer_cache::Cache;
 use super::peaks::Widths;
@@ -14,7 +15,7 @@ use super::subject::{Site, Subject, Traced};
 use super::timing::Timing;
 use super::{Caveat, Error, Speeds};
 use crate::by_model::ByModel;
-use crate::cache::{AccessLog, Items};
+use crate::cache::{AccessLog, Items, Simulator};
 use crate::cost::Costs;
 use crate::notices;
 use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
@@ -125,6 +126,25 @@ impl Counter for Models {
 }
 
 impl Collected {
+    pub fn model(&self) -> &ModelTable {
+        &self.info.models[self.model]
+    }
+
+    pub fn items(&self) -> &Items {
+        &self.items
+    }
+
+    pub fn simulator(&self) -> Simulator<'_> {
+        Simulator::new(&self.items, slice::from_ref(&self.seen.run))
+    }
+
+    /// Those that bear on a replay of this trace alone, which has no times.
+    pub fn replay_caveats(&self) -> Vec<Caveat> {
+        let mut caveats = doubts(slice::from_ref(self), slice::from_ref(&self.seen.run));
+        caveats.retain(|caveat| !matches!(caveat, Caveat::Outliers(_)));
+        caveats
+    }
+
     fn context(&self) -> &Context {
         self.info.context_of(&self.sample)
     }

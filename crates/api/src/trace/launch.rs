@@ -109,6 +109,7 @@ pub(crate) fn launch(
     let settings = record::Options {
         cold: options.cold,
         records_tokens: options.records_tokens,
+        records_router_weights: options.records_router_weights,
         gpu_timer: options.gpu_timer,
         budget,
         time_limit: None,

@@ -20,6 +20,7 @@ pub struct Options {
     pub cold: bool,
     /// Keeps the prompt and the embedding rows.
     pub records_tokens: bool,
+    pub records_router_weights: bool,
     /// Leaves memory and disk unmeasured after the command has ended.
     pub skips_speeds: bool,
     /// The oldest steps are dropped to keep the file within this size.

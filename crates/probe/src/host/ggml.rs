@@ -416,8 +416,17 @@ impl Ggml {
 
     /// A tensor's integers, the first axis varying fastest. No back end may be writing them.
     pub(crate) fn integers(&self, tensor: &Tensor) -> Option<Vec<u32>> {
+        tensor.holds_integers().then(|| self.words(tensor))?
+    }
+
+    /// The same for the bits of its floats.
+    pub(crate) fn float_bits(&self, tensor: &Tensor) -> Option<Vec<u32>> {
+        (tensor.data_type == F32_TYPE && tensor.elements() > 0).then(|| self.words(tensor))?
+    }
+
+    fn words(&self, tensor: &Tensor) -> Option<Vec<u32>> {
         let buffer = tensor.root().buffer;
-        if !tensor.holds_integers() || buffer == 0 || tensor.data == 0 {
+        if buffer == 0 || tensor.data == 0 {
             return None;
         }
         if (self.call.buffer_is_host)(buffer) {

@@ -26,11 +26,14 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::spool::{COLD_VARIABLE, FOLDER_VARIABLE, TIMER_VARIABLE, TOKENS_VARIABLE};
+use crate::spool::{
+    COLD_VARIABLE, FOLDER_VARIABLE, ROUTER_WEIGHTS_VARIABLE, TIMER_VARIABLE, TOKENS_VARIABLE,
+};
 
 struct Settings {
     folder: PathBuf,
     records_tokens: bool,
+    records_router_weights: bool,
     cold: bool,
     timer: String,
 }
@@ -39,6 +42,7 @@ static SETTINGS: LazyLock<Option<Settings>> = LazyLock::new(|| {
     Some(Settings {
         folder: std::env::var_os(FOLDER_VARIABLE)?.into(),
         records_tokens: std::env::var_os(TOKENS_VARIABLE).is_some(),
+        records_router_weights: std::env::var_os(ROUTER_WEIGHTS_VARIABLE).is_some(),
         cold: std::env::var_os(COLD_VARIABLE).is_some(),
         timer: std::env::var(TIMER_VARIABLE).unwrap_or_default(),
     })

@@ -91,14 +91,12 @@ fn plan_memory(call: &Hooked, will_run: bool) -> usize {
         let keeps_routers =
             pager::is_traced() && ggml.backends(address).any(|it| ggml.is_device(it));
         let survey = Survey::of(ggml, graph);
-        scheduler.former_flags = match keeps_routers {
-            true => survey.keep_routers(),
-            false => Vec::new(),
-        };
+        scheduler.former_flags = survey.keep_routers(keeps_routers);
         scheduler.plan = will_run.then_some(Planned {
             graph,
             survey,
             keeps_routers,
+            keeps_weights: true,
             slot: None,
         });
         Some(())

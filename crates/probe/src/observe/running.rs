@@ -142,6 +142,7 @@ impl Running {
             lookups,
             positions: plan.survey.positions.and_then(read).unwrap_or_default(),
             choices: vec![None; plan.survey.routers.len()],
+            weights: Vec::new(),
             mapped_files: recorder.files.mapped(),
             pages_before: Vec::new(),
             pages_after: Vec::new(),
@@ -228,6 +229,10 @@ impl Running {
             if choice.is_none() && plan.keeps_routers && awaited.is_some() {
                 *choice = ggml.integers(ggml::tensor(ids));
             }
+        }
+        if plan.keeps_weights && awaited.is_some() && !plan.survey.weights_of.is_empty() {
+            let read = |ids| ggml.float_bits(ggml::tensor(*plan.survey.weights_of.get(ids)?));
+            step.weights = plan.survey.routers.iter().map(read).collect();
         }
         let mut rest = (0..).zip(nodes);
         let start_ns = step.start.time_ns;

@@ -30,6 +30,8 @@ pub(super) struct Planned {
     pub(super) survey: Survey,
     /// Whether the expert ids outlast the step.
     pub(super) keeps_routers: bool,
+    /// The same for the survey's weights.
+    pub(super) keeps_weights: bool,
     /// Where the graph was recorded.
     pub(super) slot: Option<u32>,
 }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use super::settings;
 use crate::host::ggml::{self, Ggml, OUTPUT_FLAG, Op, Tensor, WEIGHTS_USAGE};
 use crate::records::Address;
 
@@ -12,6 +13,8 @@ pub(super) struct Survey {
     pub(super) routers: Vec<Address>,
     /// For each node that takes expert ids, an index into `routers`.
     pub(super) router_of: BTreeMap<Address, u32>,
+    /// By their ids, the factors that routers give their choices, if those are to be recorded.
+    pub(super) weights_of: BTreeMap<Address, Address>,
     /// Each node that picks rows of a weight by an input, and that input.
     pub(super) lookups: Vec<(Address, Address)>,
     pub(super) positions: Option<Address>,
@@ -19,16 +22,25 @@ pub(super) struct Survey {
     pub(super) has_expert_cache: bool,
 }
 
+/// A view's name goes on after a space.
+fn is_named(node: &Tensor, start: &[u8]) -> bool {
+    node.name().starts_with(start) && !node.name().contains(&b' ')
+}
+
 impl Survey {
     pub(super) fn of(ggml: &Ggml, graph: Address) -> Self {
         let mut survey = Self::default();
         let mut last_choice = None;
+        let wants_weights = settings().is_some_and(|it| it.records_router_weights);
         // Ollama's own engine does not flag its inputs.
         let is_input =
             |tensor: &&Tensor| tensor.root().source(0).is_none() && !ggml.is_weight(tensor);
         for node in ggml.nodes(graph).iter().map(|&node| ggml::tensor(node)) {
-            if node.name().starts_with(b"ffn_moe_topk-") && !node.name().contains(&b' ') {
+            if is_named(node, b"ffn_moe_topk-") {
                 last_choice = Some(node);
+            }
+            if wants_weights && is_named(node, b"ffn_moe_weighted-") {
+                survey.add_weights(ggml, node);
             }
             let Some(first) = node.source(0).map(Tensor::root) else {
                 continue;
@@ -70,15 +82,29 @@ impl Survey {
         self.router_of.insert(node.address(), router as u32);
     }
 
-    /// Marks the ids as outputs, so that no later node is given their memory. Gives each tensor's
-    /// former flags, to be put back in order once memory is planned: the mark would forbid fusions.
-    pub(super) fn keep_routers(&self) -> Vec<(Address, i32)> {
-        let with_root = |&ids: &Address| [ids, ggml::tensor(ids).root().address()];
+    /// `product` scales the experts' rows. Its factors were picked by the ids, and then perhaps normalised.
+    fn add_weights(&mut self, ggml: &Ggml, product: &Tensor) -> Option<Address> {
+        let weights = product.source(1)?;
+        let mut origins = std::iter::successors(Some(weights), |it| it.source(0));
+        let ids = origins.find(|it| ggml.op(it) == Op::GetRows)?.source(1)?;
+        self.weights_of.insert(ids.address(), weights.address())
+    }
+
+    /// Marks the weights as outputs, and the ids too if `with_ids`, so that no later node is given their memory.
+    /// Gives each tensor's former flags, to be put back in order once memory is planned: the mark would
+    /// forbid fusions.
+    pub(super) fn keep_routers(&self, with_ids: bool) -> Vec<(Address, i32)> {
+        let with_root = |&kept: &Address| [kept, ggml::tensor(kept).root().address()];
         let mark = |tensor| {
             let flags = ggml::tensor(tensor).flags | OUTPUT_FLAG;
             (tensor, ggml::replace_flags(tensor, flags))
         };
-        let mut former: Vec<_> = self.routers.iter().flat_map(with_root).map(mark).collect();
+        let kept = self
+            .routers
+            .iter()
+            .filter(|_| with_ids)
+            .chain(self.weights_of.values());
+        let mut former: Vec<_> = kept.flat_map(with_root).map(mark).collect();
         former.reverse();
         former
     }

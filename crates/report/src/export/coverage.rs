@@ -12,6 +12,7 @@ pub struct Coverage {
     pub has_window: bool,
     exported: bool,
     sequences: bool,
+    token_ids: bool,
     routing: bool,
     unseen_routing: bool,
     unobserved_misses: bool,
@@ -21,13 +22,14 @@ impl Coverage {
     pub fn add_exported(&mut self, step: &Step) {
         self.exported = true;
         self.sequences |= !step.batch.is_empty();
+        self.token_ids |= step.token_ids().is_some();
         self.routing |= !step.routing.is_empty();
         self.unseen_routing |= step.routing.iter().any(|routing| !routing.complete);
         self.unobserved_misses |= step.misses.is_none();
     }
 
     pub fn gap(&self, table: TraceTable, has_range: bool) -> Option<String> {
-        use TraceTable::{Accesses, Experts, Misses, Requests, Tensors};
+        use TraceTable::{Accesses, Experts, Misses, Requests, Tensors, Tokens};
         let gap = match table {
             _ if !self.exported && self.skipped_warmup => {
                 "there are only warm-up steps, which are left out; add --warmup"
@@ -44,6 +46,9 @@ impl Coverage {
             }
             Requests if !self.sequences => {
                 "sequences and positions were not seen, as from Python or an older Ollama, so there are no requests"
+            }
+            Tokens if !self.token_ids => {
+                "the trace has no token ids; record it with --record-tokens"
             }
             Experts if !self.routing => "the model has no experts",
             Experts | Accesses | Tensors if self.unseen_routing => {

@@ -17,6 +17,7 @@ use self::parquet::Parquet;
 pub use self::parquet::is_parquet_table;
 use self::perfetto::Timeline;
 pub use self::perfetto::is_timeline;
+pub use self::rows::{Cell, CellType, Column, Rows};
 use self::tables::Tabulator;
 pub use self::tables::TraceTable;
 use crate::csv_writer::CsvWriter;
@@ -65,17 +66,24 @@ impl<'a> Exporter<'a> {
         terminal: bool,
         out: Out<'a>,
     ) -> io::Result<Self> {
-        let tabulated = |rows| Target::Table(Tabulator::new(table, rows));
-        let target = match encoding {
-            Encoding::Csv => tabulated(Box::new(CsvWriter::new(&table.header(), terminal, out)?)),
-            Encoding::Parquet => tabulated(Box::new(Parquet::new(table.columns(), out)?)),
-            Encoding::Perfetto => Target::Timeline(Timeline::new(out)),
+        let rows: Box<dyn Rows> = match encoding {
+            Encoding::Csv => Box::new(CsvWriter::new(&table.header(), terminal, out)?),
+            Encoding::Parquet => Box::new(Parquet::new(table.columns(), out)?),
+            Encoding::Perfetto => return Ok(Self::to(Target::Timeline(Timeline::new(out)))),
         };
-        Ok(Self {
+        Ok(Self::of_rows(table, rows))
+    }
+
+    pub fn of_rows(table: TraceTable, rows: Box<dyn Rows + 'a>) -> Self {
+        Self::to(Target::Table(Tabulator::new(table, rows)))
+    }
+
+    fn to(target: Target<'a>) -> Self {
+        Self {
             target,
             run: 0,
             costs: Costs::default(),
-        })
+        }
     }
 
     /// `number` counts the trace's steps from 0, also those that are not exported.

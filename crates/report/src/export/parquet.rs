@@ -40,6 +40,7 @@ pub(super) struct Parquet<'a> {
 #[derive(Clone, Default)]
 struct Values {
     integers: Vec<i64>,
+    floats: Vec<f32>,
     texts: Vec<ByteArray>,
     /// For each row, 1 if it has a value.
     present: Vec<i16>,
@@ -49,6 +50,7 @@ impl<'a> Parquet<'a> {
     pub(super) fn new(columns: &[Column], out: Out<'a>) -> io::Result<Self> {
         let fields = columns.iter().map(|(name, cell_type)| match cell_type {
             CellType::Integer => format!("optional int64 {name};"),
+            CellType::Float => format!("optional float {name};"),
             CellType::Text => format!("optional binary {name} (STRING);"),
         });
         let schema = format!("message table {{ {} }}", fields.collect::<String>());
@@ -70,11 +72,14 @@ impl<'a> Parquet<'a> {
             let present = Some(&*values.present);
             if let ColumnWriter::Int64ColumnWriter(integers) = column.untyped() {
                 integers.write_batch(&values.integers, present, None)?;
+            } else if let ColumnWriter::FloatColumnWriter(floats) = column.untyped() {
+                floats.write_batch(&values.floats, present, None)?;
             } else if let ColumnWriter::ByteArrayColumnWriter(texts) = column.untyped() {
                 texts.write_batch(&values.texts, present, None)?;
             }
             column.close()?;
             values.integers.clear();
+            values.floats.clear();
             values.texts.clear();
             values.present.clear();
         }
@@ -91,6 +96,7 @@ impl Rows for Parquet<'_> {
             values.present.push((!matches!(cell, Cell::Missing)).into());
             match cell {
                 Cell::Integer(number) => values.integers.push(number),
+                Cell::Float(number) => values.floats.push(number),
                 Cell::Text(text) => {
                     let known = self.texts.get(text).cloned();
                     let add = || self.texts.entry(text.into()).or_insert(text.into()).clone();

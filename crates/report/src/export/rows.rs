@@ -5,22 +5,24 @@ use std::io;
 use super::Out;
 use crate::csv_writer::CsvWriter;
 
-pub(super) enum CellType {
+pub enum CellType {
     Integer,
+    Float,
     Text,
 }
 
-pub(super) type Column = (&'static str, CellType);
+pub type Column = (&'static str, CellType);
 
 #[derive(Clone, Copy)]
-pub(super) enum Cell<'a> {
+pub enum Cell<'a> {
     Integer(i64),
+    Float(f32),
     Text(&'a str),
     /// Not measured, or not known.
     Missing,
 }
 
-pub(super) trait Rows {
+pub trait Rows {
     /// A cell for each column, of its type or missing.
     fn row(&mut self, cells: &[Cell]) -> io::Result<()>;
 
@@ -32,6 +34,7 @@ impl Rows for CsvWriter<Out<'_>> {
         for &cell in cells {
             match cell {
                 Cell::Integer(number) => self.integer(number)?,
+                Cell::Float(number) => self.verbatim(&format!("{number:?}"))?,
                 Cell::Text(text) => self.text(text)?,
                 Cell::Missing => self.verbatim("")?,
             }
@@ -53,6 +56,12 @@ impl From<u64> for Cell<'_> {
 impl From<u32> for Cell<'_> {
     fn from(number: u32) -> Self {
         Self::Integer(number.into())
+    }
+}
+
+impl From<f32> for Cell<'_> {
+    fn from(number: f32) -> Self {
+        Self::Float(number)
     }
 }
 

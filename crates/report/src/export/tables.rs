@@ -1,4 +1,4 @@
-//! The seven tables. `docs/export.md` describes their columns.
+//! The tables. `docs/export.md` describes their columns.
 
 use std::io;
 
@@ -9,10 +9,13 @@ use tokenroof_analysis::routing::by_token;
 use tokenroof_analysis::usage::{Usage, unnamed_experts};
 use tokenroof_trace::{Access, Extent, Info, Place, Step, Timing};
 
-use self::TraceTable::{Accesses, Experts, Misses, Ops, Requests, Steps, Tensors};
+use self::TraceTable::{Accesses, Experts, Misses, Ops, Requests, Steps, Tensors, Tokens};
 use super::Site;
-use super::rows::CellType::{Integer, Text};
+use super::rows::CellType::{Float, Integer, Text};
 use super::rows::{Cell, Column, Rows};
+
+/// With fewer, a file is a user's own selection, or a `dump`.
+const FEWEST_COLUMNS: usize = 11;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum TraceTable {
@@ -24,6 +27,7 @@ pub enum TraceTable {
     Steps,
     Misses,
     Requests,
+    Tokens,
 }
 
 impl TraceTable {
@@ -34,9 +38,12 @@ impl TraceTable {
         Self::has_columns(&Vec::from_iter(header.split(',')))
     }
 
+    /// A release only adds columns at the end, so an earlier one's table has the first few.
     pub(super) fn has_columns(names: &[&str]) -> bool {
-        let all = [Accesses, Tensors, Experts, Ops, Steps, Misses, Requests];
-        all.into_iter().any(|table| table.header() == names)
+        let all = [
+            Accesses, Tensors, Experts, Ops, Steps, Misses, Requests, Tokens,
+        ];
+        names.len() >= FEWEST_COLUMNS && all.into_iter().any(|it| it.header().starts_with(names))
     }
 
     pub(super) fn header(self) -> Vec<&'static str> {
@@ -44,7 +51,7 @@ impl TraceTable {
     }
 
     #[rustfmt::skip]
-    pub(super) fn columns(self) -> &'static [Column] {
+    pub fn columns(self) -> &'static [Column] {
         match self {
             Self::Accesses => &[
                 ("step", Integer), ("phase", Text), ("time_ns", Integer), ("op", Text),
@@ -65,6 +72,12 @@ impl TraceTable {
                 ("step", Integer), ("token", Integer), ("layer_id", Integer), ("rank", Integer),
                 ("expert_id", Integer), ("run", Integer), ("pid", Integer), ("context", Integer),
                 ("model", Integer), ("sequence", Integer), ("position", Integer), ("phase", Text),
+                ("weight", Float), ("token_id", Integer),
+            ],
+            Self::Tokens => &[
+                ("step", Integer), ("token", Integer), ("token_id", Integer), ("sequence", Integer),
+                ("position", Integer), ("phase", Text), ("time_ns", Integer), ("run", Integer),
+                ("pid", Integer), ("context", Integer), ("model", Integer),
             ],
             Self::Ops => &[
                 ("step", Integer), ("time_ns", Integer), ("duration_ns", Integer), ("op", Text),
@@ -132,6 +145,7 @@ impl<'a> Tabulator<'a> {
             Ops => self.ops(site, costs),
             Steps => self.steps(site, costs),
             Misses => self.misses(site),
+            Tokens => self.tokens(site),
             Requests => Ok(()),
             Tensors => {
                 site.step.accesses(site.info, &mut self.accesses);
@@ -193,18 +207,38 @@ impl<'a> Tabulator<'a> {
     }
 
     fn experts(&mut self, site: Site) -> io::Result<()> {
-        let step = site.step;
-        for routing in &step.routing {
+        let (step, ids) = (site.step, site.step.token_ids());
+        for (number, routing) in step.routing.iter().enumerate() {
+            let mut weights = step
+                .router_weights
+                .get(number)
+                .into_iter()
+                .flatten()
+                .copied();
             for (token, experts) in by_token(step, routing) {
                 let entry = token.and_then(|token| step.batch.get(token as usize));
+                let id = token.zip(ids).map(|(token, ids)| ids[token as usize]);
                 for (rank, &expert) in (0_u32..).zip(experts) {
                     self.rows.row(cells![
                         site.number, token, index(routing.layer), rank, expert, site.run, site.pid,
                         step.context, site.model, entry.map(|entry| entry.sequence),
-                        entry.map(|entry| entry.position), site.phase,
+                        entry.map(|entry| entry.position), site.phase, weights.next(), id,
                     ])?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    fn tokens(&mut self, site: Site) -> io::Result<()> {
+        let step = site.step;
+        for (token, &id) in (0_u32..).zip(step.token_ids().unwrap_or_default()) {
+            let entry = step.batch.get(token as usize);
+            self.rows.row(cells![
+                site.number, token, id, entry.map(|entry| entry.sequence),
+                entry.map(|entry| entry.position), site.phase, step.time_ns, site.run, site.pid,
+                step.context, site.model,
+            ])?;
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ use tokenroof_llama::flags::Knob;
 use tokenroof_units::{bytes, counted, duration, percent, significant, size, whole};
 
 use self::lines::Lines;
+pub use self::notes::caveat;
 pub(crate) use self::notes::notes;
 
 use crate::figures::{LINE_WIDTH, paragraph, wrapped};

@@ -18,7 +18,7 @@ pub(crate) fn notes(plan: &Plan) -> Vec<String> {
     caveats
 }
 
-pub(super) fn caveat(caveat: &Caveat) -> String {
+pub fn caveat(caveat: &Caveat) -> String {
     let text = match caveat {
         Caveat::EvenRouting => {
             "Routing is assumed to be even. Real models have hot experts and miss less; a trace shows how much."

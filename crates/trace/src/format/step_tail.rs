@@ -14,6 +14,7 @@ pub(super) fn append(step: &Step, body: Vec<u8>) -> postcard::Result<Vec<u8>> {
             &step.events,
             &step.timers,
             step.upload_ns,
+            &step.router_weights,
         ),
         body,
     )
@@ -30,8 +31,13 @@ pub(super) fn read(bytes: &[u8], step: &mut Step) -> postcard::Result<()> {
     }
     let timers;
     ((step.ends_call, step.events), timers) = postcard::take_from_bytes::<(_, Vec<Event>)>(rest)?;
-    if !timers.is_empty() {
-        (step.timers, step.upload_ns) = postcard::from_bytes(timers)?;
+    if timers.is_empty() {
+        return Ok(());
+    }
+    let weights;
+    ((step.timers, step.upload_ns), weights) = postcard::take_from_bytes(timers)?;
+    if !weights.is_empty() {
+        step.router_weights = postcard::from_bytes(weights)?;
     }
     Ok(())
 }

@@ -63,6 +63,7 @@ impl<F: FnMut(&Step, &Info)> Sink for F {
 pub struct Options {
     pub cold: bool,
     pub records_tokens: bool,
+    pub records_router_weights: bool,
     pub gpu_timer: GpuTimer,
     pub budget: Option<Budget>,
     /// After this, the command is killed.
@@ -143,6 +144,10 @@ pub fn record(
         (TIMER_VARIABLE, timer.map(str::to_owned)),
         (COLD_VARIABLE, flag(options.cold)),
         (TOKENS_VARIABLE, flag(options.records_tokens)),
+        (
+            spool::ROUTER_WEIGHTS_VARIABLE,
+            flag(options.records_router_weights),
+        ),
         (budget::VARIABLE, options.budget.map(Budget::encode)),
     ] {
         match value {

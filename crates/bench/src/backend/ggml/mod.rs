@@ -10,6 +10,8 @@ mod standard_ops;
 mod worker;
 
 use std::cell::RefCell;
+use std::ffi::OsString;
+use std::sync::OnceLock;
 
 use tokenroof_kernels::Cpu;
 use tokenroof_machine::host;
@@ -30,6 +32,8 @@ use super::{
 
 /// The hidden command of our own program that calls [`serve`].
 pub const WORKER_COMMAND: &str = "ggml-worker";
+/// What starts this program again, if the process's executable does not, as in Python.
+pub static OWN_COMMAND: OnceLock<Vec<OsString>> = OnceLock::new();
 /// A lap on the CPU needs no more arithmetic than this, since the caches are swept before it.
 const OPERATIONS_A_LAP: f64 = 4e9;
 /// ggml does not tell the size of a GPU's cache, and none has more.

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::WORKER_COMMAND;
 use super::protocol::{Opened, Request, receive, send};
+use super::{OWN_COMMAND, WORKER_COMMAND};
 use crate::backend::{Failure, watchdog};
 
 pub(super) struct Worker {
@@ -78,7 +78,12 @@ impl Worker {
             .into_iter()
             .chain(others.iter().flat_map(env::split_paths));
         let log = tempfile::tempfile()?;
-        let mut child = Command::new(env::current_exe()?)
+        let own = match OWN_COMMAND.get() {
+            Some(words) => words.clone(),
+            None => vec![env::current_exe()?.into()],
+        };
+        let mut child = Command::new(&own[0])
+            .args(&own[1..])
             .arg(WORKER_COMMAND)
             .env(
                 variable,

@@ -186,11 +186,10 @@ pub(super) fn is_language_model(graph: &Graph) -> bool {
 
 /// A table that is looked up by n-gram takes several rows a token, and may come first.
 pub(super) fn token_ids<'a>(graph: &Graph, lookups: &'a [Rows]) -> &'a [u32] {
-    let is_of_tokens = |rows: &&Rows| {
-        let table = graph.nodes[rows.node as usize].sources.first();
-        table.is_some_and(|it| Component::of_gguf_name(&it.name) == Component::TOKEN_EMBEDDINGS)
-    };
-    let lookup = lookups.iter().find(is_of_tokens).or(lookups.first());
+    let lookup = lookups
+        .iter()
+        .find(|rows| rows.are_tokens(graph))
+        .or(lookups.first());
     lookup.map_or(&[], |rows| &rows.numbers)
 }
 

@@ -36,6 +36,12 @@ fn routing(router: &Router, choices: &mut [Option<Vec<u32>>]) -> Routing {
     }
 }
 
+fn weights(router: &Router, routing: &Routing, bits: &[Option<Vec<u32>>]) -> Vec<f32> {
+    let bits = bits.get(router.number as usize).into_iter().flatten();
+    let bits = bits.filter(|bits| bits.len() == routing.experts.len());
+    bits.flatten().copied().map(f32::from_bits).collect()
+}
+
 impl Interpreter {
     pub(super) fn step(&mut self, mut raw: raw::Step, output: &mut Output) {
         let Some(joined) = self.joined_graph(&raw, output) else {
@@ -95,6 +101,11 @@ impl Interpreter {
             routing: joined.routers.iter().map(route).collect(),
             ..spanning(raw.start, raw.end, output)
         };
+        if !raw.weights.is_empty() {
+            let routers = joined.routers.iter().zip(&step.routing);
+            let read = |(router, routing)| weights(router, routing, &raw.weights);
+            step.router_weights = routers.map(read).collect();
+        }
         self.samples.apply(&raw, &joined.indices, &mut step);
         if let Some(call) = call {
             step.overhead_ns = Some(raw.start.time_ns.saturating_sub(call.counted_ns));

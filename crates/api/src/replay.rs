@@ -1,0 +1,30 @@
+//! A trace's reads of weights, for a caller that replays them itself.
+
+use std::path::Path;
+
+use tokenroof_analysis::plan::{Collected, Collector};
+use tokenroof_report::plan::caveat;
+
+use crate::traces::Opener;
+use crate::{Answer, Warn};
+
+/// The most that `plan` takes too. They fill about a gigabyte.
+const MAX_ACCESSES: usize = 100_000_000;
+
+/// `model` is for the fork's traces, which name none.
+pub fn accesses(
+    trace: &Path,
+    model: Option<&Path>,
+    warn: Warn,
+) -> anyhow::Result<Answer<Collected>> {
+    let mut collector = Collector::new(MAX_ACCESSES);
+    let info = Opener::new(model, warn).read(trace, |step, info| collector.add(step, info))?;
+    let collected = collector.snapshot(&trace.display().to_string(), &info)?;
+    let caveats = collected.replay_caveats();
+    Ok(Answer::new(collected).warn(caveats.iter().map(caveat)))
+}
+
+/// Reads only as far as it takes to tell that the file is a trace.
+pub fn check(trace: &Path, model: Option<&Path>, warn: Warn) -> anyhow::Result<()> {
+    Opener::new(model, warn).open(trace).map(drop)
+}

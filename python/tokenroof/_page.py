@@ -1,0 +1,39 @@
+"""A command's page, for a notebook."""
+
+import html
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from ._commands import run
+from ._errors import UsageError
+from ._words import Option, Source
+
+Command = Literal["inspect", "plan", "report", "diff", "bench", "compare"]
+
+
+@dataclass
+class Page:
+    """What `--html` writes. A notebook shows it in a frame that is `height` pixels high."""
+
+    html: str = field(repr=False)
+    height: int = 800
+
+    def _repr_html_(self) -> str:
+        # The frame keeps the page's scripts and styles away from the notebook's.
+        return (
+            '<iframe title="tokenroof" sandbox="allow-scripts allow-downloads" '
+            f'style="width:100%;height:{self.height:d}px;border:0" '
+            f'srcdoc="{html.escape(self.html)}"></iframe>'
+        )
+
+
+def page(name: Command, /, *inputs: Source, **options: Option) -> Page:
+    """Runs a command with the arguments of its function, and gives its page."""
+    if "html" in options:
+        raise UsageError(f"to write the page to a file, call tokenroof.{name} with html")
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "page.html")
+        run(name, inputs, {**options, "html": file})
+        return Page(file.read_text(encoding="utf-8"))
