@@ -23,12 +23,13 @@ pub fn compare(options: &Options, warn: Warn) -> anyhow::Result<Answer<Compariso
     let page = PageFile::claim(options.html.as_deref(), &options.files)?;
     let runs = read_all(&options.files)?;
     let faults = runs.iter().flat_map(|run| &run.warnings);
-    faults.map(ToString::to_string).for_each(warn);
+    let faults = Vec::from_iter(faults.map(ToString::to_string));
+    faults.iter().cloned().for_each(warn);
     let comparison = compare::compare(runs, &options.comparing).map_err(|error| match error {
         CompareError::TooManyDevices | CompareError::TooManyProviders => anyhow::Error::new(error),
         _ => WrongCall(error.to_string()).into(),
     })?;
-    page.write(|| html::devices(&comparison, "compare"))?;
+    page.write(|| html::compare(&comparison, &faults))?;
     let warnings = warnings(&comparison);
     Ok(Answer::new(comparison).warn(warnings))
 }

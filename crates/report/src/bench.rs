@@ -20,11 +20,7 @@ const COLLECTIVE_FIGURES: [&str; 5] = ["time (us)", "±", "algo (GB/s)", "bus (G
 
 /// `cases` holds each case's records. Ratios are to the first of them.
 pub fn text(cases: &[Vec<Record>]) -> String {
-    let (collectives, others): (Vec<&[Record]>, Vec<&[Record]>) = cases
-        .iter()
-        .filter(|records| !records.is_empty())
-        .map(Vec::as_slice)
-        .partition(|records| operators::is_collective(&records[0].op_name));
+    let (collectives, others) = collectives_and_others(cases);
     let mut text = devices(cases);
     if !collectives.is_empty() {
         text += &line_a_case(&collectives, &COLLECTIVE_FIGURES, collective_figures);
@@ -34,23 +30,41 @@ pub fn text(cases: &[Vec<Record>]) -> String {
     } else if !others.is_empty() {
         text += &line_a_case(&others, &FIGURES, figures);
     }
-    text + &means(&others) + &legend(cases)
+    if let Some((title, means)) = means(&others) {
+        text += &format!("\n{}", paragraph(&title));
+        text.extend(means.iter().map(|mean| "  ".to_owned() + &paragraph(mean)));
+    }
+    text + &legend(cases)
+}
+
+fn collectives_and_others(cases: &[Vec<Record>]) -> (Vec<&[Record]>, Vec<&[Record]>) {
+    let ran = cases.iter().filter(|records| !records.is_empty());
+    ran.map(Vec::as_slice)
+        .partition(|records| operators::is_collective(&records[0].op_name))
+}
+
+/// What the text says below its table of the providers' means and of the builds.
+pub(crate) fn conclusions(cases: &[Vec<Record>]) -> Vec<String> {
+    let means = means(&collectives_and_others(cases).1);
+    let means = means.map(|(title, means)| format!("{title} {}.", means.join("; ")));
+    Vec::from_iter(means.into_iter().chain(build_sentences(cases)))
 }
 
 /// How later builds differ from the first. Empty with only one.
 pub fn builds(cases: &[Vec<Record>]) -> String {
+    let lines = String::from_iter(build_sentences(cases).iter().map(|it| paragraph(it)));
+    match lines.is_empty() {
+        true => lines,
+        false => format!("\n{lines}"),
+    }
+}
+
+fn build_sentences(cases: &[Vec<Record>]) -> Vec<String> {
     let changes = builds::changes(cases, builds::LEAST_CHANGE);
-    let lines = changes
-        .iter()
-        .map(|change| paragraph(&(build_change(change) + ".")));
-    match cases
-        .iter()
-        .flatten()
-        .any(|record| record.build().is_some())
-    {
-        false => String::new(),
-        true if changes.is_empty() => "\nThe builds differ by no more than the noise.\n".to_owned(),
-        true => "\n".to_owned() + &String::from_iter(lines),
+    match cases.iter().flatten().any(|it| it.build().is_some()) {
+        false => Vec::new(),
+        true if changes.is_empty() => vec!["The builds differ by no more than the noise.".into()],
+        true => Vec::from_iter(changes.iter().map(|change| build_change(change) + ".")),
     }
 }
 
@@ -111,6 +125,13 @@ fn is_throttled(record: &Record) -> bool {
     record.clocks.is_some_and(|it| it.includes_throttled)
 }
 
+/// What goes before a time, which [`caveats`] explains.
+pub(crate) fn marks(record: &Record) -> String {
+    let throttled = if is_throttled(record) { "!" } else { "" };
+    let gaps = if lacks_graph(record) { "^" } else { "" };
+    format!("{throttled}{gaps}")
+}
+
 fn provider_label(record: &Record) -> String {
     match record.provider.split(' ').next() == Some(&record.backend) {
         true => record.provider.clone(),
@@ -129,13 +150,8 @@ fn between_time_and_check(record: &Record, rates: &[String]) -> Vec<String> {
     let mut cells = time.map_or(vec!["-".to_owned(), String::new()], |(time, spread)| {
         let reach = percent(time.relative_error().unwrap_or(0.0));
         let mark = if spread.stable { "" } else { "*" };
-        let gaps = if lacks_graph(record) { "^" } else { "" };
-        let throttled = if is_throttled(record) { "!" } else { "" };
         let median = significant(time.median_us);
-        vec![
-            format!("{throttled}{gaps}{median}"),
-            format!("{mark}{reach}"),
-        ]
+        vec![marks(record) + &median, format!("{mark}{reach}")]
     });
     cells.extend_from_slice(rates);
     cells.push(check.to_owned());
@@ -178,12 +194,10 @@ fn ratio_cell(first: &Record, other: &Record) -> String {
     ratio(first, other).map_or_else(String::new, |(ratio, noise)| marked(ratio, noise))
 }
 
-/// The geometric mean of each provider's ratios, and of the best rival's in each case.
-fn means(cases: &[&[Record]]) -> String {
+/// The geometric mean of each provider's ratios, and of the best rival's in each case, under a title.
+fn means(cases: &[&[Record]]) -> Option<(String, Vec<String>)> {
     let name = provider_label;
-    let Some(baseline) = cases.iter().find_map(|records| records.first()).map(name) else {
-        return String::new();
-    };
+    let baseline = name(cases.iter().find_map(|records| records.first())?);
     let cases: Vec<_> = cases
         .iter()
         .filter(|records| records.first().is_some_and(|first| name(first) == baseline))
@@ -216,18 +230,56 @@ fn means(cases: &[&[Record]]) -> String {
         if !failed.is_empty() {
             text += &format!(", leaving out what failed in {}", failed.join(", "));
         }
-        "  ".to_owned() + &paragraph(&text)
+        text
     };
     let mut lines: Vec<String> = rivals
         .iter()
         .map(|rival| line(rival, &|record| name(record) == *rival))
         .collect();
     lines.extend((rivals.len() > 1).then(|| line("the fastest of these in each case", &|_| true)));
-    if lines.is_empty() {
-        return String::new();
-    }
     let title = format!("Time over that of {baseline}, geometric mean:");
-    format!("\n{}{}", paragraph(&title), lines.concat())
+    (!lines.is_empty()).then_some((title, lines))
+}
+
+/// The median of one limit over the cases beside which it was measured.
+pub(crate) struct MedianLimit {
+    pub(crate) bound: Bound,
+    pub(crate) name: String,
+    /// In GB/s or TOP/s.
+    pub(crate) rate: f64,
+}
+
+impl MedianLimit {
+    pub(crate) fn all<'a>(records: impl Iterator<Item = &'a Record>) -> Vec<Self> {
+        let readings = Vec::from_iter(records.filter_map(|it| Some(it.roofline.as_ref()?.limits)));
+        let mut all = Vec::new();
+        let mut add = |bound, name: &str, of: &dyn Fn(&Limits) -> Option<f64>| {
+            let name = name.to_owned();
+            let median = tokenroof_stats::median(readings.iter().filter_map(of));
+            all.extend(median.map(|rate| Self { bound, name, rate }));
+        };
+        add(Bound::Copy, "copy", &|limits| Some(limits.copy_gb_per_s));
+        add(Bound::Read, "read", &|limits| Some(limits.read_gb_per_s));
+        for dtype in [None].into_iter().chain(Dtype::ALL.map(Some)) {
+            let name = dtype.map_or("matrix peak".to_owned(), |dtype| format!("{dtype} peak"));
+            add(Bound::Compute, &name, &|limits| {
+                let is_it = limits.matrix_dtype == dtype;
+                limits.matrix_tera_ops_per_s.filter(|_| is_it)
+            });
+        }
+        add(Bound::Arithmetic, "vector peak", &|limits| {
+            limits.vector_tera_ops_per_s
+        });
+        all
+    }
+
+    pub(crate) fn words(&self) -> String {
+        let unit = match self.bound {
+            Bound::Copy | Bound::Read => "GB/s",
+            Bound::Compute | Bound::Arithmetic => "TOP/s",
+        };
+        format!("{} {} {unit}", self.name, significant(self.rate))
+    }
 }
 
 /// A line for each back end: its device, and the median of the limits measured beside its cases.
@@ -249,31 +301,34 @@ pub(crate) fn devices(cases: &[Vec<Record>]) -> String {
         if let Some(rank) = &first.rank {
             facts.push(format!("rank {} of {}", rank.number, rank.world_size));
         }
-        let mut limit = |name: &str, unit: &str, of: &dyn Fn(&Limits) -> Option<f64>| {
-            let rooflines = records()
-                .filter(|record| record.backend == first.backend)
-                .filter_map(|record| record.roofline.as_ref());
-            let readings = rooflines.filter_map(|roofline| of(&roofline.limits));
-            if let Some(median) = tokenroof_stats::median(readings) {
-                facts.push(format!("{name} {} {unit}", significant(median)));
-            }
-        };
-        limit("copy", "GB/s", &|limits| Some(limits.copy_gb_per_s));
-        limit("read", "GB/s", &|limits| Some(limits.read_gb_per_s));
-        for dtype in [None].into_iter().chain(Dtype::ALL.map(Some)) {
-            let name = dtype.map_or("matrix peak".to_owned(), |dtype| format!("{dtype} peak"));
-            limit(&name, "TOP/s", &|limits| {
-                let is_it = limits.matrix_dtype == dtype;
-                limits.matrix_tera_ops_per_s.filter(|_| is_it)
-            });
-        }
-        limit("vector peak", "TOP/s", &|limits| {
-            limits.vector_tera_ops_per_s
-        });
+        let own = records().filter(|record| record.backend == first.backend);
+        facts.extend(MedianLimit::all(own).iter().map(MedianLimit::words));
         let line = format!("{}: {}", first.backend, facts.join(", "));
         format!("{}\n", for_terminal(&line))
     };
     backends.into_iter().map(line).collect()
+}
+
+/// What casts doubt on some of the figures, each behind its mark.
+pub(crate) fn caveats<'a>(
+    records: &(impl Iterator<Item = &'a Record> + Clone),
+) -> Vec<&'static str> {
+    let any = |holds: fn(&Record) -> bool| records.clone().any(holds);
+    let lacks_peak = |record: &Record| {
+        let computes = record
+            .targets
+            .as_ref()
+            .is_some_and(|it| it.calc_flops > 0.0);
+        record.spread.is_some() && record.roofline.is_none() && computes
+    };
+    let is_unsettled = |record: &Record| record.spread.as_ref().is_some_and(|it| !it.stable);
+    let caveats = [
+        any(lacks_peak).then_some("A product has no roofline where our loops cannot measure the device's peak for its type."),
+        any(is_unsettled).then_some("* Not settled at the time cap. Quieten the machine, or raise --max-time."),
+        any(is_throttled).then_some("! Power or heat throttled the GPU throughout. Lock a lower clock with nvidia-smi -lgc."),
+        any(lacks_graph).then_some("^ Could not run in a CUDA graph, so waits for the host count. --show-worker says why."),
+    ];
+    caveats.into_iter().flatten().collect()
 }
 
 fn legend(cases: &[Vec<Record>]) -> String {
@@ -285,24 +340,8 @@ fn legend(cases: &[Vec<Record>]) -> String {
     if any(|record| record.roofline.is_some()) {
         legend += "Roofline is the share reached of the limits measured beside that case, which may\ndiffer from their medians above.\n";
     }
-    if any(|record| {
-        record.spread.is_some()
-            && record.roofline.is_none()
-            && record
-                .targets
-                .as_ref()
-                .is_some_and(|it| it.calc_flops > 0.0)
-    }) {
-        legend += "A product has no roofline where our loops cannot measure the device's peak for its type.\n";
-    }
-    if any(|record| record.spread.as_ref().is_some_and(|it| !it.stable)) {
-        legend += "* Not settled at the time cap. Quieten the machine, or raise --max-time.\n";
-    }
-    if any(is_throttled) {
-        legend += "! Power or heat throttled the GPU throughout. Lock a lower clock with nvidia-smi -lgc.\n";
-    }
-    if any(lacks_graph) {
-        legend += "^ Could not run in a CUDA graph, so waits for the host count. --show-worker says why.\n";
+    for caveat in caveats(&cases.iter().flatten()) {
+        legend += &format!("{caveat}\n");
     }
     let mut ratios = cases.iter().flat_map(|records| {
         let others = records.iter().skip(1);

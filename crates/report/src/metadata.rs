@@ -5,6 +5,59 @@ use tokenroof_model::{Key, Value};
 
 const SHOWN_CHARACTERS: usize = 72;
 const SHOWN_ITEMS: usize = 8;
+/// `enum llama_ftype` by number. The gaps are types that llama.cpp has dropped.
+const FILE_TYPES: [&str; 41] = [
+    "F32",
+    "F16",
+    "Q4_0",
+    "Q4_1",
+    "",
+    "",
+    "",
+    "Q8_0",
+    "Q5_0",
+    "Q5_1",
+    "Q2_K",
+    "Q3_K_S",
+    "Q3_K_M",
+    "Q3_K_L",
+    "Q4_K_S",
+    "Q4_K_M",
+    "Q5_K_S",
+    "Q5_K_M",
+    "Q6_K",
+    "IQ2_XXS",
+    "IQ2_XS",
+    "Q2_K_S",
+    "IQ3_XS",
+    "IQ3_XXS",
+    "IQ1_S",
+    "IQ4_NL",
+    "IQ3_S",
+    "IQ3_M",
+    "IQ2_S",
+    "IQ2_M",
+    "IQ4_XS",
+    "IQ1_M",
+    "BF16",
+    "",
+    "",
+    "",
+    "TQ1_0",
+    "TQ2_0",
+    "MXFP4_MOE",
+    "NVFP4",
+    "Q1_0",
+];
+
+/// The name behind a number that stands for one.
+pub(crate) fn meaning(key: &Key) -> Option<&'static str> {
+    let ("general.file_type", &Value::Natural(number)) = (&*key.name, &key.value) else {
+        return None;
+    };
+    let name = *FILE_TYPES.get(usize::try_from(number).ok()?)?;
+    (!name.is_empty()).then_some(name)
+}
 
 /// `u32`, or for an array `u32[30]`.
 pub(crate) fn type_name(key: &Key) -> String {

@@ -3,8 +3,28 @@
 use std::borrow::Cow;
 
 use comfy_table::{CellAlignment, Table, presets};
+use serde::Serialize;
 
 use crate::text::for_terminal;
+
+/// A table in words, which the text and a page both show.
+#[derive(Serialize)]
+pub(crate) struct Grid {
+    header: Vec<String>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Grid {
+    /// The first column names the rows, and the others hold figures.
+    pub(crate) fn new(header: &[&str], rows: Vec<Vec<String>>) -> Self {
+        let header = header.iter().map(|&title| title.to_owned()).collect();
+        Self { header, rows }
+    }
+
+    pub(crate) fn text(self) -> String {
+        render(&self.header, &self.rows, 1)
+    }
+}
 
 /// Borderless columns: the first `text_columns` flush left, the others flush right.
 pub fn render(header: &[impl AsRef<str>], rows: &[Vec<String>], text_columns: usize) -> String {

@@ -33,6 +33,9 @@ pub struct Point {
     pub miss_ratio: f64,
     /// Predicted, if a router's choices are requested together. `None` for plain LRU.
     pub tokens_per_second: Option<f64>,
+    /// Whether this is enough for `tokenroof run`.
+    #[serde(skip)]
+    pub can_run: bool,
 }
 
 pub(super) struct Host<'a> {
@@ -158,7 +161,8 @@ impl<'a> Host<'a> {
             if ram_bytes >= self.weight_bytes {
                 (loads.misses, loads.bytes) = (0, 0.0);
             }
-            let seconds = self.seconds(loads, ram_bytes >= simulator.least_budget());
+            let can_run = ram_bytes >= simulator.least_budget();
+            let seconds = self.seconds(loads, can_run);
             let speed = tokens_per_second(self.compute_seconds, seconds);
             let speed = speed.filter(|_| policy != Strategy::PlainLru);
             Point {
@@ -169,6 +173,7 @@ impl<'a> Host<'a> {
                 disk_bytes_per_token: loads.bytes / tokens,
                 miss_ratio: loads.bytes / self.read_bytes.max(1.0),
                 tokens_per_second: speed.map(|speed| speed.expected),
+                can_run,
             }
         };
         let curve = |policy| Curve {

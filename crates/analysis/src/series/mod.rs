@@ -29,6 +29,8 @@ pub struct Series {
     /// By the model's number in the trace, and whether the steps are a draft's.
     pub models: BTreeMap<(u32, bool), ModelSeries>,
     pub window: Window,
+    /// What the process read from disk in the warm-up, where that is left out.
+    pub warmup_disk_bytes: Option<u64>,
     includes_warmup: bool,
     traces: usize,
     next_number: u64,
@@ -90,6 +92,9 @@ impl Series {
         let number = self.next_number;
         self.next_number += 1;
         let is_left_out = step.phase == Phase::Warmup && !self.includes_warmup;
+        if let Some(bytes) = step.disk_bytes.filter(|_| is_left_out) {
+            grow(self.warmup_disk_bytes.get_or_insert(0), bytes);
+        }
         if step.phase == Phase::Load || is_left_out || !self.window.holds(step) {
             return;
         }

@@ -161,7 +161,7 @@ pub fn bench(
     if page.is_wanted() {
         let own = ResultSet::of("bench", results.iter().flatten().cloned());
         let comparison = compare::compare(vec![own], &compare::Options::default())?;
-        page.write(|| html::devices(&comparison, "bench"))?;
+        page.write(|| html::bench(&comparison, &results))?;
     }
     Ok(Answer::new(Benched::Timed(results)))
 }

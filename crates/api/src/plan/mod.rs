@@ -3,6 +3,7 @@
 mod amount;
 mod hardware;
 mod models;
+mod page;
 mod request;
 mod speeds;
 mod traced;
@@ -22,7 +23,6 @@ use tokenroof_llama::kv_type::KvTypes;
 use tokenroof_machine::host;
 use tokenroof_machine::memory::Memory;
 use tokenroof_model::Model;
-use tokenroof_report::html;
 use tokenroof_trace::ModelTable;
 
 pub use self::amount::Amount;
@@ -119,10 +119,7 @@ pub fn plan(options: &Options, observe: Observer) -> anyhow::Result<Answer<Plann
         true => traced::plan(&mut request, observe)?,
         false => models::plan(&mut request, observe)?,
     };
-    page.write(|| match &planned {
-        Planned::One(plan) => html::plan(plan),
-        Planned::Choice(choice) => html::choice(choice),
-    })?;
+    page.write(|| page::of_plan(&planned))?;
     Ok(Answer::new(planned))
 }
 

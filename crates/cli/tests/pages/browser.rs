@@ -12,14 +12,37 @@ use crate::{llama, traces};
 const TOKENROOF: &str = env!("CARGO_BIN_EXE_tokenroof");
 
 #[test]
-#[ignore = "needs Node.js, Chromium and llama.cpp; scripts/test runs it"]
-fn every_page_works_in_chromium() {
+#[ignore = "needs Node.js, Chromium, Firefox and llama.cpp; scripts/test runs it"]
+fn every_page_works_in_chromium_and_firefox() {
     let folder = llama::folder();
-    let file = |name: &str| folder.path().join(name);
+    write_inputs(folder.path());
+    for (browser, files) in [("chromium", None), ("firefox", Some("tests/all.js"))] {
+        let status = Command::new("node")
+            .args(["--test", "--test-concurrency=2", "--test-reporter=spec"])
+            .args(files)
+            .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../report/page"))
+            .env("TOKENROOF", TOKENROOF)
+            .env("TOKENROOF_TEST_BROWSER", browser)
+            .env("TOKENROOF_TEST_INPUTS", folder.path())
+            .env("TOKENROOF_TEST_MODEL", llama::tiny_model())
+            .status()
+            .expect("Node.js is installed");
+        assert!(status.success(), "in {browser}");
+    }
+}
+
+fn write_inputs(folder: &Path) {
+    let file = |name: &str| folder.join(name);
     let small = traces::small();
     traces::write(&file("plain.trace"), small, |_| {});
     traces::write(&file("slow.trace"), small, traces::on_one_thread);
     traces::write(&file("gpu.trace"), small, traces::unobserved);
+    traces::write(&file("offloaded.trace"), small, traces::offloaded);
+    traces::write_loaded(&file("cold.trace"), 100_000_000, traces::cold);
+    for (name, load_ns) in [("before", 100_000_000), ("after", 9_000_000_000)] {
+        std::fs::create_dir(file(name)).unwrap();
+        traces::write_loaded(&file(name).join("run.trace"), load_ns, |_| {});
+    }
     traces::write(&file("paused.trace"), small, |step| {
         step.stop = Some(Stop::During)
     });
@@ -53,27 +76,19 @@ fn every_page_works_in_chromium() {
         };
         std::fs::write(file(name), server.trace().bytes()).unwrap();
     }
-    record(&file("real.trace"));
+    let completion = "-t 1 -n 12 --ignore-eos -no-cnv -p hello";
+    record(&file("real.trace"), "llama-completion", completion);
+    record(&file("tests.trace"), "llama-bench", "-t 1 -p 0 -n 4,8 -r 1");
     std::fs::copy(llama::tiny_model(), file("tiny.gguf")).unwrap();
     llama::write_model(&file("dense.gguf"), &["--experts", "0"]);
-
-    let status = Command::new("node")
-        .args(["--test", "--test-concurrency=2", "--test-reporter=spec"])
-        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../report/page"))
-        .env("TOKENROOF", TOKENROOF)
-        .env("TOKENROOF_TEST_INPUTS", folder.path())
-        .env("TOKENROOF_TEST_MODEL", llama::tiny_model())
-        .status()
-        .expect("Node.js is installed");
-    assert!(status.success());
 }
 
-fn record(path: &Path) {
+fn record(path: &Path, program: &str, flags: &str) {
     let mut command = Command::new(TOKENROOF);
     command.args(["trace", "--no-speeds", "-o"]).arg(path);
-    command.arg("--").arg(llama::program("llama-completion"));
+    command.arg("--").arg(llama::program(program));
     command.arg("-m").arg(llama::tiny_model());
-    command.args("-t 1 -n 12 --ignore-eos -no-cnv -p hello".split(' '));
+    command.args(flags.split(' '));
     let output = command.output().unwrap();
     let log = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{log}");

@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { test } from "node:test";
 import {
@@ -8,7 +7,14 @@ import {
   assertShows,
   click,
   contentsOf,
-  input,
+  chartOf,
+  jsonLines,
+  labelsOf,
+  narrow,
+  storedResults,
+  tilesOf,
+  watchLabels,
+  writeResults,
   press,
   rowsOf,
   withPage,
@@ -25,14 +31,16 @@ const SWEEP = [
   "--threads",
   "1",
 ];
-const RELEASED_RESULTS = new URL("../../../cli/tests/fixtures/results-v1.jsonl", import.meta.url);
-const writeLines = (path, records) =>
-  writeFileSync(path, records.map((record) => JSON.stringify(record) + "\n").join(""));
-const jsonLines = (text) =>
-  text
-    .trim()
-    .split("\n")
-    .map((line) => JSON.parse(line));
+
+/** A stored result for another operator, device and time, with a roofline of `least` microseconds. */
+function result(op_name, sku_name, time, { least = time / 2, provider = "own", ...more } = {}) {
+  const [record] = storedResults();
+  const scale = time / record.targets["latency(us)"];
+  record.targets["latency(us)"] = time;
+  for (const rate of ["mem_bw(GB/s)", "calc_flops_power(tflops)"]) record.targets[rate] /= scale;
+  Object.assign(record.roofline, { "latency(us)": least, fraction: least / time });
+  return { ...record, op_name, sku_name, provider, spread: undefined, ...more };
+}
 
 test("bench draws its own results, with the sweep as a curve", () =>
   withPage(
@@ -42,7 +50,12 @@ test("bench draws its own results, with the sweep as a curve", () =>
       assert.equal(rows.length, 3);
       for (const [index, { targets, spread, roofline, arguments: settings }] of records.entries()) {
         assertShows(rows[index].Median, targets["latency(us)"] / 1e6);
-        assertShows(rows[index].High, spread["median_high(us)"] / 1e6);
+        const [time, low, high] = [
+          targets["latency(us)"],
+          spread["median_low(us)"],
+          spread["median_high(us)"],
+        ];
+        assertShows(rows[index]["±"], Math.max(high - time, time - low) / time);
         assertShows(Object.values(bars[index])[1], roofline.fraction);
         const tip = await press(page, "Time of exp by dim_size", "ArrowRight");
         assert.ok(tip.title.endsWith(`dim_size=${settings.dim_size}`));
@@ -59,16 +72,15 @@ test("bench draws its own results, with the sweep as a curve", () =>
   ));
 
 test("compare shows speed-ups, failures and a roofline for each device", () => {
-  const [mine, theirs] = [input("mine.jsonl"), input("theirs.jsonl")];
-  const measured = jsonLines(readFileSync(RELEASED_RESULTS, "utf8"));
+  const measured = storedResults();
   measured.push({ ...measured[0], op_name: "zeta" });
-  writeLines(mine, measured);
+  const mine = writeResults("mine.jsonl", measured);
   const records = measured.map((record) => structuredClone({ ...record, sku_name: HOSTILE }));
   records[0].targets["latency(us)"] /= 8;
   records[1].targets["latency(us)"] *= 2;
   records[1].method.reduced_precision = "tf32";
   records[2] = { ...records[2], targets: undefined, error: HOSTILE };
-  writeLines(theirs, records);
+  const theirs = writeResults("theirs.jsonl", records);
 
   return withPage(["compare", mine, theirs], async (page, json, path) => {
     const [baseline, other] = json.tables[0].columns;
@@ -84,8 +96,8 @@ test("compare shows speed-ups, failures and a roofline for each device", () => {
       assertShows(rows[index].Software, other.results[index].software);
     }
     assert.equal(rows[2].Median, "–");
-    assert.ok(rows[2].Check.startsWith(`failed: ${HOSTILE}`));
-    assert.match(await page.textContent("#operators tbody"), /in tf32.*failed$/);
+    assert.ok(rows[2].Check.startsWith(`not run: ${HOSTILE}`));
+    assert.match(await page.textContent("#operators tbody"), /in tf32.*did not run$/);
     const widths = await page
       .locator("#operators .bar")
       .evaluateAll((bars) => bars.map((bar) => parseFloat(bar.style.width)));
@@ -105,13 +117,11 @@ test("compare shows speed-ups, failures and a roofline for each device", () => {
 });
 
 test("a job's ranks are listed, the slowest first", () => {
-  const [record] = jsonLines(readFileSync(RELEASED_RESULTS, "utf8"));
+  const [record] = storedResults();
   const files = [1, 1, 3, 1].map((slowdown, number) => {
-    const path = input(`job.rank${number}.jsonl`);
     const rank = { number, world_size: 4, local: number, host: `node${number}` };
     const targets = { ...record.targets, "latency(us)": slowdown * record.targets["latency(us)"] };
-    writeLines(path, [{ ...record, rank, targets, spread: undefined }]);
-    return path;
+    return writeResults(`job.rank${number}.jsonl`, [{ ...record, rank, targets, spread: undefined }]);
   });
   return withPage(["compare", ...files], async (page, json) => {
     const [{ name, job }] = json.devices;
@@ -119,6 +129,139 @@ test("a job's ranks are listed, the slowest first", () => {
     assert.equal(rows[0].Host, "host 3");
     job.ranks.forEach((rank, index) =>
       assertShows(rows[index]["Time over the others' median"], rank.over_others),
+    );
+  });
+});
+
+test("devices are ranked by the cases that all of them have, and a row marks its winner", () => {
+  const files = Object.entries({ base: [800, 100], gpu: [10, 400], cpu: [100] }).map(([name, times]) =>
+    writeResults(
+      `${name}.jsonl`,
+      times.map((time, index) => result(["one", "two"][index], name, time)),
+    ),
+  );
+  return withPage(["compare", ...files], async (page, json) => {
+    const [, gpu, cpu] = json.tables[0].columns;
+    assert.ok(cpu.mean.speedup > gpu.mean.speedup);
+    assert.match(await page.textContent("#answer"), /^gpu is 10× as fast as cpu, .* 1 case that all 3 have/);
+    assert.deepEqual(await page.locator(".track:has(.winner) .who").allTextContents(), ["gpu", "base"]);
+    await narrow(page);
+    const track = page.locator(".track:has(.winner)").first();
+    assert.match(await track.innerText(), /gpu\s+80×\s+10\.0\sus\s+copy/);
+    for (const part of [".who", ".value"]) {
+      const { x, width } = await track.locator(part).boundingBox();
+      assert.ok(width > 20 && x + width <= 400, part);
+    }
+  });
+});
+
+test("a case is drawn against its own roofline, under limits whose labels stay apart", () => {
+  const records = [
+    result("one", "chip", 20e3, { least: 18e3 }),
+    result("two", "chip", 40e3, { least: 10e3 }),
+    storedResults()[1],
+  ];
+  records[1].roofline.bound = "arithmetic";
+  records.push(structuredClone({ ...records[2], op_name: "three" }));
+  records[3].roofline.limits.matrix_dtype = "bfloat16";
+  for (const record of records) {
+    record.sku_name = "chip";
+    Object.assign(record.roofline.limits, { "copy_bw(GB/s)": 40, "read_bw(GB/s)": 39.5 });
+  }
+  return withPage(
+    [
+      "compare",
+      writeResults(
+        "limits.jsonl",
+        records.map((each) => ({ ...each, provider: "own" })),
+      ),
+    ],
+    async (page) => {
+      for (const [keys, share, bound] of [
+        [["End"], 0.25, "arithmetic"],
+        [["ArrowLeft"], 0.9, "copy"],
+      ]) {
+        const tip = await press(page, "Bandwidth of chip", ...keys);
+        assertShows(tip.Roofline, share);
+        assert.equal(tip.Bound, bound);
+        const [point, tick] = await chartOf(page, "Bandwidth of chip").evaluate((area) =>
+          [...area.querySelectorAll(".outline")].map(
+            ({ style }) => area.clientHeight - parseFloat(style.top) - parseFloat(style.height) / 2,
+          ),
+        );
+        assert.ok(Math.abs(point / tick - share) < 0.01, `${point} of ${tick}`);
+      }
+      assert.match(await page.textContent("#operators"), /25%arithmetic.*arithmetic is the peak of vector/);
+      await watchLabels(page);
+      await click(page, "Dark theme");
+      const labels = await labelsOf(page, "Roofline of chip");
+      for (const name of ["copy", "read", "matrix peak", "bfloat16 peak"])
+        assert.ok(
+          labels.some(({ text }) => text.startsWith(name)),
+          name,
+        );
+      for (const [index, one] of labels.entries()) {
+        for (const other of labels.slice(index + 1)) {
+          const meet = one.points.some(([x, y]) =>
+            other.points.some(([u, v]) => Math.abs(x - u) < 2 && Math.abs(y - v) < 9),
+          );
+          assert.ok(!meet, `${one.text} and ${other.text}`);
+        }
+      }
+    },
+  );
+});
+
+test("a wrong output leads the page, and a case that did not run is not counted as wrong", () => {
+  const untimed = { targets: undefined, roofline: undefined };
+  const check = { status: "fail", max_error: 1, max_error_over_tolerance: 9 };
+  const file = writeResults("wrong.jsonl", [
+    result("one", "chip", 10),
+    result("two", "chip", 10, { ...untimed, check }),
+    result("three", "chip", 10, { ...untimed, check: undefined, error: "needs 9 GB of memory" }),
+  ]);
+  return withPage(["compare", file], async (page) => {
+    assert.match(await page.textContent("#answer"), /^1 output was wrong\./);
+    assert.match(
+      await page.textContent(".errors"),
+      /^two failed its check in chip own: its output was wrong$/,
+    );
+    assert.match(await page.textContent(".notice"), /three did not run in chip own: needs 9 GB/);
+    assert.equal((await tilesOf(page))["Outputs checked and right"], "1 of 2");
+    await assertAccessible(page);
+  });
+});
+
+test("a mixed column names its providers, and another table keeps the measure and the search", () => {
+  const names = Array.from({ length: 16 }, (_, index) => `op${index}`);
+  const files = ["left", "right"].map((device) =>
+    writeResults(
+      `${device}.jsonl`,
+      names.flatMap((name, index) => [
+        result(name, device, 10, { provider: "eager" }),
+        result(name, device, index % 2 ? 5 : 20, { provider: "compiled" }),
+      ]),
+    ),
+  );
+  return withPage(["compare", ...files, "--provider", "best", "--provider", "eager"], async (page) => {
+    const providers = ["eager", "eager", "compiled", "compiled"];
+    assert.deepEqual(
+      (await page.locator("#operators .track small").allTextContents()).slice(0, 4),
+      providers,
+    );
+    assert.deepEqual(
+      (await rowsOf(page, "Results")).slice(0, 4).map((row) => row.Provider),
+      providers,
+    );
+    await click(page, "Share of roofline");
+    for (const name of ["Search cases", "Search results"]) await page.getByLabel(name).fill("op15");
+    await page.getByRole("combobox", { name: "Compare" }).selectOption({ index: 1 });
+    const [row, ...others] = await rowsOf(page, "Bars by case");
+    assert.deepEqual([row.Case, others], ["op15", []]);
+    assert.match(Object.keys(row)[1], /^Share of the roofline/);
+    assert.deepEqual(
+      (await rowsOf(page, "Results")).map((each) => each.Median),
+      ["10.0\u00a0us", "10.0\u00a0us"],
     );
   });
 });

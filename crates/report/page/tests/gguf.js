@@ -16,6 +16,7 @@ export function writeModel(path, { name, layers, experts, type = "F16" }) {
     "general.architecture": "llama",
     "general.name": name,
     "general.description": type,
+    "general.file_type": TYPES[type].id,
     "llama.block_count": layers,
     "llama.embedding_length": 256,
     "llama.attention.head_count": 4,

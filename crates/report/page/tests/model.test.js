@@ -143,6 +143,17 @@ test("the difference of two models adds up", () =>
         json.tensors.map((tensor) => tensor.tensor_name),
       );
       json.tensors.forEach((tensor, index) => assertShows(rows[index]["Size in B"], tensor.b.size_bytes));
+      json.tensors.forEach(({ a, b }, index) => assertShows(rows[index].Change, b.size_bytes - a.size_bytes));
+      await page.getByRole("group", { name: "Split by" }).getByRole("button", { name: "Type" }).click();
+      assert.deepEqual(
+        (await rowsOf(page, "Waterfall")).map((row) => row.Type),
+        ["A", "F16", "F32", "B"],
+      );
+      assert.deepEqual((await rowsOf(page, "Keys that differ")).at(-1), {
+        Key: "general.file_type",
+        A: "u32 1 (F16)",
+        B: "u32 0 (F32)",
+      });
       assert.deepEqual(
         (await rowsOf(page, "Keys that differ")).map((row) => row.Key),
         json.metadata.map(({ key }) => key),

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import {
@@ -9,6 +10,7 @@ import {
   contentsOf,
   input,
   press,
+  pixelsOf,
   rowsOf,
   tilesOf,
   withPage,
@@ -35,6 +37,53 @@ test("a plan shows its advice, and each policy's curves", () =>
     assertShows((await press(page, "Predicted speed against memory", "End"))["Predicted tokens/s"], fastest);
     await assertAccessible(page);
   }));
+
+test("a plan gives the speeds that it assumes, draws run's curve on top, and offers other budgets", () =>
+  withPage(["plan", input("plain.trace"), "--ram", "120MB", "--disk-speed", "3GB/s"], async (page, json) => {
+    const tiles = await tilesOf(page);
+    assertShows(tiles["Memory is read at"], 40e9);
+    assertShows(tiles["The disk is read at"], 3e9);
+    // With the whole model in memory all curves meet, so the last point shows which is on top.
+    const CHART = "Predicted speed against memory";
+    await press(page, CHART, "End");
+    const [top, own] = await page.locator("#curves").evaluate((section) => {
+      const [mark, canvas] = [section.querySelector(".outline"), section.querySelectorAll("canvas")[1]];
+      const [at, frame] = [mark, canvas].map((each) => each.getBoundingClientRect());
+      const [x, y] = [at.x + at.width / 2 - frame.x, at.y + at.height / 2 - frame.y];
+      const entry = [...section.querySelectorAll(".legend li")].find((each) =>
+        /tokenroof run/.test(each.textContent),
+      );
+      const pixel = canvas.getContext("2d").getImageData(x, y, 1, 1).data.slice(0, 3);
+      return [`rgb(${pixel.join(", ")})`, getComputedStyle(entry.firstChild).backgroundColor];
+    });
+    assert.equal(top, own);
+
+    const before = await pixelsOf(page, CHART);
+    await press(page, CHART, "ArrowLeft", "Enter");
+    assert.notEqual(await pixelsOf(page, CHART), before);
+    const points = json.curves.map((curve) => curve.points.at(-2));
+    (await rowsOf(page, "Policies at the budget")).forEach((row, index) =>
+      assertShows(row["From disk per token"], points[index].disk_bytes_per_token),
+    );
+    const [, megabytes] = (await page.textContent("#curves pre")).match(
+      /^tokenroof run --ram ([\d.]+)MB -- /,
+    );
+    assert.ok(Math.abs(megabytes * 1e6 - points[0].ram_bytes) < 1e6);
+    await page.getByRole("combobox").selectOption({ index: 0 });
+    assert.equal(await page.locator("#curves pre").count(), 0);
+  }));
+
+test("a page's command works from any folder", () =>
+  withPage(
+    ["plan", "tiny.gguf", "--ram", "4MB", "--memory-speed", "50GB/s", "--disk-speed", "1GB/s"],
+    async (page, json) => {
+      assert.match(json.advice.command_line, /-m tiny\.gguf/);
+      assert.equal(
+        await page.textContent(".command pre"),
+        json.advice.command_line.replace("tiny.gguf", realpathSync(input("tiny.gguf"))),
+      );
+    },
+  ));
 
 test("a plan from a model alone says what it assumes", () =>
   withPage(
@@ -75,6 +124,7 @@ test("several files are ranked, and each row gives its command", () => {
   ];
   return withPage(["plan", ...files, ...machine], async (page, json) => {
     assert.equal(await page.textContent("#answer"), json.text);
+    assertShows((await tilesOf(page))["The GPU is read at"], json.gpus[0].bytes_per_second);
     const rows = await rowsOf(page, "Ranking");
     for (const [index, row] of json.rows.entries()) {
       assert.equal(rows[index].File, row.file);
@@ -140,6 +190,7 @@ test("a difference is a waterfall of its causes", () =>
     times.forEach((time, index) => assertShows(falls[index]["Time per token"], time / 1e3));
     assert.deepEqual(await rowsOf(page, "What differs"), [{ Setting: "Threads", A: "2", B: "1" }]);
     await click(page, "Layer");
+    phase.by_layer.sort((one, other) => Math.abs(other.change_ms) - Math.abs(one.change_ms));
     (await rowsOf(page, "Time per token")).forEach((row, index) =>
       assertShows(row.Change, phase.by_layer[index].change_ms / 1e3),
     );

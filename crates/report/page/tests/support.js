@@ -2,35 +2,56 @@
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after } from "node:test";
 import { gunzipSync } from "node:zlib";
 import axe from "axe-core";
-import { launch, load } from "../tools/chromium.js";
+import { launch, load } from "../tools/browser.js";
 
 export const HOSTILE = "</script><img src=x onerror=alert(1)>";
 
-const browser = await launch();
+const browser = await launch(process.env.TOKENROOF_TEST_BROWSER);
 after(() => browser.close());
 
 export const input = (name) => join(process.env.TOKENROOF_TEST_INPUTS, name);
 
 export function tokenroof(args, status = 0) {
-  const outcome = spawnSync(process.env.TOKENROOF, args, { encoding: "utf8", maxBuffer: 1 << 30 });
+  const outcome = spawnSync(process.env.TOKENROOF, args, {
+    cwd: input(""),
+    encoding: "utf8",
+    maxBuffer: 1 << 30,
+  });
   assert.equal(outcome.status, status, outcome.stderr);
   return outcome.stdout;
 }
 
+export const jsonLines = (text) =>
+  text
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+
+/** Fresh copies of two stored results: one bound by memory, and a matrix product. */
+export const storedResults = () =>
+  jsonLines(readFileSync(new URL("../../../cli/tests/fixtures/results-v1.jsonl", import.meta.url), "utf8"));
+
+export function writeResults(name, records) {
+  writeFileSync(input(name), records.map((record) => JSON.stringify(record) + "\n").join(""));
+  return input(name);
+}
+
 let pages = 0;
 
-/** Gives `check` the page and the JSON of one run. An error, a request or an injected element fails. */
-export async function withPage(args, check, { status = 0, parse = JSON.parse } = {}) {
+/** Gives `check` the page and the output of one run. An error, a request or an injected element fails. */
+export async function withPage(args, check, { status = 0, format = "json", parse = JSON.parse } = {}) {
   const path = input(`${process.pid}-${pages++}.html`);
   const [command, ...rest] = args;
-  const json = parse(tokenroof([command, "--format", "json", "--html", path, ...rest], status));
+  const json = parse(
+    tokenroof([command, ...(format ? ["--format", format] : []), "--html", path, ...rest], status),
+  );
   const page = await browser.newPage({ viewport: { width: 1200, height: 900 } });
-  page.setDefaultTimeout(90_000);
+  page.setDefaultTimeout(Number(process.env.PG_T ?? 90_000));
   const faults = [];
   page.on("console", (message) => faults.push(message.text()));
   page.on("pageerror", (error) => faults.push(error.stack));
@@ -114,9 +135,40 @@ export async function press(page, chart, ...keys) {
 export const pixelsOf = (page, name) =>
   chartOf(page, name).evaluate((area) => area.closest(".plot").querySelector("canvas").toDataURL());
 
+/** From now on, notes each text that a canvas draws: its colour, and points along it. */
+export const watchLabels = (page) =>
+  page.evaluate(() => {
+    const { prototype } = CanvasRenderingContext2D;
+    const { fillText } = prototype;
+    prototype.fillText = function (text, x, y, ...rest) {
+      const [width, place] = [this.measureText(text).width, this.getTransform()];
+      const points = [];
+      for (let far = 0; far <= width; far += 2) {
+        const point = place.transformPoint({ x: x + far, y });
+        points.push([point.x, point.y]);
+      }
+      // A redrawn label replaces itself.
+      const labels = (this.canvas.labels ??= new Map());
+      if (this.textAlign !== "right" && this.textAlign !== "center")
+        labels.set(text, { text, colour: this.fillStyle, points });
+      fillText.call(this, text, x, y, ...rest);
+    };
+  });
+
+export const labelsOf = (page, name) =>
+  chartOf(page, name).evaluate((area) => [...area.closest(".plot").querySelector("canvas").labels.values()]);
+
+/** Waits until the charts and tables have followed. */
+export async function narrow(page) {
+  await page.setViewportSize({ width: 400, height: 800 });
+  await page.evaluate(async () => {
+    for (let frames = 0; frames < 3; frames++) await new Promise(requestAnimationFrame);
+  });
+}
+
 export const click = (page, name) => page.getByRole("button", { name, exact: true }).first().click();
 
-/** In both themes, and in a narrow window: no WCAG fault that axe can see, and no sideways scrolling. */
+/** In both themes, and in a narrow window: no WCAG fault that axe can see, and nothing that scrolls sideways. */
 export async function assertAccessible(page) {
   await page.evaluate(axe.source);
   const faults = async (options) => {
@@ -131,7 +183,18 @@ export async function assertAccessible(page) {
   const light = await background();
   await click(page, "Dark theme");
   assert.notEqual(await background(), light);
-  await page.setViewportSize({ width: 400, height: 800 });
+  await narrow(page);
   assert.deepEqual(await faults({ runOnly: ["color-contrast", "scrollable-region-focusable"] }), []);
-  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 400);
+  assert.equal(
+    await page.evaluate(() => document.documentElement.scrollWidth - document.documentElement.clientWidth),
+    0,
+  );
+  const clipped = await page
+    .locator(".scroll")
+    .evaluateAll((all) =>
+      all
+        .filter((each) => each.scrollWidth > each.clientWidth)
+        .map((each) => each.querySelector("table").ariaLabel),
+    );
+  assert.deepEqual(clipped, []);
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { statSync } from "node:fs";
 import { test } from "node:test";
-import { drawn } from "../tools/chromium.js";
+import { drawn } from "../tools/browser.js";
 import {
   HOSTILE,
   assertAccessible,
@@ -54,9 +54,13 @@ test("the page of a real llama.cpp run shows the figures of the JSON", () =>
       ["Layer", phase.by_layer],
     ]) {
       await page.getByRole("group", { name: "Group by" }).getByRole("button", { name: grouping }).click();
+      shares.sort((one, other) => other.time_ns - one.time_ns);
       (await rowsOf(page, "Time and bytes")).forEach((row, index) => {
         assertShows(row["Share of time"], shares[index].share_of_time);
-        assertShows(row.Weights, shares[index].weight_bytes);
+        assertShows(
+          row["Read per token"],
+          (shares[index].weight_bytes + shares[index].kv_bytes) / phase.tokens,
+        );
       });
     }
     const point = await press(page, "Operators on the roofline", "End");
@@ -117,15 +121,12 @@ test("the heat map has each slice's reads, over the run and step by step", () =>
         const tip = await press(page, MAP, "ArrowRight");
         assert.equal(tip.Expert, `${expert} of 16`);
         assertShows(tip[step ? "Read in this step" : "Read"], total(accesses, tip, step));
-        assertShows(tip["From disk"], total(misses, tip, step));
+        assertShows(tip.Missed, total(misses, tip, step));
         sum += total(misses, tip, step);
       }
       assert.ok(sum > 0);
     }
-    for (const change of [
-      () => page.getByRole("slider").press("ArrowRight"),
-      () => click(page, "From disk"),
-    ]) {
+    for (const change of [() => page.getByRole("slider").press("ArrowRight"), () => click(page, "Misses")]) {
       const before = await pixelsOf(page, MAP);
       await change();
       assert.notEqual(await pixelsOf(page, MAP), before);
@@ -216,4 +217,72 @@ test("the difference between two servers begins with their requests", () =>
   withPage(["diff", input("server.trace"), input("smooth.trace")], async (page) => {
     assert.match(await page.textContent("#answer"), /^For the server's users, the longest stall/);
     assert.equal((await rowsOf(page, "What the server's users felt"))[1]["Real change"], "yes");
+  }));
+
+test("the disk's section has the warm-up's bytes, and tells the process's reads from the tensors' misses", () =>
+  withPage(report("cold.trace"), async (page, json) => {
+    const [text, { missed_bytes: missed }] = [await page.textContent("#disk"), json.traces[0].models[0]];
+    assert.match(text, /loading 0\sB, warm-up 300\sMB, generation .*--warmup counts it/);
+    assertShows(text.split("generation")[1], missed + 60e6);
+    assertShows(text.split("misses add up to")[1], missed);
+    assert.deepEqual(
+      Object.keys((await rowsOf(page, "Tensors"))[0]).filter((title) => /Missed|disk/.test(title)),
+      ["Missed"],
+    );
+  }));
+
+test("llama-bench's tests are not averaged in the answer", () =>
+  withPage(report("tests.trace"), async (page, json) => {
+    const speeds = json.traces[0].models[0].contexts
+      .map((each) => each.tokens_per_second)
+      .sort((one, other) => one - other);
+    const shown = await page.locator("#answer data").allTextContents();
+    assert.equal(shown.length, 2);
+    shown.forEach((text, index) => assertShows(text, speeds[index]));
+  }));
+
+test("a step's experts are listed, and a selected expert's offsets stay in view", () =>
+  withPage(report("disk.trace"), async (page) => {
+    const accesses = exported("disk.trace", "accesses", "--steps", "7").filter((row) =>
+      /^blk\.2\..*_exps/.test(row.tensor_name),
+    );
+    const experts = [...new Set(accesses.map((row) => Number(row.expert_id)))].sort(
+      (one, other) => one - other,
+    );
+    await chooseStep(page, 7);
+    await page.getByText("List the experts").click();
+    assert.deepEqual((await rowsOf(page, "Experts of the step"))[2], {
+      Layer: "Layer 2",
+      "Experts chosen": experts.join(", "),
+    });
+    await press(
+      page,
+      EXPERTS,
+      ...Array(3).fill("ArrowDown"),
+      ...Array(experts[0]).fill("ArrowRight"),
+      "Enter",
+    );
+    const offsets = await page
+      .locator("#places data:last-child")
+      .evaluateAll((all) => all.map((each) => each.value));
+    assert.deepEqual(
+      offsets.sort(),
+      accesses
+        .filter((row) => Number(row.expert_id) === experts[0])
+        .map((row) => row.file_offset)
+        .sort(),
+    );
+  }));
+
+test("a difference in start-up opens on start-up, and names the folders that tell its files apart", () =>
+  withPage(["diff", input("before/run.trace"), input("after/run.trace")], async (page, json, path) => {
+    assert.equal(await page.textContent("h1"), "A: before/run.trace; B: after/run.trace");
+    assert.ok(!contentsOf(path).includes(input("")));
+    assert.match(await page.textContent("#answer"), /in start-up/);
+    assertShows(
+      (await tilesOf(page))["B, to start"],
+      json.phases.find(({ phase }) => phase === "load").b_ms / 1e3,
+    );
+    await click(page, "Generation");
+    assert.ok((await tilesOf(page))["B, per token"]);
   }));

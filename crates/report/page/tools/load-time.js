@@ -1,7 +1,7 @@
 // `load-time.js PAGE...`: each page's size, and the time from opening it to its drawn charts.
 
 import { statSync } from "node:fs";
-import { launch, load } from "./chromium.js";
+import { launch, load } from "./browser.js";
 
 const LOADS = 5;
 

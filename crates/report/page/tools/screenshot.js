@@ -1,6 +1,6 @@
 // `screenshot.js PAGE PNG`: the top of a trace's page, down to its map of experts.
 
-import { launch, load } from "./chromium.js";
+import { launch, load } from "./browser.js";
 
 const WIDTH = 1100;
 

@@ -14,5 +14,5 @@ pub use csv::write_csv;
 pub use json::document;
 pub use markdown::{markdown, published};
 pub use remarks::{Remark, verdict, warnings};
-pub(crate) use text::device_facts;
 pub use text::text;
+pub(crate) use text::{device_facts, key};

@@ -144,6 +144,10 @@ impl<'a> TableView<'a> {
     }
 
     pub(super) fn summary(&self, labels: &[CaseLabel]) -> String {
+        String::from_iter(self.conclusions(labels).iter().map(|line| paragraph(line)))
+    }
+
+    pub(crate) fn conclusions(&self, labels: &[CaseLabel]) -> Vec<String> {
         let columns = || self.table.columns.iter();
         let speeds = columns().flat_map(|column| {
             let name = self.heading(column);
@@ -161,7 +165,7 @@ impl<'a> TableView<'a> {
             .into_iter()
             .chain(speeds)
             .chain(rankings);
-        lines.map(|line| paragraph(&line)).collect()
+        lines.collect()
     }
 
     /// What each mean leaves out.

@@ -16,7 +16,7 @@ pub fn text(comparison: &Comparison) -> String {
     }
     let jobs = comparison.devices.iter();
     sections.extend(jobs.filter_map(|device| ranks::section(device, &labels)));
-    sections.extend([case_notes(comparison, &labels), key(comparison)]);
+    sections.extend([case_notes(comparison, &labels), paragraph(&key(comparison))]);
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
 }
@@ -87,7 +87,7 @@ fn case_notes(comparison: &Comparison, labels: &[CaseLabel]) -> String {
 }
 
 /// Explains the marks and columns that the tables use.
-fn key(comparison: &Comparison) -> String {
+pub(crate) fn key(comparison: &Comparison) -> String {
     let columns = || comparison.tables.iter().flat_map(|table| &table.columns);
     let cells = || columns().flat_map(|column| column.cells.values());
     let any_cell = |holds: fn(&Outcome) -> bool| cells().any(|cell| holds(cell));
@@ -124,5 +124,5 @@ fn key(comparison: &Comparison) -> String {
     if any_cell(|cell| cell.record.reduced_precision().is_some()) {
         key.push("(in TYPE): computed in that lower precision.");
     }
-    paragraph(&key.join(" "))
+    key.join(" ")
 }

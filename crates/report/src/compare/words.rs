@@ -51,7 +51,7 @@ pub(super) fn flag(case: &Case) -> Option<String> {
 }
 
 /// Why it has no time, if it has none.
-pub(super) fn failure(Outcome { record, timing, .. }: &Outcome) -> Option<String> {
+pub(crate) fn failure(Outcome { record, timing, .. }: &Outcome) -> Option<String> {
     Some(match (&record.error, &record.rank, &record.targets) {
         _ if timing.is_some() => return None,
         (Some(error), Some(rank), _) => format!("rank {}: {error}", rank.number),
@@ -81,6 +81,6 @@ pub(super) fn time(outcome: Option<&Outcome>) -> String {
 }
 
 /// A device and a provider, which may have no name.
-pub(super) fn place(device: &Device, provider: &str) -> String {
+pub(crate) fn place(device: &Device, provider: &str) -> String {
     format!("{} {provider}", device.label).trim_end().to_owned()
 }

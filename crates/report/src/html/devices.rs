@@ -1,47 +1,118 @@
 //! The page of `bench` and `compare`.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 use tokenroof_llama::redact::Hosts;
-use tokenroof_ops::dtype::Dtype;
-use tokenroof_results::compare::{Column, Comparison, Device, RatioTable, Subject, sweeps};
+use tokenroof_results::compare::{
+    Column, Comparison, Device, Outcome, RatioTable, Subject, sweeps,
+};
+use tokenroof_results::record::Record;
 
 use super::data::packed_json;
 use super::document::document;
+use super::names::Names;
+use super::rooflines;
 use crate::compare::ratio_table::TableView;
 use crate::compare::{self, Remark, words};
 use crate::figures::count;
 
-/// `command` is the one that made the comparison.
-pub fn devices(comparison: &Comparison, command: &str) -> String {
+pub fn bench(comparison: &Comparison, cases: &[Vec<Record>]) -> String {
+    let notes = crate::bench::conclusions(cases);
+    page(comparison, "bench", notes, Vec::new())
+}
+
+/// `faults` are those of reading the files.
+pub fn compare(comparison: &Comparison, faults: &[String]) -> String {
+    page(comparison, "compare", Vec::new(), faults.to_vec())
+}
+
+fn page(
+    comparison: &Comparison,
+    command: &str,
+    mut notes: Vec<String>,
+    mut warnings: Vec<String>,
+) -> String {
     let mut data = compare::document(comparison);
-    for (id, label) in words::case_labels(&comparison.cases).iter().enumerate() {
+    let labels = words::case_labels(&comparison.cases);
+    for (id, label) in labels.iter().enumerate() {
         data["cases"][id]["label"] = label.text.as_str().into();
     }
     for (index, table) in comparison.tables.iter().enumerate() {
-        let entry = &mut data["tables"][index];
-        entry["title"] = TableView::new(comparison, table).title().into();
+        let (entry, view) = (
+            &mut data["tables"][index],
+            TableView::new(comparison, table),
+        );
+        entry["title"] = view.title().into();
+        entry["notes"] = view.conclusions(&labels).into();
         for (position, column) in table.columns.iter().enumerate() {
-            entry["columns"][position]["name"] = column_name(comparison, table, column).into();
+            let entry = &mut entry["columns"][position];
+            entry["name"] = column_name(comparison, table, column).into();
+            for (number, outcome) in column.cells.values().enumerate() {
+                qualify(&mut entry["results"][number], outcome);
+            }
         }
     }
-    for (index, each) in comparison.devices.iter().enumerate() {
-        let job = data["devices"][index]["job"].take();
-        data["devices"][index] = device(each, job);
+    let mut errors = Vec::new();
+    warnings.extend(compare::warnings(comparison));
+    for (index, device) in comparison.devices.iter().enumerate() {
+        data["devices"][index] = json!({
+            "name": device.name,
+            "facts": compare::device_facts(device),
+            "limits": rooflines::limits(device),
+            "rates": rooflines::rates(device),
+            "job": data["devices"][index]["job"].take(),
+        });
+        for outcome in device.all_outcomes() {
+            let Some(why) = words::failure(outcome) else {
+                continue;
+            };
+            let case = &labels[outcome.case].text;
+            let place = words::place(device, &outcome.record.provider);
+            match outcome.record.is_wrong() {
+                true => errors.push(format!("{case} failed its check in {place}: {why}")),
+                false => warnings.push(format!("{case} did not run in {place}: {why}")),
+            }
+        }
     }
-    data["sweeps"] = json!(sweeps(&comparison.cases));
-    let (mut notes, mut warnings) = (Vec::new(), compare::warnings(comparison));
+    data["wrong_outputs"] = errors.len().into();
     for remark in compare::verdict(comparison) {
         match remark {
             Remark::Note(text) => notes.push(text),
-            Remark::Warning(text) | Remark::Error(text) => warnings.push(text),
+            Remark::Warning(text) => warnings.push(text),
+            Remark::Error(text) => errors.push(text),
         }
     }
-    (data["notes"], data["warnings"]) = (notes.into(), warnings.into());
+    let paths = comparison.devices.iter().filter_map(|it| it.path.to_str());
+    let names = Names::from_iter(paths);
+    for (key, lines) in [("notes", notes), ("warnings", warnings), ("errors", errors)] {
+        data[key] = lines.iter().map(|line| names.within(line)).collect();
+    }
+    let outcomes = comparison.devices.iter().flat_map(Device::all_outcomes);
+    let records = Vec::from_iter(outcomes.map(|outcome| &outcome.record));
+    data["caveats"] = crate::bench::caveats(&records.into_iter()).into();
+    data["key"] = compare::key(comparison).into();
+    data["bounds"] = rooflines::bounds();
+    data["sweeps"] = json!(sweeps(&comparison.cases));
     hide_hosts(&mut data, &compare::ranks::hosts(comparison), false);
     let data = json!({ "comparison": packed_json(&data) });
     document("devices", command, &subject(&comparison.devices), &data)
+}
+
+/// Adds what the text puts beside a time, and parts a wrong output from a case that did not run.
+fn qualify(result: &mut Value, outcome: &Outcome) {
+    let record = &outcome.record;
+    if outcome.timing.is_none() {
+        result["status"] = if record.is_wrong() {
+            "wrong"
+        } else {
+            "not run"
+        }
+        .into();
+    }
+    result["marks"] = crate::bench::marks(record).into();
+    result["relative_error"] = outcome.timing.and_then(|it| it.relative_error()).into();
+    let targets = outcome.timing.and(record.targets.as_ref());
+    result["bytes_per_second"] = targets.map(|it| it.gb_per_s * 1e9).into();
+    result["operations_per_second"] = targets.map(|it| it.tera_ops_per_s * 1e12).into();
 }
 
 fn hide_hosts(value: &mut Value, hosts: &Hosts, is_message: bool) {
@@ -58,7 +129,7 @@ fn hide_hosts(value: &mut Value, hosts: &Hosts, is_message: bool) {
                     let alias = member.as_str().and_then(|name| hosts.alias(name));
                     *member = alias.unwrap_or_default().into();
                 }
-                let is_message = matches!(&**key, "error" | "notes" | "warnings");
+                let is_message = matches!(&**key, "error" | "errors" | "notes" | "warnings");
                 hide_hosts(member, hosts, is_message);
             }
         }
@@ -85,52 +156,4 @@ fn column_name(comparison: &Comparison, table: &RatioTable, column: &Column) -> 
         _ if all_alike => device.name.clone(),
         _ => format!("{} ({})", device.name, providers.join(", ")),
     }
-}
-
-/// The highest limits measured beside any case, unless a datasheet's were given.
-fn device(device: &Device, job: Value) -> Value {
-    let mut copy_gb_per_s = None::<f64>;
-    let mut peaks = BTreeMap::<String, f64>::new();
-    let records = device.all_outcomes().map(|each| &each.record);
-    for limits in records.filter_map(|record| Some(record.roofline.as_ref()?.limits)) {
-        copy_gb_per_s = Some(limits.copy_gb_per_s.max(copy_gb_per_s.unwrap_or(0.0)));
-        if let Some(rate) = limits.matrix_tera_ops_per_s {
-            let name = limits.matrix_dtype.unwrap_or(Dtype::Int8).to_string();
-            let peak = peaks.entry(name).or_default();
-            *peak = peak.max(rate);
-        }
-    }
-    let mut memory = copy_gb_per_s.map(|rate| ("copy", rate));
-    if let Some(peak) = device.peak {
-        memory = Some(("datasheet", peak.gb_per_s));
-        if let Some(rate) = peak.matrix_tera_ops_per_s {
-            peaks.remove(&Dtype::Int8.to_string());
-            peaks.insert(format!("datasheet {}", Dtype::Int8), rate);
-        }
-    }
-    let limit = |name: &str, rate: f64| json!({ "name": name, "rate": rate });
-    json!({
-        "name": device.name,
-        "facts": compare::device_facts(device),
-        "memory": memory.map(|(name, rate)| limit(name, rate * 1e9)),
-        "peaks": peaks.iter().map(|(name, rate)| limit(name, rate * 1e12)).collect::<Value>(),
-        "rates": rates(device),
-        "job": job,
-    })
-}
-
-fn rates(device: &Device) -> Value {
-    let rates = device.all_outcomes().filter_map(|outcome| {
-        let targets = outcome.timing.and(outcome.record.targets.as_ref())?;
-        Some(json!({
-            "case": outcome.case,
-            "provider": outcome.record.provider,
-            "operations_per_byte": targets.calc_mem_ratio,
-            "operations_per_second": targets.tera_ops_per_s * 1e12,
-            "bytes": targets.io_bytes,
-            "bytes_per_second": targets.gb_per_s * 1e9,
-            "roofline_fraction": outcome.floor.map(|floor| floor.fraction),
-        }))
-    });
-    rates.collect()
 }

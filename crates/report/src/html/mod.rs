@@ -6,12 +6,14 @@ mod document;
 mod families;
 mod model;
 mod model_diff;
+mod names;
 mod plan;
+mod rooflines;
 mod run_diff;
 mod timelines;
 mod trace;
 
-pub use devices::devices;
+pub use devices::{bench, compare};
 pub use document::is_page;
 pub use model::model;
 pub use model_diff::model_diff;

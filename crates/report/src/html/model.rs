@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tokenroof_analysis::model::Inspection;
-use tokenroof_llama::redact::{file_name, without_folders};
+use tokenroof_llama::redact::file_name;
 use tokenroof_llama::usage::tensor_uses;
 use tokenroof_model::Model;
 use tokenroof_trace::{ModelFile, ModelTable};
@@ -10,6 +10,7 @@ use tokenroof_trace::{ModelFile, ModelTable};
 use super::data::packed_json;
 use super::document::document;
 use super::families::styles;
+use super::names::Names;
 use crate::model_notes;
 
 /// A damaged file may have a problem with every tensor.
@@ -21,12 +22,18 @@ pub fn model(model: &Model, inspection: &Inspection) -> String {
     let uses = tensor_uses(model).into_iter();
     tensors["bytes_per_token"] = uses.map(|usage| usage.bytes_per_token).collect();
 
+    let names: Names = table.files.iter().map(|file| &*file.path).collect();
+    let mut facts = crate::inspect::facts(model, inspection);
+    for (_, value) in &mut facts {
+        *value = names.within(value);
+    }
+
     let mut notices = model_notes::of(inspection).concat();
     notices.extend(model.warnings().iter().map(ToString::to_string));
     notices.extend(inspection.problems.iter().map(crate::inspect::message));
     notices.truncate(MOST_NOTICES);
     for notice in &mut notices {
-        *notice = without_folders(notice, table.files.iter().map(|file| &*file.path));
+        *notice = names.within(notice);
     }
     if notices.len() == MOST_NOTICES {
         notices.push("`tokenroof inspect --check` lists the other problems.".to_owned());
@@ -40,11 +47,12 @@ pub fn model(model: &Model, inspection: &Inspection) -> String {
         .chain(groups.iter().zip(components));
     let data = json!({
         "inspection": inspection,
+        "facts": facts,
         "notices": notices,
         "components": styles(weights, [].iter()),
         "table": packed_json(&tensors),
     });
-    document("model", "inspect", &model_name(&table), &data)
+    document("model", "inspect", &model_name(&table, &names), &data)
 }
 
 /// What `page/src/model/layout.js` lays out.
@@ -53,9 +61,9 @@ pub(super) fn tensor_table(table: &ModelTable) -> Value {
     json!({ "files": table.files.iter().map(file).collect::<Value>(), "tensors": table.tensors })
 }
 
-pub(super) fn model_name(table: &ModelTable) -> String {
-    let file = table.files.first().map(|file| file_name(&file.path));
-    subject(table.name.as_deref(), file)
+pub(super) fn model_name(table: &ModelTable, names: &Names) -> String {
+    let file = table.files.first().map(|file| names.of(&file.path));
+    subject(table.name.as_deref(), file.as_deref())
 }
 
 /// The file's name, which tells quantisations apart, and the model's own.

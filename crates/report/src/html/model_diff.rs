@@ -2,21 +2,21 @@
 
 use serde_json::{Value, json};
 use tokenroof_analysis::model::{Change, Difference};
-use tokenroof_llama::redact::{file_name, without_folders};
 use tokenroof_model::Tensor;
 
 use super::data::packed_json;
 use super::document::document;
+use super::names::Names;
 use crate::model_diff::{key_words, tensor_side};
 
 pub fn model_diff(difference: &Difference) -> String {
-    let locations = difference.models.map(|model| &*model.files()[0].location);
-    let [a, b] = locations.map(file_name);
-    let warnings = difference.models.iter().flat_map(|model| {
-        let locations = || model.files().iter().map(|file| file.location.as_str());
-        let warnings = model.warnings().iter();
-        warnings.map(move |warning| without_folders(&warning.to_string(), locations()))
-    });
+    let files = difference.models.iter().flat_map(|model| model.files());
+    let names: Names = files.map(|file| file.location.as_str()).collect();
+    let [a, b] = difference
+        .models
+        .map(|model| names.of(&model.files()[0].location));
+    let warnings = difference.models.iter().flat_map(|model| model.warnings());
+    let warnings = warnings.map(|warning| names.within(&warning.to_string()));
     let changes = json!({
         "tensors": difference.tensors.iter().map(tensor).collect::<Value>(),
         "keys": difference.keys.iter().map(key_words).collect::<Vec<_>>(),

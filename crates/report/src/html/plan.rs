@@ -3,9 +3,10 @@
 use serde_json::Value;
 use tokenroof_analysis::plan::trial::{Failure, Trial};
 use tokenroof_analysis::plan::{Caveat, Choice, Outcome, Plan};
-use tokenroof_llama::redact::{self, file_name, without_folders};
+use tokenroof_llama::redact;
 
 use super::document::document;
+use super::names::{Names, name_of};
 use crate::plan as view;
 
 pub fn plan(plan: &Plan) -> String {
@@ -30,21 +31,26 @@ pub fn plan(plan: &Plan) -> String {
         Caveat::OtherSetup { trace } | Caveat::Repeated { trace } => Some(trace.as_str()),
         _ => None,
     });
+    let names = Names::from_iter(traces);
+    let budgets = plan.curves.first().into_iter().flat_map(|it| &it.points);
+    let commands = budgets.map(|it| view::command_at(&plan, it.ram_bytes).filter(|_| it.can_run));
+    data["commands"] = Value::from_iter(commands);
     let notes = view::notes(&plan).into_iter();
-    data["notes"] = Value::from_iter(notes.map(|note| without_folders(&note, traces.clone())));
+    data["notes"] = Value::from_iter(notes.map(|note| names.within(&note)));
     data["model_path"].take();
     data["caveats"].take();
     data["advice"]["command"].take();
 
-    let file = plan.model_path.as_deref().map(file_name);
-    let subject = super::model::subject(plan.model_name.as_deref(), file);
+    let file = plan.model_path.as_deref().map(name_of);
+    let subject = super::model::subject(plan.model_name.as_deref(), file.as_deref());
     document("plan", "plan", &subject, &data)
 }
 
 pub fn choice(choice: &Choice) -> String {
+    let names: Names = choice.rows.iter().map(|row| row.file.as_str()).collect();
     let mut choice = choice.clone();
     for row in &mut choice.rows {
-        row.file = file_name(&row.file).to_owned();
+        row.file = names.of(&row.file);
         redact_command(&mut row.outcome);
     }
     document(

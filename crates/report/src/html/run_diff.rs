@@ -2,18 +2,23 @@
 
 use serde_json::{Value, json};
 use tokenroof_analysis::diff::Difference;
-use tokenroof_llama::redact::{file_name, without_folders};
 
 use super::document::document;
-use crate::run_diff::{self as view, requests, words};
+use super::names::Names;
+use crate::run_diff::{self as view, kernels, requests, words};
+use crate::table::Grid;
 
 pub fn run_diff(difference: &Difference) -> String {
-    let locations = || difference.a.iter().chain(&difference.b).map(String::as_str);
-    let shareable = |text: &str| without_folders(text, locations());
+    let locations = difference.a.iter().chain(&difference.b);
+    let names: Names = locations.map(String::as_str).collect();
+    let shareable = |text: &str| names.within(text);
+    let verdicts = view::verdicts(difference);
     let mut phases = view::document(difference)["phases"].take();
     for (index, phase) in difference.phases.iter().enumerate() {
         let entry = &mut phases[index];
         entry["title"] = words::subject(phase.phase).into();
+        entry["is_answer"] = (verdicts.first() == Some(&words::verdict(phase))).into();
+        entry["by_kernel"] = json!(Grid::new(&kernels::HEADER, kernels::rows(phase, true)));
         entry["text"].take();
         entry["changes"].take();
         let settings = phase.changes.iter().map(|change| {
@@ -36,12 +41,10 @@ pub fn run_diff(difference: &Difference) -> String {
     }
     let caveats = words::caveats(difference);
     let caveats: Value = caveats.iter().map(|text| shareable(text)).collect();
-    let [a, b] = [&difference.a, &difference.b].map(|side| {
-        let names: Vec<_> = side.iter().map(|location| file_name(location)).collect();
-        names.join(", ")
-    });
+    let [a, b] = [&difference.a, &difference.b]
+        .map(|side| Vec::from_iter(side.iter().map(|location| names.of(location))).join(", "));
     let data = json!({
-        "verdicts": view::verdicts(difference).iter().map(|text| shareable(text)).collect::<Value>(),
+        "verdicts": verdicts.iter().map(|text| shareable(text)).collect::<Value>(),
         "requests": difference.requests.as_ref().map(requests::rows),
         "phases": phases,
         "caveats": caveats,

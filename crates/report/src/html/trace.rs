@@ -3,45 +3,53 @@
 use serde_json::{Value, json};
 use tokenroof_analysis::findings;
 use tokenroof_analysis::series::{ModelSeries, Reads, Series};
-use tokenroof_analysis::summary::ModelSummary;
-use tokenroof_llama::redact::{file_name, without_folders};
+use tokenroof_analysis::summary::{ModelSummary, PhaseSummary, Summary};
 use tokenroof_trace::Info;
 
 use super::data::{packed, packed_json};
 use super::document::document;
 use super::families::styles;
 use super::model::{model_name, tensor_table};
+use super::names::Names;
 use super::timelines::timelines;
-use crate::trace::{Traced, caveats, finding, hot_experts, prose, serving};
+use crate::trace::{Traced, finding, hot_experts, notes, prose, serving, tables};
 
 /// `details` has an entry for each of `traces`.
 pub fn trace(traces: &[Traced], details: &[(Series, Info)]) -> String {
     let mut runs = Vec::new();
+    let models = || details.iter().flat_map(|(_, info)| &info.models);
+    let model_files = models()
+        .flat_map(|model| &model.files)
+        .map(|file| &*file.path);
+    let names: Names = traces
+        .iter()
+        .map(|each| &*each.path)
+        .chain(model_files)
+        .collect();
     for (Traced { path, summary }, (series, info)) in traces.iter().zip(details) {
-        let files = summary.models.iter().flat_map(|model| &model.files);
-        let paths: Vec<_> = files.map(|file| file.path.as_str()).collect();
-        let locations = || paths.iter().copied().chain([path.as_str()]);
-        let shareable = |text: String| without_folders(&text, locations());
+        let shareable = |text: String| names.within(&text);
         let findings = findings::of(summary);
         // Only what the page shows: command lines and folders are nobody else's business.
         let about = json!({
-            "file": file_name(path),
+            "file": names.of(path),
             "machine": summary.machine,
             "limits": summary.limits,
             "processes": summary.processes,
             "cold": summary.cold,
             "contention": prose::contention(summary),
+            "warmup_disk_bytes": series.warmup_disk_bytes,
             "ram_budget": summary.ram_budget,
             "findings": findings.iter().map(finding).map(shareable).collect::<Value>(),
-            "caveats": caveats(summary).into_iter().map(shareable).collect::<Value>(),
+            "caveats": notes(summary).into_iter().map(shareable).collect::<Value>(),
         });
-        for summary in &summary.models {
+        let whole = summary;
+        for summary in &whole.models {
             let number = summary.model;
             let Some(model) = series.models.get(&(number, summary.is_draft)) else {
                 continue;
             };
-            let (table, said) = (&info.models[number as usize], said_of_requests(summary));
-            let name = model_name(table).to_string()
+            let (table, said) = (&info.models[number as usize], said(whole, summary));
+            let name = model_name(table, &names)
                 + if summary.is_draft {
                     ", as the draft"
                 } else {
@@ -70,9 +78,8 @@ pub fn trace(traces: &[Traced], details: &[(Series, Info)]) -> String {
             runs.push(json!({ "trace": about, "name": "No model ran" }));
         }
     }
-    let files: Vec<_> = traces.iter().map(|each| file_name(&each.path)).collect();
-    let models = details.iter().flat_map(|(_, info)| &info.models);
-    let rows = models.flat_map(|model| &model.tensors);
+    let files: Vec<_> = traces.iter().map(|each| names.of(&each.path)).collect();
+    let rows = models().flat_map(|model| &model.tensors);
     let weights = rows.map(|row| (&row.component, row.typed_component()));
     let data = json!({
         "runs": runs,
@@ -83,10 +90,30 @@ pub fn trace(traces: &[Traced], details: &[(Series, Info)]) -> String {
     document("trace", "report", &files.join(", "), &data)
 }
 
-fn said_of_requests(model: &ModelSummary) -> Value {
+/// The sentences and tables of the text.
+fn said(summary: &Summary, model: &ModelSummary) -> Value {
     let served = model.serving.as_ref();
     let stalls = served.iter().flat_map(|served| &served.stalls);
+    let run = [
+        ("Program", prose::program(summary)),
+        ("Machine", prose::machine(summary)),
+    ];
+    let facts = run.into_iter().chain(prose::opening(summary, model));
+    let facts = facts.chain(prose::details(summary, model));
+    let of_phase = |phase: &PhaseSummary| {
+        let (kernels, outside) = (tables::kernels(phase, true), tables::outside(phase));
+        (
+            phase.phase.name(),
+            json!({ "kernels": kernels, "outside": outside }),
+        )
+    };
     json!({
+        "facts": Vec::from_iter(facts.filter(|(_, text)| text.is_some())),
+        "phases": tables::phases(model),
+        "contexts": tables::contexts(model, usize::MAX),
+        "by_phase": model.phases.iter().map(of_phase).collect::<Value>(),
+        "requests": served.map(serving::requests),
+        "waits": served.and_then(serving::table),
         "stalls": served.and_then(serving::stalls),
         "causes": stalls.map(serving::stall_cause).collect::<Value>(),
         "cache": served.and_then(serving::cache),

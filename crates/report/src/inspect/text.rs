@@ -15,19 +15,21 @@ use crate::{metadata, model_notes, table};
 
 const LABEL_WIDTH: usize = 17;
 
-/// A label and its value a line.
 #[derive(Default)]
-struct Facts(String);
+struct Facts(Vec<(&'static str, String)>);
 
 impl Facts {
-    fn add(&mut self, label: &str, value: &str) {
-        self.0 += &format!("{label:LABEL_WIDTH$}{}\n", for_terminal(value));
+    fn add(&mut self, label: &'static str, value: &str) {
+        self.0.push((label, value.to_owned()));
     }
 }
 
 pub fn text(model: &Model, inspection: &Inspection) -> String {
     let summary = &inspection.summary;
-    let mut sections = vec![facts(model, inspection).0];
+    let lines = facts(model, inspection).into_iter();
+    let lines =
+        lines.map(|(label, value)| format!("{label:LABEL_WIDTH$}{}\n", for_terminal(&value)));
+    let mut sections = vec![String::from_iter(lines)];
     let notes = model_notes::of(inspection).concat();
     sections.extend((!notes.is_empty()).then(|| notes.iter().map(|it| paragraph(it)).collect()));
     if summary.tensors > 0 {
@@ -51,7 +53,8 @@ pub fn metadata_text(model: &Model) -> String {
     table::render(&["key", "type", "value"], &Vec::from_iter(rows), 3)
 }
 
-fn facts(model: &Model, inspection: &Inspection) -> Facts {
+/// Labels and their values. One without a label continues the one before.
+pub(crate) fn facts(model: &Model, inspection: &Inspection) -> Vec<(&'static str, String)> {
     let (summary, mut facts) = (&inspection.summary, Facts::default());
     facts.add("Source", &source(model));
     if let Some(name) = &summary.name {
@@ -101,7 +104,7 @@ fn facts(model: &Model, inspection: &Inspection) -> Facts {
     if let Some(limit) = &inspection.ceiling {
         ceiling(limit, &mut facts);
     }
-    facts
+    facts.0
 }
 
 fn source(model: &Model) -> String {

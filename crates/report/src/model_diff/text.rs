@@ -6,7 +6,7 @@ use tokenroof_units::size;
 
 use crate::figures::count;
 use crate::inspect::words::{or_dash, parameters, shape};
-use crate::metadata::{brief, type_name};
+use crate::metadata::{brief, meaning, type_name};
 use crate::table;
 use crate::text::for_terminal;
 
@@ -77,7 +77,11 @@ pub(crate) fn key_words(change: &Change<Key>) -> [String; 3] {
     let at = change.parts_at().unwrap_or(0);
     let from = at.saturating_sub(before);
     let [a, b] = change.sides.map(|key| match key {
-        Some(key) => format!("{} {}", type_name(key), brief(&key.value, from)),
+        Some(key) => {
+            let meaning = meaning(key).map(|name| format!(" ({name})"));
+            let value = brief(&key.value, from) + &meaning.unwrap_or_default();
+            format!("{} {value}", type_name(key))
+        }
         None => "absent".to_owned(),
     });
     match from {

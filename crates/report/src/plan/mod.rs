@@ -9,7 +9,7 @@ mod words;
 
 use serde_json::{Value, json};
 use tokenroof_analysis::cache::Strategy;
-use tokenroof_analysis::plan::{Caveat, Curve, Footprint, Plan, Verdict};
+use tokenroof_analysis::plan::{Caveat, Curve, Footprint, Outcome, Plan, Verdict};
 use tokenroof_llama::flags::Knob;
 use tokenroof_units::{bytes, counted, duration, percent, significant, size, whole};
 
@@ -224,6 +224,16 @@ fn curve_table(plan: &Plan) -> String {
     );
     let rows: Vec<_> = rows.into_iter().map(|row| row.1).collect();
     paragraph(&title) + &table::render(&header, &rows, 0)
+}
+
+/// The plan's command with another budget for weights, if it has one.
+pub(crate) fn command_at(plan: &Plan, ram_bytes: u64) -> Option<String> {
+    let has_budget = matches!(plan.outcome.advice.verdict, Verdict::Run { .. });
+    let outcome = has_budget.then(|| Outcome {
+        ram_bytes,
+        ..plan.outcome.clone()
+    })?;
+    Lines::of_outcome(&outcome).command_line
 }
 
 pub(crate) fn policy_name(policy: Strategy) -> String {

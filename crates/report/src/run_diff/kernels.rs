@@ -7,7 +7,7 @@ use crate::figures::{by_how_much, kernel_name};
 
 const MOST_NAMED: usize = 3;
 const BRIEF_ROWS: usize = 8;
-pub(super) const HEADER: [&str; 6] = [
+pub(crate) const HEADER: [&str; 6] = [
     "Kernel",
     "Mean A",
     "Mean B",
@@ -36,7 +36,7 @@ pub(super) fn sentence(phase: &PhaseDifference) -> Option<String> {
     (!changed.is_empty()).then(|| format!("Against the other kernels, {}.", listed(&changed)))
 }
 
-pub(super) fn rows(phase: &PhaseDifference, everything: bool) -> Vec<Vec<String>> {
+pub(crate) fn rows(phase: &PhaseDifference, everything: bool) -> Vec<Vec<String>> {
     let digits = decimals(phase.times.a_ms.min(phase.times.b_ms), 4).min(4);
     let row = |it: &KernelChange| {
         vec![

@@ -1,6 +1,6 @@
 //! `tokenroof diff` on traces, as text and JSON.
 
-mod kernels;
+pub(crate) mod kernels;
 pub(crate) mod requests;
 pub(crate) mod words;
 

@@ -71,6 +71,18 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
     caveats
 }
 
+/// The caveats, and that warm-up is left out, which JSON says by keys of its own.
+pub(crate) fn notes(summary: &Summary) -> Vec<String> {
+    let mut notes = caveats(summary);
+    if summary.warmup_steps > 0 && !summary.includes_warmup && !summary.models.is_empty() {
+        let steps = counted(summary.warmup_steps, "step");
+        notes.push(format!(
+            "Warm-up ({steps}) is left out; --warmup counts it."
+        ));
+    }
+    notes
+}
+
 /// How each back end was timed, where that was not by the host's clock in every step.
 fn timers<'a>(phases: impl Iterator<Item = &'a PhaseSummary>) -> Vec<String> {
     let mut steps = BTreeMap::<&str, BTreeMap<Timer, u64>>::new();

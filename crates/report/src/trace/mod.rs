@@ -5,11 +5,11 @@ mod findings;
 mod json;
 pub(crate) mod prose;
 pub(crate) mod serving;
-mod tables;
+pub(crate) mod tables;
 mod text;
 
-pub(crate) use caveats::window;
 pub use caveats::{caveats, left_out, notice};
+pub(crate) use caveats::{notes, window};
 pub use findings::finding;
 pub use json::write_json;
 pub use text::text;

@@ -25,7 +25,28 @@ fn named(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.to_owned())
 }
 
-pub(super) fn program(summary: &Summary) -> Option<String> {
+/// A heading, and what there is to say under it.
+pub(crate) type Entry = (&'static str, Option<String>);
+
+pub(crate) fn opening(summary: &Summary, of: &ModelSummary) -> [Entry; 2] {
+    let role = if of.is_draft { "Draft" } else { "Model" };
+    let start = start(of).filter(|_| !summary.left_out.start);
+    [(role, Some(model(of))), ("Start", start)]
+}
+
+pub(crate) fn details(summary: &Summary, model: &ModelSummary) -> [Entry; 7] {
+    [
+        ("Pace", pace(summary, model)),
+        ("Hot", hot(model)),
+        ("Cold", cold(model)),
+        ("Experts", experts(model)),
+        ("Reuse", reuse(model)),
+        ("Order", order(model)),
+        ("Disk", Some(disk(model))),
+    ]
+}
+
+pub(crate) fn program(summary: &Summary) -> Option<String> {
     let process = summary.processes.first();
     let Some(process) = process.filter(|first| first.program.is_some()) else {
         return named(&summary.recorder).map(|recorder| format!("recorded by {recorder}"));
@@ -47,7 +68,7 @@ pub(super) fn program(summary: &Summary) -> Option<String> {
     joined(parts, ", ")
 }
 
-pub(super) fn machine(summary: &Summary) -> Option<String> {
+pub(crate) fn machine(summary: &Summary) -> Option<String> {
     let (machine, limits) = (&summary.machine, &summary.limits);
     let rate = |what: &str, rate: Option<f64>| Some(format!("{what} {}/s", bytes(rate?)));
     let cores = machine.physical_cores.map(|it| counted(it.into(), "core"));

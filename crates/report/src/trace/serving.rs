@@ -4,7 +4,7 @@ use tokenroof_analysis::requests::{Stall, StallCause};
 use tokenroof_analysis::serving::{Serving, Speculation, Spread};
 use tokenroof_units::{counted, duration, factor, number, percent, whole};
 
-use crate::table::render;
+use crate::table::Grid;
 
 fn time(nanoseconds: u64) -> String {
     duration(nanoseconds as f64)
@@ -18,7 +18,7 @@ pub(crate) fn replies(count: u32) -> String {
     format!("{count} {}", if count == 1 { "reply" } else { "replies" })
 }
 
-pub(super) fn requests(serving: &Serving) -> String {
+pub(crate) fn requests(serving: &Serving) -> String {
     let mut text = format!(
         "{} in {}, with {} computed and {} delivered",
         whole(serving.requests),
@@ -32,7 +32,7 @@ pub(super) fn requests(serving: &Serving) -> String {
     text
 }
 
-pub(super) fn table(serving: &Serving) -> String {
+pub(crate) fn table(serving: &Serving) -> Option<Grid> {
     let row = |name: &str, spread: Option<Spread>, spell: fn(u64) -> String| {
         let figures = spread.map(|it| [it.median, it.p95, it.most].map(spell))?;
         Some([name.to_owned()].into_iter().chain(figures).collect())
@@ -48,10 +48,7 @@ pub(super) fn table(serving: &Serving) -> String {
         row("Tokens/s of the reply", serving.reply_ns_per_token, speed),
     ];
     let rows: Vec<Vec<_>> = rows.into_iter().flatten().collect();
-    match rows.is_empty() {
-        true => String::new(),
-        false => render(&["For a request", "Median", "95%", "Worst"], &rows, 1),
-    }
+    (!rows.is_empty()).then(|| Grid::new(&["For a request", "Median", "95%", "Worst"], rows))
 }
 
 pub(crate) fn stall_cause(stall: &Stall) -> String {

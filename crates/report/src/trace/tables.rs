@@ -7,13 +7,23 @@ use tokenroof_units::{billions, bytes, counted, duration, number, percent, whole
 
 use super::Traced;
 use crate::figures::{activity, kernel_name};
-use crate::table::render;
+use crate::table::{Grid, render};
 
 const ROWS_OF_A_GROUP: usize = 5;
 const ROWS_OF_LAYERS: usize = 4;
 const ROWS_OF_CONTEXTS: usize = 8;
 const ABSENT: &str = "-";
 const NOT_MEASURED: &str = "not measured";
+/// A smaller share of a phase's time that belongs to no operator is not shown.
+const LEAST_OUTSIDE: f64 = 0.005;
+
+type TimeOf = fn(&PhaseSummary) -> Option<u64>;
+const OUTSIDE: [(&str, TimeOf); 4] = [
+    ("uploading weights", |phase| phase.upload_ns),
+    ("between CPU and GPU", |phase| phase.waiting_ns),
+    ("untimed", |phase| Some(phase.unexplained_ns())),
+    ("outside the graph", |phase| phase.overhead_ns),
+];
 
 pub(super) fn most_rows(everything: bool, when_brief: usize) -> usize {
     if everything { usize::MAX } else { when_brief }
@@ -39,7 +49,7 @@ fn read(share: &Share<()>, count: u64) -> String {
     })
 }
 
-pub(super) fn phases(model: &ModelSummary) -> String {
+pub(crate) fn phases(model: &ModelSummary) -> Grid {
     let rows = model.phases.iter().map(|phase| {
         vec![
             phase.phase.name().to_owned(),
@@ -62,7 +72,7 @@ pub(super) fn phases(model: &ModelSummary) -> String {
         "GB/s",
         "Of limit",
     ];
-    render(&header, &rows.collect::<Vec<_>>(), 1)
+    Grid::new(&header, rows.collect())
 }
 
 /// Empty unless a phase was seen at several depths. In brief, generation is shown for the one
@@ -105,12 +115,22 @@ pub(super) fn depths(model: &ModelSummary, everything: bool) -> String {
     }
 }
 
-/// Empty unless a phase's figure mixes several contexts or thread counts.
-pub(super) fn contexts(model: &ModelSummary, everything: bool) -> String {
-    if model.contexts.len() == model.phases.len() {
-        return String::new();
-    }
+pub(super) fn contexts_text(model: &ModelSummary, everything: bool) -> String {
     let shown_rows = most_rows(everything, ROWS_OF_CONTEXTS);
+    let Some(mut text) = contexts(model, shown_rows).map(Grid::text) else {
+        return String::new();
+    };
+    if let more @ 1.. = model.contexts.len().saturating_sub(shown_rows) {
+        text += &format!("and {more} more, which --all lists\n");
+    }
+    text
+}
+
+/// `None` unless a phase's figure mixes several contexts or thread counts.
+pub(crate) fn contexts(model: &ModelSummary, shown_rows: usize) -> Option<Grid> {
+    if model.contexts.len() == model.phases.len() {
+        return None;
+    }
     let has_tokens = model.contexts.iter().any(|it| it.tokens > 0);
     let rows = model.contexts.iter().take(shown_rows).map(|speed| {
         let [amount, pace] = match has_tokens {
@@ -137,11 +157,19 @@ pub(super) fn contexts(model: &ModelSummary, everything: bool) -> String {
         if has_tokens { "Tokens" } else { "Steps" },
         if has_tokens { "Tokens/s" } else { "Time" },
     ];
-    let mut text = render(&header, &rows, 1);
-    if let more @ 1.. = model.contexts.len() - rows.len() {
-        text += &format!("and {more} more, which --all lists\n");
-    }
-    text
+    Some(Grid::new(&header, rows))
+}
+
+/// The time that belongs to no operator.
+pub(crate) fn outside(phase: &PhaseSummary) -> Option<Grid> {
+    let (count, [time_heading, _]) = unit(phase);
+    let row = |(name, time_ns): (&str, TimeOf)| {
+        let share = ratio(time_ns(phase)?, phase.time_ns).filter(|&it| it >= LEAST_OUTSIDE)?;
+        let each = shown(ratio(time_ns(phase)?, count), duration);
+        Some(vec![name.to_owned(), percent(share), each])
+    };
+    let rows = Vec::from_iter(OUTSIDE.into_iter().filter_map(row));
+    (!rows.is_empty()).then(|| Grid::new(&["In no operator", "Time", time_heading], rows))
 }
 
 /// One phase by operator, component and layer, with the prompt's shares of time beside it.
@@ -157,10 +185,9 @@ pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, everything: 
     let most = most_rows(everything, ROWS_OF_A_GROUP);
     let name = |key: &String| key.clone();
     rows.ranked("By operator", |phase| &phase.by_op, name, most);
-    rows.outside("uploading weights", |phase| phase.upload_ns);
-    rows.outside("between CPU and GPU", |phase| phase.waiting_ns);
-    rows.outside("untimed", |phase| Some(phase.unexplained_ns()));
-    rows.outside("outside the graph", |phase| phase.overhead_ns);
+    for (name, time_ns) in OUTSIDE {
+        rows.outside(name, time_ns);
+    }
     let more = most.saturating_add(2);
     rows.ranked("By component", |phase| &phase.by_component, name, more);
     rows.layers(most_rows(everything, ROWS_OF_LAYERS));
@@ -185,8 +212,8 @@ pub(super) fn breakdown(model: &ModelSummary, phase: &PhaseSummary, everything: 
     render(&header, &rows.rows, 1)
 }
 
-/// Empty unless some kernel has a roofline.
-pub(super) fn kernels(phase: &PhaseSummary, everything: bool) -> String {
+/// `None` unless some kernel has a roofline.
+pub(crate) fn kernels(phase: &PhaseSummary, everything: bool) -> Option<Grid> {
     let (count, [time_heading, _]) = unit(phase);
     let per_token = |time_ns: Option<f64>| shown(time_ns.map(|it| it / count as f64), duration);
     let row = |kernel: &KernelShare| {
@@ -210,10 +237,8 @@ pub(super) fn kernels(phase: &PhaseSummary, everything: bool) -> String {
         .take(most_rows(everything, ROWS_OF_A_GROUP));
     let title = format!("Kernels in {}", activity(phase.phase));
     let header = [&title, time_heading, "Roofline", "Bound", "Could save"];
-    match kernels.clone().any(|kernel| kernel.roofline.is_some()) {
-        true => render(&header, &Vec::from_iter(kernels.map(row)), 1),
-        false => String::new(),
-    }
+    let has_roofline = kernels.clone().any(|kernel| kernel.roofline.is_some());
+    has_roofline.then(|| Grid::new(&header, kernels.map(row).collect()))
 }
 
 struct Rows<'a> {
@@ -291,10 +316,10 @@ impl Rows<'_> {
     }
 
     /// Time that belongs to no operator, if it is enough to show.
-    fn outside(&mut self, name: &str, time_ns: fn(&PhaseSummary) -> Option<u64>) {
+    fn outside(&mut self, name: &str, time_ns: TimeOf) {
         let share = |phase: &PhaseSummary| ratio(time_ns(phase)?, phase.time_ns);
         let phases = [self.phase].into_iter().chain(self.prompt);
-        if phases.filter_map(share).all(|share| share < 0.005) {
+        if phases.filter_map(share).all(|share| share < LEAST_OUTSIDE) {
             return;
         }
         let mut row = vec![

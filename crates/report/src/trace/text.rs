@@ -3,11 +3,12 @@
 use tokenroof_analysis::findings;
 use tokenroof_analysis::summary::ModelSummary;
 use tokenroof_trace::Phase;
-use tokenroof_units::{counted, percent};
+use tokenroof_units::percent;
 
 use super::tables::most_rows;
-use super::{Traced, caveats, finding, hot_experts, prose, serving, tables};
+use super::{Traced, finding, hot_experts, notes, prose, serving, tables};
 use crate::figures::wrapped;
+use crate::table::Grid;
 
 const WIDTH: usize = 80;
 const HEADING_WIDTH: usize = 9;
@@ -37,24 +38,16 @@ fn describe(trace: &Traced, in_detail: usize, everything: bool, blocks: &mut Vec
         ("CPUs", prose::contention(summary).filter(|_| in_detail > 0)),
     ]);
     for (index, model) in summary.models.iter().enumerate() {
-        let start = prose::start(model).filter(|_| index < in_detail && !summary.left_out.start);
-        let role = if model.is_draft { "Draft" } else { "Model" };
-        head += &entries([(role, Some(prose::model(model))), ("Start", start)]);
+        let [name, (heading, start)] = prose::opening(summary, model);
+        head += &entries([name, (heading, start.filter(|_| index < in_detail))]);
         blocks.push(std::mem::take(&mut head));
-        blocks.extend([requests(model), tables::phases(model)]);
+        blocks.extend([requests(model), tables::phases(model).text()]);
         if index < in_detail {
             details(trace, model, everything, blocks);
         }
     }
     blocks.push(head);
-    let mut notes = caveats(summary);
-    if summary.warmup_steps > 0 && !summary.includes_warmup && !summary.models.is_empty() {
-        let steps = counted(summary.warmup_steps, "step");
-        notes.push(format!(
-            "Warm-up ({steps}) is left out; --warmup counts it."
-        ));
-    }
-    blocks.push(list("Notes", &notes, |_| "- ".into()));
+    blocks.push(list("Notes", &notes(summary), |_| "- ".into()));
     let findings: Vec<_> = findings::of(summary).iter().map(finding).collect();
     blocks.push(list("Findings", &findings, |number| format!("{number}. ")));
 }
@@ -62,7 +55,10 @@ fn describe(trace: &Traced, in_detail: usize, everything: bool, blocks: &mut Vec
 fn requests(model: &ModelSummary) -> String {
     let served = model.serving.as_ref();
     entries([("Requests", served.map(serving::requests))])
-        + &served.map(serving::table).unwrap_or_default()
+        + &served
+            .and_then(serving::table)
+            .map(Grid::text)
+            .unwrap_or_default()
         + &entries([
             ("Stalls", served.and_then(serving::stalls)),
             ("Cache", served.and_then(serving::cache)),
@@ -72,7 +68,7 @@ fn requests(model: &ModelSummary) -> String {
 
 fn details(trace: &Traced, model: &ModelSummary, everything: bool, blocks: &mut Vec<String>) {
     blocks.push(tables::depths(model, everything));
-    blocks.push(tables::contexts(model, everything));
+    blocks.push(tables::contexts_text(model, everything));
     let phases = match everything {
         false => Vec::from_iter(model.main_phase()),
         true => model.phases.iter().collect(),
@@ -83,16 +79,11 @@ fn details(trace: &Traced, model: &ModelSummary, everything: bool, blocks: &mut 
     let phases = model.phases.iter();
     let phases =
         phases.filter(|it| everything || matches!(it.phase, Phase::Prompt | Phase::Generate));
-    blocks.extend(phases.rev().map(|phase| tables::kernels(phase, everything)));
-    blocks.push(entries([
-        ("Pace", prose::pace(&trace.summary, model)),
-        ("Hot", prose::hot(model)),
-        ("Cold", prose::cold(model)),
-        ("Experts", prose::experts(model)),
-        ("Reuse", prose::reuse(model)),
-        ("Order", prose::order(model)),
-        ("Disk", Some(prose::disk(model))),
-    ]));
+    let kernels = phases
+        .rev()
+        .filter_map(|phase| tables::kernels(phase, everything));
+    blocks.extend(kernels.map(Grid::text));
+    blocks.push(entries(prose::details(&trace.summary, model)));
 }
 
 fn comparison(traces: &[Traced]) -> Vec<String> {

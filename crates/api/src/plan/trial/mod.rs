@@ -17,7 +17,6 @@ use tokenroof_llama::command::CommandLine;
 use tokenroof_llama::flags::Knob;
 use tokenroof_llama::program::{self, Role};
 use tokenroof_machine::memory::Memory;
-use tokenroof_report::html;
 use tokenroof_trace::record::{self, Reach};
 use tokenroof_trace::{Info, Step};
 
@@ -55,7 +54,7 @@ pub fn trial(options: &TrialOptions, observe: Observer) -> anyhow::Result<Answer
         }
         (None, false) => of_command(options, observe),
     }?;
-    page.write(|| html::trial(&trial))?;
+    page.write(|| super::page::of_trial(&trial))?;
     Ok(Answer::new(trial))
 }
 

@@ -104,5 +104,11 @@ export function columnChart({ label, height, stacks, x, y, describe, choose, cho
     context.fillStyle = resolved("var(--ink)");
     context.fill(new Path2D(`M${left + width / 2},0l4,6h-8z`));
   }
-  return plot;
+  /** For when another view has chosen a column. */
+  const followChoice = () => {
+    const index = chosen();
+    plot.explorer.moveTo(index === -1 ? undefined : index);
+    plot.redraw();
+  };
+  return Object.assign(plot, { followChoice });
 }

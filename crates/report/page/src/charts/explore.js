@@ -66,6 +66,7 @@ export class Explorer {
     area.addEventListener("pointercancel", () => (this.#pressed = undefined));
     area.addEventListener("pointerleave", (event) => event.pointerType === "touch" || this.#point(undefined));
     area.addEventListener("blur", () => this.#point(undefined));
+    area.addEventListener("focus", () => area.classList.remove("in-use"));
     area.addEventListener("keydown", (event) => this.#key(event));
     area.addEventListener("dblclick", () => this.#magnify(ZOOM_STEP));
   }
@@ -74,6 +75,11 @@ export class Explorer {
   forget() {
     this.#current = undefined;
     fill(this.#marks);
+  }
+
+  /** Makes the keys and the zoom go on from what another view selected. @param {Item | undefined} item */
+  moveTo(item) {
+    if (item !== undefined) this.#current = item;
   }
 
   zoomButtons() {
@@ -166,6 +172,7 @@ export class Explorer {
       return;
     }
     event.preventDefault();
+    this.#area.classList.add("in-use");
     this.#point(this.#current);
   }
 

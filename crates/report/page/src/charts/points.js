@@ -1,9 +1,9 @@
 // Curves and scatter plots whose every point can be read.
 
 import { legend } from "../ui/controls.js";
-import { visible } from "../ui/dom.js";
 import { clamp, extremes } from "../ui/numbers.js";
 import { resolved } from "../ui/theme.js";
+import { Labels } from "./labels.js";
 import { Plot } from "./plot.js";
 
 /** @import { Box } from "./explore.js" */
@@ -17,6 +17,7 @@ import { Plot } from "./plot.js";
  * @property {number} y
  * @property {() => Tip} tip
  * @property {Interval} [error] Along y.
+ * @property {number} [limit] The y that this point could reach, drawn as a tick.
  * @property {string} [label] Written beside the point where there is room.
  * @property {number} [radius] 0 hides the mark.
  * @property {() => boolean} [isFaint]
@@ -29,20 +30,30 @@ import { Plot } from "./plot.js";
  * @property {string} colour
  * @property {Point[]} points
  * @property {"solid" | "dashed"} [line]
+ * @property {boolean} [leads] Drawn thicker, and over the others.
  */
 
-/** @typedef {{ label: string, from: [number, number], to: [number, number] }} Guide A limit or a threshold. */
+/**
+ * A limit or a threshold.
+ * @typedef {object} Guide
+ * @property {string} label
+ * @property {[number, number]} from
+ * @property {[number, number]} to
+ * @property {boolean} [isLesser] Dashed, with its label below.
+ */
+
 /** @typedef {{ series: number, index: number }} PointId */
 /** @typedef {Omit<Axis, "range"> & { range?: Interval }} PointAxis */
 
 /** Shapes tell series apart without colour. page.css has the same ones for legends. */
 const SHAPES = ["circle", "square", "triangle", "diamond"];
 const REACH = 28;
+const MOST_LABELLED = 400;
 
 /**
- * @param {{ label: string, height?: number, x: PointAxis, y: PointAxis, series: Series[], guides?: Guide[] }} options
+ * @param {{ label: string, height?: number, x: PointAxis, y: PointAxis, series: Series[], guides?: () => Guide[] }} options
  */
-export function pointChart({ label, height = 300, x, y, series: given, guides = [] }) {
+export function pointChart({ label, height = 300, x, y, series: given, guides = () => [] }) {
   const series = given.map((each) => ({
     ...each,
     points: each.points.toSorted((one, other) => one.x - other.x),
@@ -57,9 +68,10 @@ export function pointChart({ label, height = 300, x, y, series: given, guides = 
   const yRange =
     y.range ??
     paddedRange(
-      all.flatMap((point) => [point.y, ...(point.error ?? [])]),
+      all.flatMap((point) => [point.y, point.limit ?? point.y, ...(point.error ?? [])]),
       y,
     );
+  const leadersLast = series.toSorted((one, other) => Number(one.leads ?? 0) - Number(other.leads ?? 0));
   const pointOf = (/** @type {PointId} */ id) => series[id.series].points[id.index];
 
   /** @type {Plot<PointId>} */
@@ -68,11 +80,12 @@ export function pointChart({ label, height = 300, x, y, series: given, guides = 
     height,
     x: { ...x, range: () => xRange },
     y: { ...y, range: () => yRange },
-    lines: series.filter((each) => each.line).map(lineOf),
+    lines: leadersLast.filter((each) => each.line).map(lineOf),
     paint(context) {
-      const taken = guides.map((guide) => paintGuide(context, plot, guide));
-      series.forEach((each, index) => paintMarks(context, plot, each, SHAPES[index % SHAPES.length]));
-      paintLabels(context, plot, all, taken);
+      for (const guide of guides()) paintGuide(context, plot, guide);
+      for (const each of leadersLast)
+        paintMarks(context, plot, each, SHAPES[series.indexOf(each) % SHAPES.length]);
+      paintLabels(context, plot, all, guides());
     },
     items: {
       at: (left, top) =>
@@ -84,7 +97,11 @@ export function pointChart({ label, height = 300, x, y, series: given, guides = 
         const index = from ? from.index + right : right > 1 ? right : 0;
         return { series: next, index: clamp(index, 0, series[next].points.length - 1) };
       },
-      outline: (id) => [around(plot, pointOf(id), 7)],
+      outline(id) {
+        const { limit, ...point } = pointOf(id);
+        const tick = limit && { left: plot.x(point.x) - 7, top: plot.y(limit), width: 14, height: 0 };
+        return [around(plot, point, 7), ...(tick ? [tick] : [])];
+      },
       describe: (id) => pointOf(id).tip(),
       choose: all.some((point) => point.choose) ? (id) => pointOf(id).choose?.() : undefined,
     },
@@ -105,8 +122,9 @@ export function paddedRange(values, axis) {
 }
 
 /** @param {Series} series @returns {Line} */
-const lineOf = ({ colour, points, line }) => ({
+const lineOf = ({ colour, points, line, leads }) => ({
   colour,
+  width: leads ? 3.5 : undefined,
   dash: line === "dashed" ? [5, 4] : undefined,
   xs: points.map((point) => point.x),
   ys: points.map((point) => point.y),
@@ -127,7 +145,9 @@ function nearestPoint(series, distance) {
   let shortest = REACH;
   series.forEach((each, number) =>
     each.points.forEach((point, index) => {
-      if (distance(point) < shortest) [nearest, shortest] = [{ series: number, index }, distance(point)];
+      // Where curves meet, the pointer gets the one that is on top.
+      const away = distance(point) - (each.leads ? 1 : 0);
+      if (away < shortest) [nearest, shortest] = [{ series: number, index }, away];
     }),
   );
   return nearest;
@@ -143,6 +163,14 @@ function paintMarks(context, plot, series, shape) {
       const [low, high] = point.error.map(plot.y);
       context.strokeStyle = colour;
       context.stroke(new Path2D(`M${x - 3},${low}h6m-3,0V${high}m-3,0h6`));
+    }
+    if (point.limit) {
+      const [top, alpha] = [plot.y(point.limit), context.globalAlpha];
+      context.strokeStyle = colour;
+      context.stroke(new Path2D(`M${x - 5},${top}h10`));
+      context.globalAlpha = alpha * 0.25;
+      context.stroke(new Path2D(`M${x},${y}V${top}`));
+      context.globalAlpha = alpha;
     }
     if (radius === 0) continue;
     const mark = markPath(shape, x, y, radius);
@@ -165,56 +193,27 @@ function markPath(shape, x, y, radius) {
   return path;
 }
 
-/**
- * Writes the label along the line, and gives the box that it takes.
- * @param {CanvasRenderingContext2D} context @param {Plot<PointId>} plot @param {Guide} guide @returns {Box}
- */
-function paintGuide(context, plot, { label, from, to }) {
-  const [x0, y0, x1, y1] = [plot.x(from[0]), plot.y(from[1]), plot.x(to[0]), plot.y(to[1])];
-  context.save();
-  context.strokeStyle = context.fillStyle = resolved("var(--ink)");
-  context.stroke(new Path2D(`M${x0},${y0}L${x1},${y1}`));
-  const { width } = context.measureText(label);
-  const [angle, length] = [Math.atan2(y1 - y0, x1 - x0), Math.hypot(x1 - x0, y1 - y0)];
-  // On a slope, the end is where the next line's label begins.
-  const along = (length - width - 8) * (x0 !== x1 && y0 !== y1 ? 0.8 : 1);
-  context.translate(x0, y0);
-  context.rotate(angle);
-  context.fillText(visible(label), along, x0 === x1 && x0 < 16 ? 9 : -8);
-  context.restore();
-  const [left, top] = [x0 + along * Math.cos(angle), y0 + (along + width) * Math.sin(angle) - 16];
-  return { left, top, width: width * Math.cos(angle), height: 16 - width * Math.sin(angle) };
+/** @param {CanvasRenderingContext2D} context @param {Plot<PointId>} plot @param {Guide} guide */
+function paintGuide(context, plot, { from, to, isLesser }) {
+  context.strokeStyle = resolved("var(--ink)");
+  context.setLineDash(isLesser ? [4, 3] : []);
+  context.stroke(new Path2D(`M${plot.x(from[0])},${plot.y(from[1])}L${plot.x(to[0])},${plot.y(to[1])}`));
+  context.setLineDash([]);
 }
 
-/** @param {CanvasRenderingContext2D} context @param {Plot<PointId>} plot @param {Point[]} points @param {Box[]} taken */
-function paintLabels(context, plot, points, taken) {
-  const MOST_POINTS = 400;
-  if (points.length > MOST_POINTS) return;
-  taken.push(...points.map((point) => around(plot, point, point.radius ?? 4)));
-  const isFree = (/** @type {Box} */ box) =>
-    box.left >= 0 &&
-    box.left + box.width <= plot.width &&
-    taken.every(
-      (other) =>
-        box.left >= other.left + other.width ||
-        other.left >= box.left + box.width ||
-        box.top >= other.top + other.height ||
-        other.top >= box.top + box.height,
-    );
+/** @param {CanvasRenderingContext2D} context @param {Plot<PointId>} plot @param {Point[]} all @param {Guide[]} guides */
+function paintLabels(context, plot, all, guides) {
+  const points = all.length > MOST_LABELLED ? [] : all;
+  const labels = new Labels(
+    context,
+    plot,
+    points.map((point) => around(plot, point, point.radius ?? 4)),
+  );
+  /** @param {number} x @param {number} y @returns {[number, number]} */
+  const at = (x, y) => [plot.x(x), plot.y(y)];
+  context.fillStyle = resolved("var(--ink)");
+  for (const { label, from, to, isLesser = false } of guides)
+    labels.along(label, at(...from), at(...to), isLesser);
   context.fillStyle = resolved("var(--muted)");
-  for (const point of points) {
-    if (!point.label) continue;
-    const text = visible(point.label);
-    const [width, gap] = [context.measureText(text).width, (point.radius ?? 4) + 4];
-    const place = (/** @type {number} */ shift) => ({
-      left: plot.x(point.x) + shift,
-      top: plot.y(point.y) - 6,
-      width,
-      height: 12,
-    });
-    const box = [gap, -gap - width].map(place).find(isFree);
-    if (!box) continue;
-    taken.push(box);
-    context.fillText(text, box.left, box.top + 6);
-  }
+  for (const { label, x, y, radius = 4 } of points) if (label) labels.beside(label, at(x, y), radius + 4);
 }

@@ -4,7 +4,8 @@ import { adviceLines } from "../ui/commands.js";
 import { pageData } from "../ui/data.js";
 import { fill, h } from "../ui/dom.js";
 import { bytes, rounded, whole } from "../ui/format.js";
-import { footnote, notices, section, showPage } from "../ui/shell.js";
+import { footnote, notices, section, showPage, tiles } from "../ui/shell.js";
+import { speedTiles } from "../ui/speeds.js";
 import { Table } from "../ui/table.js";
 
 /** @import { Plan } from "../plan/data.js" */
@@ -15,11 +16,12 @@ import { Table } from "../ui/table.js";
  * @property {string} file
  * @property {number} bits_per_weight
  * @property {string} key_type
+ * @property {string} value_type
  * @property {string} placement
  * @property {("weights" | "kv_cache")[]} trades
  */
 
-/** @typedef {Setting & Pick<Plan, "context" | "ram_bytes" | "host" | "gpu" | "prediction" | "advice">} Row */
+/** @typedef {Setting & Pick<Plan, "context" | "ram_bytes" | "host" | "gpu" | "gpus" | "prediction" | "advice">} Row */
 
 const TRADES = { weights: "weights", kv_cache: "cache" };
 
@@ -36,7 +38,7 @@ function rankingColumns(rows) {
   return [
     { title: "Row", value: (row) => rows.indexOf(row) + 1, format: whole },
     { title: "File", class: "name", value: (row) => row.file },
-    { title: "KV type", value: (row) => row.key_type },
+    { title: "KV type", value: (row) => [...new Set([row.key_type, row.value_type])].join(",") },
     { title: "Empty", value: speed("tokens_per_second_when_empty"), format: rounded },
     { title: "Full", value: speed("tokens_per_second"), format: rounded },
     { title: "Prompt", value: speed("prompt_tokens_per_second"), format: rounded },
@@ -44,14 +46,19 @@ function rankingColumns(rows) {
     { title: "Bits", value: (row) => row.bits_per_weight, format: rounded },
     { title: "Context", value: (row) => row.context, format: whole },
     { title: "RAM", value: ramOf, format: bytes },
-    { title: "GPU", value: (row) => row.gpu?.total_bytes, format: bytes },
+    {
+      title: "GPU",
+      value: (row) => row.gpu?.total_bytes,
+      format: bytes,
+      cell: (row) => row.gpus.map((gpu) => bytes(gpu.total_bytes)).join(" + ") || undefined,
+    },
     { title: "Placement", class: "name", value: (row) => row.placement },
   ];
 }
 
 showPage(() => {
-  /** @type {{ text: string, machine: string | null, rows: Row[], finest_row: number | null, notes: string[] }} */
-  const { text, machine, rows, finest_row: finest, notes } = pageData();
+  /** @type {{ text: string, machine: string | null, rows: Row[], finest_row: number | null, notes: string[] } & Pick<Plan, "speeds" | "gpus">} */
+  const { text, machine, speeds, gpus, rows, finest_row: finest, notes } = pageData();
   const commands = h("div");
   let chosen = rows[finest ?? 0];
   /** @param {Row} row */
@@ -65,7 +72,7 @@ showPage(() => {
     subject: document.title,
     answer: [text],
     details: [machine && `for ${machine}`],
-    summary: [notices(notes)],
+    summary: [tiles(speedTiles(speeds, gpus)), notices(notes)],
     sections: [
       section(
         "rows",

@@ -1,59 +1,91 @@
-// Bars for each case, with error bars, and the figures behind them.
+// Bars for each case, with error bars.
 
 import { ticksOf } from "../charts/ticks.js";
 import { bar, rule, track, trackAxis, whisker } from "../ui/bars.js";
 import { chooser, legend, toolbar } from "../ui/controls.js";
 import { figure, fill, h } from "../ui/dom.js";
-import { bandwidth, factor, microseconds, percent, settings } from "../ui/format.js";
+import { factor, microseconds, percent } from "../ui/format.js";
 import { largest } from "../ui/numbers.js";
 import { footnote } from "../ui/shell.js";
 import { Signal } from "../ui/signal.js";
-import { Table } from "../ui/table.js";
+import { Table, TableView } from "../ui/table.js";
 import { seriesColour } from "../ui/theme.js";
-import { caseName, qualifiersOf, resultsByCase } from "./data.js";
+import { caseName, providerIn, qualifiersOf, resultsByCase } from "./data.js";
 
 /** @import { Column } from "../ui/table.js" */
-/** @import { Case, Result, ResultTable } from "./data.js" */
+/** @import { Case, Comparison, Result, ResultTable } from "./data.js" */
 /** @typedef {{ case: Case, results: (Result | undefined)[] }} CaseRow */
 
 const SEARCHED_FROM = 16;
 
-/** @param {Case[]} cases @param {ResultTable} table */
-export function caseBars(cases, table) {
-  const lookups = table.columns.map(resultsByCase);
-  const rows = cases
-    .map((each, id) => ({ case: each, results: lookups.map((results) => results.get(id)) }))
-    .filter((row) => row.results.some(Boolean));
-  const all = table.columns.flatMap((column) => column.results);
-  const measures = [timeBars(table, rows)];
-  if (all.some((result) => result.roofline_fraction !== null)) measures.push(rooflineBars(table, all));
-  const chosen = new Signal(table.columns.length === 1 ? measures.length - 1 : 0);
-  const holder = h("div");
-  chosen.follow(() => {
-    /** @type {Column<CaseRow>} */
-    const name = {
-      title: "Case",
-      class: "name",
-      value: (row) => row.case.label,
-      cell: (row) => caseName(row.case),
-    };
-    const search = rows.length >= SEARCHED_FROM ? "Search cases" : undefined;
-    const columns = [name, measures[chosen.value]];
-    fill(holder, new Table({ label: "Bars by case", columns, rows, search, rowsAtFirst: 24 }).element);
-  });
-  return [
-    toolbar(
-      chooser("Measure", ["Time", "Share of roofline"].slice(0, measures.length), chosen),
+/**
+ * The measure, the search and the order stay when another table is chosen.
+ * @param {Comparison} comparison @param {Signal<number>} chosen An index into the tables.
+ */
+export function caseBars({ cases, tables, bounds, caveats }, chosen) {
+  const resultsOf = (/** @type {ResultTable} */ table) => table.columns.flatMap((column) => column.results);
+  const hasRoofline = (/** @type {ResultTable} */ table) =>
+    resultsOf(table).some((result) => result.roofline_fraction !== null);
+  const measure = new Signal(Number(tables[0].columns.length === 1 && hasRoofline(tables[0])));
+  const measures = chooser("Measure", ["Time", "Share of roofline"], measure);
+  const [view, key, holder] = [new TableView(), h("div"), h("div", { class: "stack" })];
+  /** @type {Column<CaseRow>} */
+  const name = {
+    title: "Case",
+    class: "name",
+    value: (row) => row.case.label,
+    cell: (row) => caseName(row.case),
+  };
+  const search = cases.length >= SEARCHED_FROM ? "Search cases" : undefined;
+
+  function draw() {
+    const table = tables[chosen.value];
+    const [all, lookups] = [resultsOf(table), table.columns.map(resultsByCase)];
+    const rows = cases
+      .map((each, id) => ({ case: each, results: lookups.map((results) => results.get(id)) }))
+      .filter((row) => row.results.some(Boolean));
+    const showsShares = measure.value === 1 && hasRoofline(table);
+    const columns = [name, showsShares ? rooflineBars(table, all) : timeBars(table, rows)];
+    const used = bounds.filter(([bound]) => all.some((result) => result.roofline_bound === bound));
+    if (measures) measures.hidden = !hasRoofline(table);
+    fill(
+      key,
       legend(table.columns.map((column, index) => ({ name: column.name, colour: seriesColour(index) }))),
-    ),
-    holder,
-    footnote(
-      all.some((result) => result.median_low_us !== null) && "Error bars are the median's 95% interval. ",
-      all.some((result) => result.speedup !== null) && `× is the speed-up over ${table.columns[0].name}. `,
-      all.some((result) => result.noise === "within") && "~ is within the noise. ",
-      all.some((result) => result.stable === false) && "* had not settled when sampling stopped.",
-    ),
-  ];
+    );
+    fill(
+      holder,
+      new Table({ label: "Bars by case", columns, rows, search, view, rowsAtFirst: 24 }).element,
+      footnote(
+        all.some((result) => result.median_low_us !== null) && "Error bars are the median's 95% interval. ",
+        table.columns.length > 1 && "▸ marks the fastest in a row, and any whose interval overlaps its own. ",
+        all.some((result) => result.speedup !== null) && `× is the speed-up over ${table.columns[0].name}. `,
+        all.some((result) => result.noise === "within") && "~ is within the noise. ",
+        caveats.join(" "),
+      ),
+      used.length > 0 &&
+        footnote(
+          "The word after a figure is the limit that bounds the case: ",
+          used.map(([bound, meaning]) => `${bound} is ${meaning}`).join("; "),
+          ".",
+        ),
+    );
+  }
+  chosen.follow(draw);
+  measure.listen(draw);
+  return [toolbar(measures, key), holder];
+}
+
+/** The fastest, and those that noise does not tell from it. @param {(Result | undefined)[]} results */
+function winnersOf(results) {
+  const timed = results.flatMap((result) =>
+    result?.latency_us ? [{ result, time: result.latency_us }] : [],
+  );
+  const [best] = timed.sort((one, other) => one.time - other.time);
+  if (timed.length < 2) return [];
+  const reach = best.result.median_high_us ?? best.time;
+  return timed
+    .filter(({ result, time }) => (result.median_low_us ?? time) <= reach)
+    .map(({ result }) => result);
 }
 
 /** @param {ResultTable} table @param {CaseRow[]} rows @returns {Column<CaseRow>} */
@@ -77,8 +109,8 @@ function timeBars(table, rows) {
         [],
         (time) => time / (common || longest(row)),
         (result) => [
-          h("span", { class: "muted roomy" }, result.speedup !== null && [speedupOf(result), "\u2002"]),
-          figure(result.latency_us, microseconds),
+          h("span", { class: "muted" }, result.speedup !== null && [speedupOf(result), "\u2002"]),
+          h("span", {}, result.marks, figure(result.latency_us, microseconds)),
         ],
       ),
   };
@@ -103,7 +135,7 @@ function rooflineBars(table, all) {
         row,
         [1 / end],
         (time, result) => (result.roofline_us ?? 0) / time / end,
-        (result) => [figure(result.roofline_fraction, percent)],
+        (result) => [h("span", {}, result.marks, figure(result.roofline_fraction, percent))],
       ),
   };
 }
@@ -116,20 +148,27 @@ function rooflineBars(table, all) {
  * @param {(result: Result) => Node[]} label
  */
 function resultTracks(table, row, rules, position, label) {
-  const tracks = row.results.map((result, index) => {
-    if (!result) return track([], h("span", { class: "muted" }, "not run"));
+  const winners = winnersOf(row.results);
+  /** @param {Result | undefined} result @param {number} index */
+  function trackOf(result, index) {
+    if (!result) return track([], h("span", { class: "muted" }, "no result"));
     const { latency_us: time, median_low_us: low, median_high_us: high } = result;
-    if (time === null) return track([], h("span", { class: "bad" }, "failed"));
+    if (result.status === "wrong") return track([], h("b", { class: "bad" }, "wrong output"));
+    if (time === null) return track([], h("span", { class: "muted" }, "did not run"));
     const at = (/** @type {number} */ each) => position(each, result);
     const interval = low !== null && high !== null && at(time) > 0 && whisker(at(low), at(high));
-    const caveats = qualifiersOf({ ...result, stable: null }).join(", ");
+    const caveats = [providerIn(table.columns[index], result), ...qualifiersOf({ ...result, stable: null })];
+    const wins = winners.includes(result);
     return track(
       [...rules.map(rule), bar(0, at(time), seriesColour(index)), interval],
+      wins && h("span", { class: "winner", role: "img", "aria-label": "fastest" }),
       label(result),
       h("span", { class: "flag" }, result.stable === false && "*"),
-      caveats && h("small", {}, caveats),
+      h("span", { class: "bound" }, result.roofline_bound),
+      caveats.some(Boolean) && h("small", {}, caveats.filter(Boolean).join(", ")),
     );
-  });
+  }
+  const tracks = row.results.map(trackOf);
   if (tracks.length > 1) {
     tracks.forEach((each, index) =>
       each.prepend(h("span", { class: "who", title: table.columns[index].name }, table.columns[index].name)),
@@ -139,35 +178,5 @@ function resultTracks(table, row, rules, position, label) {
 }
 
 /** @param {Result} result */
-const speedupOf = (result) => h("span", {}, result.noise === "within" && "~", figure(result.speedup, factor));
-
-/** @param {Case[]} cases @param {ResultTable} table */
-export function resultsTable(cases, table) {
-  const rows = table.columns
-    .flatMap((column) => column.results.map((result) => ({ ...result, column: column.name })))
-    .sort((one, other) => one.case - other.case);
-  /** @type {Column<(typeof rows)[number]>[]} */
-  const columns = [
-    { title: "Case", class: "name whole", value: (row) => cases[row.case].label },
-    { title: "Run on", value: (row) => row.column },
-    { title: "Median", value: (row) => row.latency_us, format: microseconds },
-    { title: "Low", value: (row) => row.median_low_us, format: microseconds },
-    { title: "High", value: (row) => row.median_high_us, format: microseconds },
-    { title: "Roofline", value: (row) => row.roofline_fraction, format: percent },
-    { title: "Bound", value: (row) => row.roofline_bound },
-    { title: "Bus bandwidth", value: (row) => row.bus_gb_per_s && row.bus_gb_per_s * 1e9, format: bandwidth },
-    { title: "Speed-up", value: (row) => row.speedup, format: factor, cell: speedupOf },
-    { title: "Hardware", value: (row) => row.hardware, format: factor },
-    { title: "Software", value: (row) => row.software, format: factor },
-    {
-      title: "Check",
-      class: "prose",
-      value: (row) =>
-        [row.error === null ? row.status : `failed: ${row.error}`, ...qualifiersOf(row)].join(", "),
-    },
-    { title: "Parameters", value: (row) => settings(cases[row.case].arguments) },
-  ];
-  const used = columns.filter((column) => rows.some((row) => column.value(row) != null));
-  return new Table({ label: "Results", columns: used, rows, search: "Search results", rowsAtFirst: 14 })
-    .element;
-}
+export const speedupOf = (result) =>
+  h("span", {}, result.noise === "within" && "~", figure(result.speedup, factor));

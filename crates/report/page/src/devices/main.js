@@ -3,10 +3,13 @@
 import { chooser, toolbar } from "../ui/controls.js";
 import { pageData, unpackJson } from "../ui/data.js";
 import { fill, h } from "../ui/dom.js";
-import { findings, notices, section, showPage } from "../ui/shell.js";
+import { counted } from "../ui/format.js";
+import { errors, findings, footnote, notices, section, showPage } from "../ui/shell.js";
 import { Signal } from "../ui/signal.js";
-import { caseBars, resultsTable } from "./cases.js";
+import { TableView } from "../ui/table.js";
+import { caseBars } from "./cases.js";
 import { ranksPanel } from "./ranks.js";
+import { resultsTable } from "./results.js";
 import { deviceRooflines } from "./rooflines.js";
 import { devicesAnswer, devicesTiles } from "./summary.js";
 import { sweepCharts } from "./sweeps.js";
@@ -16,8 +19,9 @@ import { sweepCharts } from "./sweeps.js";
 
 showPage(async () => {
   /** @type {Comparison} */
-  const { devices, cases, tables, sweeps, warnings, notes } = await unpackJson(pageData().comparison);
-  const chosen = new Signal(0);
+  const comparison = await unpackJson(pageData().comparison);
+  const { devices, cases, tables, sweeps, warnings, notes, wrong_outputs: wrong } = comparison;
+  const [chosen, resultsView, sweepView] = [new Signal(0), new TableView(), { title: "" }];
   /** A part of the page that shows the chosen table. @param {(table: ResultTable) => Child | Child[]} draw */
   const ofTable = (draw, holder = /** @type {HTMLElement} */ (h("div", { class: "stack" }))) => {
     chosen.follow(() => fill(holder, draw(tables[chosen.value])));
@@ -25,8 +29,13 @@ showPage(async () => {
   };
   return {
     subject: document.title,
-    answer: [ofTable(devicesAnswer, h("span"))],
+    answer: [
+      wrong > 0 &&
+        h("span", { class: "bad" }, `${counted(wrong, "output")} ${wrong > 1 ? "were" : "was"} wrong. `),
+      ofTable(devicesAnswer, h("span")),
+    ],
     summary: [
+      errors(comparison.errors),
       toolbar(
         chooser(
           "Compare",
@@ -36,36 +45,32 @@ showPage(async () => {
         ),
       ),
       ofTable(devicesTiles),
-      findings(notes),
+      ofTable((table) => findings([...notes, ...table.notes])),
       notices(warnings),
     ],
     sections: [
-      section(
-        "operators",
-        "Operators",
-        undefined,
-        ofTable((table) => caseBars(cases, table)),
-      ),
+      section("operators", "Operators", undefined, caseBars(comparison, chosen)),
       sweeps.length > 0 &&
         section(
           "sweeps",
           "Sweeps",
           "Cases that differ in one parameter.",
-          ofTable((table) => sweepCharts(sweeps, table)),
+          ofTable((table) => sweepCharts(sweeps, table, sweepView)),
         ),
       devices.some((device) => device.job) &&
         section("ranks", "Ranks", "The slowest first.", devices.map(ranksPanel)),
       section(
         "rooflines",
         "Rooflines",
-        "Each device's limits, against the cases that count operations and against every case's bytes. The gap up to the nearest limit is what better code could win.",
+        "Each device's limits, against the cases that count operations and against every case's bytes. A tick marks each case's own roofline, and the gap up to it is what better code could win.",
         deviceRooflines(cases, devices),
       ),
       section(
         "results",
         "All results",
         undefined,
-        ofTable((table) => resultsTable(cases, table)),
+        ofTable((table) => resultsTable(cases, table, resultsView)),
+        footnote(comparison.key),
       ),
     ],
   };

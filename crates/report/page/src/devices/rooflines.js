@@ -5,7 +5,7 @@ import { rooflineChart } from "../charts/roofline.js";
 import { chooser, toolbar } from "../ui/controls.js";
 import { figure, fill, h } from "../ui/dom.js";
 import { bandwidth, bytes, operationRate, percent, rounded } from "../ui/format.js";
-import { groupBy } from "../ui/numbers.js";
+import { groupBy, largest } from "../ui/numbers.js";
 import { columns, footnote, panel } from "../ui/shell.js";
 import { Signal } from "../ui/signal.js";
 import { seriesColour } from "../ui/theme.js";
@@ -47,7 +47,7 @@ export function deviceRooflines(cases, all) {
 }
 
 /** @param {Case[]} cases @param {Device} device */
-function rooflinePanel(cases, { name, facts, memory, peaks, rates }) {
+function rooflinePanel(cases, { name, facts, limits: { memory, peaks, medians }, rates }) {
   const providers = [...groupBy(rates, (rate) => rate.provider)];
   /** @param {(rate: Rate) => [number, number]} place @returns {Series[]} */
   const seriesOf = (place) =>
@@ -57,26 +57,32 @@ function rooflinePanel(cases, { name, facts, memory, peaks, rates }) {
       points: some.flatMap((rate) => {
         const [[x, y], each] = [place(rate), cases[rate.case]];
         const label = index === 0 && each.label === each.operator ? each.operator : undefined;
-        return x > 0 && y > 0 ? [{ x, y, label, tip: () => rateTip(each, rate) }] : [];
+        const limit = rate.roofline_fraction ? y / rate.roofline_fraction : undefined;
+        return x > 0 && y > 0 ? [{ x, y, limit, label, tip: () => rateTip(each, rate) }] : [];
       }),
     }));
   const computing = seriesOf((rate) => [rate.operations_per_byte, rate.operations_per_second]);
   const moving = seriesOf((rate) => [rate.bytes, rate.bytes_per_second]);
   const arithmetic =
     computing.some(({ points }) => points.length > 0) &&
-    rooflineChart(`Roofline of ${name}`, computing, memory ?? undefined, peaks);
+    rooflineChart(`Roofline of ${name}`, computing, memory, peaks);
   const traffic = trafficChart(`Bandwidth of ${name}`, moving, memory);
   return panel(
     name,
     traffic.key,
     columns(arithmetic && arithmetic.plot.element, traffic.plot.element),
     footnote(facts.join(", ")),
-    !memory && footnote("Its limits were not measured; give them with --peak."),
+    medians.length > 0 &&
+      footnote(
+        `The medians of its measured limits are ${medians.join(", ")}. `,
+        "A case's roofline follows from the limits that were measured beside it, so its tick can lie off a line.",
+      ),
+    memory.length === 0 && footnote("Its limits were not measured; give them with --peak."),
   );
 }
 
-/** @param {string} label @param {Series[]} series @param {Limit | null} memory */
-function trafficChart(label, series, memory) {
+/** @param {string} label @param {Series[]} series @param {Limit[]} memories */
+function trafficChart(label, series, memories) {
   const points = series.flatMap((each) => each.points);
   /** @type {PointAxis} */
   const x = { label: "Bytes read and written", format: bytes, spacing: "log10" };
@@ -87,17 +93,24 @@ function trafficChart(label, series, memory) {
     x,
   );
   /** @type {Guide[]} */
-  const guides = memory
-    ? [
-        {
-          label: `${memory.name} ${bandwidth(memory.rate)}`,
-          from: [range[0], memory.rate],
-          to: [range[1], memory.rate],
-        },
-      ]
-    : [];
-  const heights = paddedRange([...points.map((point) => point.y), memory?.rate ?? 0], y);
-  return pointChart({ label, height: 360, x: { ...x, range }, y: { ...y, range: heights }, series, guides });
+  const guides = memories.map(({ name, rate }) => ({
+    label: `${name} ${bandwidth(rate)}`,
+    from: [range[0], rate],
+    to: [range[1], rate],
+    isLesser: rate < largest(memories.map((memory) => memory.rate)),
+  }));
+  const tops = [
+    ...points.flatMap((point) => [point.y, point.limit ?? 0]),
+    ...memories.map(({ rate }) => rate * 1.03),
+  ];
+  return pointChart({
+    label,
+    height: 360,
+    x: { ...x, range },
+    y: { ...y, range: paddedRange(tops, y) },
+    series,
+    guides: () => guides,
+  });
 }
 
 /** @param {Case} each @param {Rate} rate @returns {Tip} */
@@ -112,6 +125,7 @@ function rateTip(each, rate) {
       computes && ["Operations", figure(rate.operations_per_second, operationRate)],
       computes && ["Operations per byte", figure(rate.operations_per_byte, rounded)],
       rate.roofline_fraction !== null && ["Roofline", figure(rate.roofline_fraction, percent)],
+      rate.roofline_bound !== null && ["Bound", rate.roofline_bound],
     ],
   };
 }

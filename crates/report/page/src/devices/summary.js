@@ -4,6 +4,7 @@ import { figure } from "../ui/dom.js";
 import { counted, factor, microseconds, percent, whole } from "../ui/format.js";
 import { extremes } from "../ui/numbers.js";
 import { tile, tiles } from "../ui/shell.js";
+import { resultsByCase } from "./data.js";
 
 /** @import { Child } from "../ui/dom.js" */
 /** @import { ResultColumn, ResultTable } from "./data.js" */
@@ -16,21 +17,40 @@ const withMeans = (table) =>
     mean?.speedup ? [{ name, ...mean, speedup: mean.speedup }] : [],
   );
 
+/**
+ * The columns' own means may cover different cases, so they are ranked by those that all have.
+ * @param {ResultColumn[]} columns The baseline first.
+ * @returns {Child[]}
+ */
+function ranking(columns) {
+  const lookups = columns.map(resultsByCase);
+  const shared = [...lookups[0].keys()].filter((id) =>
+    lookups.every((results) => results.get(id)?.latency_us),
+  );
+  if (shared.length === 0) {
+    return [
+      `No case has a time in all ${columns.length} columns, so they cannot be ranked. Each mean below covers its own cases.`,
+    ];
+  }
+  const means = columns.map(({ name }, index) => {
+    const logarithms = shared.map((id) => Math.log(lookups[index].get(id)?.latency_us ?? 1));
+    return { name, time: Math.exp(logarithms.reduce((sum, each) => sum + each) / shared.length) };
+  });
+  const [best, second] = means.toSorted((one, other) => one.time - other.time);
+  const hasMore = columns.length > 2;
+  return [
+    `${best.name} is `,
+    figure(second.time / best.time, factor),
+    ` as fast as ${second.name}${hasMore ? ", the next fastest" : ""}`,
+    `, in the geometric mean of ${counted(shared.length, "case")}${hasMore ? ` that all ${columns.length} have` : ""}.`,
+  ];
+}
+
 /** @param {ResultTable} table @returns {Child[]} */
 export function devicesAnswer(table) {
   const [baseline] = table.columns;
-  const [best] = withMeans(table).sort((one, other) => other.speedup - one.speedup);
-  if (best) {
-    const rival = table.columns.length > 2 ? ", the next fastest" : "";
-    const ending = `, in the geometric mean of ${counted(best.cases, "case")}.`;
-    return best.speedup >= 1
-      ? [`${best.name} is `, figure(best.speedup, factor), ` as fast as ${baseline.name}${ending}`]
-      : [
-          `${baseline.name} is `,
-          figure(1 / best.speedup, factor),
-          ` as fast as ${best.name}${rival}${ending}`,
-        ];
-  }
+  const rivals = table.columns.filter(({ mean }) => mean?.speedup);
+  if (rivals.length > 0) return ranking([baseline, ...rivals]);
   if (table.columns.length > 1) return ["No case has a time on both sides, so there is no speed-up to give."];
   const fractions = baseline.results
     .map((result) => result.roofline_fraction)
@@ -50,12 +70,13 @@ export function devicesAnswer(table) {
 export function devicesTiles(table) {
   const [baseline] = table.columns;
   const means = withMeans(table).slice(0, MOST_MEANS);
-  const speedups = means.map(({ name, speedup, hardware, software, left_out: leftOut }) =>
+  const speedups = means.map(({ name, speedup, hardware, software, cases, left_out: leftOut }) =>
     tile(`${name} over ${baseline.name}`, figure(speedup, factor), [
+      `in ${counted(cases, "case")}`,
+      leftOut.length > 0 && `, with ${whole(leftOut.length)} left out`,
       ...(hardware === null
         ? []
-        : [figure(hardware, factor), " hardware, ", figure(software, factor), " software"]),
-      leftOut.length > 0 && `${hardware === null ? "" : "; "}${counted(leftOut.length, "case")} left out`,
+        : ["; ", figure(hardware, factor), " hardware, ", figure(software, factor), " software"]),
     ]),
   );
   return tiles(
@@ -75,10 +96,9 @@ function winBackTile({ name, win_back: [most] }) {
 function checksTile(table) {
   const results = table.columns.flatMap((column) => column.results);
   const count = (/** @type {string} */ status) => results.filter((result) => result.status === status).length;
-  const others = ["failed", "unchecked"].filter(count).map((status) => `${whole(count(status))} ${status}`);
-  return tile(
-    "Outputs checked and right",
-    `${whole(count("passed"))} of ${whole(results.length)}`,
-    others.join(", "),
-  );
+  const ran = results.length - count("not run");
+  const others = ["wrong", "not run", "unchecked"]
+    .filter(count)
+    .map((status) => `${whole(count(status))} ${status}`);
+  return tile("Outputs checked and right", `${whole(count("passed"))} of ${whole(ran)}`, others.join(", "));
 }

@@ -17,8 +17,8 @@ const MOST_CURVES = 6;
 /** Values that span more than this factor get a logarithmic axis. */
 const WIDE_RANGE = 12;
 
-/** @param {Sweep[]} sweeps @param {ResultTable} table */
-export function sweepCharts(sweeps, table) {
+/** @param {Sweep[]} sweeps @param {ResultTable} table @param {{ title: string }} view The chart that was last chosen. */
+export function sweepCharts(sweeps, table, view) {
   const lookups = table.columns.map((column) => ({ name: column.name, results: resultsByCase(column) }));
   const timed = sweeps.filter((sweep) =>
     sweep.points.some(([, id]) => lookups.some(({ results }) => results.get(id)?.latency_us)),
@@ -35,7 +35,13 @@ export function sweepCharts(sweeps, table) {
     });
   });
   if (charts.length === 0) return [footnote("These results have no sweep.")];
-  const chosen = new Signal(0);
+  const chosen = new Signal(
+    Math.max(
+      0,
+      charts.findIndex((chart) => chart.title === view.title),
+    ),
+  );
+  chosen.listen(() => (view.title = charts[chosen.value].title));
   const holder = h("div", { class: "stack" });
   chosen.follow(() => fill(holder, sweepPanels(charts[chosen.value], lookups)));
   return [
@@ -140,9 +146,13 @@ function sweepPoint(title, x, time, result, measure) {
     tip: () => ({
       title,
       rows: [
-        ["Median", [figure(time, microseconds), caveats && ` (${caveats})`]],
+        result.provider !== "" && ["Provider", result.provider],
+        ["Median", [result.marks, figure(time, microseconds), caveats && ` (${caveats})`]],
         low !== null && ["95% interval", [figure(low, microseconds), " to ", figure(high, microseconds)]],
-        result.roofline_fraction !== null && ["Roofline", figure(result.roofline_fraction, percent)],
+        result.roofline_fraction !== null && [
+          "Roofline",
+          [figure(result.roofline_fraction, percent), `, bound by ${result.roofline_bound}`],
+        ],
         result.speedup !== null && ["Speed-up", figure(result.speedup, factor)],
       ],
     }),

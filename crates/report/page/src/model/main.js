@@ -4,7 +4,7 @@ import { toolbar } from "../ui/controls.js";
 import { pageData, unpackJson } from "../ui/data.js";
 import { figure } from "../ui/dom.js";
 import { bandwidth, bytes, counted, quantity, rounded, whole } from "../ui/format.js";
-import { columns, notices, section, showPage, tile, tiles } from "../ui/shell.js";
+import { entryList, notices, section, showPage, tile, tiles } from "../ui/shell.js";
 import { resolved } from "../ui/theme.js";
 import { componentColour, familyLegend, towerOf } from "./families.js";
 import { Layout } from "./layout.js";
@@ -68,7 +68,7 @@ function modelTiles({
 }
 
 showPage(async () => {
-  /** @type {{ inspection: Inspection, notices: string[], table: string }} */
+  /** @type {{ inspection: Inspection, facts: [string, string][], notices: string[], table: string }} */
   const data = pageData();
   const model = data.inspection;
   const table = await unpackJson(data.table);
@@ -93,10 +93,8 @@ showPage(async () => {
       "Sizes",
       undefined,
       sizesByLayer(model.layers, layout, selection),
-      columns(
-        sizesByGroup("Component", model.components, componentColour),
-        sizesByGroup("Type", model.types, () => "var(--series-8)"),
-      ),
+      sizesByGroup("Component", model.components, componentColour),
+      sizesByGroup("Type", model.types, () => "var(--series-8)"),
     ),
     section(
       "tensors",
@@ -110,7 +108,10 @@ showPage(async () => {
     answer: modelAnswer(model),
     details: modelDetails(model),
     summary: [modelTiles(model), notices(data.notices)],
-    sections: model.tensor_count > 0 ? sections : [],
-    dock: [selection.status()],
+    sections: [
+      section("facts", "Facts", undefined, entryList(data.facts)),
+      ...(model.tensor_count > 0 ? sections : []),
+    ],
+    dock: [selection.status(layout)],
   };
 });

@@ -69,6 +69,7 @@ export class FileMap {
     for (const signal of [isDark, span.shown]) signal.listen(() => this.redraw());
     selection.listen(() => {
       const pieces = selection.pieces(layout.inFileOrder);
+      this.explorer.moveTo(pieces[0]);
       if (pieces.length > 0) span.reveal([extentOf(pieces[0])[0], extentOf(pieces[pieces.length - 1])[1]]);
       this.redraw();
     });
@@ -99,6 +100,18 @@ export class FileMap {
     let piece = from;
     for (let count = Math.abs(right || down); count > 0; count--) {
       const [start, end] = extentOf(piece);
+      // Zooming in has parted this tensor into slices, so the next step enters it.
+      const [first, last] = this.#span.shown.value;
+      const slice = this.#atGrain(layout.at(right > 0 ? Math.max(start, first) : Math.min(end, last) - 0.5));
+      if (
+        right &&
+        piece.expert === undefined &&
+        slice?.tensor === piece.tensor &&
+        slice.expert !== undefined
+      ) {
+        piece = slice;
+        continue;
+      }
       const across = (start + end) / 2 + (Math.sign(down) * this.#span.width) / MAP_ROWS;
       const following = layout.at(end) ? end : (layout.inFileOrder[layout.placeOf(end) + 1]?.start ?? end);
       const position = (right || down) > 0 ? Math.max(following, across) : Math.min(start - 0.5, across);
@@ -139,8 +152,16 @@ export class FileMap {
       this.#shading,
     );
     this.#paintPixels(context, colours);
-    for (const piece of distinct) this.#paintEdgeAndName(context, piece, colours);
-    this.#paintSelection(context);
+    const selected = this.#selection.pieces(this.#layout.inFileOrder).map(extentOf);
+    const boxes = selected.flatMap((interval) => this.#boxes(interval));
+    if (boxes.length > 0) this.#paintVeil(context, boxes);
+    for (const piece of distinct) {
+      const [from, to] = extentOf(piece);
+      const isVeiled = boxes.length > 0 && !selected.some(([start, end]) => start <= from && to <= end);
+      this.#paintEdgeAndName(context, piece, isVeiled ? undefined : colours);
+    }
+    Object.assign(context, { strokeStyle: resolved("var(--ink)"), lineWidth: 1.5 });
+    for (const box of boxes) context.strokeRect(box.left, box.top, box.width, box.height);
     this.#paintOffsets(context);
     const files = this.#layout.files.length;
     this.#caption.textContent =
@@ -165,7 +186,7 @@ export class FileMap {
     });
   }
 
-  /** @param {CanvasRenderingContext2D} context @param {Piece} piece @param {(string | undefined)[]} colours */
+  /** @param {CanvasRenderingContext2D} context @param {Piece} piece @param {(string | undefined)[]} [colours] Unless a veil covers them. */
   #paintEdgeAndName(context, piece, colours) {
     const { tensor, expert } = piece;
     const boxes = this.#boxes(extentOf(piece));
@@ -182,25 +203,19 @@ export class FileMap {
     for (const text of boxes.some((box) => box.width > NAMED_PIXELS) ? texts : []) {
       const box = boxes.find((each) => each.width > context.measureText(text).width + 12);
       if (!box) continue;
-      const under = colours[(box.top / ROW_HEIGHT) * this.#width + Math.floor(box.left) + 6];
+      const under = colours?.[(box.top / ROW_HEIGHT) * this.#width + Math.floor(box.left) + 6];
       context.fillStyle = inkOn(under ?? resolved("var(--surface)"));
       return context.fillText(text, box.left + 6, box.top + box.height / 2 + 1);
     }
   }
 
-  /** @param {CanvasRenderingContext2D} context */
-  #paintSelection(context) {
-    const boxes = this.#selection
-      .pieces(this.#layout.inFileOrder)
-      .flatMap((piece) => this.#boxes(extentOf(piece)));
-    if (boxes.length === 0) return;
+  /** Dims all but `boxes`. @param {CanvasRenderingContext2D} context @param {Box[]} boxes */
+  #paintVeil(context, boxes) {
     const veil = new Path2D();
     veil.rect(0, 0, this.#width, MAP_ROWS * ROW_HEIGHT);
     for (const box of boxes) veil.rect(box.left, box.top, box.width, box.height);
-    context.fillStyle = resolved("color-mix(in srgb, var(--surface) 55%, transparent)");
+    context.fillStyle = resolved("color-mix(in srgb, var(--surface) 65%, transparent)");
     context.fill(veil, "evenodd");
-    Object.assign(context, { strokeStyle: resolved("var(--ink)"), lineWidth: 1.5 });
-    for (const box of boxes) context.strokeRect(box.left, box.top, box.width, box.height);
   }
 
   /** @param {CanvasRenderingContext2D} context */

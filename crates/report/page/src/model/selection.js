@@ -1,9 +1,11 @@
 // The layer, tensor or expert that is selected in every view at once.
 
-import { fill, h } from "../ui/dom.js";
+import { figure, fill, h } from "../ui/dom.js";
+import { bytes, whole } from "../ui/format.js";
 import { Signal } from "../ui/signal.js";
+import { extentOf } from "./layout.js";
 
-/** @import { Piece, Tensor } from "./layout.js" */
+/** @import { Layout, Piece, Tensor } from "./layout.js" */
 /** @typedef {{ layer?: number | null, tower?: string, tensor?: Tensor, expert?: number }} Selected */
 
 /** @extends {Signal<Selected>} */
@@ -47,20 +49,45 @@ export class Selection extends Signal {
     return included.filter((tensor) => expert < (tensor.experts ?? 0)).map((tensor) => ({ tensor, expert }));
   }
 
-  /** Names the selection, and clears it. */
-  status() {
+  /** Names the selection, says where it lies, and clears it. @param {Layout} layout */
+  status(layout) {
+    const places = h("ul", { id: "places" });
     const name = h("span", { id: "selection", role: "status" });
     const clear = h("button", { "aria-label": "Clear the selection", click: () => this.set({}) }, "Clear");
-    const element = h("div", { class: "selected" }, name, clear);
+    const element = h("div", { class: "selected" }, name, places, clear);
+    addEventListener("keydown", ({ key, target }) => {
+      // In a search box, the key first clears the text.
+      const isTyping = target instanceof HTMLInputElement && target.type === "search" && target.value !== "";
+      if (key === "Escape" && element.isConnected && !this.isEmpty && !isTyping) this.set({});
+    });
     this.follow(() => {
       const { layer, tower, tensor, expert } = this.value;
       const words = [tensor?.name ?? layerName(layer, tower), expert !== undefined && `, expert ${expert}`];
       fill(name, !this.isEmpty && h("b", {}, words));
+      const pieces = tensor || expert !== undefined ? this.pieces(layout.inFileOrder) : [];
+      fill(
+        places,
+        pieces.map((piece) => placeOf(layout, piece, !tensor)),
+      );
       element.classList.toggle("empty", this.isEmpty);
       clear.hidden = this.isEmpty;
     });
     return element;
   }
+}
+
+/** @param {Layout} layout @param {Piece} piece @param {boolean} isNamed */
+function placeOf({ files }, piece, isNamed) {
+  const [[from, to], file] = [extentOf(piece), files[piece.tensor.file]];
+  return h(
+    "li",
+    {},
+    isNamed && `${piece.tensor.name}: `,
+    figure(to - from, bytes),
+    " at offset ",
+    figure(from - file.start, whole),
+    files.length > 1 && ` of ${file.name}`,
+  );
 }
 
 /** @param {Selected["layer"]} layer @param {string | null} [tower] */

@@ -4,7 +4,7 @@ import { columnChart } from "../charts/columns.js";
 import { barColumn } from "../ui/bars.js";
 import { toolbar } from "../ui/controls.js";
 import { figure } from "../ui/dom.js";
-import { bytes, quantity, whole } from "../ui/format.js";
+import { bytes, percent, quantity, rounded, whole } from "../ui/format.js";
 import { groupBy } from "../ui/numbers.js";
 import { footnote, panel } from "../ui/shell.js";
 import { Table } from "../ui/table.js";
@@ -15,6 +15,9 @@ import { layerName } from "./selection.js";
 /** @import { Group, Layer } from "./data.js" */
 /** @import { Layout } from "./layout.js" */
 /** @import { Selection } from "./selection.js" */
+
+/** @param {Group | Layer} totals */
+const bitsOf = ({ size_bytes: size, parameters }) => (parameters > 0 ? (8 * size) / parameters : null);
 
 /** @param {Layer[]} all @param {Layout} layout @param {Selection} selection */
 export function sizesByLayer(all, layout, selection) {
@@ -45,6 +48,7 @@ export function sizesByLayer(all, layout, selection) {
             (part) => /** @type {[string, Node]} */ ([part.name, figure(part.value, bytes)]),
           ),
           ["Parameters", figure(layer.parameters, quantity)],
+          ["Bits per weight", figure(bitsOf(layer), rounded)],
           layer.bytes_per_token !== null && ["Read per token", figure(layer.bytes_per_token, bytes)],
         ],
       };
@@ -52,7 +56,7 @@ export function sizesByLayer(all, layout, selection) {
     choose: (index) => selection.toggle({ layer: layers[index].layer_id, tower: layers[index].tower ?? "" }),
     chosen: () => layers.findIndex((layer) => selection.isLayer(layer.layer_id, layer.tower ?? "")),
   });
-  selection.listen(() => plot.redraw());
+  selection.listen(plot.followChoice);
   const outside = all.reduce((sum, layer) => sum + (layer.layer_id < 0 ? layer.size_bytes : 0), 0);
   return panel(
     "By layer",
@@ -64,6 +68,7 @@ export function sizesByLayer(all, layout, selection) {
 
 /** @param {string} kind @param {Group[]} groups @param {(name: string) => string} colour */
 export function sizesByGroup(kind, groups, colour) {
+  const total = groups.reduce((sum, group) => sum + group.size_bytes, 0);
   /** @type {Column<Group>[]} */
   const columns = [
     { title: kind, value: (group) => group.name },
@@ -74,8 +79,11 @@ export function sizesByGroup(kind, groups, colour) {
       bytes,
       (group) => colour(group.name),
     ),
+    { title: "Share", value: (group) => group.size_bytes / (total || 1), format: percent },
+    { title: "Parameters", value: (group) => group.parameters, format: quantity },
+    { title: "Bits", value: bitsOf, format: rounded },
     { title: "Read per token", value: (group) => group.bytes_per_token, format: bytes },
-    { title: "Tensors", class: "number roomy", value: (group) => group.tensor_count, format: whole },
+    { title: "Tensors", value: (group) => group.tensor_count, format: whole },
   ];
   const label = `By ${kind.toLowerCase()}`;
   return panel(label, new Table({ label, columns, rows: groups, rowsAtFirst: 12 }).element);

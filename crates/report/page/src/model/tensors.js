@@ -1,9 +1,8 @@
 // The table of tensors, which follows the selection.
 
 import { swatch } from "../ui/controls.js";
-import { figure, fill, h } from "../ui/dom.js";
+import { figure, h } from "../ui/dom.js";
 import { bytes, whole } from "../ui/format.js";
-import { footnote } from "../ui/shell.js";
 import { Table } from "../ui/table.js";
 import { componentColour } from "./families.js";
 import { shapeOf } from "./layout.js";
@@ -52,16 +51,16 @@ export function tensorTable(layout, selection, moreColumns) {
       isChoosing = false;
     },
   });
-  const scope = footnote();
   selection.listen(() => {
     // Rows must not move under the pointer that chose one.
     if (isChoosing) return table.mark();
     const { layer, tower } = selection.value;
-    table.show(
-      layout.tensors.filter((tensor) => selection.isEmpty || selection.isLayer(tensor.layer, tensor.tower)),
-    );
+    if (selection.isEmpty) return table.narrow();
     const everything = h("button", { click: () => selection.set({}) }, "Show all tensors");
-    fill(scope, !selection.isEmpty && [`${layerName(layer, tower)} only. `, everything]);
+    table.narrow(
+      (tensor) => selection.isLayer(tensor.layer, tensor.tower),
+      [`${layerName(layer, tower)} only. `, everything],
+    );
   });
-  return [scope, table.element];
+  return table.element;
 }

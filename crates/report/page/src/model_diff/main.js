@@ -2,22 +2,37 @@
 
 import { waterfall } from "../charts/waterfall.js";
 import { shapeOf } from "../model/layout.js";
+import { chooser, toolbar } from "../ui/controls.js";
 import { pageData, unpackJson } from "../ui/data.js";
-import { figure } from "../ui/dom.js";
-import { bytes, counted, percent, quantity, rounded } from "../ui/format.js";
+import { figure, fill, h } from "../ui/dom.js";
+import { bytes, counted, percent, quantity, rounded, signed, whole } from "../ui/format.js";
 import { notices, section, showPage, tile, tiles } from "../ui/shell.js";
+import { Signal } from "../ui/signal.js";
 import { Table } from "../ui/table.js";
 
 /** @import { Inspection } from "../model/data.js" */
 /** @import { Column } from "../ui/table.js" */
 /** @typedef {{ name: string, sides: ({ type: string, dims: number[], size_bytes: number } | null)[] }} TensorChange */
 
+const SPLITS = /** @type {const} */ ([
+  { title: "Component", key: "components" },
+  { title: "Type", key: "types" },
+]);
+
 /** @param {Inspection[]} summaries */
-function sizeWaterfall([a, b]) {
-  const changes = new Map(a.components.map(({ name, size_bytes: size }) => [name, -size]));
-  for (const { name, size_bytes: size } of b.components) changes.set(name, (changes.get(name) ?? 0) + size);
+function sizesSection(summaries) {
+  const [split, holder] = [new Signal(0), h("div", { class: "stack" })];
+  split.follow(() => fill(holder, sizeWaterfall(summaries, SPLITS[split.value])));
+  const titles = SPLITS.map(({ title }) => title);
+  return section("sizes", "Sizes", undefined, toolbar(chooser("Split by", titles, split)), holder);
+}
+
+/** @param {Inspection[]} summaries @param {(typeof SPLITS)[number]} split */
+function sizeWaterfall([a, b], { title, key }) {
+  const changes = new Map(a[key].map(({ name, size_bytes: size }) => [name, -size]));
+  for (const { name, size_bytes: size } of b[key]) changes.set(name, (changes.get(name) ?? 0) + size);
   return waterfall({
-    title: "Component",
+    title,
     measure: "Size of the weights",
     totals: [a.size_bytes, b.size_bytes],
     drops: [...changes].map(([name, change]) => ({ name, change })).filter(({ change }) => change !== 0),
@@ -30,7 +45,14 @@ function sizeWaterfall([a, b]) {
 /** @param {TensorChange[]} rows */
 function changedTensors(rows) {
   /** @type {Column<TensorChange>[]} */
-  const columns = [{ title: "Tensor", class: "name", value: (row) => row.name }];
+  const columns = [
+    { title: "Tensor", class: "name", value: (row) => row.name },
+    {
+      title: "Change",
+      value: ({ sides: [a, b] }) => (b?.size_bytes ?? 0) - (a?.size_bytes ?? 0),
+      format: signed(bytes),
+    },
+  ];
   ["A", "B"].forEach((name, side) => {
     const formOf = (/** @type {TensorChange} */ { sides: { [side]: tensor } }) =>
       tensor ? `${tensor.type} ${shapeOf(tensor.dims)}` : "absent";
@@ -78,6 +100,7 @@ showPage(async () => {
     summary: [
       tiles(
         pair("Weights", (model) => model.size_bytes, bytes),
+        pair("Tensors", (model) => model.tensor_count, whole),
         pair("Parameters", (model) => model.parameters, quantity),
         pair("Bits per weight", (model) => model.bits_per_weight, rounded),
         pair("Read per token", (model) => model.bytes_per_token, bytes),
@@ -85,7 +108,7 @@ showPage(async () => {
       notices(data.warnings),
     ],
     sections: [
-      tensors.length > 0 && section("sizes", "Sizes", undefined, sizeWaterfall(data.summaries)),
+      tensors.length > 0 && sizesSection(data.summaries),
       tensors.length > 0 && section("tensors", "Tensors", undefined, changedTensors(tensors)),
       keys.length > 0 && section("metadata", "Metadata", undefined, changedKeys(keys)),
     ],

@@ -1,14 +1,17 @@
 // Miss rate and predicted speed against memory, by policy.
 
 import { pointChart } from "../charts/points.js";
-import { figure } from "../ui/dom.js";
+import { commandBox } from "../ui/commands.js";
+import { chooser } from "../ui/controls.js";
+import { figure, fill, h } from "../ui/dom.js";
 import { percent, rounded, bytes } from "../ui/format.js";
 import { largest } from "../ui/numbers.js";
 import { columns, footnote, panel, section } from "../ui/shell.js";
+import { Signal } from "../ui/signal.js";
 import { Table } from "../ui/table.js";
 import { seriesColour } from "../ui/theme.js";
 
-/** @import { Guide, PointAxis, Series } from "../charts/points.js" */
+/** @import { PointAxis, Series } from "../charts/points.js" */
 /** @import { Column } from "../ui/table.js" */
 /** @import { Curve, CurvePoint, Plan } from "./data.js" */
 
@@ -19,8 +22,25 @@ const REFERENCE_POLICIES = ["plain_lru", "belady"];
 const policyName = (plan, { policy }) =>
   plan.policy_names[policy] + (policy === plan.run_policy ? " (tokenroof run)" : "");
 
-/** @param {Plan} plan @param {string} label @param {PointAxis} y @param {(point: CurvePoint) => number | null} value */
-function curveChart(plan, label, y, value) {
+/** @typedef {{ ram: number, isPlanned: boolean, policies: Curve[], command: string | null }} Budget */
+
+/** The plan's own budget, among those that the curves have a point for. @param {Plan} plan @returns {Budget[]} */
+function budgetsOf({ curves, commands, ram_bytes: planned, at_budget: policies, advice }) {
+  const others = (curves[0]?.points ?? []).map(({ ram_bytes: ram }, index) => ({
+    ram,
+    isPlanned: false,
+    policies: curves.map(({ policy, points }) => ({ policy, points: [points[index]] })),
+    command: commands[index],
+  }));
+  const own = { ram: planned, isPlanned: true, policies, command: advice.command_line };
+  return [own, ...others.filter(({ ram }) => ram !== planned)].sort((one, other) => one.ram - other.ram);
+}
+
+/**
+ * @param {Plan} plan @param {Budget[]} budgets @param {Signal<number>} chosen
+ * @param {string} label @param {PointAxis} y @param {(point: CurvePoint) => number | null} value
+ */
+function curveChart(plan, budgets, chosen, label, y, value) {
   /** @type {Series[]} */
   const series = plan.curves.map((curve, index) => {
     const budget = plan.at_budget.find(({ policy }) => policy === curve.policy)?.points[0];
@@ -30,6 +50,7 @@ function curveChart(plan, label, y, value) {
     return {
       name: policyName(plan, curve),
       colour: seriesColour(index),
+      leads: curve.policy === plan.run_policy,
       line: REFERENCE_POLICIES.includes(curve.policy) ? "dashed" : "solid",
       points: points
         .filter((point) => value(point) !== null)
@@ -37,6 +58,7 @@ function curveChart(plan, label, y, value) {
           x: point.ram_bytes,
           y: value(point) ?? 0,
           radius: point === budget ? 4.5 : 2.2,
+          choose: () => chosen.set(budgets.findIndex(({ ram }) => ram === point.ram_bytes)),
           tip: () => ({
             title: policyName(plan, curve),
             rows: [
@@ -55,25 +77,29 @@ function curveChart(plan, label, y, value) {
   const all = series.flatMap(({ points }) => points);
   if (all.length === 0) return undefined;
   const top = largest(all.map((point) => point.y)) * 1.06 || 1;
-  /** @type {Guide[]} */
-  const guides =
-    plan.ram_bytes <= plan.host.weight_bytes
-      ? [{ label: "budget", from: [plan.ram_bytes, 0], to: [plan.ram_bytes, top] }]
-      : [];
-  return pointChart({
+  const chart = pointChart({
     label,
     height: 340,
     x: { label: "Memory for weights", format: bytes },
     y: { ...y, range: [0, top] },
     series,
-    guides,
+    guides() {
+      const { ram } = budgets[chosen.value];
+      return ram <= plan.host.weight_bytes ? [{ label: "budget", from: [ram, 0], to: [ram, top] }] : [];
+    },
   });
+  chosen.listen(() => chart.plot.redraw());
+  return chart;
 }
 
 /** @param {Plan} plan */
 export function curvesSection(plan) {
+  const budgets = budgetsOf(plan);
+  const chosen = new Signal(budgets.findIndex((budget) => budget.isPlanned));
   const misses = curveChart(
     plan,
+    budgets,
+    chosen,
     "Miss rate against memory",
     { label: "Share of a token's weights from disk", format: percent },
     (point) => point.miss_ratio,
@@ -81,6 +107,8 @@ export function curvesSection(plan) {
   if (!misses) return undefined;
   const speed = curveChart(
     plan,
+    budgets,
+    chosen,
     "Predicted speed against memory",
     { label: "Predicted tokens per second", format: rounded },
     (point) => point.tokens_per_second,
@@ -96,18 +124,22 @@ export function curvesSection(plan) {
     },
     { title: "Predicted tokens/s", value: (curve) => curve.points[0]?.tokens_per_second, format: rounded },
   ];
+  const table = new Table({ label: "Policies at the budget", columns: figures, rows: plan.at_budget });
+  const command = h("div");
+  chosen.follow(() => {
+    table.show(budgets[chosen.value].policies);
+    fill(command, commandBox("Command", budgets[chosen.value].command));
+  });
+  const names = budgets.map(({ ram, isPlanned }) => bytes(ram) + (isPlanned ? ", as planned" : ""));
   return section(
     "curves",
     "Memory and speed",
-    "What each way of choosing which weights stay in memory would give.",
+    "What each way of choosing which weights stay in memory would give. Choose a point to see another budget.",
     misses.key,
     columns(panel("Miss rate", misses.plot.element), speed && panel("Predicted speed", speed.plot.element)),
     footnote(
       "Plain LRU treats every weight alike, as a page cache does. The others keep the dense weights. Belady's rule knows the future.",
     ),
-    panel(
-      `At ${bytes(plan.ram_bytes)}`,
-      new Table({ label: "Policies at the budget", columns: figures, rows: plan.at_budget }).element,
-    ),
+    panel(["At one budget", chooser("Memory for weights", names, chosen, 0)], table.element, command),
   );
 }

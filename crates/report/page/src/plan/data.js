@@ -31,7 +31,9 @@
  * @property {boolean} sized_by_llama_cpp
  * @property {string[]} memory_notes
  * @property {{ advice: { text: string } }[]} gains
- * @property {Footprint[]} gpus
+ * @property {import("../ui/speeds.js").Speeds} speeds
+ * @property {(string | null)[]} commands For each point of a curve.
+ * @property {(Footprint & { bytes_per_second: number | null })[]} gpus
  * @property {Footprint} host
  * @property {Footprint | null} gpu
  * @property {Prediction} prediction

@@ -5,6 +5,7 @@ import { pageData } from "../ui/data.js";
 import { figure } from "../ui/dom.js";
 import { counted, rounded, bytes } from "../ui/format.js";
 import { findings, notices, showPage, tile, tiles } from "../ui/shell.js";
+import { speedTiles } from "../ui/speeds.js";
 import { budgetSection } from "./budget.js";
 import { curvesSection } from "./curves.js";
 import { gainsSection } from "./gains.js";
@@ -33,7 +34,7 @@ const rangeOf = ({ low, high }, format) =>
   format(low) !== format(high) && [figure(low, format), " to ", figure(high, format)];
 
 /** @param {Plan} plan */
-function planTiles({ prediction, traced_tokens_per_second: traced, model_bytes: size }) {
+function planTiles({ prediction, traced_tokens_per_second: traced, model_bytes: size, speeds, gpus }) {
   const { tokens_per_second: speed, disk_bytes: disk } = prediction;
   const { tokens_per_second_when_empty: empty, prompt_tokens_per_second: prompt } = prediction;
   /** @param {string} label @param {Estimate} rate */
@@ -46,6 +47,7 @@ function planTiles({ prediction, traced_tokens_per_second: traced, model_bytes: 
     traced !== null && tile("Measured in the trace", [figure(traced, rounded), " tokens/s"]),
     tile("Predicted from disk per token", figure(disk.expected, bytes), rangeOf(disk, bytes)),
     tile("Model", figure(size, bytes)),
+    speedTiles(speeds, gpus),
   );
 }
 
@@ -66,7 +68,7 @@ showPage(() => {
     ],
     summary: [
       planTiles(plan),
-      findings([plan.advice.text, ...(plan.prediction.tokens_per_second ? [] : [plan.prediction.text])]),
+      findings([plan.advice.text, plan.prediction.text].filter(Boolean)),
       ...adviceLines(plan.advice),
       notices(plan.notes),
     ],

@@ -7,14 +7,14 @@ import { figure, fill, h } from "../ui/dom.js";
 import { capitalised, counted, nanoseconds, signed } from "../ui/format.js";
 import { findings, footnote, notices, section, showPage, tile, tiles } from "../ui/shell.js";
 import { Signal } from "../ui/signal.js";
-import { Table } from "../ui/table.js";
+import { Table, TableView, gridTable } from "../ui/table.js";
 
 /** @import { Child } from "../ui/dom.js" */
 /** @import { Format } from "../ui/format.js" */
-/** @import { Column } from "../ui/table.js" */
+/** @import { Column, Grid } from "../ui/table.js" */
 /** @typedef {{ a_ms: number, b_ms: number, change_ms: number, noise_ms: number, real: boolean, text: string }} Times */
 /** @typedef {"causes" | "by_op" | "by_component" | "by_layer" | "by_backend"} Split */
-/** @typedef {Times & Record<Split, Times[]> & { phase: string, title: string, a_tokens: number, b_tokens: number, settings: string[][] }} PhaseDifference */
+/** @typedef {Times & Record<Split, Times[]> & { phase: string, title: string, a_tokens: number, b_tokens: number, settings: string[][], is_answer: boolean, by_kernel: Grid }} PhaseDifference */
 
 /** @type {[Split, string][]} */
 const SPLITS = [
@@ -27,11 +27,14 @@ const SPLITS = [
 /** @type {Format} */
 const milliseconds = (time, digits) => nanoseconds(time * 1e6, digits);
 
+/** @param {PhaseDifference} phase */
+const isStart = ({ phase }) => phase === "load";
+
 /** @param {PhaseDifference} phase @param {Split} split @param {string} title */
 const timeWaterfall = (phase, split, title) =>
   waterfall({
     title,
-    measure: "Time per token",
+    measure: isStart(phase) ? "Time to start" : "Time per token",
     totals: [phase.a_ms, phase.b_ms],
     drops: phase[split].map((row) => ({
       name: capitalised(row.text),
@@ -43,8 +46,9 @@ const timeWaterfall = (phase, split, title) =>
     format: milliseconds,
   });
 
-/** @param {Times[]} rows @param {string} title */
-function timesTable(rows, title) {
+/** The largest changes first. @param {Times[]} all @param {string} title @param {TableView} view */
+function timesTable(all, title, view) {
+  const rows = all.toSorted((one, other) => Math.abs(other.change_ms) - Math.abs(one.change_ms));
   /** @type {Column<Times>[]} */
   const columns = [
     { title, value: (row) => capitalised(row.text) },
@@ -54,7 +58,7 @@ function timesTable(rows, title) {
     { title: "Noise", value: (row) => row.noise_ms, format: (time) => `±${milliseconds(time)}` },
     { title: "Beyond noise", value: (row) => (row.real ? "yes" : "no") },
   ];
-  return new Table({ label: "Time per token", columns, rows, rowsAtFirst: 8 }).element;
+  return new Table({ label: "Time per token", columns, rows, view, rowsAtFirst: 8 }).element;
 }
 
 /** @param {PhaseDifference} phase */
@@ -66,6 +70,21 @@ function settingsTable({ settings: rows }) {
     value: (/** @type {string[]} */ row) => (index === 0 ? capitalised(row[0]) : row[index]),
   }));
   return new Table({ label: "What differs", columns, rows }).element;
+}
+
+/** @param {PhaseDifference} phase */
+function kernelsTable({ by_kernel: { header, rows } }) {
+  if (rows.length === 0) return footnote("No kernel was timed in this phase.");
+  const grid = {
+    header: [...header.slice(0, -1), "Beyond noise"],
+    rows: rows.map((row) => [...row.slice(0, -1), row.at(-1) ? "yes" : "no"]),
+  };
+  return [
+    gridTable("Kernels", grid, 8),
+    footnote(
+      "Means are milliseconds a token. The change compares a kernel's best steps with those of the other kernels, which takes the machine's drift out.",
+    ),
+  ];
 }
 
 /** @param {string[][]} rows */
@@ -80,11 +99,17 @@ function requestsTable(rows) {
   return new Table({ label: "What the server's users felt", columns, rows }).element;
 }
 
+/** @param {PhaseDifference} phase @param {string} side @param {number} time @param {number} tokens */
+const sideTile = (phase, side, time, tokens) =>
+  isStart(phase)
+    ? tile(`${side}, to start`, figure(time, milliseconds), "loading, the context and warm-up")
+    : tile(`${side}, per token`, figure(time, milliseconds), counted(tokens, "token"));
+
 /** @param {PhaseDifference} phase */
 const diffTiles = (phase) =>
   tiles(
-    tile("A, per token", figure(phase.a_ms, milliseconds), counted(phase.a_tokens, "token")),
-    tile("B, per token", figure(phase.b_ms, milliseconds), counted(phase.b_tokens, "token")),
+    sideTile(phase, "A", phase.a_ms, phase.a_tokens),
+    sideTile(phase, "B", phase.b_ms, phase.b_tokens),
     tile("Change", figure(phase.change_ms, signed(milliseconds)), [
       "noise alone can make ±",
       figure(phase.noise_ms, milliseconds),
@@ -93,9 +118,17 @@ const diffTiles = (phase) =>
 
 showPage(() => {
   /** @type {{ verdicts: string[], requests: string[][] | null, phases: PhaseDifference[], caveats: string[] }} */
-  const { verdicts, requests, phases: all, caveats } = pageData();
-  const phases = all.filter(({ phase }) => phase !== "load");
-  const [chosen, split] = [new Signal(0), new Signal(0)];
+  const { verdicts, requests, phases, caveats } = pageData();
+  const answered = phases.findIndex((phase) => phase.is_answer);
+  const chosen = new Signal(
+    answered >= 0
+      ? answered
+      : Math.max(
+          0,
+          phases.findIndex((phase) => !isStart(phase)),
+        ),
+  );
+  const [split, view] = [new Signal(0), new TableView()];
   /** A part of the page that shows the chosen phase. @param {(phase: PhaseDifference) => Child | Child[]} draw */
   const ofPhase = (draw, signals = [chosen]) => {
     const holder = h("div", { class: "stack" });
@@ -103,8 +136,10 @@ showPage(() => {
     return holder;
   };
   const bySplit = (/** @type {PhaseDifference} */ phase) => {
+    if (isStart(phase))
+      return footnote("Start-up is timed as a whole. Choose another phase to see its parts.");
     const [key, title] = SPLITS[split.value];
-    return [...timeWaterfall(phase, key, title), timesTable(phase[key], title)];
+    return [...timeWaterfall(phase, key, title), timesTable(phase[key], title, view)];
   };
   // Two sentences give the change and its cause. The rest would bury them.
   const sentences = verdicts[0].split(/(?<=\.) (?=[A-Z])/);
@@ -147,6 +182,7 @@ showPage(() => {
         ),
         ofPhase(bySplit, [chosen, split]),
       ),
+      section("kernels", "Kernels", undefined, ofPhase(kernelsTable)),
     ],
   };
 });

@@ -1,12 +1,16 @@
 // What `report --format json` gives, and the series that the page has beside it.
 
+/** @import { Grid } from "../ui/table.js" */
+
 /**
  * @typedef {object} Share
  * @property {string | number | null} key
  * @property {number} runs
  * @property {number | null} time_ns
  * @property {number | null} share_of_time
+ * @property {number} untimed_runs
  * @property {number} weight_bytes
+ * @property {number} kv_bytes
  * @property {boolean} partial
  * @property {number | null} bytes_per_second
  * @property {number | null} share_of_limit
@@ -26,14 +30,12 @@
  * @property {number | null} disk_bytes
  * @property {number | null} major_faults
  * @property {{ sequential_share: number | null }} file_order
- * @property {number} time_ns
- * @property {number | null} upload_ns
- * @property {number | null} waiting_ns
  * @property {boolean} cpu_only
  * @property {Share[]} by_op
  * @property {Share[]} by_component
  * @property {Share[]} by_layer
  * @property {Share[]} by_type
+ * @property {Share[]} by_backend
  */
 
 /** @typedef {{ layer: number | null, expert_bytes: number, tokens: number, counts: number[] }} Router */
@@ -90,6 +92,7 @@
  * @typedef {object} ModelSummary
  * @property {Serving | null} serving
  * @property {Speculation | null} speculation
+ * @property {{ phase: string, tokens_per_second: number | null }[]} contexts
  * @property {DepthSpeed[]} by_depth
  * @property {number} size_bytes
  * @property {number | null} first_token_ns
@@ -109,6 +112,7 @@
  * @property {{ program: string | null, build: string | null }[]} processes
  * @property {boolean} cold
  * @property {string | null} contention
+ * @property {number | null} warmup_disk_bytes Unless warm-up is counted.
  * @property {number | null} ram_budget
  * @property {string[]} findings
  * @property {string[]} caveats
@@ -141,9 +145,24 @@
  */
 
 /**
+ * The sentences and tables of the text.
+ * @typedef {object} Said
+ * @property {[string, string][]} facts
+ * @property {Grid} phases
+ * @property {Grid | null} contexts
+ * @property {Record<string, { kernels: Grid | null, outside: Grid | null }>} by_phase
+ * @property {string | null} requests
+ * @property {Grid | null} waits
+ * @property {string | null} stalls
+ * @property {string[]} causes
+ * @property {string | null} cache
+ * @property {string | null} drafts
+ */
+
+/**
  * @typedef {object} Details
  * @property {ModelSummary} summary
- * @property {{ stalls: string | null, causes: string[], cache: string | null, drafts: string | null }} said
+ * @property {Said} said
  * @property {import("../model/layout.js").TensorTable} table
  * @property {Record<number, { accesses: number[], disk_bytes: number[] } | undefined>} slices
  * @property {{ stride: number, items: Step[] }} steps

@@ -5,11 +5,12 @@ import { Span } from "../charts/span.js";
 import { ticksOf } from "../charts/ticks.js";
 import { layerName } from "../model/selection.js";
 import { chooser, heatLegend, toolbar } from "../ui/controls.js";
-import { figure, fill } from "../ui/dom.js";
+import { figure, fill, h } from "../ui/dom.js";
 import { bytes, percent, whole } from "../ui/format.js";
 import { clamp, groupBy, largest } from "../ui/numbers.js";
 import { footnote, section } from "../ui/shell.js";
 import { Signal } from "../ui/signal.js";
+import { Table } from "../ui/table.js";
 import { heatColour, inkOn, resolved } from "../ui/theme.js";
 
 /** @import { Tip } from "../charts/tooltip.js" */
@@ -101,12 +102,37 @@ export function expertsSection(run) {
     },
   });
   const dots = footnote();
+  const choices = new Table({
+    label: "Experts of the step",
+    columns: [
+      { title: "Layer", class: "whole", value: (row) => layerName(row.layer) },
+      { title: "Experts chosen", class: "prose", value: (row) => row.experts.join(", ") || "not seen" },
+    ],
+    rows: /** @type {{ layer: number | null, experts: number[] }[]} */ ([]),
+    rowsAtFirst: routers.length,
+  });
+  const list = h(
+    "details",
+    { hidden: true },
+    h("summary", {}, "List the experts that it chose"),
+    choices.element,
+  );
+  run.selection.listen(() => {
+    const row = routers.findIndex((router) => run.selection.isLayer(router.layer));
+    const column = Math.max(0, expertsAt[row]?.indexOf(run.selection.value.expert ?? -1));
+    plot.explorer.moveTo(row < 0 ? undefined : { row, column });
+  });
   order.listen(() => (expertsAt = order.value === 0 ? byNumber : byNumber.map(hottestFirst)));
   for (const signal of [order, run.selection, run.scope, run.chosen]) {
     signal.listen(() => {
       plot.redraw();
       const step = run.standIn(run.readsNear(run.step), run.details.reads_stride);
       fill(dots, run.scope.value === 1 && `${step}. Dots mark the experts that it chose.`);
+      list.hidden = run.scope.value === 0;
+      const chosen = list.hidden ? [] : chosenByRouter(run, routers);
+      choices.show(
+        chosen.map((experts, row) => ({ layer: routers[row].layer, experts: [...(experts ?? [])] })),
+      );
     });
   }
   return section(
@@ -124,6 +150,7 @@ export function expertsSection(run) {
     ),
     plot.element,
     dots,
+    list,
   );
 }
 

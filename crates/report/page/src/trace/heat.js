@@ -83,7 +83,7 @@ function wholeRunMeasures({ layout, summary, details, stepCount }) {
       isUnseen: (tensor) => summary.tensors[tensor.id].partial,
     },
     {
-      lead: "How often each part of the file came from disk after loading, on a square-root scale.",
+      lead: "How often each part of the file was missing from memory when a counted step needed it, on a square-root scale.",
       bytes: missed.of,
       full: mostLoads,
       legend: ["never", "0", factor(mostLoads)],
@@ -106,7 +106,7 @@ function stepMeasures(run) {
   const lead = `${run.standIn(step, run.details.reads_stride)}.`;
   return [
     { lead, bytes: read.of, full: 1, legend: ["not read", "a little", "all of it"], isUnseen },
-    { lead, bytes: missed.of, full: 1, legend: ["not from disk", "a little", "all of it"] },
+    { lead, bytes: missed.of, full: 1, legend: ["not missed", "a little", "all of it"] },
   ];
 }
 
@@ -131,7 +131,7 @@ export function heatSection(run) {
         "Share read per step",
         [atLeast, figure(read / sizeOf(tensor, expert) / run.stepCount, percent)],
       ],
-      run.summary.missed_bytes !== null && ["From disk", figure(missed, bytes)],
+      run.summary.missed_bytes !== null && ["Missed", figure(missed, bytes)],
     ];
   }
   const map = new FileMap(
@@ -157,7 +157,7 @@ export function heatSection(run) {
   run.scope.follow(update);
   kind.listen(update);
   run.chosen.listen(() => run.scope.value === 0 || update());
-  const kinds = run.summary.missed_bytes ? ["Reads", "From disk"] : ["Reads"];
+  const kinds = run.summary.missed_bytes ? ["Reads", "Misses"] : ["Reads"];
   return section(
     "map",
     "Heat map",

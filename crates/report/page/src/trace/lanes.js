@@ -87,6 +87,10 @@ export function operatorPlot(run, operators, { label, height, y, heights }) {
     ]);
   });
   for (const signal of [run.selection, operators.chosen]) signal.listen(() => plot.redraw());
+  operators.chosen.listen(() => {
+    const index = marks.findIndex((mark) => mark.operator === operators.chosen.value);
+    if (index >= 0 && !run.selection.isEmpty) plot.explorer.moveTo(index);
+  });
   return plot;
 }
 

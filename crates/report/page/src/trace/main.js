@@ -5,6 +5,7 @@ import { chooser, toolbar } from "../ui/controls.js";
 import { pageData, unpackBytes, unpackJson } from "../ui/data.js";
 import { figure } from "../ui/dom.js";
 import { bytes, percent, whole } from "../ui/format.js";
+import { recalled, remember } from "../ui/memory.js";
 import { findings, notices, section, showPage } from "../ui/shell.js";
 import { Signal } from "../ui/signal.js";
 import { Table } from "../ui/table.js";
@@ -17,7 +18,7 @@ import { Run } from "./run.js";
 import { sharesSection } from "./shares.js";
 import { stepControls } from "./slider.js";
 import { diskSection, timePerToken } from "./steps.js";
-import { traceAnswer, traceDetails, traceTiles } from "./summary.js";
+import { figuresSection, traceAnswer, traceDetails, traceTiles } from "./summary.js";
 import { stepTimeline } from "./timeline.js";
 
 /** @import { Tensor } from "../model/layout.js" */
@@ -29,7 +30,8 @@ import { stepTimeline } from "./timeline.js";
 
 /** @type {{ runs: PackedRun[], files: string[], hot_experts: Overlap[] }} */
 const report = pageData();
-const shownRun = new Signal(0);
+const shownRun = new Signal(Math.min(recalled("run") ?? 0, report.runs.length - 1));
+shownRun.listen(() => remember("run", shownRun.value));
 const runNames = report.runs.map(({ trace, name }) =>
   report.files.length > 1 ? `${trace.file}: ${name}` : name,
 );
@@ -49,7 +51,7 @@ function tensorsSection({ layout, selection, summary }) {
     { title: "Accesses", value: (tensor) => use(tensor).accesses, format: whole },
   ];
   if (summary.missed_bytes)
-    more.push({ title: "From disk", value: (tensor) => use(tensor).disk_bytes, format: bytes });
+    more.push({ title: "Missed", value: (tensor) => use(tensor).disk_bytes, format: bytes });
   return section("tensors", "Tensors", undefined, tensorTable(layout, selection, more));
 }
 
@@ -90,10 +92,13 @@ async function tracePage({ trace, name, details, reads = "" }) {
     summary: [toolbar(runChooser), traceTiles(run), ...remarks],
     sections: [
       requestsSection(run),
-      depthSection(run),
+      // Speeds that the answer gives as a range come before the maps.
+      run.details.said.contexts && figuresSection(run),
       heatSection(run),
       expertsSection(run),
       overlapSection(),
+      !run.details.said.contexts && figuresSection(run),
+      depthSection(run),
       sharesSection(run),
       section(
         "time",
@@ -106,7 +111,7 @@ async function tracePage({ trace, name, details, reads = "" }) {
       diskSection(run),
       tensorsSection(run),
     ],
-    dock: [stepControls(run), run.selection.status()],
+    dock: [stepControls(run), run.selection.status(run.layout)],
   };
 }
 

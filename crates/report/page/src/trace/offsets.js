@@ -23,7 +23,7 @@ import { stepName } from "./run.js";
 
 const OFFSETS_HEIGHT = 360;
 const READ_KEY = { name: "Read", colour: "var(--series-1)" };
-const MISSED_KEY = { name: "From disk", colour: "var(--series-4)" };
+const MISSED_KEY = { name: "Missed", colour: "var(--series-4)" };
 const ROWS_BY_KEYBOARD = 100;
 
 /** @param {Run} run @param {StepOperators} operators */

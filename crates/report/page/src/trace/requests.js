@@ -6,8 +6,8 @@ import { legend, toolbar } from "../ui/controls.js";
 import { figure } from "../ui/dom.js";
 import { capitalised, counted, factor, nanoseconds, percent, rounded, whole } from "../ui/format.js";
 import { clamp, extremes } from "../ui/numbers.js";
-import { footnote, section, tile, tiles } from "../ui/shell.js";
-import { Table } from "../ui/table.js";
+import { entryList, footnote, section, tile, tiles } from "../ui/shell.js";
+import { Table, gridTable } from "../ui/table.js";
 import { resolved } from "../ui/theme.js";
 import { PHASES } from "./run.js";
 
@@ -178,13 +178,15 @@ function lanes({ latest: requests, stalls }, causes) {
 /** @param {Run} run */
 export function requestsSection({ summary: { serving }, details: { said } }) {
   if (!serving) return false;
-  const parts = { Stalls: said.stalls, Cache: said.cache, Drafts: said.drafts };
-  const lead = Object.entries(parts).flatMap(([name, text]) => (text ? [`${name}: ${text}. `] : []));
+  const parts = { Requests: said.requests, Stalls: said.stalls, Cache: said.cache, Drafts: said.drafts };
+  const entries = /** @type {[string, string][]} */ (Object.entries(parts).filter(([, text]) => text));
   const { latest: rows, requests } = serving;
   return section(
     "requests",
     "Requests",
-    lead,
+    undefined,
+    entryList(entries),
+    said.waits && gridTable("For a request", said.waits),
     rows.length > 0 && lanes(serving, said.causes),
     rows.length < requests &&
       footnote(`The page keeps the last ${whole(rows.length)} of ${whole(requests)}.`),

@@ -5,16 +5,16 @@ import { familyOf } from "../model/families.js";
 import { layerName } from "../model/selection.js";
 import { barColumn } from "../ui/bars.js";
 import { chooser, toolbar } from "../ui/controls.js";
-import { figure, fill } from "../ui/dom.js";
+import { figure, fill, h } from "../ui/dom.js";
 import { bandwidth, bytes, nanoseconds, operationRate, percent, rounded } from "../ui/format.js";
 import { columns, footnote, panel, section } from "../ui/shell.js";
 import { Signal } from "../ui/signal.js";
-import { Table } from "../ui/table.js";
+import { Table, TableView, gridTable } from "../ui/table.js";
 import { PHASES } from "./run.js";
 
 /** @import { Point } from "../charts/points.js" */
 /** @import { Column } from "../ui/table.js" */
-/** @import { PhaseSummary, Share } from "./data.js" */
+/** @import { Share } from "./data.js" */
 /** @import { Run } from "./run.js" */
 
 const GROUPINGS = /** @type {const} */ ([
@@ -22,6 +22,7 @@ const GROUPINGS = /** @type {const} */ ([
   { title: "Operator", key: "by_op" },
   { title: "Layer", key: "by_layer" },
   { title: "Type", key: "by_type" },
+  { title: "Back end", key: "by_backend" },
 ]);
 
 /** The groups of one kind, and how they meet the selection. @param {Run} run @param {number} index */
@@ -32,6 +33,7 @@ function grouping(run, index) {
   const selectedKey = () =>
     ({
       by_op: undefined,
+      by_backend: undefined,
       by_component: selection.value.tensor?.component,
       by_layer: selection.value.layer,
       by_type: selection.value.tensor?.data_type,
@@ -55,32 +57,41 @@ function grouping(run, index) {
 /** @param {Run} run */
 export function sharesSection(run) {
   const [kind, phase] = [new Signal(0), new Signal(0)];
-  const holder = columns();
+  const [holder, view] = [h("div", { class: "stack" }), new TableView()];
   let followSelection = () => {};
   const draw = () => {
     const groups = grouping(run, kind.value);
-    const table = sharesTable(run, phase.value, groups);
+    const table = sharesTable(run, phase.value, groups, view);
+    const { kernels, outside } = run.details.said.by_phase[run.phases[phase.value].phase];
     const roofline = sharesRoofline(run, groups);
     followSelection = () => [table.mark(), roofline?.plot.redraw()];
     fill(
       holder,
-      panel(
-        "Time and bytes",
-        table.element,
-        handover(run.phases[phase.value]),
-        footnote(
-          "Bandwidth counts weights and the KV cache. Limit is the bandwidth of the memory that holds them.",
-        ),
+      table.element,
+      footnote(
+        "Bytes and bandwidth count weights and the KV cache. Limit is the bandwidth of the memory that holds them. > marks a lower bound.",
       ),
-      roofline &&
-        panel(
-          "Roofline",
-          roofline.key,
-          roofline.plot.element,
-          footnote(
-            "Matrix products only, with an area that grows with their time. A trace does not measure the arithmetic peak.",
+      columns(
+        (kernels || outside) &&
+          h(
+            "div",
+            { class: "stack" },
+            outside && gridTable("In no operator", outside),
+            kernels && [
+              gridTable("Kernels", kernels, 8),
+              footnote(
+                "A kernel's roofline is the least time that its threads need to read its bytes (read) or to do its arithmetic (peak).",
+              ),
+            ],
           ),
-        ),
+        roofline &&
+          panel(
+            "Roofline",
+            roofline.key,
+            roofline.plot.element,
+            footnote("Matrix products only, with an area that grows with their time."),
+          ),
+      ),
     );
   };
   kind.follow(draw);
@@ -98,26 +109,25 @@ export function sharesSection(run) {
       ),
       chooser(
         "Group by",
-        GROUPINGS.map(({ title }) => title),
+        GROUPINGS.map(({ title }) => title).slice(
+          0,
+          run.phases.some((each) => each.by_backend.length > 1) ? undefined : -1,
+        ),
         kind,
+        GROUPINGS.length,
       ),
     ),
     holder,
   );
 }
 
-/** @param {PhaseSummary} phase */
-function handover({ upload_ns: uploading, waiting_ns: waiting, time_ns: time }) {
-  if (uploading === null || waiting === null) return undefined;
-  return footnote(
-    `Uploading weights takes a further ${percent(uploading / time)} of the time, and ${percent(waiting / time)} passes between the CPU and the GPU.`,
-  );
-}
-
-/** @param {Run} run @param {number} index @param {Grouping} groups */
-function sharesTable(run, index, { title, key, name, choose, isChosen }) {
+/** The slowest first. @param {Run} run @param {number} index @param {Grouping} groups @param {TableView} view */
+function sharesTable(run, index, { title, key, name, choose, isChosen }, view) {
   const phase = run.phases[index];
-  const rows = phase[key];
+  const rows = phase[key].toSorted((one, other) => (other.time_ns ?? 0) - (one.time_ns ?? 0));
+  const [count, unit] = phase.tokens > 0 ? [phase.tokens, "token"] : [phase.steps, "step"];
+  const timeOf = (/** @type {Share} */ share) => share.time_ns && share.time_ns / count;
+  const readOf = (/** @type {Share} */ share) => (share.weight_bytes + share.kv_bytes) / count;
   const colour = (/** @type {Share} */ share) =>
     (key === "by_component" ? familyOf(name(share)) : PHASES[phase.phase]).colour;
   /** @type {Column<Share>[]} */
@@ -125,15 +135,24 @@ function sharesTable(run, index, { title, key, name, choose, isChosen }) {
     { title, class: "whole", value: name },
     barColumn("Share of time", rows, (share) => share.share_of_time, percent, colour),
     {
-      title: "Weights",
-      value: (share) => share.weight_bytes,
+      title: `Per ${unit}`,
+      value: timeOf,
+      format: nanoseconds,
+      cell: (share) => [
+        share.untimed_runs > 0 && share.time_ns !== null && ">",
+        figure(timeOf(share), nanoseconds, "not measured"),
+      ],
+    },
+    {
+      title: `Read per ${unit}`,
+      value: readOf,
       format: bytes,
-      cell: (share) => [share.partial && ">", figure(share.weight_bytes, bytes)],
+      cell: (share) => [share.partial && ">", figure(readOf(share), bytes)],
     },
     { title: "Bandwidth", value: (share) => share.bytes_per_second, format: bandwidth },
     { title: "Limit", value: (share) => share.share_of_limit, format: percent },
   ];
-  return new Table({ label: "Time and bytes", columns, rows, rowsAtFirst: 12, choose, isChosen });
+  return new Table({ label: "Time and bytes", columns, rows, view, rowsAtFirst: 12, choose, isChosen });
 }
 
 /** @param {Run} run @param {Grouping} groups */
@@ -144,7 +163,7 @@ function sharesRoofline(run, groups) {
   }));
   if (series.every(({ points }) => points.length === 0)) return undefined;
   const rate = run.phases.every((phase) => phase.cpu_only) && run.about.limits.memory_bytes_per_second;
-  return rooflineChart("Operators on the roofline", series, rate ? { name: "memory", rate } : undefined, []);
+  return rooflineChart("Operators on the roofline", series, rate ? [{ name: "memory", rate }] : [], []);
 }
 
 /** @param {Share} share @param {string} phase @param {Grouping} groups @returns {Point | undefined} */

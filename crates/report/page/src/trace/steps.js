@@ -50,7 +50,7 @@ function stepChart(run, y, value) {
     choose: (index) => run.choose(index),
     chosen: () => run.chosen.value,
   });
-  run.chosen.listen(() => plot.redraw());
+  run.chosen.listen(plot.followChoice);
   const key = legend(run.phases.map(({ phase }) => PHASES[phase]));
   return [toolbar(key, plot.explorer.zoomButtons()), plot.element];
 }
@@ -78,8 +78,10 @@ export function timePerToken(run) {
 export function diskSection(run) {
   const observed = run.phases.filter((phase) => phase.disk_bytes !== null);
   if (observed.length === 0) return section("disk", "Disk", "Disk reads were not measured in this trace.");
+  const [{ warmup_disk_bytes: warmup }, { missed_bytes: missed }] = [run.about, run.summary];
   const parts = [
     ...run.summary.loads.map((load) => ({ name: "loading", size: load.disk_bytes })),
+    ...(warmup === null ? [] : [{ name: "warm-up", size: warmup }]),
     ...observed.map((phase) => ({ name: PHASES[phase.phase].name.toLowerCase(), size: phase.disk_bytes })),
   ];
   const sizes = parts.flatMap(({ name, size }, index) => [
@@ -92,7 +94,16 @@ export function diskSection(run) {
   return section(
     "disk",
     "Disk",
-    [!didRead && "No step waited for the disk. ", "Read from disk: ", ...sizes, "."],
+    [!didRead && "No counted step waited for the disk. ", "The process read from disk: ", ...sizes, "."],
+    Boolean(warmup) && footnote("What warm-up read is in no other figure on this page; --warmup counts it."),
+    didRead &&
+      missed !== null &&
+      footnote(
+        "The tensors' misses add up to ",
+        figure(missed, bytes),
+        ". A miss is a part of a tensor that was not in memory when a step began. ",
+        "The process's reads can be far more: they include read-ahead, libraries, direct I/O, and pages that were evicted and read again within a step.",
+      ),
     didRead &&
       columns(
         panel(

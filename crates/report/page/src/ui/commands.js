@@ -13,11 +13,14 @@ import { h } from "./dom.js";
  * @property {string | null} environment_line
  */
 
+const CONFIRMATION_MS = 1500;
+
 /** @param {string} label @param {string | null} line */
-function commandBox(label, line) {
+export function commandBox(label, line) {
   if (!line) return undefined;
   const text = h("pre", {}, line);
   const button = h("button", { "aria-label": `Copy the ${label.toLowerCase()}` }, "Copy");
+  let reset = 0;
   button.addEventListener("click", async () => {
     getSelection()?.selectAllChildren(text);
     try {
@@ -26,6 +29,8 @@ function commandBox(label, line) {
     } catch {
       button.textContent = "Selected";
     }
+    clearTimeout(reset);
+    reset = setTimeout(() => (button.textContent = "Copy"), CONFIRMATION_MS);
   });
   return h("div", { class: "command" }, h("span", { class: "muted" }, label), text, button);
 }

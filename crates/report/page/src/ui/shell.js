@@ -1,6 +1,7 @@
 // What every page has: a heading, the answer, a few key figures, and sections of evidence.
 
 import { fill, h } from "./dom.js";
+import { recalled, remember } from "./memory.js";
 import { themeButton } from "./theme.js";
 
 /** @import { Child } from "./dom.js" */
@@ -15,6 +16,17 @@ import { themeButton } from "./theme.js";
  * @property {Child[]} [dock] Stays in view.
  */
 
+let isFirstShowing = true;
+addEventListener("pagehide", () => remember("scroll", scrollY));
+
+/** The browser tries this too, but before there is anything to scroll. */
+function goToPlace() {
+  const [arrival] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+  const before = arrival?.type === "navigate" ? null : recalled("scroll");
+  if (before !== null) scrollTo(0, before);
+  else if (location.hash) document.getElementById(location.hash.slice(1))?.scrollIntoView();
+}
+
 /** Shows the page, or why it cannot be shown. @param {() => Page | Promise<Page>} build */
 export async function showPage(build) {
   const root = /** @type {HTMLElement} */ (document.getElementById("page"));
@@ -28,6 +40,8 @@ export async function showPage(build) {
   // Charts are drawn once they have a size, which is within the first frame.
   requestAnimationFrame(() =>
     setTimeout(() => {
+      if (isFirstShowing) goToPlace();
+      isFirstShowing = false;
       root.setAttribute("aria-busy", "false");
       performance.mark("drawn");
     }),
@@ -101,7 +115,7 @@ export const tile = (label, value, remark) =>
 export const tiles = (...content) => h("dl", { class: "tiles" }, ...content);
 
 /** The commands' sentences have commands between backticks. @param {string} text */
-const withCode = (text) =>
+export const withCode = (text) =>
   text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
 
 /** Sentences in a list, folded away past the first few. @param {string} kind @param {string[]} lines */
@@ -121,4 +135,15 @@ function sentences(kind, lines, shown = 5) {
 export const findings = (lines) => sentences("findings", lines);
 
 /** What casts doubt on the figures. @param {string[]} lines */
-export const notices = (lines) => sentences("notice", lines, 3);
+export const notices = (lines) => sentences("notice", lines);
+
+/** What is wrong. @param {string[]} lines */
+export const errors = (lines) => sentences("errors", lines);
+
+/** Sentences under short headings, as the commands' text has them. @param {[string, string][]} entries */
+export const entryList = (entries) =>
+  h(
+    "dl",
+    { class: "entries" },
+    entries.flatMap(([heading, text]) => [heading && h("dt", {}, heading), h("dd", {}, withCode(text))]),
+  );

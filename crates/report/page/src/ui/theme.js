@@ -1,6 +1,7 @@
 // Light and dark. Colours are defined in page.css; this resolves them for canvases.
 
 import { h } from "./dom.js";
+import { recalled, remember } from "./memory.js";
 import { clamp } from "./numbers.js";
 import { Signal } from "./signal.js";
 
@@ -14,7 +15,8 @@ const resolvedColours = new Map();
 /** @type {string[]} */
 let heatColours = [];
 
-export const isDark = new Signal(SYSTEM_IS_DARK.matches);
+export const isDark = new Signal(Boolean(recalled("dark") ?? SYSTEM_IS_DARK.matches));
+isDark.listen(() => remember("dark", isDark.value));
 SYSTEM_IS_DARK.addEventListener("change", () => isDark.set(SYSTEM_IS_DARK.matches));
 isDark.follow(() => {
   document.documentElement.style.colorScheme = isDark.value ? "dark" : "light";
