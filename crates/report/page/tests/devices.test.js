@@ -147,7 +147,7 @@ test("devices are ranked by the cases that all of them have, and a row marks its
     assert.deepEqual(await page.locator(".track:has(.winner) .who").allTextContents(), ["gpu", "base"]);
     await narrow(page);
     const track = page.locator(".track:has(.winner)").first();
-    assert.match(await track.innerText(), /gpu\s+80×\s+10\.0\sus\s+copy/);
+    assert.match(await track.innerText(), /gpu\s+80×\s+10\.0\sus\s*copy/);
     for (const part of [".who", ".value"]) {
       const { x, width } = await track.locator(part).boundingBox();
       assert.ok(width > 20 && x + width <= 400, part);

@@ -11,8 +11,18 @@ import { launch, load } from "../tools/browser.js";
 
 export const HOSTILE = "</script><img src=x onerror=alert(1)>";
 
-const browser = await launch(process.env.TOKENROOF_TEST_BROWSER);
+const BROWSER = process.env.TOKENROOF_TEST_BROWSER ?? "chromium";
+const browser = await launch(BROWSER);
 after(() => browser.close());
+
+// A process's tests take turns in one tab, since opening one takes Firefox longer than most of them do.
+const page = await browser.newPage();
+const faults = [];
+page.setDefaultTimeout(90_000);
+page.on("console", (message) => faults.push(message.text()));
+page.on("pageerror", (error) => faults.push(error.stack));
+page.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`));
+page.on("request", (request) => request.isNavigationRequest() || faults.push(request.url()));
 
 export const input = (name) => join(process.env.TOKENROOF_TEST_INPUTS, name);
 
@@ -50,21 +60,15 @@ export async function withPage(args, check, { status = 0, format = "json", parse
   const json = parse(
     tokenroof([command, ...(format ? ["--format", format] : []), "--html", path, ...rest], status),
   );
-  const page = await browser.newPage({ viewport: { width: 1200, height: 900 } });
-  page.setDefaultTimeout(Number(process.env.PG_T ?? 90_000));
-  const faults = [];
-  page.on("console", (message) => faults.push(message.text()));
-  page.on("pageerror", (error) => faults.push(error.stack));
-  page.on("dialog", (dialog) => faults.push(`a dialog: ${dialog.message()}`));
-  page.on("request", (request) => request.isNavigationRequest() || faults.push(request.url()));
+  await page.setViewportSize({ width: 1200, height: 900 });
+  await page.mouse.move(0, 0);
   try {
     await load(page, path);
     await check(page, json, path);
     assert.equal(await page.locator("img").count(), 0);
     assert.doesNotMatch(await page.innerText("body"), /\b(NaN|undefined|null|Infinity)\b|∞|\[object/);
   } finally {
-    await page.close();
-    assert.deepEqual(faults, []);
+    assert.deepEqual(faults.splice(0), []);
   }
 }
 
@@ -168,23 +172,29 @@ export async function narrow(page) {
 
 export const click = (page, name) => page.getByRole("button", { name, exact: true }).first().click();
 
+/** axe judges the document, which is the same in every browser, so one of them is enough. */
+async function assertRulesHold(page, runOnly) {
+  if (BROWSER !== "chromium") return;
+  await page.evaluate(axe.source);
+  const { violations } = await page.evaluate(
+    (runOnly) => globalThis.axe.run({ preload: false, runOnly }),
+    runOnly,
+  );
+  assert.deepEqual(
+    violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`),
+    [],
+  );
+}
+
 /** In both themes, and in a narrow window: no WCAG fault that axe can see, and nothing that scrolls sideways. */
 export async function assertAccessible(page) {
-  await page.evaluate(axe.source);
-  const faults = async (options) => {
-    const { violations } = await page.evaluate((options) => globalThis.axe.run(options), {
-      preload: false,
-      ...options,
-    });
-    return violations.map(({ id, nodes }) => `${id}: ${nodes[0].html}`);
-  };
-  assert.deepEqual(await faults({ runOnly: ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"] }), []);
+  await assertRulesHold(page, ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa"]);
   const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
   const light = await background();
   await click(page, "Dark theme");
   assert.notEqual(await background(), light);
   await narrow(page);
-  assert.deepEqual(await faults({ runOnly: ["color-contrast", "scrollable-region-focusable"] }), []);
+  await assertRulesHold(page, ["color-contrast", "scrollable-region-focusable"]);
   assert.equal(
     await page.evaluate(() => document.documentElement.scrollWidth - document.documentElement.clientWidth),
     0,

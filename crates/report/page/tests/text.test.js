@@ -75,9 +75,10 @@ test("plan's page has the text's advice, prediction and notes", () =>
   ));
 
 test("compare's page has the text's conclusions and key, and doubts about timers", async () => {
+  const first = storedResults().map((record) => ({ ...record, sku_name: "one" }));
   const slow = storedResults().slice(0, 1);
   Object.assign(slow[0], { sku_name: "other", method: { timer: "CUDA events", mode: "eager" } });
-  const args = ["compare", writeResults("stored.jsonl", storedResults()), writeResults("other.jsonl", slow)];
+  const args = ["compare", writeResults("stored.jsonl", first), writeResults("other.jsonl", slow)];
   await assertSays(args, (blocks) => [blocks.find((block) => /win back/.test(block)), blocks.at(-1)], [
     /leaves out/,
     /roof:/,

@@ -36,7 +36,8 @@ function exported(name, table, ...options) {
 }
 
 async function chooseStep(page, number) {
-  await page.getByLabel("Step number").fill(String(number));
+  await page.getByLabel("Step number").selectText();
+  await page.keyboard.type(String(number));
   await page.keyboard.press("Enter");
 }
 

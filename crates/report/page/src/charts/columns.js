@@ -24,6 +24,7 @@ import { ticksOf } from "./ticks.js";
  */
 
 const FEWEST_COLUMNS = 8;
+const USUAL_SHARE = 0.9;
 const OUTLIER_FACTOR = 3;
 
 /** @param {ColumnOptions} options */
@@ -37,7 +38,9 @@ export function columnChart({ label, height, stacks, x, y, describe, choose, cho
   span.shown.follow(() => {
     const [from, to] = inView();
     const values = totals.slice(from, to + 1);
-    const usual = cutsOutliers ? Float64Array.from(values).sort()[Math.ceil((values.length - 1) * 0.95)] : 0;
+    const usual = cutsOutliers
+      ? Float64Array.from(values).sort()[Math.floor((values.length - 1) * USUAL_SHARE)]
+      : 0;
     top = Math.min(largest(values), usual * OUTLIER_FACTOR || Infinity) * 1.06 || 1;
   });
   const ticks = () => {

@@ -59,7 +59,7 @@ function rankingColumns(rows) {
 showPage(() => {
   /** @type {{ text: string, machine: string | null, rows: Row[], finest_row: number | null, notes: string[] } & Pick<Plan, "speeds" | "gpus">} */
   const { text, machine, speeds, gpus, rows, finest_row: finest, notes } = pageData();
-  const commands = h("div");
+  const commands = h("div", { class: "stack" });
   let chosen = rows[finest ?? 0];
   /** @param {Row} row */
   const choose = (row) => {

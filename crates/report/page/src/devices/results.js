@@ -61,7 +61,7 @@ export function resultsTable(cases, table, view) {
           ...qualifiersOf({ ...row, stable: null }),
         ].join(", "),
     },
-    { title: "Parameters", class: "long", value: (row) => settings(cases[row.case].arguments) },
+    { title: "Parameters", value: (row) => settings(cases[row.case].arguments) },
   ];
   const used = columns.filter((column) => rows.some((row) => column.value(row) != null));
   return new Table({ label: "Results", columns: used, rows, search: "Search results", view, rowsAtFirst: 14 })

@@ -86,8 +86,10 @@ showPage(async () => {
     format: bytes,
   };
 
+  const facts = section("facts", "Facts", undefined, entryList(data.facts));
   const sections = [
     section("map", "File map", undefined, toolbar(key, map.explorer.zoomButtons()), map.element),
+    facts,
     section(
       "sizes",
       "Sizes",
@@ -108,10 +110,7 @@ showPage(async () => {
     answer: modelAnswer(model),
     details: modelDetails(model),
     summary: [modelTiles(model), notices(data.notices)],
-    sections: [
-      section("facts", "Facts", undefined, entryList(data.facts)),
-      ...(model.tensor_count > 0 ? sections : []),
-    ],
+    sections: model.tensor_count > 0 ? sections : [facts],
     dock: [selection.status(layout)],
   };
 });

@@ -34,7 +34,7 @@ const rangeOf = ({ low, high }, format) =>
   format(low) !== format(high) && [figure(low, format), " to ", figure(high, format)];
 
 /** @param {Plan} plan */
-function planTiles({ prediction, traced_tokens_per_second: traced, model_bytes: size, speeds, gpus }) {
+function planTiles({ prediction, traced_tokens_per_second: traced, model_bytes: size }) {
   const { tokens_per_second: speed, disk_bytes: disk } = prediction;
   const { tokens_per_second_when_empty: empty, prompt_tokens_per_second: prompt } = prediction;
   /** @param {string} label @param {Estimate} rate */
@@ -47,7 +47,6 @@ function planTiles({ prediction, traced_tokens_per_second: traced, model_bytes: 
     traced !== null && tile("Measured in the trace", [figure(traced, rounded), " tokens/s"]),
     tile("Predicted from disk per token", figure(disk.expected, bytes), rangeOf(disk, bytes)),
     tile("Model", figure(size, bytes)),
-    speedTiles(speeds, gpus),
   );
 }
 
@@ -68,6 +67,7 @@ showPage(() => {
     ],
     summary: [
       planTiles(plan),
+      tiles(speedTiles(plan.speeds, plan.gpus)),
       findings([plan.advice.text, plan.prediction.text].filter(Boolean)),
       ...adviceLines(plan.advice),
       notices(plan.notes),

@@ -83,7 +83,7 @@ function wholeRunMeasures({ layout, summary, details, stepCount }) {
       isUnseen: (tensor) => summary.tensors[tensor.id].partial,
     },
     {
-      lead: "How often each part of the file was missing from memory when a counted step needed it, on a square-root scale.",
+      lead: "How often each part of the file came into memory during the counted steps, on a square-root scale.",
       bytes: missed.of,
       full: mostLoads,
       legend: ["never", "0", factor(mostLoads)],

@@ -7,7 +7,7 @@ import { barColumn } from "../ui/bars.js";
 import { chooser, toolbar } from "../ui/controls.js";
 import { figure, fill, h } from "../ui/dom.js";
 import { bandwidth, bytes, nanoseconds, operationRate, percent, rounded } from "../ui/format.js";
-import { columns, footnote, panel, section } from "../ui/shell.js";
+import { footnote, panel, section } from "../ui/shell.js";
 import { Signal } from "../ui/signal.js";
 import { Table, TableView, gridTable } from "../ui/table.js";
 import { PHASES } from "./run.js";
@@ -71,27 +71,22 @@ export function sharesSection(run) {
       footnote(
         "Bytes and bandwidth count weights and the KV cache. Limit is the bandwidth of the memory that holds them. > marks a lower bound.",
       ),
-      columns(
-        (kernels || outside) &&
-          h(
-            "div",
-            { class: "stack" },
-            outside && gridTable("In no operator", outside),
-            kernels && [
-              gridTable("Kernels", kernels, 8),
-              footnote(
-                "A kernel's roofline is the least time that its threads need to read its bytes (read) or to do its arithmetic (peak).",
-              ),
-            ],
+      outside && gridTable("In no operator", outside),
+      kernels &&
+        panel(
+          "Kernels",
+          gridTable("Kernels", kernels, 8),
+          footnote(
+            "A kernel's roofline is the least time that its threads need to read its bytes (read) or to do its arithmetic (peak).",
           ),
-        roofline &&
-          panel(
-            "Roofline",
-            roofline.key,
-            roofline.plot.element,
-            footnote("Matrix products only, with an area that grows with their time."),
-          ),
-      ),
+        ),
+      roofline &&
+        panel(
+          "Roofline",
+          roofline.key,
+          roofline.plot.element,
+          footnote("Matrix products only, with an area that grows with their time."),
+        ),
     );
   };
   kind.follow(draw);

@@ -101,8 +101,8 @@ export function diskSection(run) {
       footnote(
         "The tensors' misses add up to ",
         figure(missed, bytes),
-        ". A miss is a part of a tensor that was not in memory when a step began. ",
-        "The process's reads can be far more: they include read-ahead, libraries, direct I/O, and pages that were evicted and read again within a step.",
+        ". A miss is a part of a tensor that came into memory during a step. ",
+        "The process's reads can be far more, since they also count libraries, direct I/O, and pages that were evicted and read again within one step.",
       ),
     didRead &&
       columns(

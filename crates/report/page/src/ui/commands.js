@@ -1,6 +1,6 @@
 // Lines to paste into a shell.
 
-import { h } from "./dom.js";
+import { h, withWholeFlags } from "./dom.js";
 
 /**
  * @typedef {object} Advice
@@ -18,7 +18,7 @@ const CONFIRMATION_MS = 1500;
 /** @param {string} label @param {string | null} line */
 export function commandBox(label, line) {
   if (!line) return undefined;
-  const text = h("pre", {}, line);
+  const text = h("pre", {}, withWholeFlags(line));
   const button = h("button", { "aria-label": `Copy the ${label.toLowerCase()}` }, "Copy");
   let reset = 0;
   button.addEventListener("click", async () => {

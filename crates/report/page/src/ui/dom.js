@@ -40,11 +40,19 @@ export function visible(text) {
   );
 }
 
+/** Keeps a line from breaking after a flag's hyphen. @param {string} text */
+export const withWholeFlags = (text) =>
+  text
+    .split(/(?<=^|[\s(])(-[a-z-][\w-]{0,30})/i)
+    .map((part, index) => (index % 2 ? h("span", { class: "whole" }, part) : part));
+
 /**
  * A rounded figure that carries its exact value.
  * @param {number | null | undefined} value
  * @param {(value: number) => string} format
  */
 export function figure(value, format, missing = "–") {
-  return value == null ? h("span", { class: "muted" }, missing) : h("data", { value }, format(value));
+  return value == null
+    ? h("span", { class: missing === "–" ? "muted blank" : "muted" }, missing)
+    : h("data", { value }, format(value));
 }

@@ -1,6 +1,6 @@
 // What every page has: a heading, the answer, a few key figures, and sections of evidence.
 
-import { fill, h } from "./dom.js";
+import { fill, h, withWholeFlags } from "./dom.js";
 import { recalled, remember } from "./memory.js";
 import { themeButton } from "./theme.js";
 
@@ -115,8 +115,10 @@ export const tile = (label, value, remark) =>
 export const tiles = (...content) => h("dl", { class: "tiles" }, ...content);
 
 /** The commands' sentences have commands between backticks. @param {string} text */
-export const withCode = (text) =>
-  text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part));
+const withCode = (text) =>
+  text
+    .split(/`([^`]+)`/)
+    .flatMap((part, index) => (index % 2 ? h("code", {}, withWholeFlags(part)) : withWholeFlags(part)));
 
 /** Sentences in a list, folded away past the first few. @param {string} kind @param {string[]} lines */
 function sentences(kind, lines, shown = 5) {

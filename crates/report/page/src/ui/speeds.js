@@ -1,6 +1,6 @@
 // The speeds of the machine that a plan assumes.
 
-import { figure } from "./dom.js";
+import { figure, withWholeFlags } from "./dom.js";
 import { bandwidth } from "./format.js";
 import { tile } from "./shell.js";
 
@@ -10,7 +10,8 @@ import { tile } from "./shell.js";
 export function speedTiles(speeds, gpus) {
   /** @param {string} what @param {number | null} rate @param {string} flag */
   const assumed = (what, rate, flag) =>
-    rate !== null && tile(`${what} is read at`, figure(rate, bandwidth), `assumed; ${flag} sets another`);
+    rate !== null &&
+    tile(`${what} is read at`, figure(rate, bandwidth), withWholeFlags(`assumed; ${flag} sets another`));
   return [
     assumed("Memory", speeds.memory_bytes_per_second, "--memory-speed"),
     assumed("The disk", speeds.disk_bytes_per_second, "--disk-speed"),

@@ -183,8 +183,14 @@ export class Table {
     const { columns, choose } = this.#options;
     const cells = columns.map((column, index) => {
       const content = column.cell?.(row) ?? contentOf(column.value(row), column.format);
-      if (index > 0) return h("td", { class: classOf(column), "data-title": column.title }, content);
-      return h("th", { scope: "row", class: column.class }, choose ? h("button", {}, content) : content);
+      // In a wrapped row, a bare number needs its title even as the row's name.
+      const title = index > 0 || /^\d+$/.test(String(column.value(row))) ? column.title : undefined;
+      if (index > 0) return h("td", { class: classOf(column), "data-title": title }, content);
+      return h(
+        "th",
+        { scope: "row", class: column.class, "data-title": title },
+        choose ? h("button", {}, content) : content,
+      );
     });
     return h("tr", choose ? { class: "choosable", click: () => choose(row) } : {}, cells);
   }
