@@ -16,7 +16,7 @@ const TOKENROOF: &str = env!("CARGO_BIN_EXE_tokenroof");
 fn every_page_works_in_chromium_and_firefox() {
     let folder = llama::folder();
     write_inputs(folder.path());
-    for (browser, files) in [("chromium", None), ("firefox", Some("tests/all.js"))] {
+    for (browser, files) in [("chromium", None), ("firefox", Some("tests/firefox.js"))] {
         let status = Command::new("node")
             .args(["--test", "--test-concurrency=2", "--test-reporter=spec"])
             .args(files)
