@@ -25,7 +25,7 @@ const SPLITS = [
 ];
 
 /** @type {Format} */
-const milliseconds = (time, digits) => nanoseconds(time * 1e6, digits);
+const milliseconds = (time, digits) => nanoseconds(Math.round(time * 1e12) / 1e6, digits);
 
 /** @param {PhaseDifference} phase */
 const isStart = ({ phase }) => phase === "load";
