@@ -16,7 +16,7 @@ pub(crate) struct Page {
 
 #[derive(clap::Args)]
 pub(crate) struct ForkModel {
-    /// For the fork's traces, which name no model: the GGUF file, or its `dump` CSV
+    /// For the fork's traces, which name no model: the GGUF file, or its `dump` CSV. For `plan`, also a traced model that has moved
     #[arg(long, value_name = "PATH")]
     pub(crate) model: Option<PathBuf>,
 }

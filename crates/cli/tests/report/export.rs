@@ -8,7 +8,7 @@ use tokenroof_testkit::tiny::{TOKEN_BYTES, Tiny};
 use tokenroof_trace::{Miss, Timing};
 
 use crate::tiny::Saved;
-use crate::{Folder, PROGRAM, columns};
+use crate::{Folder, columns};
 
 const TABLES: [(&str, &str); 6] = [
     (
@@ -207,7 +207,8 @@ fn a_closed_pipe_ends_quietly() {
     let folder = with_long_trace(Folder::new());
     for format in ["csv", "parquet", "perfetto"] {
         let script = "set -o pipefail; \"$0\" export long.trace --format $1 | head -c 1 >/dev/null";
-        let done = folder.execute(Command::new("bash").args(["-c", script, PROGRAM, format]));
+        let done =
+            folder.execute(Command::new("bash").args(["-c", script, crate::PROGRAM, format]));
         assert_eq!((done.status, &*done.err), (Some(0), ""), "{format}");
     }
 }

@@ -18,7 +18,7 @@ pub enum Policy {
     Lru,
     /// The one used least often. Counts outlive eviction.
     Lfu,
-    /// The same, but a use counts for less as tokens pass.
+    /// The same, but a use counts for less as tokens pass, so it follows a change of subject.
     #[default]
     Lrfu,
 }

@@ -62,7 +62,7 @@ pub(super) fn name_of(location: &str) -> String {
     }
 }
 
-/// The nearest first, and never a URL's server.
+/// The nearest first, and never a URL's server or the name of a user's home.
 fn folders(location: &str) -> Vec<&str> {
     let path = match location.split_once("://") {
         Some((_, rest)) => {
@@ -72,10 +72,16 @@ fn folders(location: &str) -> Vec<&str> {
         None => location,
     };
     let parts = path.rsplit(['/', '\\']);
-    parts
-        .filter(|part| !matches!(*part, "" | "."))
-        .skip(1)
-        .collect()
+    let mut folders = Vec::from_iter(parts.filter(|part| !matches!(*part, "" | ".")).skip(1));
+    for at in 1..folders.len() {
+        if ["home", "users"]
+            .iter()
+            .any(|it| it.eq_ignore_ascii_case(folders[at]))
+        {
+            folders[at - 1] = "~";
+        }
+    }
+    folders
 }
 
 #[cfg(test)]
@@ -110,6 +116,15 @@ mod tests {
             assert_eq!(name_of(location), "Qwen/model.safetensors");
         }
         assert_eq!(name_of("/me/lora.safetensors"), "lora.safetensors");
+    }
+
+    #[test]
+    fn no_user_is_named() {
+        assert_eq!(named(["/home/me/t", "/tmp/t"]), ["~/t", "tmp/t"]);
+        assert_eq!(
+            name_of(r"C:\Users\me\model.safetensors"),
+            "~/model.safetensors"
+        );
     }
 
     #[test]

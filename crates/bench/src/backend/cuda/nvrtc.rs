@@ -93,7 +93,7 @@ pub(super) struct Compiled {
     /// A cubin, or PTX that ends in a zero byte.
     pub(super) image: Vec<u8>,
     #[cfg_attr(
-        not(test),
+        not(all(test, target_os = "linux")),
         expect(dead_code, reason = "tests read the register report")
     )]
     pub(super) log: String,
