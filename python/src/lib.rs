@@ -24,6 +24,8 @@ mod native {
     /// `again` starts this program once more, as a worker.
     #[pyfunction]
     fn run_tokenroof(words: Vec<OsString>, again: Vec<OsString>) -> u8 {
+        #[cfg(target_os = "linux")]
+        tokenroof_trace::record::forget_ignored_writes();
         OWN_COMMAND.get_or_init(|| again);
         number(programs::tokenroof(words))
     }

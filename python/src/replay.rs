@@ -21,8 +21,8 @@ pub(crate) struct Accesses(Arc<Collected>);
 impl Accesses {
     #[new]
     fn new(py: Python<'_>, path: PathBuf, model: Option<PathBuf>) -> PyResult<Self> {
-        let collected = call::aside(py, move |warn, _| {
-            replay::accesses(&path, model.as_deref(), warn)
+        let collected = call::aside(py, move |warn, is_abandoned| {
+            replay::accesses(&path, model.as_deref(), is_abandoned, warn)
         })?;
         Ok(Self(Arc::new(collected)))
     }

@@ -30,8 +30,8 @@ def write_model(path, *options):
     return path
 
 
-def record(path, model, *options):
-    generate = ["-t", "1", "-c", "512", "-n", "120", "--seed", "1", "-no-cnv", "--ignore-eos"]
+def record(path, model, *options, seed=1):
+    generate = ["-t", "1", "-c", "512", "-n", "120", "--seed", str(seed), "-no-cnv", "--ignore-eos"]
     command = [llama("llama-completion"), "-m", model, *generate, "-p", PROMPT]
     run("tokenroof", "trace", "--no-speeds", "-o", path, *options, "--", *command)
     return tokenroof.open(path)

@@ -27,6 +27,17 @@ def test_both_commands_are_installed(model):
     run(sys.executable, "-m", "tokenroof", "dump", "absent", status=1)
 
 
+def test_the_command_starts_as_a_binary_would(trace, tmp_path):
+    shown = run(
+        "tokenroof", "trace", "-o", tmp_path / "t", "--", "cat", "/proc/self/status", status=1
+    )
+    ignored = int(shown.stdout.split("SigIgn:")[1].split()[0], 16)
+    assert not ignored >> signal.SIGPIPE - 1 & 1
+    closed = 'tokenroof export "$0" --table steps --model unused -o "$1" >&- 2>&-'
+    run("sh", "-c", closed, trace, tmp_path / "steps.csv")
+    assert (tmp_path / "steps.csv").read_text().startswith("step,")
+
+
 def test_each_function_gives_its_commands_json(model, trace, full_trace):
     ours = tokenroof.inspect(model, context="8k", kv_unified=True, swa_full=False, bandwidth=10)
     assert ours == printed("inspect", model, "-c8k", "--kv-unified", "--bandwidth=10")
@@ -62,7 +73,7 @@ def test_errors_are_exceptions_with_the_commands_message(model, tmp_path, monkey
         tokenroof.inspect("--absent")
     assert f"error: {raised.value}\n" == run("tokenroof", "inspect", "./--absent", status=1).stderr
     with pytest.raises(
-        tokenroof.UsageError, match=r"^unexpected argument '--contxt'.*'--context'$"
+        tokenroof.UsageError, match=r"(?s)^unexpected argument '--contxt'.*'--context'$"
     ):
         tokenroof.inspect(model, contxt=1)
     Path("cut.gguf").write_bytes(model.read_bytes()[:-100])

@@ -1,7 +1,9 @@
+import pickle
 import re
+import shutil
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, record
 
 import tokenroof
 
@@ -56,6 +58,7 @@ def test_another_policy_gets_other_counts_and_sees_only_experts(trace):
     [
         (lambda self, needed: next(iter(needed)), "needed now"),
         (lambda self, needed: next(iter(self.held)), "not in memory"),
+        (lambda self, needed: next(iter([])), "StopIteration"),
         (lambda self, needed: None, "returned None"),
     ],
 )
@@ -77,3 +80,11 @@ def test_wrong_arguments_are_named(trace):
     ]:
         with pytest.raises(tokenroof.UsageError, match=message):
             trace.replay(policy, ram)
+
+
+def test_a_trace_that_is_recorded_again_is_read_again(trace, model, tmp_path):
+    copy = tokenroof.open(shutil.copy(trace, tmp_path / "t"))
+    before = copy.replay("lru", "50%")
+    assert pickle.loads(pickle.dumps(copy)).replay("lru", "50%") == before
+    record(copy.path, model, seed=2)
+    assert copy.replay("lru", "50%") != before

@@ -21,7 +21,7 @@ def test_a_table_is_the_one_that_export_writes(full_trace, name, tmp_path):
 
 
 def test_each_library_takes_the_routing_as_often_as_it_likes(full_trace):
-    experts = full_trace.table("experts", steps="10-19")
+    experts = full_trace.table("experts", steps=range(10, 20))
     csv = run("tokenroof", "export", full_trace, "--table=experts", "--steps=10-19").stdout
     expected = pd.read_csv(io.StringIO(csv))
     # Ten tokens, three layers and two experts a token.
@@ -82,7 +82,7 @@ def test_bad_input_raises_the_commands_message(trace, model, tmp_path):
     (tmp_path / "damaged").write_bytes(damaged)
     with pytest.raises(tokenroof.Error, match="damaged"):
         tokenroof.open(tmp_path / "damaged").table("steps")
-    with pytest.raises(tokenroof.UsageError, match=r"possible values: accesses.*'experts'"):
+    with pytest.raises(tokenroof.UsageError, match=r"(?s)possible values: accesses.*'experts'"):
         trace.table("expert")
     with pytest.raises(tokenroof.UsageError, match="spans many steps"):
         trace.table("requests", steps=3)

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from ._errors import Error, UsageError, usage_error, warn
@@ -48,8 +49,8 @@ def compare(*files: Source, **options: Option) -> dict[str, Any]:
 
 def run(name: str, operands: Iterable[Source], given: Mapping[str, Option]) -> Any:
     options = dict(given)
-    if "format" in options:
-        raise UsageError("these functions return the data of the JSON; leave out format")
+    if options.keys() & {"format", "help"}:
+        raise UsageError(f"this returns the data of the JSON; for text, run `tokenroof {name}`")
     if name == "bench":
         options["python"] = options.get("python") or sys.executable
     command = options.pop("command", None) or ()
@@ -96,7 +97,8 @@ def _finish(command: list[str]) -> tuple[int, str, str]:
             # Asked first, it ends its workers and leaves no half-written file.
             process.terminate()
             try:
-                process.communicate(timeout=SECONDS_TO_END)
+                with suppress(subprocess.TimeoutExpired):
+                    process.communicate(timeout=SECONDS_TO_END)
             finally:
                 process.kill()
             raise

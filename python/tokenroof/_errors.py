@@ -30,4 +30,4 @@ def warn(message: str) -> None:
 
 def usage_error(printed: str) -> UsageError:
     message = re.split(r"\n\n(?:Usage:|For more information)", printed.partition("error: ")[2])[0]
-    return UsageError(" ".join(line.strip() for line in message.splitlines() if line))
+    return UsageError("\n".join(line.strip() for line in message.splitlines() if line))

@@ -12,7 +12,9 @@ Option: TypeAlias = Value | Sequence[Value] | Mapping[str, Value | Sequence[Valu
 def text(value: Value) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return os.path.expanduser(value) if isinstance(value, os.PathLike) else str(value)
 
 
 def each(value: Value | Iterable[Value]) -> list[str]:
@@ -23,7 +25,7 @@ def each(value: Value | Iterable[Value]) -> list[str]:
 
 def operand(source: Source) -> str:
     """A file's name never passes for a flag, or for standard input."""
-    name = os.fspath(source)
+    name = os.path.expanduser(source)
     return os.path.join(os.curdir, name) if name.startswith("-") else name
 
 

@@ -21,6 +21,23 @@ pub struct Contention {
     pub stolen_share: f64,
 }
 
+/// Other programs that use less of a CPU than this do not count as having it.
+pub(crate) const CASUAL_USE: f64 = 0.3;
+/// The system and a client take a few per cent on a quiet machine too.
+const NOTABLE_SHARE: f64 = 0.1;
+/// Beyond this, a run says nothing more of its own speed.
+const MOST_LOST: f64 = 0.9;
+
+impl Contention {
+    /// By how much other programs may have lengthened the run, as a share of its own time.
+    pub(crate) fn slowdown_by_others(self) -> Option<f64> {
+        // The threads wait for each other, so one that is held up stops at least one more.
+        let lost = (2.0 * self.waiting_share).min(MOST_LOST);
+        (self.cpus_of_others >= CASUAL_USE && self.waiting_share >= NOTABLE_SHARE)
+            .then(|| lost / (1.0 - lost))
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Tally(Cores);
 

@@ -1,7 +1,9 @@
 //! A trace's reads of weights, for a caller that replays them itself.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use anyhow::ensure;
 use tokenroof_analysis::plan::{Collected, Collector};
 use tokenroof_report::plan::caveat;
 
@@ -15,11 +17,16 @@ const MAX_ACCESSES: usize = 100_000_000;
 pub fn accesses(
     trace: &Path,
     model: Option<&Path>,
+    is_abandoned: &AtomicBool,
     warn: Warn,
 ) -> anyhow::Result<Answer<Collected>> {
     let mut collector = Collector::new(MAX_ACCESSES);
-    let info = Opener::new(model, warn).read(trace, |step, info| collector.add(step, info))?;
-    let collected = collector.snapshot(&trace.display().to_string(), &info)?;
+    let mut source = Opener::new(model, warn).open(trace)?;
+    while let Some(step) = source.next_step()? {
+        ensure!(!is_abandoned.load(Ordering::Relaxed), "interrupted");
+        collector.add(&step, source.info());
+    }
+    let collected = collector.snapshot(&trace.display().to_string(), source.info())?;
     let caveats = collected.replay_caveats();
     Ok(Answer::new(collected).warn(caveats.iter().map(caveat)))
 }

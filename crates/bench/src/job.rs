@@ -78,7 +78,8 @@ impl Job {
                         get("MASTER_PORT").unwrap_or_else(|| "29500".to_owned()),
                     )
                 }),
-                cores: None,
+                // A rank may be bound to its own share already, or to none.
+                cores: tokenroof_machine::host::installed_cpus().map(|all| all / neighbours),
                 bound: Vec::new(),
                 rank,
                 neighbours,

@@ -27,7 +27,13 @@ fn is_closed_pipe(failure: &anyhow::Error) -> bool {
     let mut causes = failure
         .chain()
         .filter_map(|cause| cause.downcast_ref::<io::Error>());
-    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+    causes.any(has_no_reader)
+}
+
+pub(crate) fn has_no_reader(error: &io::Error) -> bool {
+    const ERROR_PIPE_NOT_CONNECTED: i32 = 233;
+    error.kind() == io::ErrorKind::BrokenPipe
+        || cfg!(windows) && error.raw_os_error() == Some(ERROR_PIPE_NOT_CONNECTED)
 }
 
 /// Writes one line to stderr.

@@ -105,7 +105,41 @@ pub fn ask(command: &CommandLine, model: &Model) -> Result<Allocations, Unanswer
     Ok(found)
 }
 
+/// The instructions that the command's build uses, as ggml spells them. Only its server tells
+/// them before it loads the weights.
+pub fn cpu_features(command: &CommandLine, model: &Model) -> Option<Vec<String>> {
+    let own = command
+        .only(&[])
+        .into_iter()
+        .next()
+        .filter(|_| command.flags.is_some())?;
+    let server = Path::new(&own).with_file_name("llama-server");
+    let server = CommandLine::new(&[server.to_str()?.to_owned()], command.flags.as_ref());
+    let path = Path::new(&model.files()[0].location);
+    start(&server, path, read_features).ok()
+}
+
+fn read_features(log: Log) -> Result<Vec<String>, Unanswered> {
+    let mut before_sizing = log.take_while(|line| !line.contains("constructing llama_context"));
+    let line = before_sizing.find(|line| line.contains("system_info:"));
+    let listed = line.as_deref().and_then(|line| line.split_once("CPU : "));
+    let features = listed.ok_or(Unanswered::Failed(None))?.1.split('|');
+    let used = features.filter_map(|feature| feature.trim().strip_suffix(" = 1"));
+    Ok(used.map(str::to_owned).collect())
+}
+
 fn dry_run(command: &CommandLine, model: &Path) -> Result<Allocations, Unanswered> {
+    start(command, model, read_log)
+}
+
+type Log = Box<dyn Iterator<Item = String> + Send>;
+
+/// Runs the program until `read` has seen enough of its log.
+fn start<T: Send + 'static>(
+    command: &CommandLine,
+    model: &Path,
+    read: fn(Log) -> Result<T, Unanswered>,
+) -> Result<T, Unanswered> {
     let role = command.role().filter(|&role| role != Role::Bench);
     let is_here = model.is_file();
     if !is_here || role.is_none() || command.flags.is_none() || !command.accepts(Knob::Fit) {
@@ -134,7 +168,7 @@ fn dry_run(command: &CommandLine, model: &Path) -> Result<Allocations, Unanswere
     let lines = log.split(b'\n').map_while(Result::ok);
     let lines = lines.map(|line| String::from_utf8_lossy(&line).into_owned());
     let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || sender.send(read_log(lines)));
+    thread::spawn(move || sender.send(read(Box::new(lines))));
     let answer = receiver.recv_timeout(TIME_LIMIT);
     let _ = child.kill().and_then(|()| child.wait());
     answer.unwrap_or(Err(Unanswered::Failed(None)))

@@ -65,9 +65,19 @@ pub fn logical_cpus() -> Option<usize> {
     std::thread::available_parallelism().ok().map(usize::from)
 }
 
+/// For each of the machine's logical processors, those that share its core.
+fn siblings() -> impl Iterator<Item = String> {
+    let lists = entries(CPUS).map(|cpu| text(cpu.join("topology/thread_siblings_list")));
+    lists.filter(|list| !list.is_empty())
+}
+
+/// Also those that this process may not use.
+pub fn installed_cpus() -> Option<usize> {
+    Some(siblings().count()).filter(|&count| count > 0)
+}
+
 pub fn physical_cores() -> Option<usize> {
-    let siblings = entries(CPUS).map(|cpu| text(cpu.join("topology/thread_siblings_list")));
-    let cores: BTreeSet<_> = siblings.filter(|list| !list.is_empty()).collect();
+    let cores: BTreeSet<_> = siblings().collect();
     (!cores.is_empty()).then_some(cores.len())
 }
 

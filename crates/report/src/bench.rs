@@ -261,13 +261,13 @@ impl MedianLimit {
         add(Bound::Copy, "copy", &|limits| Some(limits.copy_gb_per_s));
         add(Bound::Read, "read", &|limits| Some(limits.read_gb_per_s));
         for dtype in [None].into_iter().chain(Dtype::ALL.map(Some)) {
-            let name = dtype.map_or("matrix peak".to_owned(), |dtype| format!("{dtype} peak"));
+            let name = dtype.map_or("int8 peak".to_owned(), |dtype| format!("{dtype} peak"));
             add(Bound::Compute, &name, &|limits| {
                 let is_it = limits.matrix_dtype == dtype;
                 limits.matrix_tera_ops_per_s.filter(|_| is_it)
             });
         }
-        add(Bound::Arithmetic, "vector peak", &|limits| {
+        add(Bound::Arithmetic, "float32 vector peak", &|limits| {
             limits.vector_tera_ops_per_s
         });
         all

@@ -75,7 +75,8 @@ fn limit(Limit { bound, share }: Limit) -> String {
             )
         }
         Bound::Arithmetic if !waited => {
-            "Arithmetic bound the run, and not the speed of memory.".to_owned()
+            "Arithmetic bound the run, or other work on its cores, and not the speed of memory."
+                .to_owned()
         }
         Bound::Computing if !waited => "Computing on the CPU and the GPU bound the run.".to_owned(),
         Bound::Arithmetic => format!("Arithmetic bound the run, which reached {unhindered}."),

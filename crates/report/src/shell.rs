@@ -2,8 +2,11 @@
 
 use crate::text::steers_terminal;
 
-/// `word` as one argument, whatever it holds.
+/// `word` as one argument, whatever it holds. A path from `~/` is left for the shell to complete.
 pub fn quote(word: &str) -> String {
+    if let Some(rest) = word.strip_prefix("~/") {
+        return format!("~/{}", quote(rest));
+    }
     if !word.contains(steers_terminal)
         && let Ok(quoted) = shlex::try_quote(word)
     {
@@ -29,6 +32,11 @@ pub fn line(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 #[cfg(all(test, unix))]
 mod tests {
     use std::process::Command;
+
+    #[test]
+    fn only_a_leading_home_is_left_to_the_shell() {
+        assert_eq!(super::line(["~/a b", "~me"]), "~/'a b' '~me'");
+    }
 
     #[test]
     fn a_shell_reads_back_every_word() {

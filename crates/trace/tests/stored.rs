@@ -1,7 +1,7 @@
 //! A trace that an earlier release stored opens whole. Never record a fixture again.
 
 use tokenroof_trace::Phase::{Generate, Load, Prompt, Warmup};
-use tokenroof_trace::{Reader, Source, Step, Timing};
+use tokenroof_trace::{Reader, Source, Step, Timer, Timing};
 
 /// Two builds of llama.cpp, one after the other, on a tiny mixture of experts.
 #[test]
@@ -57,4 +57,19 @@ fn format_1() {
         accesses.iter().map(|access| access.bytes).sum::<u64>(),
         404_608
     );
+}
+
+/// A run on software Vulkan, with the fields that may follow a step's others.
+#[test]
+fn format_1_with_timers_and_router_weights() {
+    let file = include_bytes!("fixtures/format-1-weights.trace");
+    let mut reader = Reader::new("format-1-weights.trace", &file[..]).unwrap();
+    let steps = std::iter::from_fn(|| reader.next_step().unwrap());
+    let last = steps.last().unwrap();
+    assert_eq!(
+        (last.ends_call, last.timer_of("Vulkan0")),
+        (Some(true), Timer::Timestamps)
+    );
+    assert_eq!(last.routing[2].experts, [3, 7]);
+    assert_eq!(last.router_weights[2], [0.786_120_95, 0.213_879_06]);
 }

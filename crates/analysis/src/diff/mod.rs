@@ -63,6 +63,8 @@ pub struct Difference {
     /// Of A's runs, and of B's.
     pub left_out: [LeftOut; 2],
     pub windows: [Window; 2],
+    /// The most by which other programs on its CPUs may have lengthened a run of A, and of B.
+    pub slowdown_by_others: [Option<f64>; 2],
 }
 
 /// A real change for the worse, in a whole phase or in one kernel.
@@ -213,13 +215,19 @@ pub enum RowName {
 pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, NothingInCommon> {
     let all = || a.iter().chain(b);
     let seen: BTreeSet<_> = all().flat_map(|run| run.phases.keys().copied()).collect();
+    let slowdown_by_others = [a, b].map(|runs| {
+        runs.iter()
+            .filter_map(|run| run.slowdown_by_others)
+            .reduce(f64::max)
+    });
+    let contended = slowdown_by_others.into_iter().flatten().fold(0.0, f64::max);
     let (mut phases, mut unmatched_phases) = (Vec::new(), Vec::new());
     for phase in seen {
         let runs =
             [a, b].map(|runs| Vec::from_iter(runs.iter().filter_map(|run| run.phases.get(&phase))));
         match runs.iter().any(Vec::is_empty) {
             true => unmatched_phases.push(phase),
-            false => phases.push(of_phase(phase, runs, drift)),
+            false => phases.push(of_phase(phase, runs, drift, contended)),
         }
     }
     let names = |runs: &[Profile]| Vec::from_iter(runs.iter().map(|run| run.location.clone()));
@@ -249,18 +257,29 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
         requests: requests::difference([a, b], command, setting_differs, drift),
         phases,
         unmatched_phases,
+        slowdown_by_others,
         notices: all().flat_map(|run| run.notices.clone()).collect(),
         windows: [a, b].map(|runs| runs.first().map(|run| run.window).unwrap_or_default()),
         left_out: [a, b].map(|runs| runs.iter().fold(LeftOut::default(), add_left_out)),
     })
 }
 
-fn of_phase(phase: Phase, runs: [Vec<&PhaseProfile>; 2], drift: f64) -> PhaseDifference {
+fn of_phase(
+    phase: Phase,
+    runs: [Vec<&PhaseProfile>; 2],
+    drift: f64,
+    contended: f64,
+) -> PhaseDifference {
     let pair = Pair::new(&runs[0][0].setup, &runs[1][0].setup);
     // With nothing to cause a change, it takes more to believe in one. A mere recompilation
     // changes a library, and its kernels are judged apart.
     let is_rerun = pair.changes.iter().all(|it| it.aspect == Aspect::Library);
-    let drift = drift * if is_rerun { 2.0 } else { 1.0 };
+    // No setting is blamed for what other programs may have done.
+    let drift = if is_rerun {
+        2.0 * drift
+    } else {
+        drift.max(contended)
+    };
     let mut by_kernel = kernels::of(&runs);
     // Other settings change the kernels' ratios by themselves, and are the better explanation.
     let is_same_work = pair

@@ -7,6 +7,7 @@ use tokenroof_trace::{Info, Phase, Step, Window};
 use super::setup::Setup;
 use super::sums::{Stretch, Sums, merged};
 use crate::by_model::ByModel;
+use crate::contention::{self, Contention};
 use crate::cost::{Costs, Kernel, Label};
 use crate::notices::{self, Notice};
 use crate::outliers::{Counter, LeftOut, Sieve, Sifted};
@@ -51,6 +52,7 @@ pub struct Profile {
     pub(super) window: Window,
     pub(super) notices: Vec<Notice>,
     pub(super) left_out: LeftOut,
+    pub(super) slowdown_by_others: Option<f64>,
 }
 
 pub type Profiler = Sieve<Profiled>;
@@ -58,6 +60,7 @@ pub type Profiler = Sieve<Profiled>;
 #[derive(Clone, Default)]
 pub struct Profiled {
     costs: Costs,
+    contention: contention::Tally,
     models: ByModel<Gathered>,
     /// When each context's last step ended.
     ends: HashMap<u32, u64>,
@@ -119,6 +122,7 @@ impl Stretches {
 impl Counter for Profiled {
     fn count(&mut self, sifted: &Sifted, info: &Info) {
         let step = &sifted.step;
+        self.contention.add(step);
         if sifted.is_outlier || step.stop.is_some() {
             // The delay lies between the steps of every other context too.
             self.ends.clear();
@@ -188,6 +192,10 @@ impl Profiler {
             window: requests.window,
             notices: notices::of(info),
             left_out: *left_out,
+            slowdown_by_others: counter
+                .contention
+                .finish()
+                .and_then(Contention::slowdown_by_others),
         })
     }
 }

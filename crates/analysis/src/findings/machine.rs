@@ -1,14 +1,12 @@
 //! Findings about threads that do not get their CPUs.
 
 use super::{Costly, Finding};
-use crate::contention::Contention;
+use crate::contention::{CASUAL_USE, Contention};
 use crate::summary::{ModelSummary, PhaseSummary, Summary};
 
 /// The system and a client take a few per cent on a quiet machine too.
 const NOTABLE_WAITING: f64 = 0.25;
 const NOTABLE_STEALING: f64 = 0.2;
-/// Other programs that use less of a CPU than this do not count as having it.
-const CASUAL_USE: f64 = 0.3;
 
 /// Those that other programs leave.
 pub(super) fn free_cpus(contention: Contention) -> u32 {

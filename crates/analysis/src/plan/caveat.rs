@@ -63,6 +63,8 @@ pub enum Caveat {
     Untimed,
     /// The CPU's speed follows from readings of this machine, though another's memory was given.
     SpeedsOfThisMachine,
+    /// The user's llama.cpp is far slower than the one that the CPU's speed is predicted for, so none is.
+    BuildLacksAvx2,
     /// llama.cpp was not asked, so the compute buffers are estimates.
     Estimated,
     /// llama.cpp was asked and gave no sizes, after this complaint if it had one.

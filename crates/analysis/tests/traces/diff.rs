@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 use tokenroof_analysis::diff::{Profiler, USUAL_DRIFT, diff};
 use tokenroof_testkit::replay::replay;
 use tokenroof_testkit::varied::{Trace, slow};
-use tokenroof_trace::{Fact, Miss, Place, Role, Timing};
+use tokenroof_trace::{Cores, Event, Fact, Happening, Miss, Place, Role, Timing};
 
 fn phases(a: &[&Trace], b: &[&Trace], drift: f64) -> Json {
     let profile = |trace: &&Trace| {
@@ -92,6 +92,27 @@ fn repeated_runs_confirm_a_change_that_one_pair_cannot() {
     let (like_a, like_b, unlike_a) = (old(3, 1.02), new(4, 1.01), old(5, 1.3));
     assert_eq!(verdict(&[a, &like_a], &[b, &like_b]), "real");
     assert_eq!(verdict(&[a, &unlike_a], &[b, &like_b]), "noise");
+}
+
+#[test]
+fn what_other_programs_may_have_done_is_not_blamed_on_a_setting() {
+    let verdict = |others_ns| {
+        let mut b = Trace::new(2)
+            .slowed(|_| 1.8)
+            .steps(|step| step.threads = Some(3));
+        let what = Happening::Cores(Cores {
+            span_ns: 1000,
+            cpus: 2,
+            running_ns: 1400,
+            waiting_ns: 600,
+            others_ns,
+            stolen_ns: 0,
+        });
+        b.steps[50].events.push(Event { time_ns: 0, what });
+        first_phase(&Trace::new(1), &b)["verdict"].take()
+    };
+    assert_eq!(verdict(0), "real");
+    assert_eq!(verdict(600), "unconfirmed");
 }
 
 #[test]

@@ -207,6 +207,8 @@ mod tests {
         let mut draft = Draft::new(target.clone(), None).unwrap();
         fs::write(&target, "theirs").unwrap();
         assert!(draft.publish().is_err());
+        // Windows lists a nameless file until it is closed.
+        drop(draft);
         assert_eq!(fs::read(target).unwrap(), b"theirs");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
     }

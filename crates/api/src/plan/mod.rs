@@ -148,7 +148,28 @@ fn plan_one(
         let table = ModelTable::from(model.filter(|_| is_here)?);
         speeds::steady_disk(&table, speeds::STEADY_TIME, observe)
     };
-    let plan = plan::plan(subject, options, &mut ask, time_disk)?;
+    // Our reading of the cores uses AVX2, and a build without it is several times slower.
+    let is_timed_here =
+        options.speeds_here.cpu_products_per_second.is_some() && subject.traced_machine().is_none();
+    let asked = options
+        .command
+        .as_ref()
+        .zip(model)
+        .filter(|_| is_timed_here);
+    let features = asked.and_then(|(command, model)| allocation::cpu_features(command, model));
+    let is_slow_build = features.is_some_and(|used| !used.iter().any(|it| it == "AVX2"));
+    let mut options = options.clone();
+    if is_slow_build {
+        let here = &mut options.speeds_here;
+        (here.cpu_products_per_second, here.cpu_bytes_per_second) = (None, None);
+        here.memory_bytes_per_second = None;
+    }
+    let mut plan = plan::plan(subject, &options, &mut ask, time_disk)?;
+    if is_slow_build {
+        plan.caveats
+            .retain(|caveat| *caveat != plan::Caveat::Untimed);
+        plan.caveats.insert(0, plan::Caveat::BuildLacksAvx2);
+    }
     let runs = matches!(plan.outcome.advice.verdict, Verdict::Run { .. });
     if runs && is_here && options.memory.is_none() {
         crate::run::require_address_space(plan.model_bytes, &request.memory)?;

@@ -1,5 +1,6 @@
-//! The pages of plans. A page is read in another folder, so its commands get whole paths.
+//! The pages of plans. A page is read in another folder, so its commands get whole paths, which name no home.
 
+use std::env;
 use std::path::{self, Path};
 
 use tokenroof_analysis::plan::Outcome;
@@ -37,7 +38,12 @@ pub(super) fn of_trial(trial: &Trial) -> String {
 
 fn anchor_advice(Outcome { advice, .. }: &mut Outcome) {
     advice.command.iter_mut().for_each(anchor);
+    // Only a shell knows `~`, and this one goes into a Modelfile or Python.
+    let typed = advice.model.clone();
     anchor(&mut advice.model);
+    if advice.model.starts_with('~') {
+        advice.model = typed;
+    }
 }
 
 /// Any other bare word that happens to name a file may be a setting, or a program on `PATH`.
@@ -45,11 +51,10 @@ fn anchor(word: &mut String) {
     let is_path = word.contains(path::is_separator) || word.ends_with(".gguf");
     if is_path
         && Path::new(word).is_file()
-        && let Some(whole) = path::absolute(&*word)
-            .ok()
-            .as_deref()
-            .and_then(Path::to_str)
+        && let Ok(whole) = path::absolute(&*word)
     {
-        whole.clone_into(word);
+        let in_home = env::home_dir().and_then(|home| whole.strip_prefix(home).ok());
+        let whole = in_home.map_or(whole.clone(), |rest| Path::new("~").join(rest));
+        *word = whole.to_str().unwrap_or(word).to_owned();
     }
 }

@@ -258,8 +258,8 @@ KINDS: dict[str, type[Device]] = {"cpu": Cpu, "cuda": Cuda, "hpu": Hpu, "xpu": X
 
 
 def open_device(request: dict[str, Any]) -> Device:
-    if request["threads"]:
-        torch.set_num_threads(request["threads"])
+    own = torch.get_num_threads()
+    torch.set_num_threads(request["threads"] or min(own, request["most_threads"] or own))
     kind = KINDS[request["kind"]]
     if request["by_host_clock"] and issubclass(kind, TimedByEvents):
         kind = type(kind.__name__, (TimedByHost, kind), {})

@@ -50,8 +50,11 @@ def prepare(threads: int | None) -> None:
         # A pool of compilers would start up in the background, during samples.
         TORCHINDUCTOR_COMPILE_THREADS="1",
     )
-    if threads:
-        os.environ.update(OMP_NUM_THREADS=str(threads), MKL_NUM_THREADS=str(threads))
+    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        # An inherited one would hold back PyTorch alone, and not its rivals or the limits.
+        os.environ.pop(variable, None)
+        if threads:
+            os.environ[variable] = str(threads)
     if GLIBC:
         # Reuse freed temporaries, like the allocators that PyTorch's tuning guide recommends.
         # glibc's own thresholds move with use, so a time would depend on the cases before it.

@@ -11,6 +11,8 @@ pub(super) enum Limit {
     Read,
     /// With operands of this type.
     Matrix(Dtype),
+    /// Float32 multiply-adds of the host's vector units, and never of a matrix unit.
+    Vector,
 }
 
 impl Limit {
@@ -19,7 +21,7 @@ impl Limit {
             Bound::Copy => Self::Copy,
             Bound::Read => Self::Read,
             Bound::Compute => Self::Matrix(case.matrix_dtype().unwrap_or(Dtype::Int8)),
-            Bound::Arithmetic => Self::Matrix(Dtype::Float32),
+            Bound::Arithmetic => Self::Vector,
         }
     }
 
@@ -29,7 +31,7 @@ impl Limit {
             Self::Read => Loop::Read,
             Self::Matrix(Dtype::Int8) => Loop::Int8Matrix,
             Self::Matrix(Dtype::Bfloat16) => Loop::Bfloat16Matrix,
-            Self::Matrix(_) => Loop::FloatMatrix,
+            Self::Matrix(_) | Self::Vector => Loop::FloatMatrix,
         }
     }
 
@@ -39,6 +41,7 @@ impl Limit {
             Self::Copy => "copy",
             Self::Read => "read",
             Self::Matrix(dtype) => dtype.name(),
+            Self::Vector => "vector",
         }
     }
 }

@@ -73,23 +73,26 @@ impl<'a> Entrant<'a> {
             return;
         };
         let mut limits_read = false;
+        let clocks = || self.gpu_uuid.as_deref().and_then(clocks::read);
         for (_, standing) in &mut self.providers {
             standing.attempt(|timed| {
                 if !std::mem::replace(&mut limits_read, true) {
-                    self.copy_rates.push(loaded.probe(Bound::Copy)?);
+                    self.copy_rates
+                        .push_with(loaded.probe(Bound::Copy)?, clocks());
                     if self.case.is_matrix_product() {
-                        self.matrix_rates.push(loaded.probe(Bound::Compute)?);
+                        self.matrix_rates
+                            .push_with(loaded.probe(Bound::Compute)?, clocks());
                     }
                     if counts_arithmetic {
                         self.vector_rates.push(loaded.probe(Bound::Arithmetic)?);
                     }
                 }
-                self.read_rates.push(loaded.probe(Bound::Read)?);
+                self.read_rates
+                    .push_with(loaded.probe(Bound::Read)?, clocks());
                 let time = loaded.sample(timed.number)?;
-                let clocks = self.gpu_uuid.as_deref().and_then(clocks::read);
                 timed
                     .samples
-                    .push_with(time.as_nanos() as f64 / 1e3, clocks);
+                    .push_with(time.as_nanos() as f64 / 1e3, clocks());
                 Ok(())
             });
         }

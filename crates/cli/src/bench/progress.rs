@@ -112,7 +112,7 @@ impl Screen {
     fn stream(&mut self, line: &str) {
         match self.bar.suspend(|| io::stdout().write_all(line.as_bytes())) {
             // The file still wants the other cases.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe && self.has_file => {}
+            Err(error) if console::has_no_reader(&error) && self.has_file => {}
             Err(error) => {
                 self.stream_error = Some(error);
                 self.stop.request();

@@ -61,6 +61,7 @@ impl Home {
         // No test may reach the real hub.
         command
             .env("HOME", self.folder.path())
+            .env("USERPROFILE", self.folder.path())
             .env("HF_ENDPOINT", "unset");
         command.envs(self.settings.iter().cloned());
         command
@@ -116,7 +117,10 @@ pub(crate) fn assert_says(text: &str, words: &[&str]) {
         .collect::<Vec<_>>()
         .join(" ");
     for word in words {
-        assert!(squeezed.contains(word), "no {word:?} in:\n{text}");
+        assert!(
+            portable(&squeezed).contains(&portable(word)),
+            "no {word:?} in:\n{text}"
+        );
     }
 }
 
@@ -161,4 +165,12 @@ pub(crate) fn framed(json: &str, data: usize) -> Vec<u8> {
         &vec![0; data],
     ]
     .concat()
+}
+
+/// Without Windows' own separator, and the quotes that it needs in a command.
+pub(crate) fn portable(text: &str) -> String {
+    match cfg!(windows) {
+        true => text.replace(r"\\", "/").replace('\\', "/").replace('"', ""),
+        false => text.to_owned(),
+    }
 }

@@ -27,9 +27,12 @@ pub(crate) fn program(name: &str) -> PathBuf {
 }
 
 /// The verbose log up to where the program has made `contexts` contexts, at which it is ended.
-///
-/// A program that exits does not wait for its logging thread, so a log that is cut short is made again.
 pub(crate) fn log_of_loading(command: &mut Command, contexts: usize) -> Vec<String> {
+    log_until(command, "graph splits", contexts)
+}
+
+/// A program that exits does not wait for its logging thread, so a log that is cut short is made again.
+pub(crate) fn log_until(command: &mut Command, mark: &str, times: usize) -> Vec<String> {
     command.args(["--fit", "off", "-v"]);
     command.stdin(Stdio::null()).stdout(Stdio::null());
     let mut lines = Vec::new();
@@ -37,18 +40,18 @@ pub(crate) fn log_of_loading(command: &mut Command, contexts: usize) -> Vec<Stri
         lines.clear();
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut log = BufReader::new(child.stderr.take().unwrap()).split(b'\n');
-        let mut made = 0;
-        while let Some(line) = (made < contexts).then(|| log.next()).flatten() {
+        let mut seen = 0;
+        while let Some(line) = (seen < times).then(|| log.next()).flatten() {
             let line = String::from_utf8_lossy(&line.unwrap()).into_owned();
-            made += usize::from(line.contains("graph splits"));
+            seen += usize::from(line.contains(mark));
             lines.push(line);
         }
         child.kill().and_then(|()| child.wait()).unwrap();
-        if made == contexts {
+        if seen == times {
             return lines;
         }
     }
-    panic!("{command:?} never loaded:\n{}", lines.join("\n"));
+    panic!("{command:?} never logged {mark:?}:\n{}", lines.join("\n"));
 }
 
 /// A folder on a real disk, where pages can be evicted. `/tmp` may be held in memory.

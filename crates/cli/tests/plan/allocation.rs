@@ -178,3 +178,30 @@ fn llama_cpp_python_takes_its_advice() {
     );
     assert_says(&log, &[&cache]);
 }
+
+#[test]
+#[ignore = "needs llama.cpp; scripts/test runs it"]
+#[cfg(target_arch = "x86_64")]
+fn no_speed_is_predicted_for_a_build_without_avx2() {
+    let (home, model) = (home(""), llama::tiny_model());
+    let mut completion = Command::new(llama::program("llama-completion"));
+    completion
+        .arg("-m")
+        .arg(&model)
+        .args(["-i", "-p", "a", "-no-cnv"]);
+    let log = llama::log_until(&mut completion, "system_info", 1);
+    let is_slow = is_x86_feature_detected!("avx2") && !log.last().unwrap().contains("AVX2 = 1");
+
+    let mut command = home.command("plan --gpu none --format json");
+    command
+        .arg(model)
+        .arg("--")
+        .arg(llama::program("llama-completion"));
+    let plan = Run::of(&mut command).succeeds().json();
+    assert_eq!(
+        plan["caveats"][0]["kind"] == "build_lacks_avx2",
+        is_slow,
+        "{plan:#}"
+    );
+    assert_eq!(plan["prediction"]["tokens_per_second"].is_null(), is_slow);
+}

@@ -22,11 +22,6 @@ pub(super) struct Survey {
     pub(super) has_expert_cache: bool,
 }
 
-/// A view's name goes on after a space.
-fn is_named(node: &Tensor, start: &[u8]) -> bool {
-    node.name().starts_with(start) && !node.name().contains(&b' ')
-}
-
 impl Survey {
     pub(super) fn of(ggml: &Ggml, graph: Address) -> Self {
         let mut survey = Self::default();
@@ -36,10 +31,10 @@ impl Survey {
         let is_input =
             |tensor: &&Tensor| tensor.root().source(0).is_none() && !ggml.is_weight(tensor);
         for node in ggml.nodes(graph).iter().map(|&node| ggml::tensor(node)) {
-            if is_named(node, b"ffn_moe_topk-") {
+            if node.name().starts_with(b"ffn_moe_topk-") && !node.name().contains(&b' ') {
                 last_choice = Some(node);
             }
-            if wants_weights && is_named(node, b"ffn_moe_weighted-") {
+            if wants_weights {
                 survey.add_weights(ggml, node);
             }
             let Some(first) = node.source(0).map(Tensor::root) else {
@@ -82,9 +77,12 @@ impl Survey {
         self.router_of.insert(node.address(), router as u32);
     }
 
-    /// `product` scales the experts' rows. Its factors were picked by the ids, and then perhaps normalised.
-    fn add_weights(&mut self, ggml: &Ggml, product: &Tensor) -> Option<Address> {
-        let weights = product.source(1)?;
+    /// A router's weights are picked by its ids, and then perhaps normalised. The last node to take them
+    /// scales the experts' rows. Its own name differs between builds.
+    fn add_weights(&mut self, ggml: &Ggml, node: &Tensor) -> Option<Address> {
+        let weights = node
+            .source(1)
+            .filter(|it| it.name().starts_with(b"ffn_moe_weights"))?;
         let mut origins = std::iter::successors(Some(weights), |it| it.source(0));
         let ids = origins.find(|it| ggml.op(it) == Op::GetRows)?.source(1)?;
         self.weights_of.insert(ids.address(), weights.address())

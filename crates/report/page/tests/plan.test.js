@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
+import { homedir } from "node:os";
 import { test } from "node:test";
 import {
   HOSTILE,
@@ -80,7 +81,10 @@ test("a page's command works from any folder", () =>
       assert.match(json.advice.command_line, /-m tiny\.gguf/);
       assert.equal(
         await page.textContent(".command pre"),
-        json.advice.command_line.replace("tiny.gguf", realpathSync(input("tiny.gguf"))),
+        json.advice.command_line.replace(
+          "tiny.gguf",
+          realpathSync(input("tiny.gguf")).replace(`${homedir()}/`, "~/"),
+        ),
       );
     },
   ));

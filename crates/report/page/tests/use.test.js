@@ -1,6 +1,7 @@
 // What works alike on every page: selecting, searching, sorting, links and reloading.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { drawn } from "../tools/browser.js";
 import { writeModel } from "./gguf.js";
@@ -80,6 +81,22 @@ test("a link leads to its section, and a reload keeps the place and the theme", 
       [await page.evaluate(() => scrollY), await page.textContent(".theme")],
       [700, "Light theme"],
     );
+  }));
+
+test("in a notebook's frame, a link leads to its section too", () =>
+  withPage(["report", input("plain.trace")], async (page, _, path) => {
+    const [linked, scrolled] = await page.evaluate(
+      async (source) => {
+        const frame = Object.assign(document.createElement("iframe"), { srcdoc: source });
+        document.body.append(frame);
+        const link = () => frame.contentDocument.querySelector('nav a[href="#operators"]');
+        while (!link()) await new Promise((resume) => setTimeout(resume, 50));
+        const click = new MouseEvent("click", { cancelable: true });
+        return [link().dispatchEvent(click), frame.contentWindow.scrollY];
+      },
+      readFileSync(path, "utf8"),
+    );
+    assert.ok(!linked && scrolled > 0);
   }));
 
 test("the slowest layer comes first, and a sort outlives a change of phase", () =>

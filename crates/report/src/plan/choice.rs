@@ -34,7 +34,7 @@ pub fn text(choice: &Choice) -> String {
         Some(format!("{number:<3}{}\n", for_terminal(&line)))
     });
     let key = "Speeds are predicted tokens a second: generation with the context empty and full, and a \
-               prompt of 512 tokens. A row that trades quality for speed has fewer bits a weight than \
+               prompt of 512 tokens. A row that trades quality for speed has under 8 bits a weight and fewer than \
                another file of its model, or a quantised KV cache.";
     let sections = [
         paragraph(&title(choice)),

@@ -119,7 +119,11 @@ fn time_table(plan: &Plan) -> String {
         let range = words::range(seconds, time);
         Some(vec![name.to_owned(), time(seconds.expected), range, speed])
     }));
-    let header = ["A token's time", "Predicted", "Range", "Bandwidth"];
+    let title = match plan.traces {
+        0 => "A token's time, context full",
+        _ => "A token's time",
+    };
+    let header = [title, "Predicted", "Range", "Bandwidth"];
     match rows.is_empty() {
         true => String::new(),
         false => table::render(&header, &rows, 1),
@@ -216,7 +220,14 @@ fn curve_table(plan: &Plan) -> String {
     rows.sort_by_key(|row| row.0);
     let mut header = vec!["RAM".to_owned(), "Share".to_owned()];
     header.extend(plan.curves.iter().map(|curve| policy_name(curve.policy)));
-    header.push("Tokens/s".to_owned());
+    header.push(
+        if plan.traces == 0 {
+            "Tokens/s, full"
+        } else {
+            "Tokens/s"
+        }
+        .to_owned(),
+    );
     let title = format!(
         "Megabytes from disk for each generated token, by policy. `tokenroof run` uses {}, and the \
          speed is predicted for that. Belady's rule knows the future.",

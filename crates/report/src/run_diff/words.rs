@@ -135,8 +135,12 @@ pub(crate) fn verdict(phase: &PhaseDifference) -> String {
     match phase.verdict {
         Verdict::Noise => {
             let noise = time(phase.times.noise_ms);
-            let mut text =
-                format!("No real change: B is {comparison}, and noise alone can make {noise}.");
+            let Times { a_ms, b_ms, .. } = phase.times;
+            let lead = match a_ms.max(b_ms) / a_ms.min(b_ms) {
+                1.5.. => "Too noisy to tell",
+                _ => "No real change",
+            };
+            let mut text = format!("{lead}: B is {comparison}, and noise alone can make {noise}.");
             // A cold file that cost little here may cost more on another disk.
             if let Some(disk) = phase.change(Aspect::Disk) {
                 text += &format!(" They do differ in {}.", change(disk, phase.phase));
@@ -197,6 +201,14 @@ fn causes(comparison: &str, phase: &PhaseDifference) -> String {
 pub(crate) fn caveats(difference: &Difference) -> Vec<String> {
     let notices = difference.notices.iter().map(notice);
     let mut caveats: Vec<_> = notices.map(|it| format!("A trace says: {it}")).collect();
+    for (side, slowdown) in ["A", "B"].into_iter().zip(difference.slowdown_by_others) {
+        caveats.extend(slowdown.map(|it| {
+            format!(
+                "{side} shared its CPUs with other programs, which may have made it up to {} slower. Record it again on an idle machine.",
+                factor(1.0 + it)
+            )
+        }));
+    }
     for (side, outliers) in ["A", "B"].into_iter().zip(difference.left_out) {
         caveats.extend(left_out(outliers).map(|text| format!("{side}: {text}")));
     }

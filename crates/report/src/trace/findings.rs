@@ -60,7 +60,7 @@ pub fn finding(finding: &Finding) -> String {
             };
             let fewer = fewer_threads.map(|threads| format!("Use -t {threads}, or give"));
             format!(
-                "The run suffers from contention: for about {} of the time a thread waited for a \
+                "The run suffers from contention: for about {} of the time some thread waited for a \
                  CPU, because {cause}. {} it CPUs of its own.",
                 percent(share_of_time),
                 fewer.as_deref().unwrap_or("Give")

@@ -23,6 +23,7 @@ use tokenroof_probe::spool::{
 };
 
 use self::interpret::Output;
+pub use self::signals::forget_ignored_writes;
 use self::spools::Spools;
 use crate::{End, Ending, Fact, GpuTimer, Info, Invocation, Machine, Obstacle, Step, Urgency};
 

@@ -43,6 +43,12 @@ static NOTE_IGNORED: extern "C" fn() = {
     note
 };
 
+/// For a host that ignores these signals before it loads this code, as Python does.
+pub fn forget_ignored_writes() {
+    let signals = 1 << libc::SIGPIPE | 1 << libc::SIGXFSZ;
+    IGNORED_AT_START.fetch_and(!signals, Ordering::Relaxed);
+}
+
 fn replace_action(signal: c_int, action: Option<&libc::sigaction>) -> libc::sigaction {
     let action = action.map_or(ptr::null(), ptr::from_ref);
     // SAFETY: zeros are a valid action, and our one handler does only what a handler may.

@@ -39,6 +39,8 @@ pub(super) fn opening(target: Target, options: &Options, mut request: Value) -> 
     request["kind"] = json!(type_of(target.kind));
     request["index"] = json!(target.number);
     request["threads"] = json!(options.threads);
+    // PyTorch does not see a container's quota.
+    request["most_threads"] = json!(tokenroof_machine::host::logical_cpus());
     request["by_host_clock"] = json!(options.torch.by_host_clock);
     request
 }

@@ -60,7 +60,7 @@ impl OwnLoops {
     }
 
     pub(super) fn probe(&mut self, worker: &mut Worker, limit: Limit) -> Result<f64, Failure> {
-        if self.torch_wins(worker, limit)? {
+        if limit != Limit::Vector && self.torch_wins(worker, limit)? {
             probe_in_torch(worker, limit)
         } else {
             Ok(self.limits.probe(&self.cpu, limit.on_host()))

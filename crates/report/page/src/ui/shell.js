@@ -48,11 +48,24 @@ export async function showPage(build) {
   );
 }
 
+/**
+ * In a notebook's frame, a link would lead to that place in the notebook's own address.
+ * @param {HTMLElement} target
+ * @returns {EventListener}
+ */
+const stayInFrame = (target) => (event) => {
+  if (location.protocol !== "about:") return;
+  event.preventDefault();
+  target.scrollIntoView();
+};
+
 /** @param {Page} page @param {string} command */
 function layOut(page, command) {
   const links = page.sections
     .filter((each) => each instanceof HTMLElement)
-    .map((each) => h("a", { href: `#${each.id}` }, each.querySelector("h2")?.textContent));
+    .map((each) =>
+      h("a", { href: `#${each.id}`, click: stayInFrame(each) }, each.querySelector("h2")?.textContent),
+    );
   const details = (page.details ?? []).filter(Boolean).map((detail) => h("li", {}, detail));
   return [
     h(

@@ -15,6 +15,7 @@ pub(crate) struct Output<'a> {
     pub(crate) info: Info,
     pub(crate) was_failed: bool,
     pub(super) records_tokens: bool,
+    pub(super) records_router_weights: bool,
     pub(super) is_traced: bool,
     /// The tensor tables read so far, whether or not a step has used them.
     pub(super) tables: Vec<IndexedModel>,
@@ -37,6 +38,7 @@ impl<'a> Output<'a> {
             info: Info::default(),
             was_failed: false,
             records_tokens: options.records_tokens,
+            records_router_weights: options.records_router_weights,
             is_traced: options.budget.is_none_or(|budget| budget.is_traced),
             tables: Vec::new(),
             table_numbers: HashMap::new(),

@@ -101,10 +101,16 @@ impl Interpreter {
             routing: joined.routers.iter().map(route).collect(),
             ..spanning(raw.start, raw.end, output)
         };
-        if !raw.weights.is_empty() {
+        if output.records_router_weights {
             let routers = joined.routers.iter().zip(&step.routing);
             let read = |(router, routing)| weights(router, routing, &raw.weights);
             step.router_weights = routers.map(read).collect();
+            let mut routers = step.routing.iter().zip(&step.router_weights);
+            if routers.any(|(routing, weights)| weights.len() < routing.experts.len()) {
+                output.notice(
+                    "some routers' weights could not be read, and are left empty".to_owned(),
+                );
+            }
         }
         self.samples.apply(&raw, &joined.indices, &mut step);
         if let Some(call) = call {
