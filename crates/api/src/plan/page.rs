@@ -4,7 +4,6 @@ use std::env;
 use std::path::{self, Path};
 
 use tokenroof_analysis::plan::Outcome;
-use tokenroof_analysis::plan::trial::Trial;
 use tokenroof_report::html;
 
 use super::Planned;
@@ -28,7 +27,8 @@ pub(super) fn of_plan(planned: &Planned) -> String {
     }
 }
 
-pub(super) fn of_trial(trial: &Trial) -> String {
+#[cfg(target_os = "linux")]
+pub(super) fn of_trial(trial: &tokenroof_analysis::plan::trial::Trial) -> String {
     let mut trial = trial.clone();
     for entrant in &mut trial.candidates {
         entrant.command.iter_mut().for_each(anchor);

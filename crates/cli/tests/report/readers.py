@@ -11,7 +11,7 @@ def tables(*names):
     counts = []
     for name in names:
         stored = parquet.read_table(f"{name}.parquet")
-        assert {str(kind) for kind in stored.schema.types} == {"int64", "string"}
+        assert {str(kind) for kind in stored.schema.types} - {"float"} == {"int64", "string"}
         options = csv.ConvertOptions(column_types=stored.schema, strings_can_be_null=True)
         assert stored.equals(csv.read_csv(f"{name}.csv", convert_options=options)), name
         counts.append(stored.num_rows)

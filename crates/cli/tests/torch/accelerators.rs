@@ -130,8 +130,8 @@ fn a_gpus_clocks_are_recorded_without_those_of_throttled_samples() {
         extern "C" {
         int nvmlInit_v2() { return 0; }
         int nvmlDeviceGetHandleByUUID(const char* name, void**) { return strcmp(name, "GPU-1-2"); }
-        int nvmlDeviceGetCurrentClocksThrottleReasons(void*, long* why) { return *why = ++readings % 3 ? 4 : 1, 0; }
-        int nvmlDeviceGetClockInfo(void*, int kind, int* clock) { return *clock = kind == 2 ? 3000 : readings % 3 ? 900 : 1800, 0; }
+        int nvmlDeviceGetCurrentClocksThrottleReasons(void*, long* why) { return *why = ++readings % 7 ? 4 : 1, 0; }
+        int nvmlDeviceGetClockInfo(void*, int kind, int* clock) { return *clock = kind == 2 ? 3000 : readings % 7 ? 900 : 1800, 0; }
         }
     "#;
     let folder = tempfile::tempdir().unwrap();

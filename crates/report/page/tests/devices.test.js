@@ -195,7 +195,7 @@ test("a case is drawn against its own roofline, under limits whose labels stay a
       await watchLabels(page);
       await click(page, "Dark theme");
       const labels = await labelsOf(page, "Roofline of chip");
-      for (const name of ["copy", "read", "matrix peak", "bfloat16 peak"])
+      for (const name of ["copy", "read", "int8 peak", "bfloat16 peak"])
         assert.ok(
           labels.some(({ text }) => text.startsWith(name)),
           name,

@@ -85,12 +85,14 @@ test("a link leads to its section, and a reload keeps the place and the theme", 
 
 test("in a notebook's frame, a link leads to its section too", () =>
   withPage(["report", input("plain.trace")], async (page, _, path) => {
+    await page.goto("about:blank");
     const [linked, scrolled] = await page.evaluate(
       async (source) => {
         const frame = Object.assign(document.createElement("iframe"), { srcdoc: source });
         document.body.append(frame);
         const link = () => frame.contentDocument.querySelector('nav a[href="#operators"]');
-        while (!link()) await new Promise((resume) => setTimeout(resume, 50));
+        for (let tries = 0; tries < 1000 && !link(); tries++)
+          await new Promise((resume) => setTimeout(resume, 50));
         const click = new MouseEvent("click", { cancelable: true });
         return [link().dispatchEvent(click), frame.contentWindow.scrollY];
       },
