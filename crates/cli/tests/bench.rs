@@ -206,13 +206,14 @@ fn an_unwritable_result_file_is_reported_before_anything_runs() {
 
 #[test]
 fn a_closed_pipe_does_not_cut_the_result_file_short() {
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("results.jsonl");
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_tokenroof"));
     command
         .args(format!("bench cos sin {TINY} --format json -o").split(' '))
-        .arg(file.path());
+        .arg(&file);
     assert!(command.stdout(writer).output().unwrap().status.success());
-    assert_eq!(lines(&fs::read_to_string(file.path()).unwrap()).len(), 2);
+    assert_eq!(lines(&fs::read_to_string(file).unwrap()).len(), 2);
 }

@@ -254,7 +254,7 @@ pub fn diff(a: &[Profile], b: &[Profile], drift: f64) -> Result<Difference, Noth
         assumed_drift: (a.len() < 2 || b.len() < 2).then_some(drift),
         a: names(a),
         b: names(b),
-        requests: requests::difference([a, b], command, setting_differs, drift),
+        requests: requests::difference([a, b], command, setting_differs, drift.max(contended)),
         phases,
         unmatched_phases,
         slowdown_by_others,

@@ -27,7 +27,7 @@ pub fn caveat(caveat: &Caveat) -> String {
             "The cores were not timed, so the CPU's speed follows from the memory's bandwidth alone, and none is predicted for its prompts."
         }
         Caveat::BuildLacksAvx2 => {
-            "Your llama.cpp does not use this CPU's AVX2, which makes it several times slower, so no speed is predicted for the CPU. Install an official release, or build it on this machine."
+            "Your llama.cpp does not use this CPU's AVX2, which makes it several times slower. Install an official release, or build it on this machine."
         }
         Caveat::SpeedsOfThisMachine => {
             "The CPU's speed is that of this machine. For another one, give its --memory-speed."

@@ -207,6 +207,9 @@ pub(super) fn prediction(plan: &Plan) -> String {
             significant(full.expected)
         ),
         (Some(speed), None) => format!("Predicted: {}.", spelt(speed)),
+        (None, _) if plan.caveats.contains(&Caveat::BuildLacksAvx2) => {
+            "No speed is predicted for your llama.cpp, which lacks AVX2.".to_owned()
+        }
         (None, _) => lacking_speeds(prediction),
     };
     if let Some(speed) = prediction.prompt_tokens_per_second {
